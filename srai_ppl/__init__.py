@@ -1,0 +1,36 @@
+"""Declare a model once, fit it every way, and learn which answers to trust."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that a fit never waits for PyMC or for plotting.
+_EXPORTS = {
+    "errors": ["ConvergenceWarning", "DataError", "ModelError", "ModelWarning"],
+    "families.prior": ["Prior"],
+    "families.elicit": ["elicit"],
+    "templates.conjugate": ["Conjugate"],
+    "templates.hierarchical": ["Hierarchical"],
+    "templates.empirical_bayes": ["EmpiricalBayes"],
+    "templates.regression": ["Regression"],
+    "inference.fit": ["fit"],
+    "inference.explain": ["explain"],
+    "inference.predict": ["predict"],
+    "inference.simulate": ["simulate"],
+    "results.summary": ["summary"],
+    "results.files": ["load", "save"],
+    "comparison.compare": ["compare"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'srai_ppl' has no attribute {name!r}")
+    return getattr(import_module(f"srai_ppl.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

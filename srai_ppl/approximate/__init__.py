@@ -1,0 +1,1 @@
+"""Laplace, variational, quadrature, importance and rejection engines."""

@@ -1,0 +1,1 @@
+"""Holding one answer against another: compare, check and the report."""

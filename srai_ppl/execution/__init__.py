@@ -1,0 +1,1 @@
+"""Running independent tasks on threads or workers, with progress and cancellation."""

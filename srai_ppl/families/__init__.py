@@ -1,0 +1,1 @@
+"""Likelihood families, priors and conjugate updates."""

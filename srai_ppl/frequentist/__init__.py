@@ -1,0 +1,1 @@
+"""Estimates, tests, multiplicity and the bootstrap."""

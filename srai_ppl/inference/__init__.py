@@ -1,0 +1,1 @@
+"""The Bayesian verbs: fit, predict, evidence and decisions."""

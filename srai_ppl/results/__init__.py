@@ -1,0 +1,1 @@
+"""DataTrees, summaries, files and plots."""

@@ -1,0 +1,32 @@
+"""How a small result shows itself: a heading, a table and notes, as text or as HTML."""
+
+from html import escape
+
+import pandas as pd
+
+
+def format_number(value: float) -> str:
+    """Four significant digits, without an exponent at everyday sizes."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+class Displayed:
+    """Base of the frozen results. Declare them with `@dataclass(frozen=True, repr=False)`."""
+
+    def _heading(self) -> str:
+        raise NotImplementedError
+
+    def _rows(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        table = self._rows().to_string(float_format=format_number, na_rep="")
+        return "\n".join([self._heading(), table, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        table = self._rows().to_html(float_format=format_number, na_rep="", border=0)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return f"<p><strong>{escape(self._heading())}</strong></p>{table}{notes}"

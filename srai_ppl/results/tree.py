@@ -1,0 +1,33 @@
+"""Arrays to ArviZ's DataTree, without importing ArviZ."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+type Arrays = Mapping[str, Any]
+type Dims = Mapping[str, Sequence[str]]
+
+
+def dataset(
+    arrays: Arrays, dims: Dims | None = None, coords: Arrays | None = None, *, sampled: bool = True
+) -> xr.Dataset:
+    """One group. With `sampled`, every array starts with the axes (chain, draw)."""
+    leading = ("chain", "draw") if sampled else ()
+    variables = {}
+    for name, value in arrays.items():
+        array = np.asarray(value)
+        own = (dims or {}).get(name) or [
+            f"{name}_dim_{axis}" for axis in range(array.ndim - len(leading))
+        ]
+        variables[name] = xr.Variable((*leading, *own), array, fastpath=True)
+    sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
+    labels = {dim: (coords or {}).get(str(dim), range(size)) for dim, size in sizes.items()}
+    return xr.Dataset(variables, coords=labels)
+
+
+def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
+    """A DataTree of the groups that hold anything."""
+    children = {name: xr.DataTree(group) for name, group in groups.items() if group.data_vars}
+    return xr.DataTree(xr.Dataset(attrs=dict(attrs or {})), children=children)

@@ -1,0 +1,1 @@
+"""The four model templates. Each gives a density and a PyMC model."""
