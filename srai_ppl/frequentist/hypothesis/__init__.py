@@ -1,0 +1,1 @@
+"""Classical tests, each with its dual interval and its null distribution."""
