@@ -1,0 +1,197 @@
+"""The seam between models and engines.
+
+Arrays of unconstrained numbers are *points*, shaped (m, size). Dicts of named variables on their
+natural scale are *values*, each shaped (m, ...). Log densities include every constant.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from srai_ppl.density.compiled import Compiled
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.differences import finite_derivatives
+
+type Values = dict[str, np.ndarray]
+type Stats = dict[str, np.ndarray]
+
+
+class Target:
+    """A log density over unconstrained vectors: all that a general-purpose engine needs."""
+
+    size: int
+    cost: float = 1e-6  # rough seconds a point. It sizes batches, so it must not be measured
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """One number a point, Jacobians included; −inf or NaN outside the support."""
+        return self.compiled().evaluate(points)[:, 0]
+
+    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at each point."""
+        out = self.compiled(gradient=True).evaluate(points)
+        return out[:, 0], out[:, 1:]
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Log density, gradient and Hessian, good enough to find a mode."""
+        return finite_derivatives(self.log_density, point)
+
+    def hessian(self, point: np.ndarray) -> np.ndarray:
+        """The Hessian as exactly as the model can give it."""
+        return self.derivatives(point)[2]
+
+    def starts(self) -> np.ndarray:
+        """Points from which to look for modes: the best guess first, then other likely basins."""
+        raise NotImplementedError
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        """For each axis that is a log scale, a range that covers both the data and the prior."""
+        return {}
+
+    def compiled(self, gradient: bool = False) -> Compiled:
+        """The log density, and then its gradient, as a function for compiled loops."""
+        raise NotApplicable("it has no compiled log density" + " with a gradient" * gradient)
+
+    def labels(self) -> list[str]:
+        """What each axis is, such as `log(sigma)`."""
+        raise NotImplementedError
+
+    def readable(self, points: np.ndarray) -> np.ndarray:
+        """Points on the axes that `labels` names, for a target that works in a rotated basis."""
+        return points
+
+
+class Collapsed(Target):
+    """The marginal of a few parameters, with the rest integrated out.
+
+    Where `is_exact` is false, the marginal and the draw of the rest are both approximate, and
+    `log_density` plus the correction from `complete` is an unbiased estimate on the natural scale.
+    """
+
+    is_exact: bool = True
+    description: str  # what was integrated out and how, for `explain`
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        """Draw the rest given each point. Returns all the values, and the log corrections."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A posterior in closed form."""
+
+    description: str
+    draw: Callable[[np.random.Generator, int], Values]
+    log_evidence: float | None  # None under an improper prior
+
+
+class Kernel:
+    """A Markov transition. The driver owns chains, seeds, warm-up, thinning and progress.
+
+    A kernel is shared between threads and never changes: all that varies lives in its state.
+    """
+
+    plan: Sequence[str]  # a line for each block, for `explain`
+    tune: int = 500  # warm-up steps, unless the user chooses
+    thin: int | None = None  # None: the driver chooses it from a pilot run
+    cost: float = 1e-5  # rough seconds a step
+    # Steps in each call of `run`. None promises the same draws however a run is cut into calls.
+    block: int | None = None
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> Any:
+        """The state of a new chain: dispersed, but at the user's values where `start` has them."""
+        raise NotImplementedError
+
+    def run(
+        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        """Take draws × thin steps, changing `state` in place. Returns each kept row, and stats.
+
+        Only while `tuning` may the transition itself change.
+        """
+        raise NotImplementedError
+
+    def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
+        """Learn from one window of warm-up. Stats whose names start with `_` come only here."""
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        """The posterior variables for rows that `run` returned."""
+        raise NotImplementedError
+
+
+class MeanField(Protocol):
+    """Coordinate ascent with closed updates."""
+
+    plan: Sequence[str]
+
+    def ascend(self) -> Iterator[float]:
+        """Update every factor in turn, for ever, and yield the ELBO after each round."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Values: ...
+
+    def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Labels, means and variances of the factors."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Names and labels: what a DataTree needs besides the draws."""
+
+    dims: Mapping[str, tuple[str, ...]]  # of every posterior variable and data array
+    variables: tuple[str, ...]  # the posterior's, in the order shown
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    observed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    constants: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+class Density(Target):
+    """A whole model. A capability that it lacks raises `NotApplicable` with the reason."""
+
+    layout: Layout
+    discrete: tuple[str, ...] = ()  # variables that take whole numbers
+    improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
+    fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
+
+    def constrain(self, points: np.ndarray) -> Values:
+        """Every posterior variable at these points."""
+        raise NotImplementedError
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
+        """Pointwise, by observed variable. `marginal` integrates out each unit's own parameter."""
+        raise NotImplementedError
+
+    def log_prior(self, values: Values) -> Values:
+        """By free variable, on the natural scale."""
+        raise NotImplementedError
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        raise NotImplementedError
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        """A new copy of each observed variable for each of the values."""
+        raise NotImplementedError
+
+    def cautions(self) -> list[str]:
+        """What the user should be told about any fit, such as a conflict of prior and data."""
+        return []
+
+    def exact(self) -> Exact:
+        raise NotApplicable("its posterior has no closed form")
+
+    def collapsed(self) -> Collapsed:
+        raise NotApplicable("nothing in it can be integrated out")
+
+    def sweep(self) -> Kernel:
+        """A blocked Gibbs sampler built from the model's full conditionals."""
+        raise NotApplicable("its full conditionals are not known")
+
+    def mean_field(self) -> MeanField:
+        raise NotApplicable("its coordinate updates have no closed form")
+
+    def to_pymc(self) -> Any:
+        """The same model as a `pm.Model`."""
+        raise NotImplementedError

@@ -1,0 +1,139 @@
+"""The one driver: chains, seeds, warm-up, thinning and progress, for any kernel."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.density.base import Kernel, Stats, Values
+from srai_ppl.density.run import Draws, Settings
+from srai_ppl.execution.progress import Progress
+from srai_ppl.execution.tasks import run_tasks
+from srai_ppl.numerics.diagnostics import effective_size
+
+SLICE_SECONDS = 0.1  # between looks at Ctrl-C
+THREADS_FROM_SECONDS = 0.02  # shorter jobs finish before threads pay
+MOST_THINNING = 200
+THINNING_BUDGET_SECONDS = 30  # a chain's sampling time that thinning may grow to
+PILOT_DRAWS = 200
+
+
+def sample(kernel: Kernel, settings: Settings) -> Draws:
+    """Run the chains. Each has its own stream, so no result depends on the number of threads."""
+    steps = settings.chains * settings.draws * (settings.thin or kernel.thin or 2)
+    quick = steps * kernel.cost < THREADS_FROM_SECONDS
+    chains = run_tasks(
+        _run_chain,
+        (kernel, replace(settings, executor=None, progress=None)),
+        list(enumerate(settings.seed.spawn(settings.chains))),
+        threads=1 if quick else settings.threads,
+        executor=settings.executor,
+        progress=settings.progress,
+    )
+    return Draws(
+        values=_stack([chain.values for chain in chains]),
+        stats=_stack([chain.stats for chain in chains]),
+        warmup=_stack([chain.warmup for chain in chains]),
+        attrs={
+            "thin": max(chain.thin for chain in chains),
+            "tune": kernel.tune if settings.tune is None else settings.tune,
+            "plan": "\n".join(kernel.plan),
+        },
+    )
+
+
+@dataclass
+class _Result:
+    values: Values
+    stats: Stats
+    warmup: Values
+    thin: int
+
+
+@dataclass
+class _Chain:
+    kernel: Kernel
+    rng: np.random.Generator
+    state: Any
+    progress: Progress
+    steps_per_call: int = 1
+
+    def advance(self, draws: int, thin: int, tuning: bool) -> tuple[np.ndarray, Stats]:
+        """Run the kernel in slices short enough for Ctrl-C and the progress bar."""
+        rows, parts, done = None, [], 0
+        while done < draws:
+            count = min(draws - done, max(1, (self.kernel.block or self.steps_per_call) // thin))
+            began = time.perf_counter()
+            new, stats = self.kernel.run(self.rng, self.state, count, thin, tuning)
+            pace = count * thin * SLICE_SECONDS / max(time.perf_counter() - began, 1e-6)
+            self.steps_per_call = int(min(pace, 20 * max(self.steps_per_call, count * thin)))
+            self.progress.advance(count * thin)
+            if count == draws:
+                return new, stats
+            rows = np.empty((draws, new.shape[1])) if rows is None else rows
+            rows[done : done + count] = new
+            parts.append(stats)
+            done += count
+        assert rows is not None
+        return rows, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def warm_up(self, steps: int, keep: bool) -> list[np.ndarray]:
+        kept, windows = [], _windows(steps)
+        for index, window in enumerate(windows):
+            rows, stats = self.advance(window, 1, tuning=True)
+            self.kernel.adapt(self.state, rows, stats, last=index == len(windows) - 1)
+            kept += [rows] if keep else []
+        return kept
+
+    def choose_thin(self, draws: int) -> int:
+        """Thin until a pilot run's slowest coordinate yields about one effective draw in two."""
+        affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.cost)
+        cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
+        while True:
+            self.progress.expect(PILOT_DRAWS * thin)
+            rows, _ = self.advance(PILOT_DRAWS, thin, tuning=False)
+            moving = rows[:, np.ptp(rows, axis=0) > 0]
+            if not moving.size:
+                return thin
+            sizes = effective_size(moving[None])
+            # Among many coordinates the lowest estimate is mostly noise, so look a little above it.
+            memory = PILOT_DRAWS / max(np.quantile(sizes, 0.002), 1.0)
+            wanted = min(cap, math.ceil(thin * memory / 2.5))
+            if memory < 10 or wanted == cap:
+                return wanted
+            thin = wanted
+
+
+def _windows(steps: int) -> list[int]:
+    """Warm-up windows that double in length, and a short last one to settle the step size."""
+    if steps < 50:
+        return [steps] if steps else []
+    ends = [round(steps * share) for share in (0, 0.05, 0.12, 0.25, 0.45, 0.85, 1)]
+    return np.diff(ends).tolist()
+
+
+def _run_chain(
+    shared: tuple[Kernel, Settings], task: tuple[int, np.random.SeedSequence], progress: Progress
+) -> _Result:
+    (kernel, settings), (index, seed) = shared, task
+    rng = np.random.default_rng(seed)
+    tune = kernel.tune if settings.tune is None else settings.tune
+    progress.expect(tune + settings.draws)
+    chain = _Chain(kernel, rng, kernel.init(rng, settings.start(index)), progress)
+    warmup = chain.warm_up(tune, settings.save_warmup)
+    thin = settings.thin or kernel.thin or (chain.choose_thin(settings.draws) if tune else 1)
+    progress.expect(settings.draws * (thin - 1))
+    rows, stats = chain.advance(settings.draws, thin, tuning=False)
+    return _Result(
+        kernel.finish(rng, rows),
+        {name: value for name, value in stats.items() if not name.startswith("_")},
+        kernel.finish(rng, np.concatenate(warmup)) if warmup else {},
+        thin,
+    )
+
+
+def _stack(chains: list[Values]) -> Values:
+    # Popping frees each chain's copy as soon as it is stacked.
+    return {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}

@@ -1,0 +1,45 @@
+"""Derivatives by central differences, with steps that suit the function's own curvature."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+# Each step changes a log density by about this much: far above rounding, far below its width.
+DROP = 1e-4
+
+
+@cache
+def _corners(size: int) -> tuple[np.ndarray, np.ndarray]:
+    first, second = np.triu_indices(size, 1)
+    return first, second
+
+
+def finite_derivatives(
+    function: Callable[[np.ndarray], np.ndarray], point: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Value, gradient and Hessian of a function that takes a batch of points."""
+    size = len(point)
+    steps = np.full(size, 2e-3)
+    with np.errstate(all="ignore"):
+        for _ in range(12):
+            moves = np.diag(steps)
+            found = function(point + np.concatenate([np.zeros((1, size)), moves, -moves]))
+            value, up, down = found[0], found[1 : size + 1], found[size + 1 :]
+            bend = up + down - 2 * value
+            # A nearly straight function must not get a long step: its slope counts too.
+            change = np.maximum(np.abs(bend), np.abs(up - down) ** 2 * DROP)
+            stretch = np.where(np.isfinite(change), np.sqrt(DROP / change), 0.0)
+            unsuited = (stretch < 0.1) | (stretch > 30)
+            if not unsuited.any() or not np.isfinite(value):
+                break
+            previous, steps = steps, np.where(unsuited, steps * stretch.clip(1e-2, 1e2), steps)
+        else:
+            steps = previous
+        hessian = np.diag(bend)
+        if size > 1:
+            i, j = _corners(size)
+            diagonal = moves[i] + moves[j]
+            both = function(point + np.concatenate([diagonal, -diagonal])).reshape(2, -1).sum(0)
+            hessian[i, j] = hessian[j, i] = (both - 2 * value - bend[i] - bend[j]) / 2
+        return float(value), (up - down) / (2 * steps), hessian / np.outer(steps, steps)

@@ -1,0 +1,79 @@
+"""Newton's method, for the posterior mode and for the maximum-likelihood estimate alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Maximum:
+    point: np.ndarray
+    value: float
+    root: np.ndarray  # root @ root.T inverts minus the Hessian
+    converged: bool
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.root @ self.root.T
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation of the integral: f(mode) (2π)^(p/2) |−H|^(−1/2)."""
+        return (
+            self.value + len(self.point) * np.log(2 * np.pi) / 2 + np.linalg.slogdet(self.root)[1]
+        )
+
+
+def inverse_root(hessian: np.ndarray) -> tuple[np.ndarray, bool]:
+    """A root of (−H)⁻¹, and whether −H is positive definite. If not, |eigenvalues| stand in."""
+    scale = np.sqrt(np.abs(hessian.diagonal()))  # so that the units of the axes don't matter
+    scale[scale == 0] = 1
+    curvature, axes = np.linalg.eigh(-hessian / scale / scale[:, None])
+    floor = 1e-14
+    root = axes / np.sqrt(np.maximum(np.abs(curvature), floor)) / scale[:, None]
+    return root, bool((curvature > floor).all())
+
+
+def maximise(
+    derivatives: Derivatives,
+    start: np.ndarray,
+    *,
+    value: Callable[[np.ndarray], float] | None = None,
+    tolerance: float = 1e-7,
+    iterations: int = 200,
+) -> Maximum:
+    """Climb until the next step is under `tolerance` standard errors, and take that step too.
+
+    `derivatives` returns the value, gradient and Hessian; `value`, if given, is a cheaper way to
+    the value alone. A step that doesn't climb is shortened.
+    """
+    point = np.array(start, dtype=float)
+    root = np.eye(len(point))
+    with np.errstate(all="ignore"):
+        height, gradient, hessian = derivatives(point)
+        for _ in range(iterations):
+            if not np.isfinite(height + gradient.sum() + hessian.sum()):
+                break
+            root, concave = inverse_root(hessian)
+            whitened = gradient @ root
+            step, distance = root @ whitened, float(np.sqrt(whitened @ whitened))
+            if distance < tolerance:
+                return Maximum(point + step, height + distance**2 / 2, root, concave)
+            rounding = 1e-13 * abs(height)
+            length, ahead = 1.0, derivatives(point + step)
+            new_height = ahead[0]
+            while not new_height >= height - rounding and length * distance > 1e-9:
+                length *= 0.3
+                trial = point + length * step
+                new_height = value(trial) if value else derivatives(trial)[0]
+            if not new_height > height and (length < 1 or distance < 1e-4):
+                # Rounding, or a kink at the mode, hides what is left of the climb.
+                if length == 1:
+                    point, root = point + step, inverse_root(ahead[2])[0]
+                return Maximum(point, height, root, concave and distance < 1)
+            point = point + length * step
+            height, gradient, hessian = ahead if length == 1 else derivatives(point)
+    return Maximum(point, height, root, False)
