@@ -77,11 +77,12 @@ def labels_with_gaps(values: Any, name: str) -> tuple[np.ndarray, list[Label]]:
         codes, found = pd.factorize(column, sort=True)
     except TypeError as error:
         raise DataError(f"{name} must hold one label in each row: {error}.") from None
-    levels = [_as_label(level) for level in found.tolist()]
-    if len({isinstance(level, str) for level in levels}) > 1:
+    levels = [_as_label(level) for level in pd.Index(found, tupleize_cols=False).tolist()]
+    if any(isinstance(level, str) for level in levels):
+        # Among text, the number 1 is the label "1", and a blank is no label.
         texts = [str(level) for level in levels]
-        position = {text: code for code, text in enumerate(dict.fromkeys(texts))}
-        codes = np.array([*(position[text] for text in texts), -1])[codes]
+        position = {text: code for code, text in enumerate(dict.fromkeys(filter(str.strip, texts)))}
+        codes = np.array([*(position.get(text, -1) for text in texts), -1])[codes]
         levels = list(position)
     return codes.astype(np.int64, copy=False), levels
 
@@ -142,7 +143,7 @@ def require(
 
     `rows` gives each value's position in the user's table, if some rows were left out.
     """
-    if np.all(ok_mask):
+    if np.asarray(ok_mask).all():
         return
     bad = np.flatnonzero(np.logical_not(ok_mask))
     items = np.broadcast_to(np.asarray(values), np.shape(ok_mask)).reshape(-1)

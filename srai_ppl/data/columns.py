@@ -1,0 +1,155 @@
+"""The columns that a model uses, cut down together to the rows that it keeps."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srai_ppl.data.values import (
+    Label,
+    as_column,
+    labels_with_gaps,
+    name_rows,
+    numbers_with_gaps,
+    require,
+    spells_number,
+)
+from srai_ppl.errors import DataError
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+# Numbers as people write them: 1,5 and 1 234.5 and $12 and 12%.
+_LOOKS_NUMERIC = re.compile(r"[-+−(]?[$€£]? ?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A categorical variable: row i holds `levels[codes[i]]`."""
+
+    codes: np.ndarray
+    levels: list[Label]
+
+    def occurring(self) -> "Labels":
+        """The same, without the levels that no row holds."""
+        used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        levels = [level for level, kept in zip(self.levels, used, strict=True) if kept]
+        return Labels((np.cumsum(used) - 1)[self.codes], levels)
+
+    def per_row(self) -> np.ndarray:
+        """Each row's level."""
+        return np.array(self.levels, dtype=object)[self.codes]
+
+
+def require_columns(names: Iterable[str], available: list[str]) -> None:
+    """Raise a DataError unless each name is that of exactly one column."""
+    for name in names:
+        if (count := available.count(name)) > 1:
+            raise DataError(f"The data have {count} columns called {name!r}. Rename all but one.")
+        if count == 0:
+            by_case = {other.casefold(): other for other in available}
+            close = get_close_matches(name.casefold(), by_case, n=1)
+            hint = f" Did you mean {by_case[close[0]]!r}?" if close else ""
+            listed = ", ".join(map(repr, available[:20])) + (", …" if len(available) > 20 else "")
+            raise DataError(f"The data have no column {name!r}.{hint} The columns are {listed}.")
+
+
+class Columns:
+    """The named columns of a frame, without its wholly empty rows and its rows with gaps.
+
+    `rows` holds the positions of the kept rows, and `dropped` counts those with gaps.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, names: list[str], *, drop: bool, predicting: bool
+    ) -> None:
+        keys = {str(key): key for key in frame.columns}
+        self._raw = {name: as_column(frame[keys[name]], name) for name in names}
+        self._values = {name: _read(column, name) for name, column in self._raw.items()}
+        self.rows = np.arange(len(frame))
+        self.dropped = 0
+        gaps = {name: mask for name, value in self._values.items() if (mask := _gaps(value)).any()}
+        if gaps:
+            self._leave_out(frame, gaps, drop, predicting)
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether the column holds labels rather than numbers."""
+        return isinstance(self._values[name], Labels)
+
+    def declared(self, name: str) -> pd.CategoricalDtype | None:
+        """The column's type, if it is a Categorical."""
+        dtype = self._raw[name].dtype
+        return dtype if isinstance(dtype, pd.CategoricalDtype) else None
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as numbers."""
+        value = self._values[name]
+        if not isinstance(value, Labels):
+            return value
+        if self._raw[name].dtype.kind not in "mM":
+            numeric = spells_number(value.levels)[value.codes]
+            require(numeric, value.per_row(), name, "must hold numbers", self.rows)
+        return numbers_with_gaps(self._raw[name][self.rows], name)
+
+    def labels(self, name: str) -> Labels:
+        """The column as labels, whatever it holds."""
+        value = self._values[name]
+        if isinstance(value, Labels):
+            return value
+        return Labels(*labels_with_gaps(self._raw[name][self.rows], name))
+
+    def require_plainly_categorical(self, name: str) -> None:
+        """Refuse dates, and text that mostly looks like numbers, which would get a term a value."""
+        if self.declared(name) is not None:
+            return
+        remedy = f"write C({name}) if these are categories"
+        if pd.api.types.infer_dtype(self._raw[name]).startswith(("date", "time", "period")):
+            raise DataError(f"{name} holds dates or times. Convert them to numbers, or {remedy}.")
+        labels = self.labels(name)
+        looks = [bool(_LOOKS_NUMERIC.fullmatch(str(level).strip())) for level in labels.levels]
+        if np.array(looks)[labels.codes].mean() > 0.5:
+            rule = f"is text that mostly looks like numbers ({remedy}). It must hold numbers"
+            numeric = spells_number(labels.levels)[labels.codes]
+            require(numeric, labels.per_row(), name, rule, self.rows)
+            raise DataError(f"{name} holds numbers as text. Use pd.to_numeric, or {remedy}.")
+
+    def _leave_out(
+        self, frame: pd.DataFrame, gaps: dict[str, np.ndarray], drop: bool, predicting: bool
+    ) -> None:
+        incomplete = np.logical_or.reduce(list(gaps.values()))
+        empty = np.zeros_like(incomplete)
+        # A lone column of new values is a sequence: skipping a gap would shift the predictions.
+        if frame.shape[1] > 1 or not predicting:
+            suspects = frame[incomplete].astype(object)
+            empty[incomplete] = (suspects.isna() | suspects.isin([""])).all(axis=1)
+        self.dropped = int((incomplete & ~empty).sum())
+        places = "; ".join(
+            f"{name} is missing in {name_rows(positions)}"
+            for name, mask in gaps.items()
+            if len(positions := np.flatnonzero(mask & ~empty))
+        )
+        if self.dropped and not drop:
+            remedy = "remove those rows" if predicting else 'drop those rows with missing="drop"'
+            raise DataError(f"{places} (rows count from 1). Fill in the gaps, or {remedy}.")
+        if incomplete.all():
+            raise DataError(f"No row is complete: {places or 'all are empty'}.")
+        self.rows = np.flatnonzero(~incomplete)
+        self._values = {name: _take(value, self.rows) for name, value in self._values.items()}
+
+
+def _read(column: Any, name: str) -> np.ndarray | Labels:
+    if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMERIC:
+        return numbers_with_gaps(column, name)
+    return Labels(*labels_with_gaps(column, name))
+
+
+def _gaps(value: np.ndarray | Labels) -> np.ndarray:
+    return value.codes < 0 if isinstance(value, Labels) else np.isnan(value)
+
+
+def _take(value: np.ndarray | Labels, rows: np.ndarray) -> np.ndarray | Labels:
+    if isinstance(value, Labels):
+        return Labels(value.codes[rows], value.levels).occurring()
+    return value[rows]

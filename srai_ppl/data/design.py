@@ -1,0 +1,188 @@
+"""A formula and a table to the arrays of a regression, and the recipe that does it for new rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srai_ppl.data.columns import Columns, require_columns
+from srai_ppl.data.expressions import Evaluator, Learnt, label_of
+from srai_ppl.data.factors import Factor, build_factors
+from srai_ppl.data.formula import Formula, read_formula
+from srai_ppl.data.limits import check_limit
+from srai_ppl.data.matrix import design_matrix
+from srai_ppl.data.response import LEVELS_KEY, RESPONSES, read_response
+from srai_ppl.data.syntax import Name
+from srai_ppl.data.values import Label, as_frame, one_of
+from srai_ppl.errors import DataError, ModelError
+
+__all__ = ["Design", "Factor", "Recipe", "build_design", "design_columns"]
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The arrays of a regression. None of them shares memory with the user's table."""
+
+    y: np.ndarray  # empty for new rows without a response
+    response: str
+    response_levels: list[Label] | None  # what y = 0, 1, … stand for, if binary or ordinal
+    X: np.ndarray
+    terms: list[str]
+    factors: tuple[Factor, ...]
+    offset: np.ndarray | None
+    columns: dict[str, np.ndarray]  # by role, such as "trials"
+    rows: np.ndarray  # positions of the kept rows in the table
+    dropped: int  # rows left out for a missing value, not counting wholly empty ones
+    recipe: "Recipe"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A formula with all that it learnt from the training rows: levels, centres and scales."""
+
+    formula: str
+    dot: list[str]
+    response_kind: str
+    missing: str
+    learnt: Learnt
+
+    @property
+    def response_levels(self) -> list[Label] | None:
+        """What y = 0, 1, … stand for, if the response is binary or ordinal."""
+        return self.learnt.levels.get(LEVELS_KEY)
+
+    def apply(
+        self, data: Any, *, columns: Mapping[str, Any] | None = None, with_response: bool = False
+    ) -> Design:
+        """The design of other rows, each coded as it would have been among the training rows.
+
+        An unseen level of a fixed term is an error. An unseen group gets the next free code.
+        Gaps are an error, unless the rows have a response and training dropped gaps too.
+        """
+        formula = read_formula(self.formula, self.dot)
+        return _assemble(self, formula, as_frame(data), _roles(columns), False, with_response)
+
+    def to_json(self) -> str:
+        """The recipe as text, in the format that saved fits hold."""
+        return json.dumps(
+            {
+                "format": _FORMAT,
+                "formula": self.formula,
+                "dot": self.dot,
+                "response": self.response_kind,
+                "missing": self.missing,
+                "levels": self.learnt.levels,
+                "constants": self.learnt.constants,
+            }
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Recipe":
+        """The recipe that `to_json` wrote."""
+        try:
+            saved = json.loads(text)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise DataError(f"The saved formula is damaged: {error}.") from None
+        match saved:
+            case {"format": int(version)} if version > _FORMAT:
+                raise DataError("The formula was saved by a later release. Upgrade srai-ppl.")
+            case {
+                "formula": str(formula),
+                "dot": dot,
+                "response": "numeric" | "binary" | "ordinal" as kind,
+                "missing": str(missing),
+                "levels": dict(levels),
+                "constants": dict(constants),
+            } if (
+                _is_list_of(dot, str)
+                and all(item and _is_list_of(item, str | int | float) for item in levels.values())
+                and all(_is_list_of(item, float) for item in constants.values())
+            ):
+                return cls(formula, dot, kind, missing, Learnt(levels, constants))
+        raise DataError("The saved formula is damaged: a field is absent or of the wrong type.")
+
+
+def build_design(
+    formula: str,
+    data: Any,
+    *,
+    columns: Mapping[str, Any] | None = None,
+    missing: str = "raise",
+    response: str = "numeric",
+) -> Design:
+    """Evaluate `formula` on the table `data`.
+
+    `columns` maps roles to further numeric columns, as in `{"trials": "n"}`. With
+    `missing="drop"`, a row with a gap in any used column is left out of every array. A `"binary"`
+    response is 0 and 1, or two levels of which the second is the success. An `"ordinal"` one
+    becomes 0, …, K − 1, and its design has no Intercept column.
+    """
+    one_of(missing, ("raise", "drop"), "missing")
+    one_of(response, RESPONSES, "response")
+    frame, roles = as_frame(data), _roles(columns)
+    parsed = read_formula(formula, _names(frame), roles.values())
+    recipe = Recipe(formula, parsed.dot, response, missing, Learnt())
+    return _assemble(recipe, parsed, frame, roles, True, True)
+
+
+def design_columns(formula: str, names: Sequence[str] | None = None) -> list[str]:
+    """The columns that `formula` uses, the response first. A `.` needs the table's `names`."""
+    return read_formula(formula, names).columns()
+
+
+def _assemble(
+    recipe: Recipe,
+    formula: Formula,
+    frame: pd.DataFrame,
+    roles: dict[str, str],
+    training: bool,
+    with_response: bool,
+) -> Design:
+    used = [*formula.columns(with_response), *roles.values()]
+    require_columns(dict.fromkeys(used + (formula.mentioned if training else [])), _names(frame))
+    if len(frame) == 0:
+        raise DataError("The data have no rows.")
+    check_limit("rows", len(frame))
+    drop = with_response and recipe.missing == "drop"
+    columns = Columns(frame, used, drop=drop, predicting=not with_response)
+    evaluator = Evaluator(columns, recipe.learnt, training)
+    kind = recipe.response_kind
+    y = read_response(formula.response, kind, evaluator) if with_response else np.empty(0)
+    matrix, terms = design_matrix(formula.terms, evaluator, implicit_intercept=kind == "ordinal")
+    offsets = [evaluator.numbers(node) for node in formula.offsets]
+    return Design(
+        y=y,
+        response=label_of(formula.response),
+        response_levels=recipe.response_levels,
+        X=matrix,
+        terms=terms,
+        factors=build_factors(formula.groups, evaluator),
+        offset=np.sum(offsets, axis=0) if offsets else None,
+        columns={role: evaluator.numbers(Name(name)) for role, name in roles.items()},
+        rows=columns.rows,
+        dropped=columns.dropped,
+        recipe=recipe,
+    )
+
+
+def _roles(columns: Mapping[str, Any] | None) -> dict[str, str]:
+    roles = {role: name for role, name in (columns or {}).items() if name is not None}
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise ModelError(
+                f"{role} must name a column of the data, not be {type(name).__name__}."
+            )
+    return roles
+
+
+def _names(frame: pd.DataFrame) -> list[str]:
+    return [str(key) for key in frame.columns.tolist()]
+
+
+def _is_list_of(items: Any, kind: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(item, kind) for item in items)

@@ -1,0 +1,75 @@
+"""Group effects as index vectors, never as indicator matrices."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from srai_ppl.data.columns import Labels
+from srai_ppl.data.expressions import Evaluator, label_of
+from srai_ppl.data.formula import GroupTerms
+from srai_ppl.data.matrix import design_matrix
+from srai_ppl.data.values import Label
+from srai_ppl.errors import DataError, ModelError
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Effects that vary together by group: row i adds `Z[i] @ effect[codes[i]]`.
+
+    `name` is the grouping (`g`, `a:b`). Further independent effects of one grouping, from
+    `(x || g)` or `(1 | g) + (0 + x | g)`, are called `g_2`, `g_3` and so on.
+    """
+
+    name: str
+    codes: np.ndarray
+    levels: list[Label]
+    terms: list[str]
+    Z: np.ndarray
+
+
+def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Factor, ...]:
+    """A Factor for each set of correlated effects. Unseen groups follow the training ones."""
+    groupings = [":".join(map(label_of, group.grouping)) for group in groups]
+    factors: dict[str, Factor] = {}
+    varying: set[tuple[str, str]] = set()
+    for group, grouping in zip(groups, groupings, strict=True):
+        labels = reduce(_cross, map(evaluator.labels, group.grouping))
+        key = "| " + ":".join(map(str, group.grouping))
+        labels = evaluator.recode(labels, key, grouping, extend=True)
+        matrix, terms = design_matrix(group.terms, evaluator)
+        if twice := [term for term in terms if (grouping, term) in varying]:
+            raise ModelError(
+                f"{twice[0]} varies by {grouping} twice. For an independent slope, write "
+                f"(1 | {grouping}) + (0 + x | {grouping})."
+            )
+        varying.update((grouping, term) for term in terms)
+        width = 1 if group.independent else len(terms)
+        for start in range(0, len(terms), width):
+            name = _free_name(grouping, factors, groupings)
+            block = np.ascontiguousarray(matrix[:, start : start + width])
+            shown = terms[start : start + width]
+            factors[name] = Factor(name, labels.codes, labels.levels, shown, block)
+    return tuple(factors.values())
+
+
+def _cross(outer: Labels, inner: Labels) -> Labels:
+    """The pairs of levels that occur."""
+    count = len(inner.levels)
+    pairs, codes = np.unique(outer.codes * count + inner.codes, return_inverse=True)
+    levels: list[Label] = [
+        f"{outer.levels[pair // count]}:{inner.levels[pair % count]}" for pair in pairs.tolist()
+    ]
+    if len(set(levels)) < len(levels):
+        raise DataError("Two groups get one label when joined by ':'. Take ':' out of the labels.")
+    return Labels(codes, levels)
+
+
+def _free_name(grouping: str, factors: dict[str, Factor], groupings: list[str]) -> str:
+    # A variable's name in a DataTree cannot hold a slash.
+    stem = name = grouping.replace("/", "_")
+    number = 1
+    while name in factors or (name != grouping and name in groupings):
+        number += 1
+        name = f"{stem}_{number}"
+    return name

@@ -1,0 +1,77 @@
+"""The left side of a formula as numbers: measured, 0 and 1, or the ranks of ordered levels."""
+
+import numpy as np
+
+from srai_ppl.data.columns import Labels
+from srai_ppl.data.expressions import Evaluator, is_categorical_call, label_of
+from srai_ppl.data.syntax import Call, Name, Node, children
+from srai_ppl.data.values import as_labels, require
+from srai_ppl.errors import DataError
+
+RESPONSES = ("numeric", "binary", "ordinal")
+LEVELS_KEY = "~"  # where the response's levels are learnt; no predictor is spelt so
+
+
+def read_response(node: Node, kind: str, evaluator: Evaluator) -> np.ndarray:
+    """The response as float64. A binary or ordinal one is the position of each row's level."""
+    if kind == "numeric":
+        return evaluator.numbers(node)
+    if not evaluator.training:
+        labels = evaluator.labels(node)
+    else:
+        labels = _binary(node, evaluator) if kind == "binary" else _ordinal(node, evaluator)
+    return evaluator.recode(labels, LEVELS_KEY, label_of(node)).codes.astype(np.float64)
+
+
+def _binary(node: Node, evaluator: Evaluator) -> Labels:
+    name, columns = label_of(node), evaluator.columns
+    if not _is_categorical(node, evaluator):
+        y = evaluator.numbers(node)
+        rule = f"must be 0 or 1 (or say what a success is, as in I({node} > 1))"
+        require((y == 0) | (y == 1), y, name, rule, columns.rows)
+        return Labels(y.astype(np.int64), [0, 1])
+    labels = evaluator.labels(node)
+    declared = columns.declared(node.text) if isinstance(node, Name) else None
+    if len(labels.levels) == 1 and declared is not None and len(declared.categories) == 2:
+        codes, levels = as_labels(declared.categories, name)
+        both = [levels[code] for code in codes]
+        return Labels(labels.codes + both.index(labels.levels[0]), both)
+    if len(labels.levels) != 2:
+        raise DataError(
+            f"{name} must have two levels, but has {len(labels.levels)}: {labels.levels[:10]}. "
+            f"Say what a success is, as in I({node} == {labels.levels[-1]!r})."
+        )
+    return labels
+
+
+def _ordinal(node: Node, evaluator: Evaluator) -> Labels:
+    name, labels = label_of(node), evaluator.labels(node)
+    if not _has_order(node, labels, evaluator):
+        raise DataError(
+            f"The levels of {name}, {labels.levels[:10]}, have no stated order. Make it an ordered "
+            "Categorical, pd.Categorical(values, categories=[lowest, …, highest], ordered=True), "
+            "or use numbers."
+        )
+    if len(labels.levels) < 2:
+        raise DataError(
+            f"{name} is {labels.levels[0]!r} in every row, and needs two levels or more."
+        )
+    return labels
+
+
+def _has_order(node: Node, labels: Labels, evaluator: Evaluator) -> bool:
+    if isinstance(node, Call) and is_categorical_call(node):
+        if len(node.arguments) > 1 or "levels" in dict(node.keywords):
+            return True
+        node = children(node)[0]
+    declared = evaluator.columns.declared(node.text) if isinstance(node, Name) else None
+    if declared is not None and declared.ordered:
+        return True
+    numbers = [level for level in labels.levels if not isinstance(level, str)]
+    return labels.levels == sorted(numbers)
+
+
+def _is_categorical(node: Node, evaluator: Evaluator) -> bool:
+    if isinstance(node, Name):
+        return evaluator.columns.is_categorical(node.text)
+    return is_categorical_call(node)
