@@ -15,7 +15,6 @@ from numba import njit
 from scipy.special import ndtri
 
 MINIMUM_DRAWS = 4
-TAIL_SHARE = 0.05
 # Values in a batch of variables: it stays in the cache, and Ctrl-C is seen between batches.
 BATCH_VALUES = 64_000
 # Summing lag by lag is quadratic on a stuck chain, so longer half-chains go through an FFT.
@@ -30,8 +29,11 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
     return ess
 
 
-def screen(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rank-normalised diagnostics: draws[chain, draw, K] → ess_bulk[K], ess_tail[K], r_hat[K]."""
+def screen(draws: np.ndarray, share: float = 0.05) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rank-normalised diagnostics: draws[chain, draw, K] → ess_bulk[K], ess_tail[K], r_hat[K].
+
+    The tails are the `share` of the draws at each end.
+    """
     count = draws.shape[2]
     bulk, tail, r_hat = np.zeros(count), np.zeros(count), np.full(count, np.inf)
     for batch, chains in _batches(draws):
@@ -46,7 +48,7 @@ def screen(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         usable = np.isfinite(values).all(axis=1) & (np.ptp(scores, axis=(1, 2)) > 0)
         r_hat[batch] = np.where(usable, np.fmax(_r_hats(scores), _r_hats(folded)), np.inf)
         bulk[batch] = usable * _sizes(scores)
-        tail[batch] = usable * _tail_sizes(halves, _tail_cuts(chains, values, order))
+        tail[batch] = usable * _tail_sizes(halves, _tail_cuts(chains, values, order, share))
     return bulk, tail, r_hat
 
 
@@ -110,10 +112,12 @@ def _score_table(size: int) -> np.ndarray:
     return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
 
 
-def _tail_cuts(chains: np.ndarray, values: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The 5% and 95% order statistics of whole chains, as cuts[2, variable]."""
+def _tail_cuts(
+    chains: np.ndarray, values: np.ndarray, order: np.ndarray, share: float
+) -> np.ndarray:
+    """The order statistics of whole chains at which the tails begin, as cuts[2, variable]."""
     whole = chains.reshape(len(chains), -1)
-    ranks = [int((whole.shape[1] - 1) * share) for share in (TAIL_SHARE, 1 - TAIL_SHARE)]
+    ranks = [int((whole.shape[1] - 1) * level) for level in (share, 1 - share)]
     if whole.shape == values.shape:
         return np.take_along_axis(values, order[:, ranks], axis=1).T
     return np.sort(whole, axis=1)[:, ranks].T
@@ -121,7 +125,7 @@ def _tail_cuts(chains: np.ndarray, values: np.ndarray, order: np.ndarray) -> np.
 
 def _tail_sizes(halves: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     lower, upper = (_sizes((halves <= cut[:, None, None]).astype(np.float64)) for cut in cuts)
-    # A discrete variable may have nothing beyond its 95% point, and then no tail to miss.
+    # A discrete variable may have nothing beyond its upper cut, and then no tail to miss.
     return np.minimum(*(np.where(ess > 0, ess, halves[0].size) for ess in (lower, upper)))
 
 

@@ -1,0 +1,105 @@
+"""Results in netCDF files that ArviZ opens. Nothing in a file is ever run."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from srai_ppl.data.limits import check_limit
+from srai_ppl.errors import DataError, ModelError
+from srai_ppl.results.encoding import decode, encode
+
+FORMAT_VERSION = 1
+VERSION_KEY = "srai_ppl_format"
+
+type PathLike = str | os.PathLike[str]
+
+
+def save(result: Any, path: PathLike) -> Path:
+    """Write a fit, or any result with `.idata`, to one netCDF file, and return its path.
+
+    The file appears whole or not at all: if saving fails or is interrupted, an older file at
+    `path` stays as it was.
+    """
+    tree = result if isinstance(result, xr.DataTree) else getattr(result, "idata", None)
+    if not isinstance(tree, xr.DataTree):
+        raise ModelError(
+            f"save needs a fit or another result first, then the path, not {type(result).__name__}."
+        )
+    groups = {
+        node.relative_to(tree): encode(node.to_dataset(inherit=node is tree))
+        for node in tree.subtree
+    }
+    groups["."].attrs[VERSION_KEY] = FORMAT_VERSION
+    with replacing(path) as temporary:
+        xr.DataTree.from_dict(groups).to_netcdf(temporary, engine="h5netcdf")
+    return Path(path)
+
+
+def load(path: PathLike) -> xr.DataTree:
+    """Read a saved result, or any of ArviZ's netCDF files, into memory, and close the file."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            _inspect(file)
+            groups = xr.open_groups(file, engine="h5netcdf", decode_timedelta=False)
+            try:
+                decoded = {name: decode(group.load()) for name, group in groups.items()}
+            finally:
+                for group in groups.values():
+                    group.close()
+            decoded["/"].attrs.pop(VERSION_KEY, None)
+            return xr.DataTree.from_dict(decoded)
+        except (DataError, ModelError) as error:
+            raise DataError(f"{path} can't be loaded. {error}") from None
+        except Exception as error:  # A damaged file can fail anywhere in HDF5, h5py or xarray.
+            raise DataError(
+                f"{path} is damaged, or is not a netCDF file of results ({error}). "
+                "Save the result again."
+            ) from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` once the block has succeeded."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Can't write {path}: the folder {target.parent} doesn't exist.")
+    if target.exists() and not target.is_file():
+        raise FileExistsError(f"Can't write {path}: it exists and is not a file. Name a file.")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        yield temporary
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _inspect(file: Any) -> None:
+    """Refuse a newer format, arrays too large to hold, and anything that points to other files."""
+    import h5py
+
+    with h5py.File(file, "r") as root:
+        version = int(root.attrs[VERSION_KEY].item()) if VERSION_KEY in root.attrs else 0
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"It has format {version}, and this release reads up to format {FORMAT_VERSION}. "
+                "Upgrade srai_ppl."
+            )
+        names: list[str] = []
+        root.visit_links(names.append)
+        for name in names:
+            linked = not isinstance(root.get(name, getlink=True), h5py.HardLink)
+            if not linked and isinstance(item := root[name], h5py.Dataset):
+                check_limit("stored_values", item.size)
+                linked = item.is_virtual or bool(item.external)
+            if linked:
+                raise DataError(f"Its entry {name!r} points elsewhere, which results never do.")
