@@ -23,6 +23,7 @@ from srai_ppl.errors import DataError
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Numbers as people write them: 1,5 and 1 234.5 and $12 and 12%.
 _LOOKS_NUMERIC = re.compile(r"[-+−(]?[$€£]? ?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
+_LOOKS_LIKE_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,10 @@ class Columns:
         if self.declared(name) is not None:
             return
         remedy = f"write C({name}) if these are categories"
-        if pd.api.types.infer_dtype(self._raw[name]).startswith(("date", "time", "period")):
-            raise DataError(f"{name} holds dates or times. Convert them to numbers, or {remedy}.")
         labels = self.labels(name)
+        timed = pd.api.types.infer_dtype(self._raw[name]).startswith(("date", "time", "period"))
+        if timed or all(_LOOKS_LIKE_DATE.match(str(level)) for level in labels.levels):
+            raise DataError(f"{name} holds dates or times. Convert them to numbers, or {remedy}.")
         looks = [bool(_LOOKS_NUMERIC.fullmatch(str(level).strip())) for level in labels.levels]
         if np.array(looks)[labels.codes].mean() > 0.5:
             rule = f"is text that mostly looks like numbers ({remedy}). It must hold numbers"

@@ -1,0 +1,67 @@
+"""The command `srai-ppl`. Nothing heavy is imported until the arguments have been read."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from srai_ppl.cli.arguments import build_parser
+
+# The library's advice names Python's keywords. Here they are options.
+_REWORDINGS = {
+    r"Make it an ordered Categorical.*": "Give it, lowest first, as in --levels low,mid,high.",
+    r"Use pd\.to_numeric": "Store them as numbers",
+    r"is text that mostly looks like numbers \(": r"\g<0>name marks for gaps with --na; ",
+    r"\b(missing|method|family|link|cov|scheme|interval)=[\"'](\w+)[\"']": r"--\1 \2",
+    r"\b(trials|exposure|cluster|draws|tune|thin|chains|resamples)=(?=[\s.,)]|$)": r"--\1",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0, or 1 after an error, or 130 after Ctrl-C."""
+    options = build_parser().parse_args(arguments)
+    warned: list[str] = []
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        if (line := _reword(" ".join(str(message).split()))) not in warned:
+            warned.append(line)
+            print(f"warning: {line}", file=sys.stderr)
+
+    try:
+        # Whatever a model file or a sampler prints must not spoil the table or the JSON.
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+            from srai_ppl.cli.commands import COMMANDS
+
+            warnings.showwarning = show
+            answer = COMMANDS[options.command](options)
+        text = answer.to_json(warned) if options.json else answer.to_text()
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if options.traceback:
+            raise
+        print(f"error: {_explain(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ValueError | OSError):
+        return _reword(str(error))
+    return f"{type(error).__name__}: {error} (--traceback shows where)"
+
+
+def _reword(message: str) -> str:
+    for pattern, replacement in _REWORDINGS.items():
+        message = re.sub(pattern, replacement, message)
+    return message

@@ -1,0 +1,163 @@
+"""The commands and their options. An option left out takes the library's default."""
+
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+
+from srai_ppl import __version__
+
+OUTPUT = "srai-ppl-output"
+_EXAMPLES = """examples:
+  srai-ppl demo
+  srai-ppl compare wells.csv --formula "switched ~ dist + arsenic" --family bernoulli
+  srai-ppl fit model.py --seed 1 --out results
+  srai-ppl predict results/fit.nc new.csv --json"""
+
+
+def build_parser() -> ArgumentParser:
+    """The parser of `srai-ppl`."""
+    parser = ArgumentParser(
+        prog="srai-ppl",
+        description="Declare a model once, fit it every way, and learn which answers to trust.",
+        epilog=_EXAMPLES,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"srai-ppl {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, parts in [
+        ("demo", "compare the methods on the eight schools", [_methods, _sampling]),
+        ("fit", "draw from a model's posterior", [_method, _sampling, _prob, _model, _table]),
+        ("compare", "fit by several methods and judge each", [_methods, _sampling, _model, _table]),
+        (
+            "estimate",
+            "fit by least squares or maximum likelihood",
+            [_fitting, _prob, _model, _table],
+        ),
+        ("bootstrap", "resample a model or a column", [_resampling, _prob, _model, _table]),
+        ("predict", "predict new rows from a saved fit", [_prediction, _prob, _table]),
+    ]:
+        command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        for add_options in [*parts, _output]:
+            add_options(command)
+    return parser
+
+
+def _model(command: ArgumentParser) -> None:
+    command.add_argument(
+        "source",
+        metavar="FILE",
+        help="a table (CSV, TSV, Excel, Parquet), or a Python file that defines `model`",
+    )
+    add = command.add_argument_group("the model of a table").add_argument
+    add("--formula", help='as in R: "y ~ x + (1 | g)"')
+    add(
+        "--family",
+        help="gaussian (default), bernoulli, binomial, poisson, negative_binomial, ordinal",
+    )
+    add("--link", help="logit, probit, log or identity")
+    add("--trials", metavar="COLUMN", help="binomial totals")
+    add("--exposure", metavar="COLUMN", help="time or size over which counts arose")
+    add("--precision-weights", metavar="COLUMN", help="inverse variances")
+    add("--frequency-weights", metavar="COLUMN", help="how often each row occurred")
+    add("--survey-weights", metavar="COLUMN", help="inverse chances of being sampled")
+    add("--missing", choices=["raise", "drop"], help="refuse rows with gaps (default) or drop them")
+    add(
+        "--prior",
+        action="append",
+        help='flat, jeffreys, or "beta=Normal(mu=0, sigma=2.5)"; repeat for each variable',
+    )
+    add(
+        "--levels",
+        action="append",
+        metavar="[COLUMN=]A,B,…",
+        help="order of the response's levels, lowest first; or of a column's, reference first",
+    )
+
+
+def _table(command: ArgumentParser) -> None:
+    add = command.add_argument_group("how the table is written").add_argument
+    add("--separator", type=_character, help="between columns; `tab` and `space` are understood")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="before a fraction: . or ,")
+    add("--thousands", type=_character, metavar="MARK", help="between groups of digits")
+    add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--skip-rows", type=_count, metavar="N", help="lines above the header")
+    add("--skip-footer", type=_count, metavar="N", help="lines below the table")
+    add("--sheet", metavar="NAME", help="of a spreadsheet")
+    add("--na", action="append", metavar="TEXT", help="mark of a gap, in place of NA, NaN, null…")
+
+
+def _method(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--method", help="auto (default), exact, gibbs, metropolis, laplace, vi, nuts…"
+    )
+
+
+def _methods(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--methods",
+        "--method",
+        type=lambda text: text.replace(",", " ").split(),
+        action="append",
+        metavar="A,B,…",
+        help="default: all that apply",
+    )
+    command.add_argument("--reference", metavar="METHOD", help="what the others are held against")
+
+
+def _sampling(command: ArgumentParser) -> None:
+    command.add_argument("--draws", type=_count, metavar="N", help="kept for each chain")
+    command.add_argument("--chains", type=_count, metavar="N", help="default: 4")
+    _seed(command)
+    command.set_defaults(out=OUTPUT)
+
+
+def _fitting(command: ArgumentParser) -> None:
+    command.add_argument("--cov", help="standard errors: model, HC0 to HC3, cluster, constant")
+    command.add_argument("--cluster", metavar="COLUMN", help="groups of dependent rows")
+    command.add_argument("--quantile", type=float, metavar="Q", help="for quantile regression")
+
+
+def _resampling(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--column", help="resample this column, in place of a model")
+    add("--statistic", help="of the column, such as mean (default) or median")
+    add("--resamples", type=_count, metavar="N", help="default: 9999")
+    add("--scheme", help="pairs, residual, parametric, wild or cluster")
+    add("--cluster", metavar="COLUMN", help="groups of rows to resample together")
+    add("--quantile", type=float, metavar="Q", help="for quantile regression")
+    add("--interval", help="bca (default), percentile, basic, normal or studentized")
+    _seed(command)
+
+
+def _prediction(command: ArgumentParser) -> None:
+    command.add_argument("fit", metavar="FIT", help="a netCDF file from fit or compare")
+    command.add_argument("source", metavar="TABLE", help="the new rows")
+    _seed(command)
+
+
+def _seed(command: ArgumentParser) -> None:
+    command.add_argument("--seed", type=_count, metavar="N", help="makes the draws repeatable")
+
+
+def _prob(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--prob", type=float, default=0.95, help="intervals' level (default: 0.95)"
+    )
+
+
+def _output(command: ArgumentParser) -> None:
+    add = command.add_argument_group("output").add_argument
+    add("--out", metavar="DIR", help=f"folder for files (default: {command.get_default('out')})")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--traceback", action="store_true", help="show where in the code an error arose")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def _character(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(character) != 1 or character.isalnum() or character in '"\\^[]\r\n':
+        raise ArgumentTypeError(f"must be one punctuation mark, `tab` or `space`, not {text!r}")
+    return character

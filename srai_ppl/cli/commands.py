@@ -1,0 +1,122 @@
+"""Each command: from its options, through the library's verbs, to an answer."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+import srai_ppl as sp
+from srai_ppl.cli.inputs import MODEL_OPTIONS, eight_schools, given, load_model, load_table, refuse
+from srai_ppl.cli.outputs import Answer, Folder
+from srai_ppl.data.columns import require_columns
+from srai_ppl.data.tables import tidy
+from srai_ppl.data.values import as_numbers, as_probability
+from srai_ppl.results.columns import flatten
+from srai_ppl.results.summary import describe
+
+
+def fit(options: Namespace) -> Answer:
+    """Draw from the posterior, and write the draws and a report."""
+    prob = as_probability(options.prob, "--prob")
+    folder = Folder(options.out, ["fit.nc", "report.html"])
+    model = load_model(options)
+    result = sp.fit(model, **given(options, "method", "draws", "chains", "seed"))
+    table, method = sp.summary(result, prob=prob), result.attrs["method"]
+
+    from srai_ppl.comparison.report import fit_report
+
+    writers = {
+        "fit.nc": partial(sp.save, result),
+        "report.html": partial(fit_report, result, model),
+    }
+    heading = f"{_equations(model)}\n\nFitted by {method}."
+    facts = {"method": method, **table.attrs}
+    return Answer(table, heading.strip(), facts=facts, files=folder.write(writers))
+
+
+def compare(options: Namespace) -> Answer:
+    """Fit by several methods, and write each one's draws and the report."""
+    methods = [name for names in options.methods or [] for name in names]
+    folder = Folder(options.out, ["report.html", *(f"{name}.nc" for name in methods)])
+    model = eight_schools() if options.command == "demo" else load_model(options)
+    keywords = given(options, "reference", "draws", "chains", "seed")
+    result = sp.compare(model, methods or None, **keywords)
+    writers = {f"{name}.nc": partial(sp.save, draws) for name, draws in result.fits.items()}
+    files = folder.write(writers | {"report.html": result.to_html})
+    return Answer(result.table, _equations(model), str(result), files=files)
+
+
+def estimate(options: Namespace) -> Answer:
+    """The frequentist fit."""
+    refuse(options, ["prior"], "estimate uses no prior")
+    folder = Folder(options.out, ["estimate.nc"])
+    keywords = given(options, "cov", "cluster", "quantile", "prob")
+    result = sp.estimate(load_model(options), **keywords)
+    facts = {"prob": options.prob, "log_likelihood": result.log_likelihood, "sigma": result.sigma}
+    files = folder.write({"estimate.nc": partial(sp.save, result)})
+    return Answer(result.table, shown=str(result), facts=facts, files=files)
+
+
+def bootstrap(options: Namespace) -> Answer:
+    """Resample a model, or one column."""
+    refuse(options, ["prior"], "the bootstrap uses no prior")
+    prob = as_probability(options.prob, "--prob")
+    folder = Folder(options.out, ["bootstrap.nc"])
+    keywords = given(options, "statistic", "resamples", "scheme", "cluster", "quantile", "seed")
+    if options.column is None:
+        data = load_model(options)
+    else:
+        refuse(options, MODEL_OPTIONS, "--column is resampled without a model")
+        rows = load_table(options)
+        data = as_numbers(_column(rows, options.column), options.column)
+        if options.cluster is not None:
+            keywords["cluster"] = _column(rows, options.cluster)
+    result = sp.bootstrap(data, **keywords)
+    table = sp.summary(result, prob=prob, interval=options.interval)
+    files = folder.write({"bootstrap.nc": partial(sp.save, result)})
+    return Answer(table, facts=dict(table.attrs), files=files)
+
+
+def predict(options: Namespace) -> Answer:
+    """For each new row, the expected response and a new observation, with their intervals."""
+    prob = as_probability(options.prob, "--prob")
+    folder = Folder(options.out, ["predictions.csv", "predictions.nc"])
+    result = sp.predict(sp.load(options.fit), load_table(options), **given(options, "seed"))
+    draws = result["predictions"].to_dataset()
+    expected, new = (describe(flatten(draws, name), prob=prob) for name in ("y_mean", "y"))
+    table = pd.DataFrame(
+        {
+            "mean": expected["mean"].to_numpy(),
+            **{f"mean_{end}": expected[end].to_numpy() for end in ("lower", "upper")},
+            **{key: new[key].to_numpy() for key in ("sd", "lower", "upper")},
+        },
+        index=pd.RangeIndex(1, len(new) + 1, name="row"),
+    )
+    heading = (
+        f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "
+        "response,\nlower to upper for a new observation."
+    )
+    writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
+    facts = {"interval": "eti", "prob": prob}
+    return Answer(table, heading, facts=facts, files=folder.write(writers))
+
+
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    require_columns([tidy(name)], list(table))
+    return table[tidy(name)]
+
+
+def _equations(model: Any) -> str:
+    return str(model) if hasattr(model, "equations") else ""
+
+
+COMMANDS: dict[str, Callable[[Namespace], Answer]] = {
+    "demo": compare,
+    "fit": fit,
+    "compare": compare,
+    "estimate": estimate,
+    "bootstrap": bootstrap,
+    "predict": predict,
+}

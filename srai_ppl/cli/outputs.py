@@ -1,0 +1,85 @@
+"""What a command hands back: a table to print, and files that replace only its own."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from srai_ppl.results.display import format_number
+
+_LEDGER = ".srai-ppl"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A command's result. `shown` is how the library prints it, if that says more than `table`."""
+
+    table: pd.DataFrame
+    heading: str = ""
+    shown: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+
+    def to_text(self) -> str:
+        """For people."""
+        table = self.shown or self.table.to_string(float_format=format_number, na_rep="")
+        written = f"Wrote {', '.join(map(str, self.files))}" if self.files else ""
+        return "\n\n".join(filter(None, [self.heading, table, written]))
+
+    def to_json(self, warnings: list[str]) -> str:
+        """For programs: every digit, and null for a number that is not finite."""
+        table = {
+            str(label): {str(key): _finite(value) for key, value in row.items()}
+            for label, row in zip(self.table.index, self.table.to_dict("records"), strict=True)
+        }
+        facts = {key: _finite(value) for key, value in self.facts.items()}
+        whole = {**facts, "table": table, "files": self.files, "warnings": warnings}
+        return json.dumps(whole, indent=2, default=str)
+
+
+class Folder:
+    """The folder of `--out`. A ledger of checksums tells an earlier run's files from the user's."""
+
+    def __init__(self, path: str | None, expected: Iterable[str]) -> None:
+        """Refuses at once, before any fitting, if the `expected` files could not be written."""
+        self.path = None if path is None else Path(path).expanduser()
+        if self.path is not None:
+            if self.path.exists() and not self.path.is_dir():
+                raise FileExistsError(f"--out must name a folder, but {self.path} is a file.")
+            _require_free(self.path, expected)
+
+    def write(self, writers: dict[str, Callable[[Path], Any]]) -> list[Path]:
+        """Call each writer with the path of its file. Without `--out`, nothing is written."""
+        if self.path is None:
+            return []
+        _require_free(self.path, writers)
+        self.path.mkdir(parents=True, exist_ok=True)
+        for name, write in writers.items():
+            write(self.path / name)
+            with (self.path / _LEDGER).open("a") as ledger:
+                print(_entry(self.path / name), file=ledger)
+        return [self.path / name for name in writers]
+
+
+def _require_free(folder: Path, names: Iterable[str]) -> None:
+    ledger = folder / _LEDGER
+    ours = ledger.read_text().splitlines() if ledger.is_file() else []
+    for path in (folder / name for name in names):
+        if path.is_symlink() or (path.exists() and not (path.is_file() and _entry(path) in ours)):
+            raise FileExistsError(
+                f"{path} exists, and is not as srai-ppl wrote it. Move it, or give another --out."
+            )
+
+
+def _entry(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}"
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
