@@ -1,0 +1,194 @@
+"""A bootstrap's table: bias, standard error and five kinds of interval."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtr, ndtri
+
+from srai_ppl.data.values import one_of
+from srai_ppl.errors import ModelError, ModelWarning
+from srai_ppl.results.columns import Columns, Names, Transform, flatten
+
+INTERVALS = ("bca", "percentile", "basic", "normal", "studentized")
+# Values this close, as a share of their typical spread, differ only by rounding.
+TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Replicates of one number. `probability` weights them if they are all the distinct ones."""
+
+    values: np.ndarray
+    probability: np.ndarray | None = None
+
+    @cached_property
+    def mean(self) -> float:
+        return self.values[0] + np.average(self.values - self.values[0], weights=self.probability)
+
+    @cached_property
+    def sd(self) -> float:
+        deviations, reach = _shrunk(self.values - self.mean)
+        variance = np.cov(deviations, aweights=self.probability, bias=self.probability is not None)
+        return reach * np.sqrt(float(variance))
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        stepwise = self.probability is not None or np.isinf(self.values).any()
+        method = "inverted_cdf" if stepwise else "linear"
+        return np.quantile(self.values, levels, method=method, weights=self.probability)  # type: ignore[call-overload]
+
+    def share_below(self, point: float) -> float:
+        """Ties count as half."""
+        gaps = self.values - point
+        tied = np.abs(gaps) <= TIE * np.median(np.abs(gaps))
+        return float(np.average(np.where(tied, 0.5, gaps < 0), weights=self.probability))
+
+
+def bootstrap_summary(
+    tree: xr.DataTree,
+    var_names: Names = None,
+    transform: Transform = None,
+    prob: float = 0.95,
+    interval: str = "bca",
+) -> pd.DataFrame:
+    """The columns `estimate, bias, bias_corrected, se, lower, upper`, a row for each statistic.
+
+    With θ̂ the estimate, θ* a replicate, q its quantiles and α = (1 − prob)/2:
+
+    - `percentile`: q(α) to q(1 − α);
+    - `basic`: 2θ̂ − q(1 − α) to 2θ̂ − q(α);
+    - `normal`: θ̂ − bias ± z se;
+    - `bca`: percentiles moved for bias and skewness (Efron, 1987);
+    - `studentized`: θ̂ − se(θ̂) times the quantiles of (θ* − θ̂)/se(θ*).
+    """
+    kind = one_of(str(interval).lower(), INTERVALS, "interval")
+    source = "exact" if "exact" in tree.children else "bootstrap"
+    probability = tree["exact"]["probability"].values if source == "exact" else None
+    columns = _read(tree, source, var_names, transform)
+    estimates = _read(tree, "estimate", var_names, transform).values[0, 0]
+    laws = [Distribution(values, probability) for values in columns.values[0].T]
+    bias = np.array([law.mean for law in laws]) - estimates
+    tails = np.array([1 - prob, 1 + prob]) / 2
+    undefined = np.zeros(len(laws), bool)
+    if kind == "studentized":
+        ends = _studentized(tree, source, var_names, transform, probability, tails)
+    elif kind == "normal":
+        ends = (estimates - bias)[:, None] + np.outer([law.sd for law in laws], ndtri(tails))
+    else:
+        levels = np.tile(tails, (len(laws), 1))
+        if kind == "bca":
+            skews = acceleration(tree, var_names, transform)
+            adjusted = _bca_levels(laws, estimates, skews, tails)
+            undefined = np.isnan(adjusted).any(axis=1)
+            levels[~undefined] = adjusted[~undefined]
+        ends = np.array([law.quantiles(own) for law, own in zip(laws, levels, strict=True)])
+        if kind == "basic":
+            ends = 2 * estimates[:, None] - ends[:, ::-1]
+    table = pd.DataFrame(
+        np.column_stack([estimates, bias, estimates - bias, [law.sd for law in laws], ends]),
+        columns.labels,
+        ["estimate", "bias", "bias_corrected", "se", "lower", "upper"],
+    )
+    return _annotated(table, kind, prob, undefined, columns.constant)
+
+
+def acceleration(
+    tree: xr.DataTree, var_names: Names = None, transform: Transform = None
+) -> np.ndarray:
+    """BCa's a = Σu³ / 6(Σu²)^(3/2), from the jackknife's influence values u. NaN if all are 0."""
+    values = _read(tree, "jackknife", var_names, transform).values[0]
+    sample, count = (tree["jackknife"][name].values for name in ("from_sample", "count"))
+    influence = np.empty_like(values)
+    with np.errstate(invalid="ignore"):
+        for own in (sample == label for label in np.unique(sample)):
+            centre = np.average(values[own], axis=0, weights=count[own])
+            varies = np.ptp(values[own], axis=0) > 16 * np.spacing(np.abs(centre))
+            influence[own] = (centre - values[own]) * varies * (1 - 1 / count[own].sum())
+        influence = _shrunk(influence)[0]
+        squares = influence**2
+        return count @ (squares * influence) / (6 * (count @ squares) ** 1.5)
+
+
+def pivots(deviations: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """(θ* − θ̂)/se(θ*). A resample without spread is infinitely far, unless it hits θ̂."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(deviations == 0, 0, deviations / np.nan_to_num(errors, posinf=np.inf))
+
+
+def _read(tree: xr.DataTree, group: str, var_names: Names, transform: Transform) -> Columns:
+    draws = tree[group].to_dataset()
+    if "draw" not in draws.dims:
+        draws = draws.expand_dims(chain=[0], draw=[0])
+    return flatten(draws, var_names, transform)
+
+
+def _shrunk(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values within ±1, whose powers can't overflow, and the divisor that made them."""
+    reach = np.abs(values).max(axis=0)
+    return values / np.where(reach > 0, reach, 1), reach
+
+
+def _bca_levels(
+    laws: list[Distribution], estimates: np.ndarray, skews: np.ndarray, tails: np.ndarray
+) -> np.ndarray:
+    """Φ(z₀ + (z₀ + z)/(1 − a(z₀ + z))), where Φ(z₀) is the share of replicates below θ̂."""
+    shares = [law.share_below(estimate) for law, estimate in zip(laws, estimates, strict=True)]
+    z0 = ndtri(shares)[:, None]
+    z = np.where(np.isfinite(z0), z0, np.nan) + ndtri(tails)
+    with np.errstate(divide="ignore"):
+        return ndtr(z0 + z / np.maximum(1 - skews[:, None] * z, 0))
+
+
+def _studentized(
+    tree: xr.DataTree,
+    source: str,
+    var_names: Names,
+    transform: Transform,
+    probability: np.ndarray | None,
+    tails: np.ndarray,
+) -> np.ndarray:
+    if "estimate_se" not in tree.children:
+        raise ModelError(
+            "A studentized interval needs each resample's standard error. Give bootstrap the "
+            "argument se=: a function of the data or, for a template, a name such as 'HC0'."
+        )
+    if transform is not None and transform not in (np.exp, np.log, np.sqrt):
+        raise ModelError(
+            "The standard errors don't carry over to transformed values. Choose another interval, "
+            "or transform the ends of this one."
+        )
+    groups = ("estimate", "estimate_se", source, f"{source}_se")
+    estimates, errors, draws, own = (_read(tree, g, var_names, None).values[0] for g in groups)
+    laws = [Distribution(values, probability) for values in pivots(draws - estimates, own).T]
+    ends = estimates.T - errors.T * np.array([law.quantiles(tails[::-1]) for law in laws])
+    return ends if transform is None else transform(ends)
+
+
+def _annotated(
+    table: pd.DataFrame, kind: str, prob: float, undefined: np.ndarray, constant: np.ndarray
+) -> pd.DataFrame:
+    """Say what the intervals are, and warn where they are not what was asked for."""
+    notes = []
+    if constant.any():
+        notes.append(
+            f"The bootstrap of {', '.join(table.index[constant])} is degenerate: every resample "
+            "gave the same value, so the interval says nothing about the uncertainty."
+        )
+    if (replaced := undefined & ~constant).any():
+        notes.append(
+            f"BCa is undefined for {', '.join(table.index[replaced])}: the jackknife values are "
+            "all equal or not finite, or all replicates lie on one side of the estimate. The "
+            "percentile interval is given instead."
+        )
+    for note in notes:
+        warnings.warn(note, ModelWarning, stacklevel=4)
+    if undefined.all():
+        kind = "percentile"
+    elif replaced.any():
+        table["note"] = np.where(replaced, "percentile", "")
+    table.columns.name = f"{100 * prob:g}% {kind}{' (degenerate)' * bool(constant.all())}"
+    table.attrs = {"interval": kind, "prob": prob, "notes": notes}
+    return table
