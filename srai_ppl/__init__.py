@@ -21,6 +21,7 @@ _EXPORTS = {
     "results.summary": ["summary"],
     "results.files": ["load", "save"],
     "comparison.compare": ["compare"],
+    "comparison.widths": ["proposal_widths"],
     "frequentist.bootstrap.verb": ["bootstrap"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

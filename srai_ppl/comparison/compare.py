@@ -1,0 +1,154 @@
+"""Fit a model every way, and hold each answer against a reference."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.comparison.result import Comparison
+from srai_ppl.comparison.rows import Judge
+from srai_ppl.comparison.runs import Run, Runner, entropy_of, is_finished, is_frequentist
+from srai_ppl.comparison.verdict import is_weak
+from srai_ppl.data.values import as_probability, as_whole
+from srai_ppl.errors import ModelError
+from srai_ppl.results.columns import Names, Transform
+
+USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
+LONGER = 4
+
+
+def compare(
+    model: Any,
+    methods: Any = None,
+    reference: Any = None,
+    var_names: Names = None,
+    transform: Transform = None,
+    draws: int = 1000,
+    chains: int = 4,
+    init: Any = None,
+    seed: Any = None,
+    *,
+    prob: float = 0.95,
+    tune: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Fit `model` by several methods, and say which agree with a reference and what each cost.
+
+    A method `differs` if the location, the spread or a tail of some variable is off by more than
+    Monte Carlo error allows, and by enough to matter. It `agrees` if not, and a shift of 0.3 sd
+    would have been seen. Otherwise it is `inconclusive`, or it raised an error and `failed`.
+
+    Args:
+        model: A template or a `pm.Model`; or None, if there are only finished draws.
+        methods: A list of names, or a dict whose values are names, kernels or finished draws (a
+            DataTree, or a dict of arrays shaped (chain, draw, ...)). By default, the reference
+            and whichever of gibbs, metropolis, laplace, vi and PyMC apply. `"mle"` and
+            `"bootstrap"` add their intervals, without a verdict.
+        reference: One of the entries, another method, or finished draws. By default the closed
+            form or quadrature where there is one, and else PyMC.
+        var_names: The variables or elements to compare. By default, all.
+        transform: Maps the posterior Dataset to what is compared, such as sorted mixture means.
+        draws, chains, init, tune, threads, progress: As for `fit`.
+        seed: Gives each method a stream of its own.
+        prob: The level of the intervals that are shown.
+    """
+    options = {"draws": as_whole(draws, "draws"), "chains": as_whole(chains, "chains")}
+    given = {"init": init, "tune": tune, "threads": threads, "progress": progress}
+    options |= {name: value for name, value in given.items() if value is not None}
+    prob = as_probability(prob, "prob")
+    runner = Runner(model, entropy_of(seed), prob, options)
+    names = var_names if var_names is None or isinstance(var_names, str) else list(var_names)
+    judge = Judge(names, transform, prob)
+
+    entries = _entries(_usual_methods(model) if methods is None else methods)
+    runs: dict[str, Run] = {}
+    anchor = None
+    if reference is not None or not all(map(is_frequentist, entries.values())):
+        anchor = _run_reference(runner, judge, *_reference(model, entries, reference))
+        runs[anchor.name] = anchor
+    for name, method in entries.items():
+        if name not in runs:
+            runs[name] = runner.run(name, method)
+    rows = judge.rows(list(runs.values()), anchor)
+    return Comparison(model, tuple(entries), anchor.name if anchor else None, prob, runs, rows)
+
+
+def _usual_methods(model: Any) -> list[str]:
+    from srai_ppl.inference.engines import applicable
+
+    reference, allowed = _usual_reference(model), applicable(model)
+    wanted = (*USUAL_METHODS, "nuts" if "nuts" in allowed else "pymc")
+    return [reference, *(name for name in wanted if name in allowed and name != reference)]
+
+
+def _usual_reference(model: Any) -> str:
+    if model is None:
+        raise ModelError("Without a model, give finished draws as both methods and reference.")
+    from srai_ppl.inference.engines import reference_method
+
+    return reference_method(model)
+
+
+def _entries(methods: Any) -> dict[str, Any]:
+    """The methods by name."""
+    if isinstance(methods, str | xr.DataTree | xr.Dataset) or not isinstance(methods, Iterable):
+        methods = [methods]
+    entries: dict[str, Any] = {}
+    if isinstance(methods, Mapping):
+        entries = {str(name): method for name, method in methods.items()}
+    else:
+        for method in methods:
+            name = "draws" if is_finished(method) else type(method).__name__
+            entries[_unused(method if isinstance(method, str) else name, entries)] = method
+    if not entries:
+        raise ModelError("methods is empty. Name at least one, or leave it out for the usual ones.")
+    for name, method in entries.items():
+        if isinstance(method, np.ndarray | xr.DataArray):
+            raise ModelError(
+                f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own: "
+                f"{{'my run': {{{name!r}: draws}}}}."
+            )
+    return entries
+
+
+def _reference(model: Any, entries: Mapping[str, Any], reference: Any) -> tuple[str, Any]:
+    """The reference's name and method: those of an entry, if one stands for it."""
+    if isinstance(reference, str) and reference in entries:
+        name, method = reference, entries[reference]
+    else:
+        method = _usual_reference(model) if reference is None else reference
+        named = isinstance(method, str)
+        same = [
+            key
+            for key, item in entries.items()
+            if item is method or (named and isinstance(item, str) and item == method)
+        ]
+        name = same[0] if same else _unused(method if named else "reference", entries)
+    if is_frequentist(method):
+        raise ModelError(f"reference must give a posterior, which {method!r} doesn't.")
+    return name, method
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    candidates = (name, *(f"{name} {count}" for count in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _run_reference(runner: Runner, judge: Judge, name: str, method: Any) -> Run:
+    """Run the reference, and once more at greater length if it is too weak to judge by."""
+    run = runner.run(name, method)
+    if run.failure or is_finished(method) or not is_weak(judge.sample(run)):
+        return run
+    changes: dict[str, Any] = {"draws": LONGER * max(runner.options["draws"], 500)}
+    if run.attrs.get("method") in ("nuts", "pymc"):
+        changes["target_accept"] = 0.95
+    longer = runner.run(name, method, **changes)
+    if longer.failure:
+        return run
+    settings = ", ".join(f"{key}={value}" for key, value in changes.items())
+    longer.notes.append(
+        f"The first run was too weak for a reference, so it ran again with {settings}."
+    )
+    return longer

@@ -1,0 +1,178 @@
+"""Pictures of several posteriors at once: overlaid densities, and forests of intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.ticker import MaxNLocator
+
+from srai_ppl.comparison.runs import Run
+from srai_ppl.errors import ModelError
+from srai_ppl.results.columns import flatten
+
+INK, MUTED, RULE = "#1d2733", "#5d6b7a", "#cfd6de"
+# Distinct to colour-blind readers too.
+COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#7048b6", "#8c6d31")
+LONGEST_LABEL = 26
+MOST_BARS = 40
+
+
+@dataclass(frozen=True)
+class Series:
+    """One method as it is drawn. The first of a list is the baseline, and is shaded."""
+
+    name: str
+    colour: str
+    dashed: bool
+    draws: Mapping[str, np.ndarray]
+    intervals: pd.DataFrame
+
+
+def series_of(
+    runs: Sequence[Run], labels: Sequence[str], dashed: Sequence[str] = ()
+) -> list[Series]:
+    """The runs that have any of `labels`, with their draws of those."""
+    found = []
+    for run, colour in zip(runs, (MUTED, *COLOURS * len(runs)), strict=False):
+        own = [label for label in labels if label in run.intervals.index]
+        if run.draws is not None and own:
+            columns = flatten(run.draws, own)
+            draws = {label: columns[label] for label in own}
+            found.append(
+                Series(run.name, colour, run.name in dashed, draws, run.intervals.loc[own])
+            )
+    return found
+
+
+def plot_posteriors(series: Sequence[Series], labels: Sequence[str], title: str) -> Figure:
+    """A panel for each label, three to a row."""
+    if not series:
+        raise ModelError("There is nothing to plot: no method has draws of these variables.")
+    columns = min(3, len(labels))
+    rows = -(-len(labels) // columns)
+    size = (max(5.0, 4.0 * columns), 0.3 + (0.3 + posterior_height(series)) * rows)
+    figure = plt.figure(figsize=size, layout="constrained")
+    panels = figure.subfigures(rows, columns, squeeze=False).flat
+    for panel, label in zip(panels, labels, strict=False):
+        draw_posterior(panel, series, label)
+        panel.axes[0].set_title(shortened(label), parse_math=False, color=INK, fontsize=11)
+    figure.supxlabel(title, fontsize=9, color=MUTED)
+    return figure
+
+
+def posterior_height(series: Sequence[Series]) -> float:
+    return 1.75 + 0.19 * len(series)
+
+
+def draw_posterior(figure: FigureBase, series: Sequence[Series], label: str) -> None:
+    """Densities above, and each method's estimate and interval below, on one axis."""
+    having = [item for item in series if label in item.draws]
+    heights = {"height_ratios": [1.4, 0.19 * len(series) + 0.05], "hspace": 0.03}
+    above, below = figure.subplots(2, 1, sharex=True, gridspec_kw=heights)
+    low, high = _window([item.draws[label] for item in having])
+    peaks = [_draw_density(above, item, label, low, high, item is having[0]) for item in having]
+    # A spike from one poor method shouldn't flatten all the others.
+    above.set(ylim=(0, 1.06 * min(max(peaks), 3 * peaks[0] or np.inf) or 1), yticks=[])
+    for place, item in enumerate(having):
+        centre, lower, upper = item.intervals.loc[label, ["mean", "lower", "upper"]]
+        _draw_intervals(below, item, *np.array([[place], [centre], [lower], [upper]]))
+        for end, edge, marker in ((lower, low, "<"), (upper, high, ">")):
+            if end < low or end > high:
+                below.plot(edge, place, marker, color=item.colour, markersize=5, clip_on=False)
+    names = [shortened(item.name, 12) for item in having]
+    below.set_yticks(range(len(having)), names, parse_math=False)
+    below.set(xlim=(low, high), ylim=(len(having) - 0.4, -0.7))
+    below.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    tidy(above)
+    tidy(below)
+    above.tick_params(bottom=False)
+
+
+def draw_forest(
+    axes: Axes, series: Sequence[Series], labels: Sequence[str], relative: bool
+) -> None:
+    """Intervals for each label; if `relative`, measured from the baseline in its sds."""
+    base = series[0].intervals.reindex(labels)
+    origin, unit = (base["mean"], base["sd"].where(base["sd"] > 0)) if relative else (0, 1)
+    rows, step = np.arange(len(labels)), 0.8 / (len(series) + 0.5)
+    for place, item in enumerate(series):
+        table = item.intervals.reindex(labels)
+        ends = ((table[key] - origin) / unit for key in ("mean", "lower", "upper"))
+        _draw_intervals(axes, item, rows + step * (place - (len(series) - 1) / 2), *ends)
+    for row in rows[::2]:
+        axes.axhspan(row - 0.5, row + 0.5, color="#f3f5f8", zorder=0, linewidth=0)
+    low, high = axes.get_xlim()
+    if relative:
+        low, high = max(low, -6), min(high, 6)
+    axes.axvline(0, color=RULE, linewidth=1, zorder=0.5)
+    axes.set_yticks(rows, [shortened(label) for label in labels], parse_math=False)
+    axes.set(xlim=(low, high), ylim=(len(labels) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    tidy(axes)
+
+
+def tidy(axes: Axes) -> None:
+    axes.spines[["top", "left", "right"]].set_visible(False)
+    axes.spines["bottom"].set(color=RULE, visible=True)
+    axes.tick_params(labelsize=9, color=RULE, labelcolor=INK, left=False)
+    axes.xaxis.get_offset_text().set_fontsize(8)
+
+
+def shortened(text: str, most: int = LONGEST_LABEL) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def _window(draws: Sequence[np.ndarray]) -> tuple[float, float]:
+    """The baseline's range, widened for the others only so far that it keeps its shape."""
+    finite = [values for item in draws if (values := item[np.isfinite(item)]).size] or [np.zeros(1)]
+    low, high = np.quantile(finite[0], [0.002, 0.998])
+    inner = np.quantile(finite[0], [0.1, 0.9])
+    if (bulk := inner[1] - inner[0]) > 0:
+        low, high = max(low, inner[0] - 2 * bulk), min(high, inner[1] + 2 * bulk)
+    width = high - low or abs(high) or 1.0
+    for values in finite[1:]:
+        lower, median, upper = np.quantile(values, [0.02, 0.5, 0.98])
+        low = min(low, max(lower, min(median, inner[0]) - width))
+        high = max(high, min(upper, max(median, inner[1]) + width))
+    margin = 0.02 * max(high - low, width)
+    if np.array_equal(finite[0], finite[0].round()):
+        margin = max(margin, 0.6)
+    return low - margin, high + margin
+
+
+def _draw_density(
+    axes: Axes, item: Series, label: str, low: float, high: float, shaded: bool
+) -> float:
+    """Draw one density between `low` and `high`, and return its peak."""
+    draws = item.draws[label].ravel()
+    inside = draws[(draws >= low) & (draws <= high)]
+    if not inside.size:
+        return 0.0
+    values, counts = np.unique(inside, return_counts=True)
+    if len(values) <= MOST_BARS and (len(values) < 3 or np.array_equal(values, values.round())):
+        shares = counts / draws.size
+        if shaded:
+            axes.vlines(values, 0, shares, color=item.colour, alpha=0.3, linewidth=7)
+        axes.plot(values, shares, "o", color=item.colour, markersize=4, fillstyle="none")
+        return float(shares.max())
+    grid, density, _ = array_stats.kde((inside - low) / (high - low), bw="silverman", grid_len=128)
+    grid, density = low + (high - low) * grid, density * inside.size / draws.size
+    if shaded:
+        axes.fill_between(grid, density, color=item.colour, alpha=0.18, linewidth=0)
+    dashes = (4, 1.5) if item.dashed else (None, None)
+    axes.plot(
+        grid, density, color=item.colour, linewidth=1.8 if item.dashed else 1.1, dashes=dashes
+    )
+    return float(density.max())
+
+
+def _draw_intervals(axes: Axes, item: Series, *figures: np.ndarray) -> None:
+    places, centres, lower, upper = figures
+    axes.hlines(places, lower, upper, color=item.colour, linewidth=1.8)
+    axes.plot(centres, places, "o", color=item.colour, markersize=4)

@@ -1,0 +1,137 @@
+"""Run one entry of a comparison, and keep what it said on the way, its failure included."""
+
+import time
+import warnings
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from srai_ppl.data.values import as_whole
+from srai_ppl.errors import ConvergenceWarning, DataError, ModelWarning
+from srai_ppl.results.columns import SAMPLE_DIMS, as_draws
+
+FREQUENTIST = ("mle", "bootstrap")
+
+
+@dataclass
+class Run:
+    """What one method gave. `draws` and `intervals` hold only what is compared."""
+
+    name: str
+    method: Any = field(repr=False)
+    tree: xr.DataTree | None = None
+    error: Exception | None = None
+    notes: list[str] = field(default_factory=list)
+    seconds: float = np.nan
+    estimate: Any = None  # the result of `mle`
+    draws: xr.Dataset | None = None
+    intervals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    kind: str = "credible (equal-tailed)"
+
+    @property
+    def failure(self) -> str:
+        return "" if self.error is None else f"{type(self.error).__name__}: {self.error}"
+
+    @property
+    def frequentist(self) -> bool:
+        return is_frequentist(self.method)
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return {} if self.tree is None else self.tree.attrs
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        assert self.tree is not None
+        return self.tree["posterior"].to_dataset()
+
+    @property
+    def divergences(self) -> float:
+        if self.tree is None or "diverging" not in self.tree.get("sample_stats", ()):
+            return np.nan
+        return float(self.tree["sample_stats"]["diverging"].sum())
+
+    def attempt[T](self, action: Callable[[], T]) -> T | None:
+        """`action()`, or None if it fails. Its failure and our own warnings are kept as text."""
+        result = None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            warnings.simplefilter("always", ModelWarning)
+            try:
+                result = action()
+            except Exception as error:  # A user's sampler may raise anything; the others go on.
+                self.error = error
+        for item in caught:
+            if issubclass(item.category, ConvergenceWarning | ModelWarning):
+                self.notes.append(str(item.message))
+            else:
+                warnings.warn_explicit(item.message, item.category, item.filename, item.lineno)
+        return result
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The model, and the settings that every method shares."""
+
+    model: Any
+    entropy: int
+    prob: float
+    options: Mapping[str, Any]
+
+    def run(self, name: str, method: Any, **changes: Any) -> Run:
+        run = Run(name, method)
+        start = time.perf_counter()
+        run.tree = run.attempt(lambda: self._tree(run, changes))
+        if run.tree is not None:
+            measured = np.nan if is_finished(method) else time.perf_counter() - start
+            if "posterior" in run.tree.children:
+                measured = run.posterior.attrs.get("sampling_time", measured)
+            run.seconds = float(run.attrs.get("seconds", measured))
+        return run
+
+    def _tree(self, run: Run, changes: Mapping[str, Any]) -> xr.DataTree:
+        import srai_ppl as sp
+
+        if is_finished(run.method):
+            return _finished_tree(run.method)
+        # A seed of its own keeps each method independent of the rest, and of which others run.
+        stream = [self.entropy, zlib.crc32(ascii(run.name).encode()), len(changes)]
+        seed = int(np.random.default_rng(stream).integers(2**63))
+        if not run.frequentist:
+            return sp.fit(self.model, run.method, seed=seed, **{**self.options, **changes})
+        if run.method == "bootstrap":
+            return sp.bootstrap(self.model, seed=seed)
+        run.estimate = sp.estimate(self.model, prob=self.prob)
+        return run.estimate.idata
+
+
+def entropy_of(seed: Any) -> int:
+    if seed is not None and not isinstance(seed, np.random.Generator | np.random.SeedSequence):
+        seed = as_whole(seed, "seed", 0)
+    return int(np.random.default_rng(seed).integers(2**63))
+
+
+def is_frequentist(method: Any) -> bool:
+    return isinstance(method, str) and method in FREQUENTIST
+
+
+def is_finished(method: Any) -> bool:
+    """Whether this is a set of draws, as opposed to a way of making them."""
+    return isinstance(method, Mapping)
+
+
+def _finished_tree(draws: Mapping[Any, Any]) -> xr.DataTree:
+    if isinstance(draws, xr.DataTree) and draws.children:
+        if "posterior" not in draws.children:
+            raise DataError(f"The draws have no posterior, only {', '.join(draws.children)}.")
+        tree = draws
+    else:
+        tree = xr.DataTree.from_dict({"posterior": as_draws(draws)})
+    if not set(SAMPLE_DIMS) <= set(tree["posterior"].dims):
+        raise DataError("Finished draws need the dimensions chain and draw.")
+    return tree
