@@ -13,6 +13,7 @@ from srai_ppl.cli.arguments import build_parser
 # The library's advice names Python's keywords. Here they are options.
 _REWORDINGS = {
     r"Make it an ordered Categorical.*": "Give it, lowest first, as in --levels low,mid,high.",
+    r"make the column a Categorical": "list them with --levels",
     r"Use pd\.to_numeric": "Store them as numbers",
     r"is text that mostly looks like numbers \(": r"\g<0>name marks for gaps with --na; ",
     r"\b(missing|method|family|link|cov|scheme|interval)=[\"'](\w+)[\"']": r"--\1 \2",

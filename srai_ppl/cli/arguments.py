@@ -67,7 +67,7 @@ def _model(command: ArgumentParser) -> None:
     add(
         "--levels",
         action="append",
-        metavar="[COLUMN=]A,B,…",
+        metavar="[COLUMN=]A,B,...",
         help="order of the response's levels, lowest first; or of a column's, reference first",
     )
 
@@ -81,12 +81,12 @@ def _table(command: ArgumentParser) -> None:
     add("--skip-rows", type=_count, metavar="N", help="lines above the header")
     add("--skip-footer", type=_count, metavar="N", help="lines below the table")
     add("--sheet", metavar="NAME", help="of a spreadsheet")
-    add("--na", action="append", metavar="TEXT", help="mark of a gap, in place of NA, NaN, null…")
+    add("--na", action="append", metavar="TEXT", help="mark of a gap, in place of NA, NaN, null...")
 
 
 def _method(command: ArgumentParser) -> None:
     command.add_argument(
-        "--method", help="auto (default), exact, gibbs, metropolis, laplace, vi, nuts…"
+        "--method", help="auto (default), exact, gibbs, metropolis, laplace, vi, nuts..."
     )
 
 
@@ -96,7 +96,7 @@ def _methods(command: ArgumentParser) -> None:
         "--method",
         type=lambda text: text.replace(",", " ").split(),
         action="append",
-        metavar="A,B,…",
+        metavar="A,B,...",
         help="default: all that apply",
     )
     command.add_argument("--reference", metavar="METHOD", help="what the others are held against")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ class Folder:
                 raise FileExistsError(f"--out must name a folder, but {self.path} is a file.")
             _require_free(self.path, expected)
 
-    def write(self, writers: dict[str, Callable[[Path], Any]]) -> list[Path]:
+    def write(self, writers: Mapping[str, Callable[[Path], Any]]) -> list[Path]:
         """Call each writer with the path of its file. Without `--out`, nothing is written."""
         if self.path is None:
             return []

@@ -1,6 +1,8 @@
 """The columns that a model uses, cut down together to the rows that it keeps."""
 
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,7 +20,7 @@ from srai_ppl.data.values import (
     require,
     spells_number,
 )
-from srai_ppl.errors import DataError
+from srai_ppl.errors import DataError, ModelWarning
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Numbers as people write them: 1,5 and 1 234.5 and $12 and 12%.
@@ -116,6 +118,23 @@ class Columns:
             numeric = spells_number(labels.levels)[labels.codes]
             require(numeric, labels.per_row(), name, rule, self.rows)
             raise DataError(f"{name} holds numbers as text. Use pd.to_numeric, or {remedy}.")
+
+    def warn_of_respellings(self, name: str) -> None:
+        """Warn if two levels of plain text differ only in case, spacing or a final stop."""
+        value = self._values[name]
+        if not isinstance(value, Labels) or self.declared(name) is not None:
+            return
+        spellings: dict[str, Label] = {}
+        for level in value.levels:
+            plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
+            if (other := spellings.setdefault(plain.rstrip("."), level)) != level:
+                warnings.warn(
+                    f"{name} has the levels {other!r} and {level!r}, which count as different. "
+                    "Spell them alike if they are one, or make the column a Categorical if not.",
+                    ModelWarning,
+                    stacklevel=2,
+                )
+                return
 
     def _leave_out(
         self, frame: pd.DataFrame, gaps: dict[str, np.ndarray], drop: bool, predicting: bool

@@ -150,6 +150,8 @@ def _assemble(
     check_limit("rows", len(frame))
     drop = with_response and recipe.missing == "drop"
     columns = Columns(frame, used, drop=drop, predicting=not with_response)
+    for name in used if training else ():
+        columns.warn_of_respellings(name)
     evaluator = Evaluator(columns, recipe.learnt, training)
     kind = recipe.response_kind
     y = read_response(formula.response, kind, evaluator) if with_response else np.empty(0)

@@ -98,6 +98,9 @@ class Evaluator:
         known = _recall(self.learnt.levels, key)
         # By text, since 2 in a file of new rows is the level "2" of a Categorical.
         position = {str(level): code for code, level in enumerate(known)}
+        if not isinstance(labels.levels[0], str):
+            # A file whose labels are all digits, like 007, is read as numbers.
+            position = {text.lstrip("0") or "0": code for text, code in position.items()} | position
         unseen = [level for level in labels.levels if str(level) not in position]
         if unseen and not extend:
             raise DataError(

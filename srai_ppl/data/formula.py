@@ -55,7 +55,8 @@ def read_formula(
             raise ModelError("`.` in a formula needs the table's columns. Write them out instead.")
         taken = {*reserved, *names_in(response), *_grouping_and_offset_columns(right)}
         dot = [name for name in columns if name not in taken]
-    terms, groups, offsets = [], [], []
+    terms, groups = [], []
+    offsets: list[Node] = []
     for term in _Algebra(dot).terms(right):
         if not any(_is_bar(node) or _is_offset(node) for node in term):
             terms.append(term)

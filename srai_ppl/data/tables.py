@@ -105,21 +105,22 @@ def _read_text(text: str, options: TableOptions) -> pd.DataFrame:
     if decimal == options.thousands:
         raise DataError("--decimal and --thousands must differ.")
     names, header_lines = read_header(lines, separator, options.skip_rows)
+    numbered = separator.join(map(str, range(max(names) + 1)))
     frame = pd.read_csv(
-        io.StringIO("".join(lines[header_lines:])),
+        io.StringIO("".join([numbered, "\n", *lines[header_lines:]])),
         sep=separator,
         decimal=decimal,
-        header=None,
+        index_col=False,
         usecols=list(names),
         skipinitialspace=True,
         keep_default_na=False,
         na_values=["", *options.na],
-        float_precision="round_trip",
+        dtype_backend="numpy_nullable",  # long identifiers stay exact beside gaps
         low_memory=False,
         # Any reading of 1.234 or 1,234 has to wait until the whole column has been seen.
         dtype=str if options.thousands or (separator == ";" and not options.decimal) else None,
     )
-    for key, name in names.items():
+    for key, name in zip(list(frame), names.values(), strict=True):
         if isinstance(frame[key].dtype, pd.StringDtype) or frame[key].dtype == object:
             frame[key] = _read_cells(frame[key], name, separator, decimal, options)
     frame = frame.set_axis([tidy(name) for name in names.values()], axis=1)
@@ -145,8 +146,9 @@ def _read_cells(
         grouped = plain.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{3}})+([{decimal}]\d*)?")
         plain = plain.mask(grouped, plain.str.replace(mark, "", regex=True))
     if plain.str.fullmatch(rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+]?\d+)?").all():
-        whole = plain.str.fullmatch(r"[-+]?\d{1,18}").all()
-        return column.map(plain.str.replace(decimal, ".").astype(int if whole else float))
+        if plain.str.fullmatch(r"[-+]?\d+").all():
+            return column.map(plain.map(int).convert_dtypes())
+        return column.map(plain.str.replace(decimal, ".").astype(float))
     return column.map(cells)
 
 
@@ -168,7 +170,7 @@ def _refuse_totals(frame: pd.DataFrame) -> None:
     for _, column in frame.items():
         last = str(column.iloc[-1]) if len(column) else ""
         named_total = last.lower().rstrip(":") in ("total", "totals", "grand total", "sum")
-        if named_total and (column == last).sum() == 1:
+        if named_total and column.isin([last]).sum() == 1:
             raise DataError(
                 f"the last row, {last!r}, looks like a total. Leave it out with --skip-footer 1, "
                 "or keep it with --skip-footer 0."

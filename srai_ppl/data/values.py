@@ -1,7 +1,7 @@
 """Raw input to validated arrays. The same values give the same result however they are stored."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -187,7 +187,7 @@ def as_whole(value: Any, name: str, minimum: int = 1) -> int:
 
 def one_of[Choice](value: Choice, choices: Collection[Any], name: str) -> Choice:
     """`value`, if it is among `choices`."""
-    if np.ndim(value) != 0 or value not in list(choices):
+    if not isinstance(value, Hashable) or value not in list(choices):
         listed = ", ".join(repr(choice) for choice in choices)
         raise ModelError(f"{name} must be one of {listed}, but is {value!r}.")
     return value
@@ -195,7 +195,7 @@ def one_of[Choice](value: Choice, choices: Collection[Any], name: str) -> Choice
 
 def _as_array(values: Any, name: str) -> Any:
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(object))
     if hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
         values = _from_arrow(values)
     if isinstance(values, pd.Series | pd.Index):

@@ -1,0 +1,124 @@
+import unicodedata
+
+import pandas as pd
+import pytest
+
+from srai_ppl.data.tables import TableOptions, read_table
+from srai_ppl.errors import DataError
+
+CLEAN = "größe,n,site name\n1.5,1200,Zürich\n-0.1,3,None\n2.25,4,Bern\n"
+EXPECTED = {"größe": [1.5, -0.1, 2.25], "n": [1200, 3, 4], "site name": ["Zürich", "None", "Bern"]}
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, TableOptions(**options))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
+        "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", "\n,\n"),
+        unicodedata.normalize("NFD", CLEAN),
+        pd.DataFrame(EXPECTED).to_csv(),
+    ],
+)
+def test_harmless_differences_change_nothing(tmp_path, content):
+    assert read(tmp_path, content).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "advice", "options"),
+    [
+        (EUROPEAN, "--decimal ,", {"decimal": ","}),
+        (EUROPEAN.replace("1200", "1.200"), "--thousands .", {"thousands": "."}),
+        (CLEAN.replace(",", ";").replace("1200", "1,200"), "--thousands ,", {"thousands": ","}),
+        (CLEAN.encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
+        ("Results, 2024\n\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
+        ("Results,,\n" + CLEAN, "--skip-rows 1", {"skip_rows": 1}),
+        (CLEAN + "3.65,1207,Total\n", "--skip-footer 1", {"skip_footer": 1}),
+        (CLEAN + "\nSource: a survey\n\n", "--skip-footer 1", {"skip_footer": 1}),
+    ],
+)
+def test_the_advice_mends_the_file(tmp_path, content, advice, options):
+    with pytest.raises(DataError, match=advice):
+        read(tmp_path, content)
+    assert read(tmp_path, content, **options).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("y\n1,5\n2,5\n", "line 2.*--decimal"),
+        ("x,y\n1,2\n3,4,5\n", "line 3"),
+        ("x,y,z\n1,2\n3,4,5\n", "line 2"),
+        ("x;y\n1.200;3\n950;4\n", "--thousands"),
+        ("mass, kg;n\n1,5;2\n", "--separator"),
+        ('x,y\n1,"a\n2,b\n', "quotes"),
+        ("x,y\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, content, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_decimal_point_is_not_taken_for_grouping(tmp_path):
+    assert read(tmp_path, "x;y\n1.5;1\n", thousands=".")["x"].tolist() == ["1.5"]
+
+
+def test_every_digit_survives(tmp_path):
+    for separator in ",;":
+        table = read(
+            tmp_path, f"x,id\n,\n0.30000000000000004,{2**60 + 1}\n,\n".replace(",", separator)
+        )
+        assert table.to_dict("list") == {"x": [0.1 + 0.2], "id": [2**60 + 1]}
+
+
+def test_marks_for_gaps_can_be_replaced(tmp_path):
+    table = read(tmp_path, "country,x\nNA,?\nZA,2\n", na=("?",))
+    assert table["country"].tolist() == ["NA", "ZA"] and table["x"].isna().tolist() == [True, False]
+
+
+def test_parquet_keeps_its_index_and_its_order_of_levels(tmp_path):
+    table = pd.DataFrame(EXPECTED).astype({"n": pd.CategoricalDtype([4, 3, 1200])})
+    table["site name"] = pd.Categorical(table["site name"], ["None", "Zürich", "Bern"])
+    table.set_index("größe").to_parquet(tmp_path / "table.parquet")
+    found = read_table(tmp_path / "table.parquet")
+    assert found.to_dict("list") == EXPECTED
+    assert found["site name"].cat.categories[0] == "None"
+
+
+def test_a_spreadsheet_needs_its_sheet_and_its_header(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About", index=False)
+        pd.DataFrame(EXPECTED).to_excel(
+            book, sheet_name="Data", index=False, startrow=3, startcol=2
+        )
+        book.sheets["Data"]["A2"] = "A title"
+    with pytest.raises(DataError, match=r"'About', 'Data'.*--sheet"):
+        read_table(path)
+    with pytest.raises(DataError, match="--skip-rows 3"):
+        read_table(path, TableOptions(sheet="Data"))
+    assert read_table(path, TableOptions(sheet="Data", skip_rows=3)).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet"])
+def test_a_damaged_file_is_a_clear_error(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(DataError, match="not a whole"):
+        read_table(tmp_path / name)
