@@ -1,0 +1,1 @@
+"""Any `pm.Model`, as the engines see it. Importing from here imports PyMC."""
