@@ -43,9 +43,9 @@ def read_header(lines: list[str], separator: str, skipped: int) -> tuple[dict[in
         stray = [cells[k] for k in unnamed if k < len(cells)] + cells[len(header) :]
         if len(cells) < needed or "".join(stray).strip():
             raise DataError(
-                f"line {skipped + line} ({lines[line - 1].strip()[:60]!r}) has {len(cells)} "
-                f"field(s) split at {separator!r}, but the header on line {skipped + end} names "
-                f"{len(names)}. {_remedy(lines, separator, skipped, line)}"
+                f"line {skipped + line}, {str(cells)[:80]}, does not fit the header on line "
+                f"{skipped + end}, which names {len(names)} column{'s' * (len(names) > 1)}. "
+                + _remedy(lines, separator, skipped, line)
             )
     if line == end:
         raise DataError("there are no rows of data under a header.")
