@@ -23,6 +23,16 @@ _EXPORTS = {
     "comparison.compare": ["compare"],
     "comparison.widths": ["proposal_widths"],
     "frequentist.bootstrap.verb": ["bootstrap"],
+    "frequentist.hypothesis.means": ["t_test", "z_test"],
+    "frequentist.hypothesis.counts": ["binomial_test", "poisson_test"],
+    "frequentist.hypothesis.proportions": ["proportion_test"],
+    "frequentist.hypothesis.chi_squared": ["chi_squared_test"],
+    "frequentist.hypothesis.kolmogorov": ["ks_test"],
+    "frequentist.multiplicity": ["adjust_pvalues", "fwer"],
+    "frequentist.power": ["power"],
+    "inference.decisions.bayes_table": ["bayes_table"],
+    "inference.decisions.decision": ["Decision"],
+    "inference.decisions.decide": ["decide"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

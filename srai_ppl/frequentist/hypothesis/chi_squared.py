@@ -1,0 +1,272 @@
+"""Pearson's chi-squared tests of fit and of independence."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from srai_ppl.data.values import as_counts, as_numbers, as_probability, as_whole, require
+from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frequentist.hypothesis import tails
+from srai_ppl.frequentist.hypothesis.cells import (
+    cell_probabilities,
+    cells_of,
+    fit_to_cells,
+    pooled_starts,
+)
+from srai_ppl.frequentist.hypothesis.laws import Law, as_law, is_law
+from srai_ppl.frequentist.hypothesis.plots import draw_cells
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+
+# Probabilities copied with three decimals miss 1 by about this much.
+_ROUNDING = 2e-3
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Observed and expected counts, and a way to draw their statistic under the null."""
+
+    method: str
+    labels: Any
+    observed: np.ndarray
+    expected: np.ndarray
+    df: int
+    draw: Callable[[np.random.Generator, int], np.ndarray] | None
+    notes: tuple[str, ...] = ()
+
+
+def chi_squared_test(
+    counts: Any,
+    expected: Any = None,
+    values: Any = None,
+    cells: Any = None,
+    fitted: int = 0,
+    *,
+    trials: int | None = None,
+    min_expected: float = tails.THIN,
+    simulate: bool | None = None,
+    resamples: int | None = None,
+    prob: float = 0.95,
+    seed: tails.Seed = 0,
+) -> HypothesisTest:
+    """Test counts against a law by X² = Σ (O − E)²/E, on K − 1 − p degrees of freedom.
+
+    Args:
+        counts: How often each value or category occurred. A two-way table is tested for
+            independence.
+        expected: Probabilities or expected counts (equal by default), a frozen SciPy distribution,
+            or the name of a family, which is fitted to the pooled cells.
+        values: What each count counts: by default a Series' index, or else 0, 1, 2, …. The lowest
+            and highest stand for their whole tails.
+        cells: Cells to use in place of automatic pooling. For a discrete law: `(first, last)`,
+            the lowest value of each cell, or lists of values. For a continuous law: the edges of
+            the bins. For either: how many.
+        fitted: How many parameters of `expected` were estimated from these counts.
+        trials: The number of trials in each observation, for the family `binomial`.
+        min_expected: Neighbouring cells are pooled until each expects this many.
+        simulate: Whether to simulate the null distribution, `resamples` times from `seed`. By
+            default it is simulated when a cell still expects fewer than 5.
+    """
+    fitted = as_whole(fitted, "fitted", 0)
+    min_expected = tails.single(min_expected, "min_expected")
+    counts = pd.Series(counts) if isinstance(counts, Mapping) else counts
+    if np.ndim(counts) == 2 and min(np.shape(counts)) > 1:
+        if fitted or any(given is not None for given in (expected, values, cells)):
+            raise ModelError("A two-way table is tested for independence, and takes counts alone.")
+        comparison = _independence(counts)
+    elif is_law(expected):
+        law = as_law(expected, "expected", trials)
+        comparison = _against_law(counts, law, values, cells, fitted, min_expected)
+    else:
+        comparison = _against_probabilities(counts, expected, values, cells, fitted, min_expected)
+    return _test(comparison, simulate, resamples, as_probability(prob, "prob"), seed)
+
+
+def pearson(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """X² along the last axis. A count in an impossible cell makes it infinite."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(observed == expected, 0, (observed - expected) ** 2 / expected).sum(-1)
+
+
+def _test(
+    found: _Comparison, simulate: bool | None, resamples: int | None, prob: float, seed: tails.Seed
+) -> HypothesisTest:
+    if found.df < 1:
+        raise DataError(
+            f"{len(found.observed)} cells leave {found.df} degrees of freedom. A test needs at "
+            "least two cells more than it fits parameters: give more cells, or more data."
+        )
+    statistic = float(pearson(found.observed, found.expected))
+    thin = found.expected[found.expected > 0].min() < tails.THIN * (1 - tails.TIE)
+    pvalue, se = float(special.chdtrc(found.df, statistic)), None
+    null: Any = partial(tails.frozen, "chi2", found.df)
+    notes = found.notes
+    if simulate and found.draw is None:
+        raise ModelError("To simulate with fitted parameters, give the family's name as expected.")
+    if found.draw is not None and (thin if simulate is None else simulate):
+        width = len(found.observed)
+        size = tails.default_resamples(10 * width) if resamples is None else resamples
+        draw = partial(found.draw, np.random.default_rng(seed))
+        null = tails.in_batches(draw, as_whole(size, "resamples"), width)
+        pvalue, se = tails.simulated_pvalue(statistic, null)
+        notes += (f"The p-value comes from {len(null):,} simulated tables.",)
+    elif thin:
+        notes += ("A cell expects fewer than 5, so the chi-squared p-value is rough.",)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        residual = (found.observed - found.expected) / np.sqrt(found.expected)
+    table = pd.DataFrame(
+        {"observed": found.observed.astype(int), "expected": found.expected, "residual": residual},
+        index=pd.Index(found.labels, name="cell"),
+    )
+    return HypothesisTest(
+        method=found.method,
+        statistic=statistic,
+        pvalue=pvalue,
+        null=null,
+        df=found.df,
+        statistic_name="X²",
+        tail="greater",
+        prob=prob,
+        pvalue_se=se,
+        table=table,
+        notes=notes,
+        draw_data=partial(draw_cells, table),
+    )
+
+
+def _observed(counts: Any) -> np.ndarray:
+    observed = as_counts(counts, "counts")
+    if not observed.any():
+        raise DataError("counts are all zero, so there is nothing to test.")
+    return observed
+
+
+def _draw_given(n: float, p: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:
+    return pearson(rng.multinomial(int(n), p, size), n * p)
+
+
+def _against_law(
+    counts: Any, law: Law, values: Any, given: Any, fitted: int, min_expected: float
+) -> _Comparison:
+    if law.free and fitted not in (0, len(law.free)):
+        raise ModelError(f"The {law.name} family fits {len(law.free)}, not {fitted}. Omit fitted=.")
+    if values is None and isinstance(counts, pd.Series) and law.discrete:
+        values = counts.index
+    cells, parameters = cells_of(_observed(counts), values, given, law)
+    n, lost = cells.observed.sum(), 1 + (len(law.free) or fitted)
+    notes: tuple[str, ...] = ()
+    expected = n * cell_probabilities(law, cells.cuts, parameters)
+    # Where pooling would leave nothing to test, the cells stay and the null is simulated.
+    pool = given is None or (not law.discrete and values is None)
+    if pool and lost < len(starts := pooled_starts(expected, min_expected)) < len(expected):
+        cells = cells.merged(starts)
+        notes = (f"{len(expected)} cells were pooled into {len(starts)}: see .table.",)
+    if law.free and len(cells.observed) > lost:
+        found = fit_to_cells(law, cells.cuts, cells.observed[None], parameters)
+        parameters = tuple(value.item() for value in found)
+    p = cell_probabilities(law, cells.cuts, parameters)
+
+    def draw_and_refit(rng: np.random.Generator, size: int) -> np.ndarray:
+        tables, rows = np.unique(rng.multinomial(int(n), p, size), axis=0, return_inverse=True)
+        refitted = fit_to_cells(law, cells.cuts, tables, parameters)
+        return pearson(tables, n * cell_probabilities(law, cells.cuts, refitted))[rows.ravel()]
+
+    return _Comparison(
+        f"Chi-squared test of fit to {law.describe(parameters)}",
+        cells.labels(law) if len(cells.cuts) else [],
+        cells.observed,
+        n * p,
+        int(np.count_nonzero((p > 0) | (cells.observed > 0))) - lost,
+        draw_and_refit if law.free else None if fitted else partial(_draw_given, n, p),
+        notes,
+    )
+
+
+def _against_probabilities(
+    counts: Any, expected: Any, values: Any, cells: Any, fitted: int, min_expected: float
+) -> _Comparison:
+    if cells is not None:
+        raise ModelError("cells= groups the values of a law. With probabilities, add them up.")
+    expected = pd.Series(expected) if isinstance(expected, Mapping) else expected
+    observed = _observed(counts)
+    labels = pd.Index(getattr(counts, "index", ()) if isinstance(counts, pd.Series) else [])
+    labels = labels if values is None else pd.Index(values)
+    if isinstance(expected, pd.Series) and _named(labels) and _named(expected.index):
+        observed, labels = _aligned(observed, labels, expected.index), expected.index
+    names = [str(label) for label in (labels if len(labels) else range(len(observed)))]
+    n = observed.sum()
+    p, notes = _probabilities(expected, len(observed), n)
+    if len(names) != len(p):
+        raise DataError(f"values has {len(names)} entries for {len(p)} counts. Give one for each.")
+    # Without the model behind fitted probabilities there is no simulating, so thin cells pool.
+    if fitted and len(starts := pooled_starts(n * p, min_expected)) < len(p):
+        notes += (f"{len(p)} cells were pooled into {len(starts)}: see .table.",)
+        names = [", ".join(run) for run in np.split(np.array(names), starts[1:])]
+        observed, p = np.add.reduceat(observed, starts), np.add.reduceat(p, starts)
+    return _Comparison(
+        f"Chi-squared test of fit to {'equal' if expected is None else 'given'} probabilities",
+        names,
+        observed,
+        n * p,
+        int(np.count_nonzero((p > 0) | (observed > 0))) - 1 - fitted,
+        None if fitted else partial(_draw_given, n, p),
+        notes,
+    )
+
+
+def _named(labels: pd.Index) -> bool:
+    return len(labels) > 0 and not isinstance(labels, pd.RangeIndex)
+
+
+def _aligned(observed: np.ndarray, labels: pd.Index, wanted: pd.Index) -> np.ndarray:
+    """The counts in the order of `wanted`. A category that never occurred counts 0."""
+    if not wanted.is_unique or len(labels) != len(observed):
+        raise DataError("Each count and each entry of expected must have a label of its own.")
+    places = wanted.get_indexer(labels)
+    require(places >= 0, np.asarray(labels), "The labels of counts", "must be among expected's")
+    return np.bincount(places, observed, len(wanted))
+
+
+def _probabilities(expected: Any, size: int, n: float) -> tuple[np.ndarray, tuple[str, ...]]:
+    if expected is None:
+        return np.full(size, 1 / size), ()
+    p = as_numbers(expected, "expected")
+    require(p >= 0, p, "expected", "must not be negative")
+    if len(p) != size:
+        raise DataError(f"expected has {len(p)} entries for {size} counts. Give one for each.")
+    total = p.sum()
+    miss = min(abs(total - 1), abs(total / n - 1))
+    if miss > _ROUNDING or n * miss**2 > 0.01:
+        raise DataError(
+            f"expected must sum to 1, or to the {n:,.0f} counted, but sums to {total:.6g}. If a "
+            "tail is missing, add it to the last cell, or pass the SciPy distribution itself."
+        )
+    return p / total, (f"expected summed to {total:.6g}, and was rescaled.",) * int(miss > 1e-6)
+
+
+def _independence(counts: Any) -> _Comparison:
+    frame = pd.DataFrame(counts)
+    table = _observed(frame.to_numpy().ravel()).reshape(frame.shape)
+    rows, columns = table.sum(axis=1), table.sum(axis=0)
+    expected = np.outer(rows, columns).ravel() / table.sum()
+
+    def draw(rng: np.random.Generator, size: int) -> np.ndarray:
+        if min(np.count_nonzero(rows), np.count_nonzero(columns)) == 1:
+            return np.zeros(size)
+        drawn = stats.random_table.rvs(
+            rows[rows > 0], columns[columns > 0], size=size, random_state=rng
+        )
+        return pearson(drawn.reshape(size, -1), expected[expected > 0])
+
+    return _Comparison(
+        "Chi-squared test of independence",
+        [f"{row}, {column}" for row in frame.index for column in frame.columns],
+        table.ravel(),
+        expected,
+        max(1, int(np.count_nonzero(rows) - 1) * int(np.count_nonzero(columns) - 1)),
+        draw,
+    )

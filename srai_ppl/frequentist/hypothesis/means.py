@@ -1,0 +1,149 @@
+"""z and t tests of a mean, or of a difference of means."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from srai_ppl.data.values import as_numbers, as_positive
+from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
+from srai_ppl.frequentist.hypothesis.tails import error_rates, frozen, single, tail_pvalue
+
+
+def z_test(
+    x: Any,
+    mu: float = 0,
+    sigma: float | None = None,
+    *,
+    alternative: str = "two-sided",
+    prob: float = 0.95,
+) -> HypothesisTest:
+    """Test that the mean of `x` is `mu`, when one observation's sd is known to be `sigma`.
+
+    z = (x̄ − μ)/(σ/√n) is standard normal under the null. `alternative` is `two-sided`, `less`
+    or `greater`, and the interval at level `prob` holds the values of `mu` that are not rejected.
+    """
+    if sigma is None:
+        raise ModelError(
+            "z_test needs sigma, the known sd of one observation. If it is unknown, use t_test."
+        )
+    x = as_numbers(x, "x")
+    se = single(sigma, "sigma", as_positive) / math.sqrt(len(x))
+    return _mean_test("z test", "mean", x.mean(), se, None, mu, alternative, prob)
+
+
+def t_test(
+    x: Any,
+    y: Any = None,
+    mu: float = 0,
+    paired: bool = False,
+    equal_var: bool = False,
+    *,
+    alternative: str = "two-sided",
+    prob: float = 0.95,
+) -> HypothesisTest:
+    """Test that the mean of `x`, or the mean of `x` minus that of `y`, is `mu`.
+
+    t = (estimate − μ)/se. Two samples get Welch's test, unless `equal_var` pools their variances
+    or `paired` matches them by position. `alternative` and `prob` are as in `z_test`.
+    """
+    x = _sample(x, "x")
+    if y is None:
+        if paired:
+            raise ModelError("paired=True needs the second measurement of each pair, as y.")
+        method, parameter = "One-sample t test", "mean"
+        estimate, se, df = _one_sample(x)
+    elif paired:
+        method, parameter = "Paired t test", "mean difference"
+        estimate, se, df = _one_sample(_differences(x, _sample(y, "y")))
+    else:
+        method, parameter = "Pooled t test" if equal_var else "Welch's t test", "difference"
+        estimate, se, df = _two_samples(x, _sample(y, "y"), equal_var)
+    return _mean_test(method, parameter, estimate, se, df, mu, alternative, prob)
+
+
+def _sample(values: Any, name: str) -> np.ndarray:
+    sample = as_numbers(values, name)
+    if len(sample) < 2:
+        raise DataError(
+            f"{name} has one value, but a t test needs at least 2 to estimate a variance. "
+            "A mean under the null goes in mu=."
+        )
+    return sample
+
+
+def _differences(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if len(x) != len(y):
+        raise DataError(f"Paired samples must have one length, but x has {len(x)} and y {len(y)}.")
+    differences = x - y
+    if np.ptp(differences) <= 2 * np.spacing(max(np.abs(x).max(), np.abs(y).max())):
+        raise DataError("x - y is constant, so it has no variance and t is undefined.")
+    return differences
+
+
+def _mean_and_sd(sample: np.ndarray) -> tuple[float, float]:
+    """Works in place on the sample, in units of its range, so that no square overflows."""
+    origin, spread = float(sample[0]), float(np.ptp(sample))
+    if spread == 0:
+        return origin, 0.0
+    sample -= origin
+    sample /= spread
+    mean = float(sample.mean())
+    sample -= mean
+    return origin + spread * mean, spread * math.sqrt(sample @ sample / (len(sample) - 1))
+
+
+def _one_sample(x: np.ndarray) -> tuple[float, float, float]:
+    mean, sd = _mean_and_sd(x)
+    if sd == 0:
+        raise DataError("x is constant, so it has no variance and t is undefined.")
+    return mean, sd / math.sqrt(len(x)), len(x) - 1
+
+
+def _two_samples(x: np.ndarray, y: np.ndarray, equal_var: bool) -> tuple[float, float, float]:
+    n, m = len(x), len(y)
+    (mean_x, sd_x), (mean_y, sd_y) = _mean_and_sd(x), _mean_and_sd(y)
+    if sd_x == sd_y == 0:
+        raise DataError("x and y are both constant, so they have no variance and t is undefined.")
+    if equal_var:
+        sd = math.hypot(sd_x * math.sqrt(n - 1), sd_y * math.sqrt(m - 1)) / math.sqrt(n + m - 2)
+        return mean_x - mean_y, sd * math.sqrt(1 / n + 1 / m), n + m - 2
+    se = math.hypot(sd_x / math.sqrt(n), sd_y / math.sqrt(m))
+    share_x, share_y = (sd_x / se) ** 2 / n, (sd_y / se) ** 2 / m
+    return mean_x - mean_y, se, 1 / (share_x**2 / (n - 1) + share_y**2 / (m - 1))
+
+
+def _mean_test(
+    method: str,
+    parameter: str,
+    estimate: float,
+    se: float,
+    df: float | None,
+    mu: float,
+    alternative: str,
+    prob: float,
+) -> HypothesisTest:
+    rates = error_rates(alternative, prob)
+    mu = single(mu, "mu")
+    statistic = float(estimate - mu) / se
+    cdf = special.ndtr if df is None else partial(special.stdtr, df)
+    quantile = special.ndtri if df is None else partial(special.stdtrit, df)
+    below, above = (-se * quantile(rate) if rate else math.inf for rate in rates)
+    return HypothesisTest(
+        method=method,
+        statistic=statistic,
+        pvalue=float(tail_pvalue(cdf(statistic), cdf(-statistic), alternative)),
+        null=partial(frozen, "norm") if df is None else partial(frozen, "t", df),
+        df=df,
+        statistic_name="z" if df is None else "t",
+        alternative=alternative,
+        parameter=parameter,
+        null_value=mu,
+        estimate=float(estimate),
+        se=se,
+        interval=Interval(float(estimate - below), float(estimate + above)),
+        prob=prob,
+    )

@@ -1,0 +1,1 @@
+"""Bayes’ rule on a table, decisions, and the value of information."""
