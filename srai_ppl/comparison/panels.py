@@ -20,6 +20,8 @@ INK, MUTED, RULE = "#1d2733", "#5d6b7a", "#cfd6de"
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#7048b6", "#8c6d31")
 LONGEST_LABEL = 26
 MOST_BARS = 40
+MOST_SDS = 6
+ENDS = ["mean", "lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ def series_of(
 ) -> list[Series]:
     """The runs that have any of `labels`, with their draws of those."""
     found = []
-    for run, colour in zip(runs, (MUTED, *COLOURS * len(runs)), strict=False):
+    colours = (MUTED, *COLOURS * len(runs)) if len(runs) > 1 else COLOURS
+    for run, colour in zip(runs, colours, strict=False):
         own = [label for label in labels if label in run.intervals.index]
         if run.draws is not None and own:
             columns = flatten(run.draws, own)
@@ -79,15 +82,11 @@ def draw_posterior(figure: FigureBase, series: Sequence[Series], label: str) -> 
     # A spike from one poor method shouldn't flatten all the others.
     above.set(ylim=(0, 1.06 * min(max(peaks), 3 * peaks[0] or np.inf) or 1), yticks=[])
     for place, item in enumerate(having):
-        centre, lower, upper = item.intervals.loc[label, ["mean", "lower", "upper"]]
-        _draw_intervals(below, item, *np.array([[place], [centre], [lower], [upper]]))
-        for end, edge, marker in ((lower, low, "<"), (upper, high, ">")):
-            if end < low or end > high:
-                below.plot(edge, place, marker, color=item.colour, markersize=5, clip_on=False)
+        _draw_intervals(below, item, np.array([place]), item.intervals.loc[[label]], (low, high))
     names = [shortened(item.name, 12) for item in having]
     below.set_yticks(range(len(having)), names, parse_math=False)
     below.set(xlim=(low, high), ylim=(len(having) - 0.4, -0.7))
-    below.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    below.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     tidy(above)
     tidy(below)
     above.tick_params(bottom=False)
@@ -97,18 +96,25 @@ def draw_forest(
     axes: Axes, series: Sequence[Series], labels: Sequence[str], relative: bool
 ) -> None:
     """Intervals for each label; if `relative`, measured from the baseline in its sds."""
-    base = series[0].intervals.reindex(labels)
-    origin, unit = (base["mean"], base["sd"].where(base["sd"] > 0)) if relative else (0, 1)
+    tables = [item.intervals[ENDS] for item in series]
+    if relative:
+        origin, sd = series[0].intervals["mean"], series[0].intervals["sd"]
+        tables = [table.sub(origin, axis=0).div(sd.where(sd > 0), axis=0) for table in tables]
+    # Relative forests share their limits, so that they can stand side by side.
+    ends = np.concatenate(
+        [(table if relative else table.reindex(labels)).values for table in tables]
+    )
+    low, high = np.quantile(ends[np.isfinite(ends)] if np.isfinite(ends).any() else [0], [0, 1])
+    if relative:
+        low, high = max(low, -MOST_SDS), min(high, MOST_SDS)
+    margin = 0.04 * (high - low or abs(high) or 1)
+    low, high = low - margin, high + margin
     rows, step = np.arange(len(labels)), 0.8 / (len(series) + 0.5)
-    for place, item in enumerate(series):
-        table = item.intervals.reindex(labels)
-        ends = ((table[key] - origin) / unit for key in ("mean", "lower", "upper"))
-        _draw_intervals(axes, item, rows + step * (place - (len(series) - 1) / 2), *ends)
+    for place, (item, table) in enumerate(zip(series, tables, strict=True)):
+        places = rows + step * (place - (len(series) - 1) / 2)
+        _draw_intervals(axes, item, places, table.reindex(labels), (low, high))
     for row in rows[::2]:
         axes.axhspan(row - 0.5, row + 0.5, color="#f3f5f8", zorder=0, linewidth=0)
-    low, high = axes.get_xlim()
-    if relative:
-        low, high = max(low, -6), min(high, 6)
     axes.axvline(0, color=RULE, linewidth=1, zorder=0.5)
     axes.set_yticks(rows, [shortened(label) for label in labels], parse_math=False)
     axes.set(xlim=(low, high), ylim=(len(labels) - 0.5, -0.5))
@@ -172,7 +178,15 @@ def _draw_density(
     return float(density.max())
 
 
-def _draw_intervals(axes: Axes, item: Series, *figures: np.ndarray) -> None:
-    places, centres, lower, upper = figures
+def _draw_intervals(
+    axes: Axes, item: Series, places: np.ndarray, table: pd.DataFrame, window: tuple[float, float]
+) -> None:
+    """A line and a dot for each row, with an arrow where the line leaves the window."""
+    centres, lower, upper = table[ENDS].to_numpy().T
     axes.hlines(places, lower, upper, color=item.colour, linewidth=1.8)
     axes.plot(centres, places, "o", color=item.colour, markersize=4)
+    for beyond, edge, arrow in zip(
+        (lower < window[0], upper > window[1]), window, "<>", strict=True
+    ):
+        for place in places[beyond]:
+            axes.plot(edge, place, arrow, color=item.colour, markersize=5, clip_on=False)

@@ -2,9 +2,11 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import arviz_plots
 import matplotlib.pyplot as plt
@@ -21,11 +23,13 @@ from srai_ppl.comparison.panels import (
     shortened,
     tidy,
 )
+from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.results.tree import dataset, tree
 
 WIDTH = 3.7  # inches; about a phone's width on screen
 LETTER = 0.068  # inches for each letter of a label
 MOST_CHAINS, MOST_DRAWS, MOST_LAGS = 8, 2000, 40
+THIN_LINE = {"linewidth": 1}
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -65,18 +69,19 @@ def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str,
     if diverging is not None:
         groups["sample_stats"] = dataset({"diverging": diverging[shown]})
     fit, (chains, length) = tree(groups), draws[shown].shape
-    pictures = {"Trace": _by_arviz("plot_trace", fit, trace={"linewidth": 0.5, "alpha": 0.75})}
+    pictures = {"Trace": _by_arviz("plot_trace", fit, {"trace": {"linewidth": 0.5, "alpha": 0.75}})}
     if np.isfinite(draws).all() and np.ptp(draws, axis=1).all() and length > MOST_LAGS:
         if chains > 1:
-            pictures["Ranks"] = _by_arviz("plot_rank", fit, ecdf_lines={"linewidth": 1})
-        lines = {"linewidth": 1}
-        pictures["Autocorrelation"] = _by_arviz(
-            "plot_autocorr", fit, {"max_lag": MOST_LAGS}, lines=lines
-        )
+            # The rank plot's test assumes independent draws, and would accuse any slow sampler.
+            ess = max(effective_size(draws[shown][..., None])[0], MOST_LAGS * chains)
+            thinned = fit.isel(draw=slice(None, None, math.ceil(chains * length / ess)))
+            pictures["Ranks"] = _by_arviz("plot_rank", thinned, {"ecdf_lines": THIN_LINE})
+        lines = {"lines": THIN_LINE, "credible_interval": False}
+        pictures["Autocorrelation"] = _by_arviz("plot_autocorr", fit, lines, max_lag=MOST_LAGS)
     return pictures
 
 
-def _by_arviz(plot: str, fit: xr.DataTree, options: dict | None = None, **visuals: dict) -> str:
+def _by_arviz(plot: str, fit: xr.DataTree, visuals: dict[str, Any], **options: Any) -> str:
     collection = getattr(arviz_plots, plot)(
         fit,
         backend="matplotlib",
@@ -84,7 +89,7 @@ def _by_arviz(plot: str, fit: xr.DataTree, options: dict | None = None, **visual
         color=list(COLOURS),
         visuals={"title": False, "xlabel": False, **visuals},
         figure_kwargs={"figsize": (WIDTH, 1.6), "layout": "none"},
-        **(options or {}),
+        **options,
     )
     figure = collection.viz["figure"].item()
     plt.close(figure)

@@ -88,14 +88,14 @@ def fit_report(
     )
     worst = [problem[0]] if problem else []
     slowest = list(dict.fromkeys([*worst, *moving["ess_bulk"].nsmallest(CHAIN_VARIABLES).index]))
-    labels = main_and_worst(list(table.index), slowest, TABLE_ROWS)
+    labels = main_and_worst(-table["ess_bulk"], slowest, TABLE_ROWS)
     shown = table[table.index.isin(labels)]
     series = series_of([run], labels)
     with pictures.report_style():
         content = {
             "panels": [
                 (label, pictures.posterior_picture(series, label), [])
-                for label in main_and_worst(list(table.index), worst, PANELS)
+                for label in main_and_worst(-table["ess_bulk"], worst, PANELS)
             ],
             "forests": _forests_by_variable(series, list(shown.index)),
             "chains": [chains] if (chains := _chains(run, slowest[:CHAIN_VARIABLES])) else [],

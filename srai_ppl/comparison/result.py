@@ -149,10 +149,11 @@ class Comparison(Displayed):
 
     def featured(self, limit: int) -> list[str]:
         """The labels most worth showing: each method's worst, then the smallest variables'."""
-        labels = list(self.intervals.index.unique("variable"))
+        labels = self.intervals.index.unique("variable")
+        errors = self.errors["z"].groupby("variable").max() if len(self.errors) else pd.Series()
         rows = sorted(self.rows.values(), key=lambda row: row.verdict != "differs")
         worst = [row.worst for row in rows if row.worst and row.verdict != "agrees"]
-        return main_and_worst(labels, worst, limit)
+        return main_and_worst(errors.reindex(labels), worst, limit)
 
     def series(self, labels: Sequence[str]) -> list[Any]:
         """The methods as they are drawn. Those that differ are dashed."""
@@ -218,12 +219,15 @@ class Comparison(Displayed):
         return super()._repr_html_() + ("" if table is None else table.to_html(border=0))
 
 
-def main_and_worst(labels: Sequence[str], worst: Sequence[str], limit: int) -> list[str]:
-    """At most `limit` labels: the worst, then those of the variables with the fewest elements."""
-    variables = pd.Series([label.partition("[")[0] for label in labels])
+def main_and_worst(badness: pd.Series, worst: Sequence[str], limit: int) -> list[str]:
+    """At most `limit` labels: the `worst`, then those of the variables with the fewest elements.
+
+    A variable too large to show whole gives its elements in order of `badness`.
+    """
+    variables = pd.Series([label.partition("[")[0] for label in badness.index], dtype=object)
     sizes = variables.map(variables.value_counts()).to_numpy()
-    main = [labels[place] for place in sizes.argsort(kind="stable")[:limit]]
-    return list(dict.fromkeys([*worst, *main]))[:limit]
+    order = np.lexsort((np.where(sizes > limit, -badness.to_numpy(float), 0), sizes))
+    return list(dict.fromkeys([*worst, *badness.index[order[:limit]]]))[:limit]
 
 
 def as_text(table: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame:

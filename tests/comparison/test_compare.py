@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import srai_ppl as sp
+from srai_ppl.results.tree import dataset, tree
+
+MEANS = np.array([0.0, 5.0, 10.0])
+
+
+def theta(seed, order=(0, 1, 2)):
+    return np.random.default_rng(seed).normal(MEANS[list(order)], 1, (4, 1000, len(order)))
+
+
+def labelled(draws, labels, dim="unit", **attrs):
+    return tree({"posterior": dataset({"theta": draws}, {"theta": [dim]}, {dim: labels})}, attrs)
+
+
+def test_finished_draws_are_matched_by_label_or_else_by_position():
+    shuffled = labelled(theta(1, (2, 0, 1)), list("cab"), "school")
+    methods = {
+        "shuffled": shuffled,
+        "turned": shuffled["posterior"].to_dataset().transpose("school", "draw", "chain"),
+        "plain": {"theta": theta(2)},
+        "numbered": labelled(theta(3), [0, 1, 2]),
+        "short": {"theta": theta(4)[:1]},
+        "misplaced": {"theta": theta(5, (1, 0, 2))},
+    }
+    result = sp.compare(None, methods, labelled(theta(0), list("abc")))
+    assert list(result.table.index) == list(result.fits) == list(methods)
+    assert list(result.table["verdict"]) == ["agrees"] * 5 + ["differs"]
+    assert result.fits["shuffled"] is shuffled
+    assert list(result.fits["plain"]["posterior"]["unit"]) == list("abc")
+
+
+def test_a_plain_reference_borrows_the_labels_of_a_method():
+    methods = {"mine": labelled(theta(1), list("abc"))}
+    result = sp.compare(None, methods, {"theta": theta(0)}, var_names="theta[b]")
+    assert list(result.errors.index) == [("mine", "theta[b]")]
+
+
+@pytest.mark.parametrize(
+    ("draws", "message"),
+    [
+        (labelled(theta(1), list("abd")), "labels ['d'] in place of ['c']"),
+        ({"theta": theta(1, (0, 1))}, "shape (2,), but should have (3,)"),
+        ({"theta": theta(1)[0, :, 0]}, "shaped (chain, draw, ...)"),
+        ({"mu": theta(1)}, "none of theta"),
+        (xr.DataTree.from_dict({"prior": dataset({"theta": theta(1)})}), "no posterior"),
+    ],
+)
+def test_misfit_draws_fail_with_the_reason_and_the_others_go_on(draws, message):
+    methods = {"odd": draws, "good": {"theta": theta(2)}}
+    table = sp.compare(None, methods, labelled(theta(0), list("abc"))).table
+    assert list(table["verdict"]) == ["failed", "agrees"]
+    assert message in table.loc["odd", "message"]
+
+
+def test_variables_that_were_not_compared_are_named():
+    reference = {"theta": theta(0), "tau": theta(1)[..., 0]}
+    result = sp.compare(None, {"mine": {"theta": theta(2)}}, reference)
+    assert "not compared: tau" in str(result)
+
+
+def test_a_failed_reference_confirms_nothing():
+    result = sp.compare(None, {"mine": {"theta": theta(1)}}, {"theta": np.zeros(3)})
+    assert result.table.loc["mine", "verdict"] == "inconclusive"
+    assert "reference: DataError" in str(result)
+
+
+def test_a_transform_undoes_label_switching():
+    def ordered(posterior):
+        return {"theta": np.sort(posterior["theta"], axis=-1)}
+
+    arguments = None, {"switched": {"theta": theta(1, (2, 0, 1))}}, {"theta": theta(0)}
+    assert sp.compare(*arguments).table["verdict"].item() == "differs"
+    assert sp.compare(*arguments, transform=ordered).table["verdict"].item() == "agrees"
+
+
+def test_only_methods_that_agree_are_ranked_by_speed(tmp_path):
+    methods = {
+        "slow": labelled(theta(0), list("abc"), seconds=2.0),
+        "a/b": labelled(theta(1), list("abc"), seconds=1.0),
+        "wrong": labelled(theta(2) + np.array([0, 1, 0]), list("abc"), seconds=0.01),
+    }
+    result = sp.compare(None, methods, "slow")
+    table = result.table
+    assert list(table["speed_rank"].fillna(0)) == [2, 1, 0]
+    assert table.loc["slow", "ess_per_second"] == sp.summary(methods["slow"])["ess_bulk"].min() / 2
+    assert result.sentence == "a/b agrees with the reference; wrong differs, most in theta[b]."
+    assert sp.summary(result).equals(table)
+    loaded = sp.load(sp.save(result, tmp_path / "comparison.nc"))
+    assert list(loaded["comparison"]["verdict"].values) == ["agrees", "agrees", "differs"]
+    assert [fit.attrs["name"] for fit in loaded["fits"].children.values()] == list(methods)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": []}, "methods is empty"),
+        ({"methods": {"theta": theta(1)}}, "bare array"),
+        ({"reference": "mle"}, "must give a posterior"),
+        ({"reference": None}, "Without a model"),
+        ({"var_names": "thta"}, "Did you mean 'theta'"),
+        ({"draws": 0}, "draws must"),
+        ({"seed": 1.5}, "seed must"),
+    ],
+)
+def test_mistakes_in_the_call_are_raised(options, message):
+    usual = {"methods": {"mine": {"theta": theta(1)}}, "reference": {"theta": theta(0)}}
+    with pytest.raises(sp.ModelError, match=message):
+        sp.compare(None, **usual | options)

@@ -1,0 +1,113 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import srai_ppl as sp
+from srai_ppl.comparison.report import fit_report
+from srai_ppl.results.tree import dataset, tree
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+class Page(HTMLParser):
+    """A report's visible text, tags, addresses, and the text inside its SVG pictures."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.tags, self.addresses, self.drawn = "", set(), [], set()
+        self.source = path.read_text(encoding="utf-8")
+        self.feed(self.source)
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        for address in (value for key, value in attrs if key in ("src", "href")):
+            self.addresses.append(address)
+            if address.startswith("data:image/svg"):
+                picture = ElementTree.fromstring(base64.b64decode(address.partition(",")[2]))
+                self.drawn |= {item.text for item in picture.findall(".//{*}text")}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def fit_of(seed, labels, shift=0.0, **attrs):
+    rng = np.random.default_rng(seed)
+    arrays = {
+        "beta": rng.normal(shift, 1, (2, 800, len(labels))),
+        "count": rng.poisson(2, (2, 800)),
+    }
+    posterior = dataset(arrays, {"beta": ["term"]}, {"term": labels})
+    return tree({"posterior": posterior}, {"seconds": 0.5, **attrs})
+
+
+def test_a_comparison_is_one_file_in_which_names_stay_text(tmp_path):
+    labels = ["<script>", r"$\frac$", "価格"]
+    methods = {
+        "<b>good</b>": fit_of(1, labels),
+        "$bad^$": fit_of(2, labels, [0, 1, 0], independent=1),
+        "broken": {"<i>": np.zeros((2, 9))},
+    }
+    result = sp.compare("y ~ <script>", methods, fit_of(0, labels, independent=1))
+    page = Page(result.to_html(tmp_path / "report.html"))
+    assert result.sentence in page.text
+    assert "y ~ <script>" in page.text
+    assert "The draws hold <i>" in page.text
+    assert not page.tags & {"script", "b", "iframe"}
+    assert {"beta[<script>]", r"beta[$\frac$]", "beta[価格]", "$bad^$"} <= page.drawn
+    assert all(address.startswith("data:") for address in page.addresses)
+    assert not re.search(r"url\(|@import|https?://", page.source)
+    for part in ("Posteriors", "Forest plot", "Speed", "Trace", "Ranks", "Autocorrelation"):
+        assert part in page.text
+    assert "$bad^$" not in page.text.partition("Speed")[2].partition("Chains")[0]
+    assert not plt.get_fignums()
+
+    figure = result.plot([r"beta[$\frac$]", "count"])
+    figure.savefig(tmp_path / "plot.png")
+    assert [axes.get_title() for axes in figure.axes[::2]] == [r"beta[$\frac$]", "count"]
+    plt.close(figure)
+
+
+def test_hundreds_of_variables_show_as_the_main_and_the_worst(tmp_path):
+    labels = [f"g{place}" for place in range(400)]
+    methods = {"off": fit_of(1, labels, np.arange(400) == 321, independent=1)}
+    result = sp.compare(None, methods, fit_of(0, labels, independent=1))
+    page = Page(result.to_html(tmp_path / "report.html"))
+    assert "beta[g321] differs in off count" in page.text
+    assert "6 of 401 variables" in page.text
+    assert len(page.source) < 500_000
+
+
+def test_a_report_is_written_when_everything_failed(tmp_path):
+    result = sp.compare(None, {"a": {"x": np.zeros(5)}}, "a")
+    assert "a failed." in Page(result.to_html(tmp_path / "report.html")).text
+    with pytest.raises(sp.ModelError, match="nothing to plot"):
+        result.plot()
+
+
+@pytest.mark.parametrize("value", [3.0, np.nan])
+def test_useless_draws_still_make_a_report(tmp_path, value):
+    draws = {"x": np.full((2, 100), value)}
+    result = sp.compare(None, {"a": draws, "b": dict(draws)}, "a")
+    assert "b is inconclusive" in Page(result.to_html(tmp_path / "report.html")).text
+
+
+@pytest.mark.parametrize(
+    ("shift", "method", "heading"),
+    [
+        (0, "exact", "independent draws from the posterior"),
+        (0, "laplace", "This is an approximation"),
+        (np.array([0, 3])[:, None, None], "gibbs", "has not converged: beta[<script>] has R-hat"),
+    ],
+)
+def test_a_fit_report_says_how_far_to_trust_the_fit(tmp_path, shift, method, heading):
+    fit = fit_of(0, ["<script>"], shift, method=method, independent=int(method != "gibbs"))
+    page = Page(fit_report(fit, "y ~ x", tmp_path / "fit.html"))
+    assert heading in page.text
+    assert f"{sp.summary(fit).loc['count', 'mean']:.2f}" in page.text
+    assert "script" not in page.tags
