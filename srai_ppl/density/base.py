@@ -24,6 +24,11 @@ class Target:
     size: int
     cost: float = 1e-6  # rough seconds a point. It sizes batches, so it must not be measured
 
+    @property
+    def has_cheap_hessian(self) -> bool:
+        """Whether `derivatives` is worth calling. Differences take size² evaluations."""
+        return self.size <= 60
+
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """One number a point, Jacobians included; −inf or NaN outside the support."""
         return self.compiled().evaluate(points)[:, 0]
@@ -151,7 +156,14 @@ class Density(Target):
     layout: Layout
     discrete: tuple[str, ...] = ()  # variables that take whole numbers
     improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
+    is_hierarchy: bool = False  # some parameters are the prior of others
     fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
+    compile_seconds: float = 0.0  # spent so far outside numba's compiler
+
+    @property
+    def may_be_constant(self) -> tuple[str, ...]:
+        """Variables whose draws can rightly never change."""
+        return self.discrete
 
     def constrain(self, points: np.ndarray) -> Values:
         """Every posterior variable at these points."""

@@ -1,0 +1,17 @@
+"""The `approximation` group of a fit."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.results.tree import dataset
+
+
+def approximation_group(
+    labels: list[str], mean: np.ndarray, covariance: np.ndarray, **more: Any
+) -> xr.Dataset:
+    """Mean and covariance by unconstrained parameter."""
+    dims = {"mean": ["parameter"], "covariance": ["parameter", "parameter_2"]}
+    arrays = {"mean": mean, "covariance": covariance, **more}
+    return dataset(arrays, dims, {"parameter": labels, "parameter_2": labels}, sampled=False)

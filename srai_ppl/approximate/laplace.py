@@ -1,0 +1,63 @@
+"""Laplace's approximation: a Gaussian at the mode of the unconstrained density."""
+
+import numpy as np
+
+from srai_ppl.approximate.gaussian import approximation_group
+from srai_ppl.density.base import Collapsed, Density, Target
+from srai_ppl.density.modes import climb, find_modes
+from srai_ppl.density.run import Draws, Settings
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.newton import Maximum, inverse_root
+
+MOST_PARAMETERS = 2000
+
+
+def laplace_target(density: Density) -> Target:
+    """What to approximate. A hierarchy's joint mode misleads, so its scales' marginal stands in."""
+    if density.discrete:
+        raise NotApplicable(f"{', '.join(density.discrete)} is discrete")
+    if density.is_hierarchy:
+        try:
+            return density.collapsed()
+        except NotApplicable:
+            pass
+    if density.size > MOST_PARAMETERS:
+        raise NotApplicable(f"its Hessian would have more than {MOST_PARAMETERS} rows")
+    return density
+
+
+def laplace_mode(target: Target) -> tuple[Maximum, list[str]]:
+    """The heaviest mode with the exact Hessian, and any reason to doubt it."""
+    modes = find_modes(target)
+    mode = climb(target, modes[0].point, tolerance=1e-5)
+    root, concave = inverse_root(target.hessian(mode.point))
+    if not concave:
+        raise NotApplicable("its density is flat in some direction at the mode")
+    others = sum(np.exp(other.log_mass - modes[0].log_mass) for other in modes[1:])
+    doubts = ["the posterior has another mode, which one Gaussian leaves out"] * bool(others > 0.01)
+    return Maximum(mode.point, mode.value, root, True), doubts
+
+
+def laplace(density: Density, settings: Settings) -> Draws:
+    target = laplace_target(density)
+    mode, doubts = laplace_mode(target)
+    rng = settings.rng()
+    noise = rng.standard_normal((settings.chains * settings.draws, target.size))
+    points = mode.point + noise @ mode.root.T
+    plan = ["a Gaussian at the mode, with the exact Hessian, on the unconstrained scale"]
+    if isinstance(target, Collapsed):
+        values = target.complete(rng, points)[0]
+        plan = [f"{', '.join(target.labels())}: {plan[0]}", target.description]
+    else:
+        values = density.constrain(points)
+    root = (target.readable(mode.root.T) - target.readable(np.zeros((1, target.size)))).T
+    group = approximation_group(
+        target.labels(), target.readable(mode.point[None])[0], root @ root.T
+    )
+    return Draws(
+        settings.by_chain(values),
+        groups={"approximation": group},
+        attrs={"plan": "\n".join(plan)},
+        independent=True,
+        problems=doubts,
+    )

@@ -1,0 +1,50 @@
+"""An engine's draws, with the model's names and data, as a DataTree."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.density.base import Density, Values
+from srai_ppl.density.run import Draws
+from srai_ppl.results.tree import dataset, tree
+
+
+def assemble(
+    density: Density, draws: Draws, log_likelihood: bool | str, log_prior: bool
+) -> xr.DataTree:
+    layout = density.layout
+    posterior = {name: draws.values[name] for name in layout.variables}
+    shape = next(iter(posterior.values())).shape[:2]
+    groups = {"posterior": posterior, "sample_stats": draws.stats or _independent_stats(shape)}
+    if draws.warmup:
+        groups["warmup_posterior"] = {name: draws.warmup[name] for name in layout.variables}
+    flat = {name: v.reshape(shape[0] * shape[1], *v.shape[2:]) for name, v in posterior.items()}
+    if log_likelihood:
+        pointwise = density.log_likelihood(flat, marginal=log_likelihood == "marginal")
+        groups["log_likelihood"] = _by_chain(pointwise, shape)
+    if log_prior:
+        groups["log_prior"] = _by_chain(density.log_prior(flat), shape)
+    datasets = {
+        name: dataset(group, _fitting(layout.dims, group), layout.coords)
+        for name, group in groups.items()
+    }
+    for name, arrays in {
+        "observed_data": layout.observed,
+        "constant_data": layout.constants,
+    }.items():
+        datasets[name] = dataset(arrays, layout.dims, layout.coords, sampled=False)
+    return tree(datasets | draws.groups, draws.attrs)
+
+
+def _by_chain(values: Values, shape: tuple[int, ...]) -> Values:
+    return {name: value.reshape(*shape, *value.shape[1:]) for name, value in values.items()}
+
+
+def _fitting(dims: Mapping[str, tuple[str, ...]], group: Values) -> dict[str, tuple[str, ...]]:
+    """A joint log density has fewer axes than its variable: it keeps the leading ones."""
+    return {name: dims[name][: group[name].ndim - 2] for name in group if name in dims}
+
+
+def _independent_stats(shape: tuple[int, ...]) -> Values:
+    return {"accepted": np.ones(shape)}

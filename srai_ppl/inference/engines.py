@@ -1,0 +1,82 @@
+"""Every method by name. An engine's module loads only when the engine runs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from typing import Any
+
+from srai_ppl.density.base import Density, Kernel
+from srai_ppl.density.run import Draws, Settings
+from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.kernels.driver import sample
+from srai_ppl.kernels.metropolis import metropolis_kernels
+from srai_ppl.templates.base import Template
+
+# Samplers: the kernels to try in turn, until one converges.
+SAMPLERS: dict[str, Callable[[Density, Settings], Iterable[Kernel]]] = {
+    "gibbs": lambda density, settings: [density.sweep()],
+    "metropolis": metropolis_kernels,
+}
+# Other engines: where `engine(density, settings) -> Draws` lives.
+ENGINES = {
+    "exact": "inference.engines:exact",
+    "laplace": "approximate.laplace:laplace",
+}
+METHODS = ["auto", *SAMPLERS, *ENGINES]
+
+
+def density_of(model: Any) -> Density:
+    """What the engines see of a template or a `pm.Model`."""
+    if isinstance(model, Density):
+        return model
+    if isinstance(model, Template):
+        return model.density
+    if not hasattr(model, "free_RVs"):
+        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+    from srai_ppl.density.pymc.adapter import PyMCDensity
+
+    return PyMCDensity(model)
+
+
+def exact(density: Density, settings: Settings) -> Draws:
+    """Independent draws from the closed form."""
+    closed = density.exact()
+    values = closed.draw(settings.rng(), settings.chains * settings.draws)
+    return Draws(settings.by_chain(values), attrs={"plan": closed.description}, independent=True)
+
+
+def attempts(density: Density, method: Any, settings: Settings) -> Iterator[Draws]:
+    """The method's answers, each from a more general design than the last."""
+    if isinstance(method, str) and method in SAMPLERS:
+        for kernel in SAMPLERS[method](density, settings):
+            yield sample(kernel, settings)
+    elif isinstance(method, str):
+        module, name = ENGINES[method].split(":")
+        yield getattr(import_module(f"srai_ppl.{module}"), name)(density, settings)
+    elif hasattr(method, "bind"):
+        yield sample(method.bind(density), settings)
+    else:
+        yield method.sample(density, settings)
+
+
+def obstacle(density: Density, method: str) -> str | None:
+    """Why a method can't fit this model, as far as can be told without running it."""
+    if density.discrete and method not in ("auto", "gibbs", "metropolis", "pymc"):
+        return f"{', '.join(density.discrete)} takes whole numbers"
+    try:
+        if method == "exact":
+            density.exact()
+    except NotApplicable as reason:
+        return str(reason)
+    return None
+
+
+def applicable(model: Any) -> list[str]:
+    """The names of the methods that can fit this model."""
+    density = density_of(model)
+    return [method for method in METHODS if obstacle(density, method) is None]
+
+
+def reference_method(model: Any) -> str:
+    """The method whose answer the others are held against."""
+    methods = applicable(model)
+    return next(method for method in ("exact", "nuts", "pymc") if method in methods)

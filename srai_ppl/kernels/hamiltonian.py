@@ -1,0 +1,165 @@
+"""Metropolis-Hastings with Hamiltonian proposals, for posteriors too large or bent to guess.
+
+A proposal is the end of a leapfrog path from the current point with fresh momentum, and is accepted
+with probability min(1, exp(−ΔH)). Warm-up learns the metric, the step size, and how many steps a
+path takes to turn back; afterwards each path's length is drawn at random below that.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from srai_ppl.density.base import Density, Kernel, Stats, Values
+from srai_ppl.density.starts import start_point
+from srai_ppl.errors import ModelError
+from srai_ppl.kernels.metric import learn_root
+from srai_ppl.numerics.newton import Maximum
+
+LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
+MOST_LEAPS = 256
+DIVERGENT_ENERGY = 1000.0
+
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+
+
+@compiled
+def _add_product(out: np.ndarray, scale: float, matrix: np.ndarray, vector: np.ndarray) -> None:
+    """out += scale × matrix @ vector, where a matrix of one row stands for a diagonal."""
+    if len(matrix) == 1:
+        for i in range(len(out)):
+            out[i] += scale * matrix[0, i] * vector[i]
+        return
+    for i in range(len(out)):
+        out[i] += scale * _dot(matrix[i], vector)
+
+
+@compiled
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def _adapt(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
+    """Robbins-Monro steps towards the wanted acceptance, and running means of what they find."""
+    tuning[ADAPTED] += 1
+    count = tuning[ADAPTED]
+    tuning[LOG_STEP] -= 2 * shortfall / (count + 2) ** 0.6
+    tuning[MEAN_LOG_STEP] += (tuning[LOG_STEP] - tuning[MEAN_LOG_STEP]) / count**0.75
+    if turn_time > 0:
+        tuning[TURN_TIME] += (turn_time - tuning[TURN_TIME]) / (count + 1) ** 0.8
+
+
+@compiled
+def _transitions(
+    function: Any, data: Any, rng: np.random.Generator, x: np.ndarray, root: np.ndarray,
+    root_transposed: np.ndarray, tuning: np.ndarray, target_accept: float, thin: int,
+    rows: np.ndarray, gradients: np.ndarray, stats: np.ndarray,
+) -> None:  # fmt: skip
+    size, adapting = len(x), len(gradients) > 0
+    here = function((x, data[0], data[1]))[0].copy()  # the log density, then its gradient
+    momentum, travelled, end = np.empty(size), np.empty(size), x.copy()
+    for iteration in range(len(rows) * thin):
+        draw = iteration // thin
+        step = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
+        step *= 0.7 + 0.5 * rng.random()
+        share = 0.2 + 0.8 * rng.random()
+        leaps = max(1, int(min(share * tuning[TURN_TIME] / step + 0.5, MOST_LEAPS)))
+        for i in range(size):
+            momentum[i], travelled[i] = rng.standard_normal(), 0.0
+        energy = _dot(momentum, momentum) / 2 - here[0]
+        position, found, at_end = x.copy(), here, here
+        error, turn_time, leap = np.inf, 0.0, 0
+        measuring = adapting and rng.random() < 0.4
+        while leap < leaps or (measuring and turn_time == 0):
+            leap += 1
+            _add_product(momentum, step / 2, root_transposed, found[1:])
+            _add_product(position, step, root, momentum)
+            for i in range(size):
+                travelled[i] += momentum[i]
+            found = function((position, data[0], data[1]))[0].copy()
+            _add_product(momentum, step / 2, root_transposed, found[1:])
+            change = _dot(momentum, momentum) / 2 - found[0] - energy
+            if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
+                break
+            if leap == leaps:
+                error, end, at_end = change, position.copy(), found
+            turned = _dot(travelled, momentum) < 0 or leap == MOST_LEAPS
+            if measuring and turn_time == 0 and turned:
+                turn_time = step * (leap - 0.5)
+        acceptance = math.exp(min(0.0, -error))
+        if rng.random() < acceptance:
+            here = at_end
+            for i in range(size):
+                x[i] = end[i]
+        stats[0, draw] = here[0]
+        stats[1, draw] += acceptance / thin
+        stats[2, draw] += error == np.inf
+        for i in range(size):
+            rows[draw, i] = x[i]
+        if adapting:
+            _adapt(tuning, target_accept - acceptance, turn_time)
+            for i in range(size):
+                gradients[draw, i] = here[i + 1]
+
+
+@dataclass
+class _State:
+    point: np.ndarray
+    root: np.ndarray
+    tuning: np.ndarray
+
+
+class HamiltonianSampler(Kernel):
+    """`mode`, if known, gives the first metric and the region to start in."""
+
+    def __init__(self, density: Density, mode: Maximum | None, target_accept: float | None) -> None:
+        self.density, self.mode, self.target_accept = density, mode, target_accept or 0.8
+        self.function = density.compiled(gradient=True)
+        self.cost = 20 * density.cost + 2e-8 * density.size
+        self.tune = 400 if mode else 600
+        self.plan = [
+            f"all {density.size} parameters: Hamiltonian proposals, with the metric, step size "
+            "and path length learnt in warm-up"
+        ]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> _State:
+        size = self.density.size
+        centre = self.mode.point if self.mode else self.density.starts()[0]
+        for shrink in 0.5 ** np.arange(40):
+            jitter = shrink * rng.uniform(-1, 1, size)
+            point = centre + (self.mode.root @ (2 * jitter) if self.mode else jitter)
+            point = start_point(self.density, self.density, point, start)
+            found = self.function.evaluate(point[None])[0]
+            if np.isfinite(found).all():
+                root = self.mode.root if self.mode else 1 / np.sqrt(1 + np.abs(found[None, 1:]))
+                log_step = math.log(0.5 / size**0.25)
+                return _State(point, root, np.array([log_step, log_step, 0, 2.0]))
+        raise ModelError("The log density is not finite near the starting point. Give an init.")
+
+    def run(
+        self, rng: np.random.Generator, state: _State, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        size, root = self.density.size, np.ascontiguousarray(state.root)
+        transposed = root if len(root) == 1 else np.ascontiguousarray(root.T)
+        rows, stats = np.empty((draws, size)), np.zeros((3, draws))
+        gradients = np.empty((draws * tuning, size))
+        self.function.run(
+            _transitions, rng, state.point, root, transposed, state.tuning, self.target_accept,
+            thin, rows, gradients, stats,
+        )  # fmt: skip
+        found = {"lp": stats[0], "accepted": stats[1], "diverging": stats[2] > 0}
+        return rows, found | ({"_gradient": gradients} if tuning else {})
+
+    def adapt(self, state: _State, rows: np.ndarray, stats: Stats, last: bool) -> None:
+        if not last:
+            state.root = learn_root(state.root, rows, stats["_gradient"])
+            state.tuning[ADAPTED] = 0
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.density.constrain(rows)

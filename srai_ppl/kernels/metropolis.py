@@ -1,0 +1,34 @@
+"""The `metropolis` engine's choice of proposals, from the cheapest to the most general."""
+
+from collections.abc import Iterator
+
+from srai_ppl.density.base import Density, Kernel, Target
+from srai_ppl.density.modes import find_modes
+from srai_ppl.density.run import Settings
+from srai_ppl.errors import NotApplicable
+from srai_ppl.execution.progress import Progress
+from srai_ppl.kernels.hamiltonian import HamiltonianSampler
+from srai_ppl.kernels.independence import IndependenceSampler
+
+
+def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
+    """Kernels to try in turn. A later one is built only if the earlier ones failed."""
+    target: Target
+    try:
+        target = density.collapsed()
+    except NotApplicable:
+        target = density
+    reasons, modes = [], []
+    try:
+        if not target.has_cheap_hessian:
+            raise NotApplicable("it has too many parameters to approximate at a mode")
+        modes = find_modes(target)
+        yield IndependenceSampler(
+            density, target, modes, settings.rng(), settings.progress or Progress()
+        )
+    except NotApplicable as reason:
+        reasons = [f"Not independent proposals, because {reason}."]
+    mode = modes[0] if modes and target is density else None
+    kernel = HamiltonianSampler(density, mode, settings.target_accept)
+    kernel.plan = [*kernel.plan, *reasons]
+    yield kernel

@@ -1,0 +1,172 @@
+"""An independent proposal: Laplace's approximation, given heavy tails and refitted to the target."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from srai_ppl.numerics.newton import Maximum
+
+HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
+LEAST_HEAVY_SHARE = 0.04
+GOOD_EFFICIENCY = 0.85
+
+type Score = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Student t components in pairs: about each centre a nearly normal one, and a heavy one."""
+
+    shares: np.ndarray  # (centres, 2): light, heavy
+    centres: np.ndarray
+    roots: np.ndarray  # root @ root.T is a centre's scale matrix
+
+    @classmethod
+    def at_modes(cls, modes: list[Maximum]) -> "Mixture":
+        masses = np.array([mode.log_mass for mode in modes])
+        shares = np.exp(masses - masses.max()) + 0.05  # a mode's Laplace mass may be far off
+        return cls(
+            np.outer(shares / shares.sum(), [0.92, 0.08]),
+            np.array([mode.point for mode in modes]),
+            np.array([mode.root for mode in modes]),
+        )
+
+    @property
+    def size(self) -> int:
+        return self.centres.shape[1]
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return np.array([40.0 + 20 * self.size, HEAVY_DEGREES])
+
+    @cached_property
+    def _inverse_roots(self) -> np.ndarray:
+        return np.linalg.inv(self.roots)
+
+    @cached_property
+    def _log_heights(self) -> np.ndarray:
+        size = self.size
+        peaks = [
+            math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
+            for nu in self._degrees
+        ]
+        peaks[1] -= size * math.log(HEAVY_STRETCH)
+        return np.log(self.shares) + peaks - np.linalg.slogdet(self.roots)[1][:, None]
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        counts = rng.multinomial(count, self.shares.ravel()).reshape(-1, 2)
+        parts = []
+        for centre, root, (light, heavy) in zip(self.centres, self.roots, counts, strict=True):
+            degrees = np.repeat(self._degrees, (light, heavy))
+            radii = np.sqrt(degrees / rng.chisquare(degrees))
+            radii[light:] *= HEAVY_STRETCH
+            parts.append(
+                (root @ rng.standard_normal((self.size, light + heavy)) * radii).T + centre
+            )
+        return np.concatenate(parts).take(rng.permutation(count), axis=0)
+
+    def _log_components(self, points: np.ndarray) -> np.ndarray:
+        """log(share × density), shaped (centres, 2, points)."""
+        whitened = self._inverse_roots @ (np.ascontiguousarray(points.T) - self.centres[:, :, None])
+        squares = np.einsum("kdm,kdm->km", whitened, whitened)[:, None]
+        degrees = self._degrees[:, None]
+        decay = np.log(1 + squares * (1 / (degrees * [[1], [HEAVY_STRETCH**2]])))
+        return self._log_heights[:, :, None] - (degrees + self.size) / 2 * decay
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        components = self._log_components(points).reshape(-1, len(points))
+        top = components.max(axis=0)
+        return top + np.log(np.exp(components - top).sum(axis=0))
+
+    def refitted(self, points: np.ndarray, weights: np.ndarray) -> "Mixture":
+        """One step of importance-weighted EM, held back where few points speak for a centre."""
+        components = self._log_components(points)
+        belief = np.exp(components - components.max(axis=(0, 1)))
+        belief *= weights / belief.sum(axis=(0, 1))
+        shares, belief = belief.sum(axis=2), belief.sum(axis=1)
+        shares = shares / shares.sum() + 0.002
+        shares[:, 1] = np.maximum(shares[:, 1], LEAST_HEAVY_SHARE * shares[:, 0])
+        centres, roots, size = self.centres.copy(), self.roots.copy(), self.size
+        for k, own in enumerate(belief):
+            own = own / max(own.sum(), 1e-300)
+            support = 1 / max(own @ own, 1 / len(own)) if own.any() else 0.0
+            whitened = self._inverse_roots[k] @ (points - centres[k]).T
+            mean = whitened @ own
+            whitened -= mean[:, None]
+            spread = (whitened * own) @ whitened.T
+            trust = support / (support + size * size / 2 + 5)
+            overall = (support * np.trace(spread) + 5 * size) / (support + 5) / size
+            centres[k] += roots[k] @ mean * support / (support + size)
+            roots[k] = roots[k] @ np.linalg.cholesky(
+                trust * spread + (1 - trust) * overall * np.eye(size)
+            )
+        return Mixture(shares / shares.sum(), centres, roots)
+
+    def split(self, points: np.ndarray, weights: np.ndarray) -> "Mixture":
+        """Cut each centre in two along the direction in which the target is most skewed."""
+        components = self._log_components(points)
+        nearest = components.max(axis=1).argmax(axis=0)
+        centres, roots = [], []
+        for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
+            whitened = self._inverse_roots[k] @ (points - centre).T
+            skew = whitened @ (weights * (nearest == k) * ((whitened**2).sum(axis=0) - self.size))
+            axis = skew / np.linalg.norm(skew) if skew.any() else np.eye(self.size)[0]
+            centres += [centre + sign * 0.6 * root @ axis for sign in (1, -1)]
+            roots += [root - 0.2 * np.outer(root @ axis, axis)] * 2
+        return Mixture(np.repeat(self.shares, 2, axis=0) / 2, np.array(centres), np.array(roots))
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A proposal, with a weighted sample that shows how well it fits."""
+
+    mixture: Mixture
+    points: np.ndarray
+    log_weights: np.ndarray
+
+    @classmethod
+    def run(cls, mixture: Mixture, score: Score, rng: np.random.Generator, count: int) -> "Pilot":
+        points = mixture.draw(rng, count)
+        with np.errstate(all="ignore"):
+            log_weights = score(points) - mixture.log_density(points)
+        return cls(mixture, points, np.where(log_weights < np.inf, log_weights, -np.inf))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Normalised to mean 1."""
+        weights = np.exp(self.log_weights - max(self.log_weights.max(), -1e300)) + 1e-300
+        return weights / weights.mean()
+
+    @property
+    def efficiency(self) -> float:
+        """The weights' effective size, as a share of their number."""
+        return float(1 / np.mean(self.weights**2)) if np.isfinite(self.log_weights).any() else 0.0
+
+
+def fit_proposal(
+    modes: list[Maximum], score: Score, rng: np.random.Generator, cost: float
+) -> Pilot:
+    """Start from the modes, and refit while that pays. `score` is the target's log density."""
+    size = len(modes[0].point)
+    count = int(np.clip(5e-4 / cost, 300, 1000)) + 5 * size
+    best = Pilot.run(Mixture.at_modes(modes), score, rng, count)
+    latest, enough = best, GOOD_EFFICIENCY - 0.1 * (cost < 1e-6)
+    for attempt in range(5):
+        if best.efficiency > (enough if attempt < 2 else 0.5):
+            break
+        weights = np.minimum(latest.weights, math.sqrt(len(latest.weights)))
+        mixture = latest.mixture.refitted(latest.points, weights)
+        support, centres = weights.sum() ** 2 / (weights @ weights), len(mixture.centres)
+        if centres < 4 and support > 40 * size * centres:
+            mixture = mixture.split(latest.points, weights)
+            for _ in range(3):
+                mixture = mixture.refitted(latest.points, weights)
+        latest = Pilot.run(mixture, score, rng, count * (1 if attempt == 0 else 2))
+        # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
+        best = latest if latest.efficiency > 0.85 * best.efficiency else best
+        if attempt and best.efficiency < 0.02:
+            break
+    return best
