@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+from scipy import special
+
 from srai_ppl.families import log_priors as kinds
 
 INF = math.inf
@@ -157,6 +160,26 @@ DISTRIBUTIONS = {
     "HalfFlat": Distribution({}, lambda: (kinds.FLAT, 0, 1, 0, 0), _positive),
     # Density 1/x: flat in log x, which is Jeffreys' prior for a scale.
     "LogFlat": Distribution({}, lambda: (kinds.GAMMA, 0, 0, 0, 0), _positive),
+    # Density 1/√x, which is Jeffreys' prior for a Poisson rate.
+    "RootFlat": Distribution({}, lambda: (kinds.GAMMA, 0.5, 0, 0, 0), _positive),
+}
+
+# Standard quantile functions by SciPy's names. Importing scipy.stats takes longer than most fits.
+QUANTILES: dict[str, Callable[..., np.ndarray]] = {
+    "norm": special.ndtri,
+    "t": lambda q, nu: special.stdtrit(nu, q),
+    "cauchy": lambda q: np.tan(np.pi * (q - 0.5)),
+    "laplace": lambda q: np.sign(0.5 - q) * np.log(2 * np.minimum(q, 1 - q)),
+    "logistic": special.logit,
+    "halfnorm": lambda q: math.sqrt(2) * special.erfinv(q),
+    "half_t": lambda q, nu: special.stdtrit(nu, (1 + q) / 2),
+    "halfcauchy": lambda q: np.tan(np.pi * q / 2),
+    "expon": lambda q: -np.log1p(-q),
+    "gamma": lambda q, a: special.gammaincinv(a, q),
+    "invgamma": lambda q, a: 1 / special.gammainccinv(a, q),
+    "lognorm": lambda q, s: np.exp(s * special.ndtri(q)),
+    "beta": lambda q, a, b: special.betaincinv(a, b, q),
+    "uniform": lambda q: q,
 }
 
 # Priors on several numbers at once. The template that takes one gives it its meaning.

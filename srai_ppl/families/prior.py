@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.errors import ModelError
-from srai_ppl.families.distributions import DISTRIBUTIONS, JOINT, SIGNED
+from srai_ppl.families.distributions import DISTRIBUTIONS, JOINT, QUANTILES, SIGNED
 
 POWERS = {None: 1, "variance": 2, "precision": -2}
 
@@ -21,7 +21,8 @@ class Prior:
 
     The name and keywords are PyMC's; a parameter may be a sequence, with one value for each element
     of the variable. A scale's prior may be stated `on="variance"` or `on="precision"`. Beyond
-    PyMC's names there are `LogFlat` (density 1/x), `NormalInverseGamma`, `Zellner` and `JZS`.
+    PyMC's names there are `LogFlat` (density 1/x), `RootFlat` (1/√x), `NormalInverseGamma`,
+    `Zellner` and `JZS`.
     """
 
     name: str
@@ -88,7 +89,7 @@ class Prior:
 
     @property
     def proper(self) -> bool:
-        return self.name not in ("Flat", "HalfFlat", "LogFlat", "Zellner", "JZS")
+        return self.name not in ("Flat", "HalfFlat", "LogFlat", "RootFlat", "Zellner", "JZS")
 
     @property
     def power(self) -> int:
@@ -138,17 +139,13 @@ class Prior:
 
     def quantile(self, share: Any) -> np.ndarray:
         """Quantiles of the variable itself, under a proper native prior."""
-        from scipy import stats
-
         as_scipy = DISTRIBUTIONS[self.name].scipy
         if as_scipy is None:
             raise ModelError(f"{self} is improper, so it has no draws. State a proper prior.")
         name, shapes, location, scale = as_scipy(**self.parameters)
         share = np.asarray(share) if self.power > 0 else 1 - np.asarray(share)
-        if name == "half_t":
-            name, share = "t", (1 + share) / 2
         with np.errstate(divide="ignore", over="ignore"):
-            return getattr(stats, name).ppf(share, *shapes, location, scale) ** (1 / self.power)
+            return (location + scale * QUANTILES[name](share, *shapes)) ** (1 / self.power)
 
     def draw(self, rng: np.random.Generator, size: int | tuple[int, ...]) -> np.ndarray:
         """Draws of the variable itself."""

@@ -11,10 +11,12 @@ from pymc.logprob.transforms import Transform
 from srai_ppl.errors import ModelError
 from srai_ppl.families.prior import Prior
 
+POWER_LAWS = {"LogFlat": -1.0, "RootFlat": -0.5}
+
 
 def prior_variable(name: str, prior: Prior, dims: Any = None) -> Any:
     """Add to the current model one free variable called `name`, with exactly this scalar prior."""
-    if prior.on is None and prior.name != "LogFlat":
+    if prior.on is None and prior.name not in POWER_LAWS:
         return getattr(pm, prior.name)(name, **prior.parameters, dims=dims)
     lower, upper = support_of(prior)
     bounded = (lower, upper) != (0, np.inf)
@@ -23,15 +25,15 @@ def prior_variable(name: str, prior: Prior, dims: Any = None) -> Any:
 
     def logp(value: Any) -> Any:
         stated = value**power
-        if prior.name == "LogFlat":
-            density = -pt.log(stated)
+        if prior.name in POWER_LAWS:
+            density = POWER_LAWS[prior.name] * pt.log(stated)
         else:
             density = pm.logp(prior.pymc_distribution(), stated)
         jacobian = np.log(abs(power)) + (power - 1) * pt.log(value)
         return pt.switch(value > 0, density + jacobian, -np.inf)
 
     def dist(size: Any) -> Any:
-        if prior.name == "LogFlat":
+        if prior.name in POWER_LAWS:
             return pm.HalfFlat.dist(size=size)
         return prior.pymc_distribution(size=size) ** (1 / power)
 

@@ -1,0 +1,60 @@
+"""Where a scalar's posterior may lie, on the unconstrained axis that its prior's support gives."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from srai_ppl.families.prior import Prior
+from srai_ppl.families.tails import prior_range
+from srai_ppl.families.transforms import Interval
+
+STEP = 1e-4  # for differences of a gradient, as a share of the axis's own scale
+CONFLICT_TAIL = 1e-3
+
+
+class Plausible(NamedTuple):
+    """What the data alone say of a parameter: a guess, and about three standard errors around it."""
+
+    low: float
+    guess: float
+    high: float
+
+
+def inside(interval: Interval, x: float, margin: float = math.inf) -> float:
+    """The unconstrained value of x or, if x is outside, of a value within `margin` of the bound."""
+    lower, upper = interval.lower, interval.upper
+    if not lower < x < upper:
+        bound = lower if x <= lower else upper
+        reach = min(upper - lower, margin, abs(bound) or math.inf)
+        reach = reach if 0 < reach < math.inf else abs(x) or 1.0
+        x = bound + reach / 10 if x <= lower else bound - reach / 10
+    return float(interval.unconstrain(np.asarray(x)))
+
+
+def is_surprising(prior: Prior, data: Plausible, tail: float = CONFLICT_TAIL) -> bool:
+    """Whether all that the data allow lies in one far tail of the prior."""
+    low, _, high = prior_range(prior, tail)
+    return data.high < low or data.low > high
+
+
+def conflict(name: str, prior: str, guess: float) -> str:
+    return (
+        f"The prior and the data conflict: the data put {name} near {guess:.4g}, far out in the "
+        f"tail of {prior}. The fit is right for the model as written, so check the prior and the "
+        "data's units."
+    )
+
+
+type Gradients = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def differenced(
+    gradients: Gradients, point: np.ndarray, moves: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Value and gradient, and across each move the change in the gradient and in the point."""
+    points, count = np.concatenate([point + moves, point - moves, point[None]]), len(moves)
+    values, slopes = gradients(points)
+    spans = points[:count] - points[count:-1]  # as rounded, which matters far from the origin
+    return float(values[-1]), slopes[-1], slopes[:count] - slopes[count:-1], spans

@@ -1,0 +1,1 @@
+"""Units that each have their own parameter and a fixed prior."""

@@ -1,0 +1,1 @@
+"""Units whose parameters come from one population."""

@@ -1,0 +1,120 @@
+"""Gibbs sampling on a collapsed model: slice steps on the marginal, then the rest given it."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from srai_ppl.density.base import Collapsed, Kernel, Stats, Values
+from srai_ppl.density.modes import find_modes
+from srai_ppl.numerics.slice_sampling import slice_step
+
+WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
+
+
+class SliceSweep(Kernel):
+    """Slice steps along uncorrelated directions, and a Metropolis jump between any modes.
+
+    `locate` turns the user's initial values, with the given point's for those left out, into a
+    point. `rest` describes the blocks that `target.complete` draws.
+    """
+
+    tune = 200
+
+    def __init__(
+        self,
+        target: Collapsed,
+        locate: Callable[[Values, np.ndarray], np.ndarray],
+        rest: Sequence[str] = (),
+    ) -> None:
+        self.target, self.locate, self.compiled = target, locate, target.compiled()
+        modes = find_modes(target)
+        self.centres = np.array([mode.point for mode in modes])
+        self.roots = np.array([_triangular(mode.root) for mode in modes])
+        self.cost = 7 * target.size * target.cost
+        jumps = f", and a Metropolis jump between its {len(modes)} modes" * (len(modes) > 1)
+        self.plan = [
+            f"{', '.join(target.labels())}: slice steps on {target.description}{jumps}",
+            *rest,
+        ]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
+        mode = rng.integers(len(self.centres))
+        point = self.centres[mode] + self.roots[mode] @ rng.uniform(-2, 2, self.target.size)
+        return self.locate(start, point) if start else point
+
+    def run(
+        self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        return self.compiled.run(_sweep, rng, state, self.centres, self.roots, draws, thin), {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.target.complete(rng, rows)[0]
+
+
+def _triangular(root: np.ndarray) -> np.ndarray:
+    """The Cholesky factor of root @ root.T, without squaring its condition number."""
+    upper = np.linalg.qr(root.T, mode="r")
+    return upper.T * np.sign(upper.diagonal())
+
+
+@njit(inline="always")
+def _along(distance: float, arguments: Any) -> float:
+    point, direction, trial, data, function = arguments
+    for i in range(len(point)):
+        trial[i] = point[i] + distance * direction[i]
+    return function((trial, data[0], data[1]))[0][0]
+
+
+@njit(cache=True, nogil=True)
+def _carry(
+    point: np.ndarray, centres: np.ndarray, roots: np.ndarray, old: int, new: int
+) -> tuple[np.ndarray, float]:
+    """The point that lies to the new mode as this one does to the old, and the log Jacobian."""
+    z, moved, log_jacobian = np.empty(len(point)), np.empty(len(point)), 0.0
+    for i in range(len(point)):
+        z[i], moved[i] = point[i] - centres[old, i], centres[new, i]
+        for j in range(i):
+            z[i] -= roots[old, i, j] * z[j]
+        z[i] /= roots[old, i, i]
+        for j in range(i + 1):
+            moved[i] += roots[new, i, j] * z[j]
+        log_jacobian += math.log(roots[new, i, i] / roots[old, i, i])
+    return moved, log_jacobian
+
+
+@njit(cache=True, nogil=True)
+def _sweep(
+    function: Any,
+    data: Any,
+    rng: np.random.Generator,
+    point: np.ndarray,
+    centres: np.ndarray,
+    roots: np.ndarray,
+    draws: int,
+    thin: int,
+) -> np.ndarray:
+    modes, size = centres.shape
+    rows, trial = np.empty((draws, size)), np.empty(size)
+    for step in range(draws * thin):
+        # The modes are picked without a look at the point, so each move is valid by itself.
+        old, new = int(modes * rng.random()), int(modes * rng.random())
+        for axis in range(size):
+            direction = roots[old, :, axis]
+            # Numba warns of an experimental feature if a tuple starts with a function.
+            arguments = (point, direction, trial, data, function)
+            distance = slice_step(_along, arguments, 0.0, WIDTH, rng)
+            for i in range(size):
+                point[i] += distance * direction[i]
+        if old != new:
+            moved, log_jacobian = _carry(point, centres, roots, old, new)
+            gain = function((moved, data[0], data[1]))[0][0]
+            gain -= function((point, data[0], data[1]))[0][0]
+            if gain + log_jacobian > -rng.standard_exponential():
+                for i in range(size):
+                    point[i] = moved[i]
+        for i in range(size):
+            rows[step // thin, i] = point[i]
+    return rows
