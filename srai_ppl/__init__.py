@@ -14,6 +14,7 @@ _EXPORTS = {
     "templates.hierarchical": ["Hierarchical"],
     "templates.empirical_bayes": ["EmpiricalBayes"],
     "templates.regression": ["Regression"],
+    "kernels.own": ["Gibbs", "Metropolis"],
     "inference.fit": ["fit"],
     "inference.explain": ["explain"],
     "inference.predict": ["predict"],

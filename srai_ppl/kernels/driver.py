@@ -80,7 +80,7 @@ class _Chain:
         return rows, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def warm_up(self, steps: int, keep: bool) -> list[np.ndarray]:
-        kept, windows = [], _windows(steps)
+        kept, windows = [], warm_up_windows(steps)
         for index, window in enumerate(windows):
             rows, stats = self.advance(window, 1, tuning=True)
             self.kernel.adapt(self.state, rows, stats, last=index == len(windows) - 1)
@@ -106,7 +106,7 @@ class _Chain:
             thin = wanted
 
 
-def _windows(steps: int) -> list[int]:
+def warm_up_windows(steps: int) -> list[int]:
     """Warm-up windows that double in length, and a short last one to settle the step size."""
     if steps < 50:
         return [steps] if steps else []

@@ -1,5 +1,6 @@
 """The density of any `pm.Model`. Each graph is compiled when it is first needed, and only once."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,21 +49,23 @@ class PyMCDensity(Density):
         self.size = self.packing.size
         self.start = self.packing.join({v.name: value for v, value in start.items()})
         found = self.check_indices()
-        shapes = [value.shape for value in found[: len(model.free_RVs)]]
-        self.natural = NaturalModel(model, self._memo, self._shared, shapes)
+        self.natural = NaturalModel(model, self._memo, self._shared, found[: len(model.free_RVs)])
+        terms = model.basic_RVs + model.potentials
+        sizes = [value.size for value in found[-len(terms) :]]
+        self.term_sizes = {term.name: size for term, size in zip(terms, sizes, strict=True)}
         warn_of_negative_codes(self.natural)
         self.layout = layout or layout_of(self.natural)
         self.discrete = tuple(rv.name for rv in model.free_RVs if is_whole(rv))
         self.improper = tuple(
             rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
         )
-        self.cost = 2e-7 + 1.5e-8 * sum(value.size for value in found)
+        self.cost = 2e-7 + 1.5e-8 * sum(sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (type(self), cloudpickle.dumps(self.model), self.layout)
 
     @property
-    def compile_seconds(self) -> float:
+    def compile_seconds(self) -> float:  # type: ignore[override]
         """The time that PyTensor has spent on this density. numba's own is not included."""
         return self._memo.seconds - self._seconds_before
 
@@ -112,6 +115,22 @@ class PyMCDensity(Density):
             return ("metropolis", "pymc")
         return ("metropolis", "nuts") if self.size <= FEW_PARAMETERS else ("nuts",)
 
+    @property
+    def may_be_constant(self) -> tuple[str, ...]:
+        """Deterministics too, and matrices, which may have a fixed diagonal."""
+        shapes = self.natural.packing.shapes
+        sizes = dict(zip(shapes, map(math.prod, self.packing.shapes.values()), strict=True))
+        tied = [name for name, shape in shapes.items() if math.prod(shape) > sizes[name] + 1]
+        return (*self.discrete, *tied, *(v.name for v in self.model.deterministics))
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        if not self.discrete or np.any(points[:, self.packing.positions(self.discrete)] % 1):
+            return super().log_density(points)
+        # A whole number may serve as an index, which only NumPy checks.
+        with explaining_shapes(self.model):
+            found = [self._log_density().interpret(self._shared, point) for point in points]
+        return np.ravel(found)
+
     def compiled(self, gradient: bool = False) -> Compiled:
         if self.discrete:
             raise NotApplicable(f"{', '.join(self.discrete)} takes whole numbers")
@@ -158,6 +177,8 @@ class PyMCDensity(Density):
 
     def starts(self) -> np.ndarray:
         """The model's initial point, the best of many around it, and a few far from it."""
+        if self.discrete:
+            return self.start[None]
         rng = np.random.default_rng(0)
         spreads = np.repeat([1.0, 2.0, 5.0], 16)[:, None]
         points = self.start + spreads * rng.uniform(-1, 1, (len(spreads), self.size))
@@ -165,7 +186,7 @@ class PyMCDensity(Density):
         heights = self.log_density(points)
         usable = np.flatnonzero(np.isfinite(heights))
         if not usable.size:
-            raise self.no_start(self.natural_start(self.start))
+            raise self.no_start(self.natural.start)
         best = usable[np.argmax(heights[usable])]
         chosen = [usable[0], best, *usable[1 :: 8 if self.size <= DIFFERENCES_UP_TO else 24]]
         return points[list(dict.fromkeys(chosen))]

@@ -13,6 +13,7 @@ from pytensor.graph import ancestors
 
 from srai_ppl.density.base import Values
 from srai_ppl.density.pymc.functions import Data, GraphFunction, Interpreted, is_dense
+from srai_ppl.density.pymc.links import Tracer
 from srai_ppl.density.pymc.memo import Memo
 from srai_ppl.density.pymc.packing import Packing, tensor
 
@@ -34,10 +35,12 @@ class NaturalModel:
     Observed values are inputs here, so that other data can stand in for them.
     """
 
-    def __init__(self, model: Any, memo: Memo, shared: Data, shapes: Sequence[Any]) -> None:
+    def __init__(self, model: Any, memo: Memo, shared: Data, start: Sequence[np.ndarray]) -> None:
         self.model, self.memo = model, memo
         self.symbols = memo.get("symbols", lambda: {v: v.type(v.name) for v in model.basic_RVs})
-        self.packing = Packing({rv.name: self.symbols[rv] for rv in model.free_RVs}, shapes)
+        free = {rv.name: self.symbols[rv] for rv in model.free_RVs}
+        self.packing = Packing(free, [value.shape for value in start])
+        self.start = self.packing.join(dict(zip(free, start, strict=True)))
         observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
         found = memo.get("observed", lambda: Interpreted([], observations))(shared)
         self.observed = {rv.name: v for rv, v in zip(model.observed_RVs, found, strict=True)}
@@ -97,7 +100,10 @@ class NaturalModel:
                 getattr(transform, "args_fn", None) is getattr(default, "args_fn", None)
                 or transform.args_fn.__qualname__ == default.args_fn.__qualname__
             )
-            names += [] if transform is None or alike else [rv.name]
+            if transform is not None and not alike:
+                tracer = Tracer(self.symbols[rv], self.packing.shapes[rv.name])
+                link = tracer.link(self.forward(rv.name))
+                names += [rv.name] if link and link.linear is None else []
         return names
 
     def outside(self, name: str) -> Any:

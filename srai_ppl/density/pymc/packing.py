@@ -32,7 +32,7 @@ class Packing:
             self.size += math.prod(shape)
 
     def positions(self, names: Iterable[str]) -> np.ndarray:
-        return np.r_[tuple(self.slices[name] for name in names)].astype(np.int64)
+        return np.r_[(slice(0), *(self.slices[name] for name in names))].astype(np.int64)
 
     def views(self, vector: Any) -> dict[Any, Any]:
         """Each variable as an expression in the symbolic vector."""

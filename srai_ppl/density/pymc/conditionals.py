@@ -1,0 +1,130 @@
+"""A block's log density given all other variables, for steps that need no closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import ancestors, graph_replace
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from srai_ppl.density.pymc.adapter import PyMCDensity
+from srai_ppl.density.pymc.functions import GraphFunction
+from srai_ppl.density.pymc.links import reads
+from srai_ppl.density.pymc.neighbours import Neighbourhood
+from srai_ppl.density.pymc.packing import Packing, is_whole, tensor
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """`function` takes all the natural values and then a trial point for the block. It returns the
+    log density of each of `groups` independent parts of the block, and the point's natural values.
+    """
+
+    function: GraphFunction
+    forward: GraphFunction | None  # from natural values to the block's point, if they differ
+    size: int  # of a point
+    groups: int  # 1, or `size`
+    entries: int  # of the terms that it sums, as a measure of its cost
+
+
+def conditional(
+    density: PyMCDensity, names: Sequence[str], *, unconstrained: bool, split: bool
+) -> Conditional:
+    """With `split`, a variable whose elements are independent gets a density for each."""
+    natural, model = density.natural, density.model
+    moved = [n for n in names if unconstrained and model.rvs_to_transforms[model[n]] is not None]
+    shapes = [
+        density.packing.shapes[model.rvs_to_values[model[name]].name]
+        if name in moved
+        else natural.packing.shapes[name]
+        for name in names
+    ]
+    size = int(sum(np.prod(shape) for shape in shapes))
+    alone = Neighbourhood(natural, names[0]) if split and len(names) == 1 and size > 1 else None
+    apart = alone if alone and alone.separable and _is_elementwise(density, names[0]) else None
+    symbols = [natural.symbol(name) for name in names]
+    touched = [name for name, term in natural.terms.items() if reads([term], symbols)]
+
+    def build() -> GraphFunction:
+        trials = {
+            name: (model.rvs_to_values[model[name]] if name in moved else model[name]).type()
+            for name in names
+        }
+        packing = Packing(
+            {**natural.packing.variables, **{f"/{name}": trials[name] for name in names}},
+            [*natural.packing.shapes.values(), *shapes],
+        )
+        outputs = _outputs(density, trials, moved, touched, apart)
+        return GraphFunction(natural.memo, packing, outputs)
+
+    def forward() -> list[Any]:
+        return [natural.forward(name) if name in moved else natural.symbol(name) for name in names]
+
+    return Conditional(
+        natural.remember(("conditional", *names, bool(moved), bool(apart)), build),
+        natural.function(("forward", *names), forward) if moved else None,
+        size,
+        size if apart else 1,
+        sum(density.term_sizes[name] for name in touched),
+    )
+
+
+def _is_elementwise(density: PyMCDensity, name: str) -> bool:
+    transform = density.model.rvs_to_transforms[density.model[name]]
+    return transform is None or getattr(transform, "ndim_supp", None) in (0, None)
+
+
+def _outputs(
+    density: PyMCDensity,
+    trials: dict[str, Any],
+    moved: list[str],
+    touched: list[str],
+    apart: Neighbourhood | None,
+) -> list[Any]:
+    natural, model = density.natural, density.model
+    new: dict[Any, Any] = {}
+    jacobians = []
+    for rv in model.free_RVs:  # parents first, since a transform may depend on them
+        value = trials.get(rv.name)
+        if rv.name in moved:
+            transform, inputs = model.rvs_to_transforms[rv], rv.owner.inputs
+            pair = [transform.backward(value, *inputs), transform.log_jac_det(value, *inputs)]
+            value, jacobian = graph_replace(natural.given(pair), new, strict=False)
+            jacobians.append(tensor(jacobian))
+        if value is not None:
+            new[natural.symbols[rv]] = rv.type.filter_variable(value)
+    if apart:
+        height = natural.terms[apart.name].ravel() + sum(j.ravel() for j in jacobians)
+        for child in apart.children:
+            term = natural.terms[child.name]
+            height += apart.collect(apart.owner(child), term, like=term)
+    else:
+        height = pt.add(0.0, *(t.sum() for t in [*map(natural.terms.get, touched), *jacobians]))
+    values = [new[natural.symbol(name)] for name in trials]
+    return [_within_arrays(height, new), *values]
+
+
+def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:
+    """The height at the new values; −inf, without reading it, where they index past an array."""
+    whole, escapes = [symbol for symbol in new if is_whole(symbol)], []
+    for variable in ancestors([height]) if whole else ():
+        if variable.owner and isinstance(variable.owner.op, Subtensor | AdvancedSubtensor):
+            array, *indices = variable.owner.inputs
+            for axis, entry in enumerate(variable.owner.op.idx_list):
+                index = indices[entry] if isinstance(entry, int) else None
+                if index is not None and index.dtype != "bool" and reads([index], whole):
+                    index, length = pt.as_tensor(index), array.shape[axis]
+                    escapes.append(((index >= length) | (index < -length)).any())
+    if not escapes:
+        return graph_replace(height, new, strict=False)
+    escaped = graph_replace(pt.any(escapes), new, strict=False)
+    # The current value is known to be safe. A stand-in keeps the replacement from recurring.
+    safe = {old: old.type.filter_variable(pt.switch(escaped, old, new[old])) for old in whole}
+    stand_ins = {old: old.type() for old in new}
+    height = graph_replace(height, stand_ins, strict=False)
+    height = graph_replace(
+        height, {stand_ins[old]: safe.get(old, new[old]) for old in new}, strict=False
+    )
+    return pt.switch(escaped, -np.inf, height)

@@ -1,0 +1,127 @@
+"""A kernel that updates each block in turn."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from srai_ppl.density.base import Kernel, Stats, Values
+from srai_ppl.density.pymc.adapter import PyMCDensity
+from srai_ppl.density.pymc.memo import LOCK
+from srai_ppl.density.pymc.starts import dispersed
+from srai_ppl.errors import ModelError
+from srai_ppl.kernels.blocks.calls import run_sweeps
+from srai_ppl.kernels.blocks.steps import Chain, Step
+
+ROWS_INSPECTED = 8  # of each chain, for values that the model rules out
+
+
+@dataclass(frozen=True)
+class Block:
+    variables: tuple[str, ...]
+    steps: tuple[Step, ...]
+    description: str
+    conditional: Callable[..., Any] | None = None  # the user's, if there is one
+    proposal: Callable[..., Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.variables)
+
+
+class Sweep(Kernel):
+    """`method` is what was bound, from which another process can bind it again."""
+
+    def __init__(self, density: PyMCDensity, blocks: Sequence[Block], method: Any) -> None:
+        self.density, self.blocks, self.method = density, tuple(blocks), method
+        self.steps = [step for block in blocks for step in block.steps]
+        ends = np.cumsum([0, *(len(block.steps) for block in blocks)])
+        self._spans = [range(*ends[i : i + 2]) for i in range(len(blocks))]
+        self.plan = [f"{block.name}: {block.description}" for block in blocks]
+        self.tune = max(Kernel.tune, *(step.tune for step in self.steps))
+        self.cost = sum(step.cost for step in self.steps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebind, (cloudpickle.dumps(self.method), self.density)
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> Chain:
+        return self.chain_at(rng, dispersed(self.density, rng, start or {}))
+
+    def chain_at(self, rng: np.random.Generator, vector: np.ndarray) -> Chain:
+        """A new chain at these packed natural values."""
+        chain = Chain.empty(self.density, len(self.steps), rng)
+        chain.x[: len(vector)] = vector
+        with LOCK:
+            for index, step in enumerate(self.steps):
+                step.prepare(chain, index)
+                step.load(chain, index, self.density.natural.data)
+        return chain
+
+    def run(
+        self, rng: np.random.Generator, state: Chain, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        rows, accepted = self._sweep(rng, state, range(len(self.steps)), draws, thin, tuning)
+        shares = {
+            f"accepted_{'_'.join(block.variables)}": accepted[:, span].mean(axis=1) / thin
+            for block, span in zip(self.blocks, self._spans, strict=True)
+            if block.steps[0].rejects
+        }
+        overall = np.mean(list(shares.values()), axis=0) if shares else np.ones(draws)
+        return rows, {"accepted": overall, **(shares if len(self.blocks) > 1 else {})}
+
+    def _sweep(
+        self, rng: Any, chain: Chain, span: range, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.empty((draws, self.density.natural.packing.size))
+        accepted = np.zeros((draws, len(span)))
+        chain.rng, tasks = rng, chain.tasks[span.start : span.stop]
+        failed = run_sweeps(rng, chain.x, tasks, rows, accepted, thin, tuning)
+        if failed >= 0:
+            raise self.steps[span[failed]].fault(chain, span[failed])
+        return rows, accepted
+
+    def update(
+        self,
+        rng: np.random.Generator,
+        chain: Chain,
+        block: int,
+        vector: np.ndarray,
+        times: int,
+        observed: Mapping[str, Any] | None = None,
+    ) -> np.ndarray:
+        """The packed natural values after each of `times` updates of one block, without adapting.
+
+        The block's steps then see `observed` in place of the model's own observations.
+        """
+        data = self.density.natural.data_with(observed or {})
+        for index in self._spans[block]:
+            self.steps[index].load(chain, index, data)
+        chain.move_to(vector)
+        return self._sweep(rng, chain, self._spans[block], times, 1, tuning=False)[0]
+
+    def adapt(self, state: Chain, rows: np.ndarray, stats: Stats, last: bool) -> None:
+        state.windows += 1
+        for index, step in enumerate(self.steps):
+            step.adapt(state, index, rows, last)
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        if any(block.conditional for block in self.blocks):
+            for row in rows[:: -(-len(rows) // ROWS_INSPECTED)]:
+                self._require_possible(row)
+        return self.density.natural.complete(rows, self.density.layout.variables)
+
+    def _require_possible(self, row: np.ndarray) -> None:
+        """Each draw is held to its fixed bounds, but a sum or an order shows only in the density."""
+        impossible = self.density.natural.impossible(row)
+        if impossible:
+            drawn = "; ".join(block.name for block in self.blocks if block.conditional)
+            raise ModelError(
+                f"The chain reached values at which {', '.join(impossible)} has no density. One "
+                f"of the conditionals ({drawn}) draws outside the model's support."
+            )
+
+
+def _rebind(method: bytes, density: PyMCDensity) -> Kernel:
+    return cloudpickle.loads(method).bind(density)
