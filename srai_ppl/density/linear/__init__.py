@@ -1,0 +1,1 @@
+"""The density of a regression, and the shortcuts that its linear structure allows."""

@@ -1,0 +1,176 @@
+"""The unconstrained axes of a regression, and the way between points and named values.
+
+A point is (γ, the extras' logarithms, each factor's scales, each factor's w by term).
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from srai_ppl.density.base import Values
+from srai_ppl.density.linear.fixed_prior import FixedPrior
+from srai_ppl.density.linear.model import LinearModel, extra_values
+from srai_ppl.density.linear.scales import Scales
+from srai_ppl.families.cells import Cells
+from srai_ppl.families.glm import Likelihood
+from srai_ppl.families.log_priors import FLAT, KIND, LOCATION, NORMAL, SCALE
+from srai_ppl.families.tails import prior_range
+
+CUTPOINT_WIDTH = 10.0  # stands in for the cutpoints' prior on an ordinal model's intercept
+
+
+class Coordinates:
+    """The reduced data and the priors, in the basis that all the regression's engines share."""
+
+    def __init__(self, model: LinearModel, cells: Cells) -> None:
+        self.model, self.cells, priors = model, cells, model.priors
+        encoded = {prior: prior.row() for prior in set(priors.coefficients)}
+        rows = np.array([encoded[prior] for prior in priors.coefficients]).reshape(-1, 8)
+        self.is_normal, self.is_flat = rows[:, KIND] == NORMAL, rows[:, KIND] == FLAT
+        # Each prior's centre and width on the scale of v. A flat prior has infinite width.
+        units = np.where(priors.relative, cells.unit, 1)
+        self.locations = rows[:, LOCATION] * units
+        self.widths = np.where(self.is_flat, np.inf, rows[:, SCALE] * units)
+        if model.is_ordinal:
+            self.is_flat[0], self.widths[0] = False, CUTPOINT_WIDTH
+        pseudo_rows = np.column_stack([priors.mixing, priors.shift + self.locations])
+        self.likelihood = Likelihood(cells, (pseudo_rows / self.widths[:, None])[~self.is_flat])
+        self.prior = FixedPrior.of(priors, rows, self.likelihood)
+        self.scales = [
+            Scales(factor, np.array([prior.row() for prior in sds]), lkj)
+            for factor, sds, lkj in zip(cells.factors, priors.sds, priors.lkj, strict=True)
+        ]
+        self.width, self.fixed_size = self.likelihood.width, self.likelihood.size
+        sizes = [scales.size for scales in self.scales]
+        sizes += [len(factor.levels) * len(factor.terms) for factor in cells.factors]
+        ends = np.cumsum([self.fixed_size, *sizes]).tolist()
+        parts = [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        self.scale_axes, self.effect_axes = parts[: len(self.scales)], parts[len(self.scales) :]
+        self.size = ends[-1]
+
+    @cached_property
+    def information(self) -> list[np.ndarray]:
+        """For each factor, the data's rough precision for each effect, shaped (terms, levels)."""
+        precision = self.model.family.working_data(self.cells.rows)[1] / self.cells.unit**2
+        return [
+            np.array([np.bincount(f.codes, precision * z * z, len(f.levels)) for z in f.Z.T])
+            for f in self.cells.factors
+        ]
+
+    def fixed_values(self, points: np.ndarray) -> Values:
+        """β and the family's extra, from the leading axes of the points."""
+        likelihood, family = self.likelihood, self.model.family
+        logs = points[:, self.width : self.fixed_size]
+        beta, extra = likelihood.natural(likelihood.coefficients(points), logs)
+        values = {"beta": beta} if beta.shape[1] else {}
+        if family.extra:
+            values[family.extra] = extra if self.model.is_ordinal else extra[:, 0]
+        return values
+
+    def constrain(self, points: np.ndarray) -> Values:
+        values = self.fixed_values(points)
+        for index, scales in enumerate(self.scales):
+            sds, roots, _ = scales.read(points[:, self.scale_axes[index]])
+            w = points[:, self.effect_axes[index]].reshape(len(points), sds.shape[1], -1)
+            z = w / self._stretch(index, sds)
+            values |= scales.values(sds, roots)
+            values[f"{scales.factor.name}_effect"] = np.einsum(
+                "mab,mbj->mja", sds[:, :, None] * roots, z
+            )
+        return values
+
+    def coefficients(self, values: Values) -> np.ndarray:
+        """β, after the intercept that an ordinal model's first cutpoint stands for."""
+        extra = extra_values(self.model.family, values)
+        beta = values.get("beta", extra[:, :0])
+        return np.column_stack([-extra[:, 0], beta]) if self.model.is_ordinal else beta
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        extra = extra_values(self.model.family, values)
+        points = np.empty((len(extra), self.size))
+        offsets = self.coefficients(values) - self.likelihood.origin
+        points[:, : self.width] = offsets @ self.likelihood.root.T
+        points[:, self.width : self.fixed_size] = np.log(
+            np.diff(extra) if self.model.is_ordinal else extra
+        )
+        for index, scales in enumerate(self.scales):
+            sds, roots = scales.natural(values)
+            z = np.linalg.solve(sds[:, :, None] * roots, values[f"{scales.factor.name}_effect"].mT)
+            points[:, self.scale_axes[index]] = scales.unconstrain(sds, roots)
+            points[:, self.effect_axes[index]] = (z * self._stretch(index, sds)).reshape(len(z), -1)
+        return points
+
+    def _stretch(self, index: int, sds: np.ndarray) -> np.ndarray:
+        return np.sqrt(1 + sds[:, :, None] ** 2 * self.information[index])
+
+    def extra_labels(self) -> list[str]:
+        if self.model.is_ordinal:
+            return [f"log(cutpoint gap {k + 1})" for k in range(self.fixed_size - self.width)]
+        return [f"log({self.model.family.extra})"] * (self.fixed_size - self.width)
+
+    def labels(self) -> list[str]:
+        labels = ["first cutpoint"] * self.model.is_ordinal
+        labels += [f"beta[{term}]" for term in self.model.terms] + self.extra_labels()
+        labels += [label for scales in self.scales for label in scales.labels()]
+        for f in self.cells.factors:
+            labels += [f"scaled({f.name}_effect[{j}, {t}])" for t in f.terms for j in f.levels]
+        return labels
+
+    @cached_property
+    def tension(self) -> np.ndarray:
+        """How many of its prior's widths each coefficient's rough estimate lies from the centre."""
+        return np.abs(self.prior.centre - self.locations) / self.widths
+
+    @cached_property
+    def prior_centre(self) -> np.ndarray:
+        """The γ nearest the rough estimate at which every proper prior is at its peak."""
+        moves = np.where(self.is_flat, 0, self.locations - self.prior.centre)
+        return solve_triangular(self.prior.matrix, moves, check_finite=False)
+
+    @cached_property
+    def reach(self) -> float:
+        """The largest spread of η that a scale could have to explain, in the units of η."""
+        moved, rows = self.prior_centre @ self.likelihood.columns, self.cells.rows
+        weights = self.model.family.working_data(rows)[1]
+        total = self.cells.count if self.model.family.name == "gaussian" else weights.sum()
+        return float(np.sqrt(self.cells.unit**2 + moved**2 @ weights / total))
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """The rough estimate, with each factor explaining a moderate share of the spread."""
+        point = np.zeros(self.size)
+        point[: self.fixed_size] = self.likelihood.start
+        if self.model.family.extra and not self.model.is_ordinal:
+            lower, upper = self.model.priors.extras[0].support
+            point[self.width] = np.log(_inside(np.exp(point[self.width]), lower, upper))
+        for scales, axes in zip(self.scales, self.scale_axes, strict=True):
+            guesses = self.cells.unit / 2 / _sizes(scales.factor.Z)
+            for term, transform in enumerate(scales.transforms):
+                sd = _inside(guesses[term], transform.lower, transform.upper)
+                point[axes.start + term] = transform.unconstrain(np.array(sd))
+        return point
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        """For σ and each standard deviation, a range over both the data and the prior."""
+        found, priors = {}, self.model.priors
+        growth = np.log(self.reach / self.cells.unit)
+        scanned = [(self.width, priors.extras[0])] if self.model.family.name == "gaussian" else []
+        for sds, axes in zip(priors.sds, self.scale_axes, strict=True):
+            scanned += [(axes.start + term, prior) for term, prior in enumerate(sds)]
+        for axis, prior in scanned:
+            ends = [self.start[axis] - 5, self.start[axis] + growth + 3]
+            if prior.proper and prior.support == (0, np.inf):
+                ends += np.log(np.clip(prior_range(prior, 1e-3), 1e-300, 1e300)).tolist()
+            found[axis] = max(min(ends), ends[0] - 25), min(max(ends), ends[1] + 25)
+        return found
+
+
+def _sizes(columns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+
+
+def _inside(guess: float, lower: float, upper: float) -> float:
+    if lower < guess < upper:
+        return guess
+    return (lower + upper) / 2 if upper < np.inf else 2 * lower

@@ -1,0 +1,149 @@
+"""A regression, as the engines see it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.density.base import Collapsed, Density, Exact, Layout, Values
+from srai_ppl.density.compiled import Compiled
+from srai_ppl.density.linear import natural
+from srai_ppl.density.linear.coordinates import Coordinates
+from srai_ppl.density.linear.fixed_prior import fixed_priors
+from srai_ppl.density.linear.gaussian import ResidualMarginal, conjugate_posterior
+from srai_ppl.density.linear.joint import Fixed, Groups, joint_density
+from srai_ppl.density.linear.mixed import ScaleMarginal
+from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.density.linear.propriety import cautions, improper_labels, require_proper_posterior
+from srai_ppl.density.linear.working import ApproximateMarginal
+from srai_ppl.errors import NotApplicable
+from srai_ppl.families.cells import Cells
+
+FAR_FROM_PRIOR = 3.0  # in the prior's widths: beyond it there may be a second mode
+
+
+class LinearDensity(Density):
+    """`cells` may stand for more rows than `model` holds, when the data don't fit in memory."""
+
+    def __init__(
+        self, model: LinearModel, cells: Cells, layout: Layout, to_pymc: Callable[[], Any]
+    ) -> None:
+        require_proper_posterior(model, cells)
+        self.model, self.layout, self._to_pymc = model, layout, to_pymc
+        self.coordinates = Coordinates(model, cells)
+        self.likelihood, self.size = self.coordinates.likelihood, self.coordinates.size
+        self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
+        width, count = self.likelihood.columns.shape
+        terms = sum(len(factor.terms) for factor in model.factors)
+        self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
+
+    @property
+    def may_be_constant(self) -> tuple[str, ...]:
+        return tuple(f"{factor.name}_corr" for factor in self.model.factors)
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        return not self.model.factors and self.size <= 1000
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        if self.model.factors:
+            return super().log_density(points)
+        points = np.require(points, float, "CW")
+        return self.likelihood.values(points) + fixed_priors(self.coordinates.prior, points)[0]
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        if self.model.factors:
+            return super().derivatives(point)
+        data, prior = self.likelihood.derivatives(point), self.coordinates.prior.derivatives(point)
+        return data[0] + prior[0], data[1] + prior[1], data[2] + prior[2]
+
+    def starts(self) -> np.ndarray:
+        at = self.coordinates
+        if not (at.tension > FAR_FROM_PRIOR).any():
+            return at.start[None]
+        by_prior = at.start.copy()
+        by_prior[: at.width] = at.prior_centre
+        if self.model.family.name == "gaussian":
+            by_prior[at.width] = np.log(at.reach)
+        return np.stack([at.start, by_prior])
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        return self.coordinates.scans()
+
+    def compiled(self, gradient: bool = False) -> Compiled:
+        return self._compiled
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        at, likelihood = self.coordinates, self.likelihood
+        factors, count = at.cells.factors, len(likelihood.rows.y)
+        columns = np.ascontiguousarray(likelihood.columns)
+        fixed = Fixed(
+            likelihood.kind, columns, likelihood.rows, likelihood.tally, at.cells.constant,
+            at.prior, at.fixed_size,
+        )  # fmt: skip
+        table, information, first_term = [], np.zeros(self.size), 0
+        for index, factor in enumerate(factors):
+            axes = at.scale_axes[index].start, at.effect_axes[index].start
+            table.append([len(factor.levels), len(factor.terms), first_term, *axes])
+            information[at.effect_axes[index]] = at.information[index].ravel()
+            first_term += len(factor.terms)
+        groups = Groups(
+            np.array(table, dtype=np.int64).reshape(-1, 5),
+            np.array([factor.codes for factor in factors], dtype=np.uint32).reshape(-1, count),
+            np.array([column for factor in factors for column in factor.Z.T]).reshape(-1, count),
+            np.array([row for scales in at.scales for row in scales.rows]).reshape(-1, 8),
+            np.array(self.model.priors.lkj, dtype=float),
+            information,
+        )
+        return Compiled(joint_density, (fixed, groups))
+
+    def labels(self) -> list[str]:
+        return self.coordinates.labels()
+
+    def readable(self, points: np.ndarray) -> np.ndarray:
+        shown = points.copy()
+        shown[:, : self.likelihood.width] = self.likelihood.coefficients(points)
+        shown[:, 0] *= -1 if self.model.is_ordinal else 1
+        return shown
+
+    def constrain(self, points: np.ndarray) -> Values:
+        return self.coordinates.constrain(points)
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        return self.coordinates.unconstrain(values)
+
+    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
+        pointwise = natural.marginal_log_likelihood if marginal else natural.log_likelihood
+        return {"y": pointwise(self.model, values)}
+
+    def log_prior(self, values: Values) -> Values:
+        return natural.log_prior(self.coordinates, values)
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        return natural.draw_prior(self.model, rng, count)
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        return {"y": natural.draw_data(self.model, rng, values)}
+
+    def cautions(self) -> list[str]:
+        return cautions(self.coordinates)
+
+    def exact(self) -> Exact:
+        return conjugate_posterior(self.coordinates, self.log_density)
+
+    def collapsed(self) -> Collapsed:
+        return self._collapsed
+
+    @cached_property
+    def _collapsed(self) -> Collapsed:
+        gaussian = self.model.family.name == "gaussian"
+        if self.model.factors:
+            return (ScaleMarginal if gaussian else ApproximateMarginal)(self.coordinates)
+        if not gaussian:
+            raise NotApplicable("its coefficients can't be integrated out")
+        return ResidualMarginal(self.coordinates)
+
+    def to_pymc(self) -> Any:
+        return self._to_pymc()

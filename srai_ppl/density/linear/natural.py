@@ -1,0 +1,140 @@
+"""A regression on its natural scale: pointwise densities, and draws from the prior."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from srai_ppl.data.limits import check_limit
+from srai_ppl.density.base import Values
+from srai_ppl.density.linear.coordinates import Coordinates
+from srai_ppl.density.linear.model import LinearModel, extra_values, linear_predictor
+from srai_ppl.density.linear.scales import Scales, log_lkj_peak
+from srai_ppl.errors import ModelError
+from srai_ppl.families.log_priors import log_priors
+from srai_ppl.families.prior import Prior
+
+NODES = 24
+
+
+def log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
+    extra = extra_values(model.family, values)
+    return _one_per_observation(model, model.family.log_likelihood(eta, model.rows, extra))
+
+
+def _one_per_observation(model: LinearModel, pointwise: np.ndarray) -> np.ndarray:
+    """A row with frequency 3 is three observations, and leave-one-out must see three."""
+    repeats = model.rows.weights.astype(int)
+    check_limit("stored_values", len(pointwise) * int(repeats.sum()))
+    return pointwise if (repeats == 1).all() else np.repeat(pointwise, repeats, axis=1)
+
+
+def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+    """Each row's likelihood, averaged over the effects of the factors with one row a level."""
+    own = [f for f in model.factors if np.bincount(f.codes, model.rows.weights).max() == 1]
+    if not own:
+        raise ModelError(
+            "log_likelihood='marginal' integrates out effects that belong to one row each, and "
+            "this model has none. Use log_likelihood=True."
+        )
+    shared = tuple(factor for factor in model.factors if factor not in own)
+    eta = linear_predictor(model.X, shared, model.rows.offset, values)
+    variance = np.zeros_like(eta)
+    for factor in own:
+        sds = values[f"{factor.name}_sd"]
+        covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
+        variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
+    # Gauss-Hermite nodes, placed by a Gaussian guess at each row's own posterior.
+    family, extra = model.family, extra_values(model.family, values)
+    response, precision = family.working_data(model.rows)
+    if family.name == "gaussian":
+        precision = precision / extra**2
+    elif family.name == "negative_binomial":
+        precision = precision * extra / (precision + extra)
+    narrowed = 1 / (1 / variance + precision)
+    centre = narrowed * precision * (response + model.rows.offset - eta)
+    total = np.full_like(eta, -np.inf)
+    for node, weight in zip(*np.polynomial.hermite_e.hermegauss(NODES), strict=True):
+        effect = centre + np.sqrt(narrowed) * node
+        ratio = node**2 - effect**2 / variance + np.log(narrowed / variance / (2 * np.pi))
+        term = family.log_likelihood(eta + effect, model.rows, extra) + ratio / 2 + np.log(weight)
+        total = np.logaddexp(total, term)
+    return total
+
+
+def log_prior(at: Coordinates, values: Values) -> Values:
+    model, priors = at.model, at.model.priors
+    extra = extra_values(model.family, values)
+    stated = at.coefficients(values) @ priors.mixing.T - priors.shift
+    units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(at.width)
+    by_term = log_priors(at.prior.rows, stated / units)
+    by_term += np.log(np.abs(priors.mixing.diagonal()) / units)
+    found = {"beta": by_term[:, int(model.is_ordinal) :]} if model.terms else {}
+    if model.is_ordinal:
+        centred = extra - extra[:, :1] - stated[:, :1]
+        normaliser = priors.log_ordered / extra.shape[1]
+        found["cutpoints"] = log_priors(at.prior.extra_rows, centred) - normaliser
+    elif model.family.extra:
+        found[model.family.extra] = log_priors(at.prior.extra_rows, extra.copy())[:, 0]
+    for scales in at.scales:
+        name, (sds, roots) = scales.factor.name, scales.natural(values)
+        covariance_root, terms = sds[:, :, None] * roots, sds.shape[1]
+        z = np.linalg.solve(covariance_root, values[f"{name}_effect"].mT)
+        widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", covariance_root)
+        found[f"{name}_effect"] = (-(z**2) / 2 - np.log(widths)[:, :, None]).mT
+        found[f"{name}_sd"] = log_priors(scales.rows, sds.copy())
+        if terms > 1:
+            at_identity = sum(
+                log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
+            )
+            log_determinant = 2 * np.log(np.einsum("mii->mi", roots)).sum(axis=1)
+            found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity
+    return found
+
+
+def draw_prior(model: LinearModel, rng: np.random.Generator, count: int) -> Values:
+    priors, values, first = model.priors, {}, int(model.is_ordinal)
+    stated = _columns(priors.coefficients[first:], rng, count)
+    extra = _ordered(priors.extras, rng, count)
+    if priors.relative.any():
+        stated *= np.where(priors.relative, extra, 1)
+    beta = solve_triangular(priors.mixing[first:, first:], (stated + priors.shift[first:]).T).T
+    if model.terms:
+        values["beta"] = beta
+    if model.is_ordinal:
+        values["cutpoints"] = extra + (beta @ priors.mixing[0, 1:])[:, None]
+    elif model.family.extra:
+        values[model.family.extra] = extra[:, 0]
+    for factor, sd_priors, lkj in zip(model.factors, priors.sds, priors.lkj, strict=True):
+        terms = len(factor.terms)
+        scales = Scales(factor, np.tile(Prior("HalfFlat").row(), (terms, 1)), lkj)
+        shapes = lkj + (terms - 2 - np.tril_indices(terms, -1)[1]) / 2
+        partials = np.arctanh(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1)
+        _, roots, _ = scales.read(np.hstack([np.zeros((count, terms)), partials]))
+        sds = _columns(sd_priors, rng, count)
+        z = rng.standard_normal((count, len(factor.levels), terms))
+        values |= scales.values(sds, roots) | {f"{factor.name}_effect": z @ roots.mT * sds[:, None]}
+    return values
+
+
+def _columns(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) -> np.ndarray:
+    return np.array([prior.draw(rng, count) for prior in priors]).reshape(-1, count).T
+
+
+def _ordered(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) -> np.ndarray:
+    """Independent draws given that they increase. Sorting does that only for like priors."""
+    if len(set(priors)) <= 1:
+        return np.sort(_columns(priors, rng, count), axis=1)
+    kept = np.empty((0, len(priors)))
+    for _ in range(1000):
+        drawn = _columns(priors, rng, max(count, 10_000))
+        kept = np.vstack([kept, drawn[(np.diff(drawn) > 0).all(axis=1)]])
+        if len(kept) >= count:
+            return kept[:count]
+    raise ModelError(
+        "The cutpoints' priors almost never put them in order. Give them rising means."
+    )
+
+
+def draw_data(model: LinearModel, rng: np.random.Generator, values: Values) -> np.ndarray:
+    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
+    return model.family.draw(rng, eta, model.rows.trials, extra_values(model.family, values))

@@ -1,0 +1,124 @@
+"""The covariance of a factor's k effects: k standard deviations, then k(k − 1)/2 correlations.
+
+Correlations are held as the atanh of partial correlations, which build the Cholesky factor of the
+correlation matrix a row at a time. Under LKJ(η) they are independent Beta variables on (−1, 1)
+(Lewandowski, Kurowicka and Joe 2009).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.families.log_priors import LOWER, UPPER, bounded
+from srai_ppl.families.transforms import Interval
+
+
+@njit(cache=True, nogil=True)
+def log_lkj_peak(lkj: float, terms: int, column: int) -> float:
+    """The log density at zero of a partial correlation in this column."""
+    shape = lkj + (terms - 2 - column) / 2
+    return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(math.pi) / 2
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def read_scales(
+    u: np.ndarray, rows: np.ndarray, lkj: float, sd: np.ndarray, root: np.ndarray
+) -> float:
+    """Fill in the standard deviations and the correlations' root. Returns the log prior of u."""
+    terms, total, index = len(rows), 0.0, len(rows)
+    for i in range(terms):
+        sd[i], _, value, _ = bounded(rows[i], u[i])
+        total += value
+        left = 1.0  # the length of row i that is still to be spent
+        for j in range(i):
+            root[i, j] = math.tanh(u[index]) * left
+            left /= math.cosh(u[index])
+            total += log_lkj_peak(lkj, terms, j)
+            total -= (2 * lkj + terms - 2 - j) * math.log(math.cosh(u[index]))
+            index += 1
+        root[i, i] = left
+    return total
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def scale_gradient(
+    u: np.ndarray, rows: np.ndarray, lkj: float, root: np.ndarray, by_log_sd: np.ndarray,
+    by_root: np.ndarray, gradient: np.ndarray,
+) -> None:  # fmt: skip
+    """The gradient in u of the prior, plus that of a function of log sd and of the root."""
+    terms, index = len(rows), len(rows)
+    for i in range(terms):
+        sd, stretch, _, slope = bounded(rows[i], u[i])
+        gradient[i] = slope + by_log_sd[i] * stretch / sd
+        left = 1.0
+        for j in range(i):
+            partial = math.tanh(u[index])
+            total = by_root[i, j] * left * (1 - partial**2) - (2 * lkj + terms - 2 - j) * partial
+            for later in range(j + 1, i + 1):
+                total -= by_root[i, later] * root[i, later] * partial
+            gradient[index] = total
+            left /= math.cosh(u[index])
+            index += 1
+
+
+@njit(cache=True, nogil=True)
+def _read_many(
+    points: np.ndarray, rows: np.ndarray, lkj: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count, terms = len(points), len(rows)
+    sds, roots, values = np.empty((count, terms)), np.zeros((count, terms, terms)), np.empty(count)
+    for m in range(count):
+        values[m] = read_scales(points[m], rows, lkj, sds[m], roots[m])
+    return sds, roots, values
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """One factor's scales, for batches of points."""
+
+    factor: Factor
+    rows: np.ndarray  # the prior of each standard deviation
+    lkj: float
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * (len(self.rows) + 1) // 2
+
+    @property
+    def transforms(self) -> list[Interval]:
+        return [Interval(row[LOWER], row[UPPER]) for row in self.rows]
+
+    def labels(self) -> list[str]:
+        name, terms = self.factor.name, self.factor.terms
+        pairs = zip(self.transforms, terms, strict=True)
+        return [transform.label(f"{name}_sd[{term}]") for transform, term in pairs] + [
+            f"atanh({name}_partial_corr[{terms[i]}, {terms[j]}])"
+            for i, j in zip(*np.tril_indices(len(terms), -1), strict=True)
+        ]
+
+    def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Standard deviations, roots of the correlations, and the log prior of the points."""
+        return _read_many(np.require(points, float, "CW"), self.rows, self.lkj)
+
+    def values(self, sds: np.ndarray, roots: np.ndarray) -> dict[str, np.ndarray]:
+        values = {f"{self.factor.name}_sd": sds}
+        if len(self.rows) > 1:
+            correlations = roots @ roots.mT
+            np.einsum("mii->mi", correlations)[:] = 1
+            values[f"{self.factor.name}_corr"] = correlations
+        return values
+
+    def natural(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations and roots that named values hold."""
+        sds = values[f"{self.factor.name}_sd"]
+        correlations = values.get(f"{self.factor.name}_corr", np.ones((len(sds), 1, 1)))
+        return sds, np.linalg.cholesky(correlations)
+
+    def unconstrain(self, sds: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        left = np.sqrt(np.cumsum(roots[:, :, ::-1] ** 2, axis=2)[:, :, ::-1])
+        i, j = np.tril_indices(len(self.rows), -1)
+        columns = [t.unconstrain(sd) for t, sd in zip(self.transforms, sds.T, strict=True)]
+        return np.column_stack([*columns, np.arctanh(roots[:, i, j] / left[:, i, j])])

@@ -1,0 +1,46 @@
+"""A Gaussian stand-in for the coefficients' prior, under which they can be integrated out."""
+
+import numpy as np
+
+from srai_ppl.density.linear.coordinates import Coordinates
+from srai_ppl.density.linear.fixed_prior import fixed_priors
+from srai_ppl.families.log_priors import log_priors
+
+WIDENING = 100.0
+
+
+class StandIn:
+    """The prior as pseudo-observations: matrix @ γ ≈ target ± 1, with density e^constant at best.
+
+    Normal and flat priors stand for themselves. Any other gives way to a very wide Gaussian, so
+    that the correction, true prior over stand-in, stays bounded.
+    """
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        at = self.coordinates = coordinates
+        self.is_exact = bool((at.is_normal | at.is_flat).all())
+        widths = at.widths * np.where(at.is_normal, 1, WIDENING * np.maximum(at.tension, 1))
+        self.matrix = at.prior.matrix / widths[:, None]
+        self.target = (at.locations - at.prior.centre) / widths
+        proper = np.isfinite(widths)
+        self.constant = at.prior.constant - np.log(np.sqrt(2 * np.pi) * widths[proper]).sum()
+
+    def log_density(self, gammas: np.ndarray) -> np.ndarray:
+        misses = gammas @ self.matrix.T - self.target
+        return self.constant - np.einsum("mk,mk->m", misses, misses) / 2
+
+    def log_sigma_prior(self, log_sigmas: np.ndarray) -> np.ndarray:
+        """The true prior of log σ, for points of one axis."""
+        rows = self.coordinates.prior.extra_rows
+        return (log_priors(rows, np.exp(log_sigmas)) + log_sigmas)[:, 0]
+
+    def log_ratio(self, fixed: np.ndarray) -> np.ndarray:
+        """log(true prior of γ and the extras) − log(stand-in for γ)."""
+        at = self.coordinates
+        return fixed_priors(at.prior, fixed)[0] - self.log_density(fixed[:, : at.width])
+
+    def correction(self, fixed: np.ndarray) -> np.ndarray:
+        """The same for a Gaussian model, whose marginal already has the true prior of σ."""
+        if self.is_exact:
+            return np.zeros(len(fixed))
+        return self.log_ratio(fixed) - self.log_sigma_prior(fixed[:, -1:])

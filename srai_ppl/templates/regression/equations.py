@@ -1,0 +1,108 @@
+"""A regression written out, with every prior in force in the data's units."""
+
+import numpy as np
+
+from srai_ppl.data.design import Design
+from srai_ppl.data.factors import Factor
+from srai_ppl.density.linear.model import Priors
+from srai_ppl.families.likelihoods import Family
+from srai_ppl.families.prior import Prior
+
+MOST_TERMS_SPELT = 8
+
+
+def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) -> list[str]:
+    weights = columns.get("precision_weights")
+    mean = {"gaussian": "mu", "bernoulli": "p", "binomial": "p", "ordinal": "eta"}.get(
+        family.name, "mu"
+    )
+    law = {
+        "gaussian": f"Normal(mu, sigma{f'/√{weights}' if weights else ''})",
+        "bernoulli": "Bernoulli(p)",
+        "binomial": f"Binomial({columns.get('trials')}, p)",
+        "poisson": "Poisson(mu)",
+        "negative_binomial": "NegativeBinomial(mu, alpha)",
+    }
+    levels = design.response_levels or []
+    if family.name == "ordinal":
+        order = " < ".join(map(str, levels))
+        first = f"{family.link}(P({design.response} ≤ k)) = cutpoints[k] − eta, for levels {order}"
+    else:
+        named = family.name == "bernoulli" and levels not in ([], [0, 1], [False, True])
+        first = f"{f'[{design.response} is {levels[1]}]' if named else design.response} ~ {law[family.name]}"
+        mean = mean if family.link == "identity" else f"{family.link}({mean})"
+    if "frequency_weights" in columns:
+        first += f", each row {columns['frequency_weights']} times"
+    parts = [_times(f"beta[{term}]", term) for term in design.terms]
+    if len(parts) > MOST_TERMS_SPELT:
+        parts = ["Σ beta[term]·term"]
+    parts += [_times(f"{f.name}_effect[{f.name}, {t}]", t) for f in design.factors for t in f.terms]
+    parts += ["offset"] * (design.offset is not None)
+    parts += [f"log({columns['exposure']})"] if "exposure" in columns else []
+    return [first, f"{mean} = {' + '.join(parts) or 0}"]
+
+
+def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | None) -> list[str]:
+    if joint is not None:
+        return _joint_lines(design, priors, joint)
+    ordinal = family.name == "ordinal"
+    slopes = [term for term in design.terms if term != "Intercept"]
+    centring = _centring(priors.mixing[0, 1:], slopes, ordinal) if len(priors.mixing) else ""
+    pairs = zip(design.terms, priors.coefficients[int(ordinal) :], strict=True)
+    lines = [prior.statement(f"beta[{t}]" + centring * (t == "Intercept")) for t, prior in pairs]
+    if ordinal and len(set(priors.extras)) == 1:
+        lines.append(priors.extras[0].statement(f"cutpoints[k]{centring}") + ", in rising order")
+    elif ordinal:
+        each = zip(design.response_levels or [], priors.extras, strict=False)
+        lines += [prior.statement(f"cutpoints[{k}]") + ", in rising order" for k, prior in each]
+    else:
+        lines += [prior.statement(str(family.extra)) for prior in priors.extras]
+    for factor, sds, lkj in zip(design.factors, priors.sds, priors.lkj, strict=True):
+        lines += _factor_lines(factor, sds, lkj)
+    return lines
+
+
+def _times(coefficient: str, term: str) -> str:
+    return coefficient if term == "Intercept" else f"{coefficient}·{term}"
+
+
+def _centring(means: np.ndarray, terms: list[str], subtract: bool) -> str:
+    if not means.any():
+        return ""
+    if len(terms) > MOST_TERMS_SPELT // 2:
+        return f" {'−' if subtract else '+'} Σ mean(term)·beta[term]"
+    return "".join(
+        f" {'−' if (mean < 0) != subtract else '+'} {abs(mean):.4g}·beta[{term}]"
+        for mean, term in zip(means, terms, strict=True)
+    )
+
+
+def _factor_lines(factor: Factor, sds: tuple[Prior, ...], lkj: float) -> list[str]:
+    name = factor.name
+    lines = [prior.statement(f"{name}_sd[{t}]") for t, prior in zip(factor.terms, sds, strict=True)]
+    levels = f"for {len(factor.levels):,} levels"
+    if len(sds) == 1:
+        return [f"{name}_effect[{name}] ~ Normal(0, {name}_sd), {levels}", *lines]
+    return [
+        f"{name}_effect[{name}] ~ MvNormal(0, sd={name}_sd, corr={name}_corr), {levels}",
+        *lines,
+        f"{name}_corr ~ LKJCorr(eta={lkj:g})",
+    ]
+
+
+def _joint_lines(design: Design, priors: Priors, joint: Prior) -> list[str]:
+    lines = []
+    for k, (term, prior) in enumerate(zip(design.terms, priors.coefficients, strict=True)):
+        if not priors.relative[k]:
+            lines.append(prior.statement(f"beta[{term}]"))
+        elif joint.name == "NormalInverseGamma":
+            lines.append(
+                f"beta[{term}] ~ Normal({priors.shift[k]:.4g}, {prior['sigma']:.4g}·sigma)"
+            )
+        elif joint.name == "JZS":
+            span = "" if priors.mixing[k, k] == 1 else f"{priors.mixing[k, k]:.4g}·"
+            lines.append(prior.statement(f"{span}beta[{term}]/sigma"))
+    if joint.name == "Zellner":
+        centred = ", for the other terms, with X centred" * bool(lines)
+        lines.append(f"beta ~ MvNormal(0, {joint['g']:g}·sigma²·inverse(X'X)){centred}")
+    return [*lines, priors.extras[0].statement("sigma")]

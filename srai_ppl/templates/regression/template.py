@@ -1,0 +1,160 @@
+"""Linear, generalised linear and mixed models, declared by a formula."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.data.design import Design, build_design
+from srai_ppl.data.values import as_frame
+from srai_ppl.density.base import Density
+from srai_ppl.density.linear.density import LinearDensity
+from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.errors import ModelError
+from srai_ppl.families.cells import Cells
+from srai_ppl.families.likelihoods import Family
+from srai_ppl.families.rows import Rows
+from srai_ppl.templates.base import Template
+from srai_ppl.templates.regression.equations import likelihood_lines, prior_lines
+from srai_ppl.templates.regression.layout import regression_layout
+from srai_ppl.templates.regression.priors import defaulted_labels, priors_in_force, read_prior
+from srai_ppl.templates.regression.rows import WEIGHTS, check_roles, read_rows, without_weightless
+
+RESPONSES = {"bernoulli": "binary", "ordinal": "ordinal"}
+
+
+class Regression(Template):
+    """A regression: link(E[y]) = Xβ + group effects + offset.
+
+    Args:
+        formula: As in R, such as `"y ~ x * z + (1 + x | g)"`.
+        data: A pandas or Polars frame, or a dict of columns.
+        family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
+            μ + μ²/α) or `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)).
+        link: `logit` or `probit` for binary and ordinal responses. The others have one link.
+        prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
+            `"beta"` and a group's `"g_sd"` may be dicts by term. Defaults fill the rest.
+        trials: The column of a binomial response's trials.
+        exposure: The column that multiplies a count's expectation.
+        precision_weights: The column w for which a row's variance is σ²/w.
+        frequency_weights: The column of how many observations each row stands for.
+        survey_weights: The column of inverse sampling probabilities, for `estimate`.
+        missing: `"drop"` leaves out rows with a missing value, instead of refusing them.
+
+    The posterior holds `beta[term]`, and `sigma`, `alpha` or `cutpoints`; for each grouping `g`,
+    `g_effect`, `g_sd` and, with several terms, `g_corr`.
+    """
+
+    formula: str
+    data: Any
+    family: Family
+    design: Design
+    rows: Rows
+    columns: dict[str, str]  # by role, such as "trials"
+    _stated: dict[str, Any]
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str = "gaussian",
+        link: str | None = None,
+        prior: Any = None,
+        *,
+        trials: str | None = None,
+        exposure: str | None = None,
+        precision_weights: str | None = None,
+        frequency_weights: str | None = None,
+        survey_weights: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        likelihood = Family.named(family, link)
+        roles = {"trials": trials, "exposure": exposure}
+        roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
+        columns = {role: name for role, name in roles.items() if name is not None}
+        check_roles(likelihood, columns)
+        frame = as_frame(data).copy(deep=False)
+        response = RESPONSES.get(family, "numeric")
+        design = build_design(formula, frame, columns=columns, missing=missing, response=response)
+        design = without_weightless(design, columns)
+        if not (design.terms or design.factors or likelihood.extra):
+            raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
+        rows = read_rows(likelihood, design, columns)
+        self._set(formula=formula, data=frame, family=likelihood, design=design, columns=columns)
+        self._set(rows=rows, layout=regression_layout(likelihood, design, rows))
+        self._state(prior)
+
+    def _state(self, prior: Any) -> None:
+        stated = read_prior(prior, self.family, self.design)
+        self._set(_stated=stated, defaulted=defaulted_labels(stated, self.design))
+
+    def with_prior(self, prior: Any) -> "Regression":
+        """The same data under another prior."""
+        other = copy(self)
+        other.__dict__.pop("model", None)
+        other._state(prior)
+        return other
+
+    @property
+    def weights_kind(self) -> str | None:
+        """`"precision"`, `"frequency"`, `"survey"` or None."""
+        return next((role.split("_")[0] for role in WEIGHTS if role in self.columns), None)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The data, reduced to what the likelihood needs."""
+        return Cells.of(self.family, self.design.X, self.rows, self.design.factors)
+
+    @cached_property
+    def model(self) -> LinearModel:
+        """The arrays, with every prior in force."""
+        design, weight = self.design, float(self.rows.weights @ self.rows.trials)
+        priors = priors_in_force(self._stated, design, self.cells, weight)
+        return LinearModel(self.family, design.X, design.terms, self.rows, design.factors, priors)
+
+    def equations(self) -> list[str]:
+        priors = prior_lines(self.family, self.design, self.model.priors, self._stated.get("joint"))
+        return likelihood_lines(self.family, self.design, self.columns) + priors
+
+    def to_pymc(self) -> Any:
+        from srai_ppl.templates.regression.pymc_model import regression_model
+
+        self._require_likelihood()
+        return regression_model(self.model, self.layout)
+
+    def _title(self) -> str:
+        dropped = f" ({self.design.dropped:,} dropped for missing values)" * bool(
+            self.design.dropped
+        )
+        return (
+            f"Regression, {self.family.name}: {self.formula}, on {len(self.rows.y):,} rows{dropped}"
+        )
+
+    def _require_likelihood(self) -> None:
+        if self.weights_kind == "survey":
+            raise ModelError(
+                "Survey weights describe a sampling design, not a likelihood, so a posterior built "
+                "on them has the wrong width. Use estimate(model) or bootstrap(model)."
+            )
+
+    def _density(self) -> Density:
+        self._require_likelihood()
+        priors = self.model.priors
+        signed = [*priors.coefficients, *(priors.extras if self.model.is_ordinal else ())]
+        every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
+        if all(prior.native for prior in every) and all(
+            prior.support[0] == -np.inf for prior in set(signed)
+        ):
+            return LinearDensity(self.model, self.cells, self.layout, self.to_pymc)
+        from srai_ppl.density.pymc.adapter import PyMCDensity
+
+        return PyMCDensity(self.to_pymc(), layout=self.layout)
+
+    def _declaration(self) -> dict[str, Any]:
+        return {
+            "family": self.family.name,
+            "link": self.family.link,
+            "columns": self.columns,
+            "recipe": self.design.recipe.to_json(),
+        }
