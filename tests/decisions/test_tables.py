@@ -144,7 +144,7 @@ def test_results_are_drawn_saved_and_pickled(make, tmp_path):
         (lambda: sp.Decision(PAYOFFS, BELIEFS, np.log), "no finite value at -60"),
         (lambda: sp.Decision(PAYOFFS, BELIEFS, lambda x: -x), "rise"),
         (
-            lambda: sp.Decision(PAYOFFS.clip(0).assign(bad=[0, 1]), BELIEFS, np.sqrt).evpi(),
+            lambda: sp.Decision([[9, 1, 0], [1, 9, 0]], [0.4, 0.4, 0.2], np.sqrt).evpi(),
             "wealth",
         ),
         (lambda: sp.Decision(PAYOFFS, BELIEFS).evsi(SIGNAL.to_numpy().T), "sums to"),

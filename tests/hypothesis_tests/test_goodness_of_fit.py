@@ -50,6 +50,14 @@ def test_counts_are_matched_by_label():
     assert sp.chi_squared_test(counts, "poisson").statistic == pytest.approx(in_order.statistic)
     named = sp.chi_squared_test({"b": 30, "a": 10}, {"a": 0.25, "b": 0.5, "c": 0.25})
     assert named.table.observed.tolist() == [10, 30, 0]
+    numbered = sp.chi_squared_test({2: 30, 1: 10, 0: 20}, {0: 1 / 3, 1: 1 / 6, 2: 1 / 2})
+    assert numbered.statistic == pytest.approx(0)
+
+
+def test_a_die_needs_no_values_and_an_impossible_count_refutes():
+    rolls = [10, 12, 9, 8, 11, 10]
+    assert sp.chi_squared_test(rolls, stats.randint(1, 7)).statistic == pytest.approx(1)
+    assert sp.chi_squared_test([3, 5, 1], [0.5, 0.5, 0]).pvalue == 0
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def cells_of(counts: np.ndarray, values: Any, cells: Any, law: Law) -> tuple[Cel
     """The cells that the user's arguments describe, and a first estimate of the parameters."""
     if not law.discrete and (values is None or np.size(values) == len(counts) + 1):
         return _histogram(counts, cells if values is None else values, law)
-    x = np.arange(len(counts), dtype=float) if values is None else as_numbers(values, "values")
+    x = _default_values(len(counts), law) if values is None else as_numbers(values, "values")
     if len(x) != len(counts):
         raise DataError(f"values has {len(x)} entries for {len(counts)} counts. Give one for each.")
     start = law.fit(x, "values", counts)
@@ -56,6 +56,12 @@ def cells_of(counts: np.ndarray, values: Any, cells: Any, law: Law) -> tuple[Cel
         cuts = _continuous_cuts(x, counts.sum(), cells, law, start)
     places = np.searchsorted(cuts, x, side="right")
     return Cells(cuts, np.bincount(places, counts, len(cuts) + 1)), start
+
+
+def _default_values(size: int, law: Law) -> np.ndarray:
+    """0, 1, 2, …, unless the law has one value for each count, as a die has."""
+    first, last = (0, np.inf) if law.free else law.distribution.support()
+    return np.arange(size, dtype=float) + (first if last - first + 1 == size else 0)
 
 
 def _histogram(counts: np.ndarray, edges: Any, law: Law) -> tuple[Cells, Parameters]:

@@ -107,7 +107,9 @@ def _test(
     notes = found.notes
     if simulate and found.draw is None:
         raise ModelError("To simulate with fitted parameters, give the family's name as expected.")
-    if found.draw is not None and (thin if simulate is None else simulate):
+    if np.isinf(statistic):
+        notes += ("A count fell in a cell that the null calls impossible.",)
+    elif found.draw is not None and (thin if simulate is None else simulate):
         width = len(found.observed)
         size = tails.default_resamples(10 * width) if resamples is None else resamples
         draw = partial(found.draw, np.random.default_rng(seed))
@@ -120,7 +122,8 @@ def _test(
         residual = (found.observed - found.expected) / np.sqrt(found.expected)
     table = pd.DataFrame(
         {"observed": found.observed.astype(int), "expected": found.expected, "residual": residual},
-        index=pd.Index(found.labels, name="cell"),
+        index=pd.Index(found.labels, dtype=object, name="cell"),
+        copy=False,
     )
     return HypothesisTest(
         method=found.method,
@@ -154,7 +157,7 @@ def _against_law(
 ) -> _Comparison:
     if law.free and fitted not in (0, len(law.free)):
         raise ModelError(f"The {law.name} family fits {len(law.free)}, not {fitted}. Omit fitted=.")
-    if values is None and isinstance(counts, pd.Series) and law.discrete:
+    if values is None and isinstance(counts, pd.Series) and law.discrete and _named(counts.index):
         values = counts.index
     cells, parameters = cells_of(_observed(counts), values, given, law)
     n, lost = cells.observed.sum(), 1 + (len(law.free) or fitted)
@@ -193,9 +196,9 @@ def _against_probabilities(
         raise ModelError("cells= groups the values of a law. With probabilities, add them up.")
     expected = pd.Series(expected) if isinstance(expected, Mapping) else expected
     observed = _observed(counts)
-    labels = pd.Index(getattr(counts, "index", ()) if isinstance(counts, pd.Series) else [])
+    labels = counts.index if isinstance(counts, pd.Series) else pd.RangeIndex(0)
     labels = labels if values is None else pd.Index(values)
-    if isinstance(expected, pd.Series) and _named(labels) and _named(expected.index):
+    if isinstance(expected, pd.Series) and _share_labels(labels, expected.index):
         observed, labels = _aligned(observed, labels, expected.index), expected.index
     names = [str(label) for label in (labels if len(labels) else range(len(observed)))]
     n = observed.sum()
@@ -219,7 +222,13 @@ def _against_probabilities(
 
 
 def _named(labels: pd.Index) -> bool:
-    return len(labels) > 0 and not isinstance(labels, pd.RangeIndex)
+    """Whether these are the user's labels. pandas also stores evenly spaced ones as a range."""
+    unnamed = isinstance(labels, pd.RangeIndex) and labels.equals(pd.RangeIndex(len(labels)))
+    return len(labels) > 0 and not unnamed
+
+
+def _share_labels(labels: pd.Index, wanted: pd.Index) -> bool:
+    return (_named(labels) and _named(wanted)) or (len(labels) > 0 and labels.isin(wanted).all())
 
 
 def _aligned(observed: np.ndarray, labels: pd.Index, wanted: pd.Index) -> np.ndarray:

@@ -100,13 +100,13 @@ def _distance(
 ) -> np.ndarray:
     """D for sorted samples along the last axis, or for counts of the sorted values `x`."""
     if counts is None:
-        shares = np.full(x.shape[-1], 1 / x.shape[-1])
+        shares: Any = 1 / x.shape[-1]
         reached = np.arange(1, x.shape[-1] + 1) / x.shape[-1]
     else:
         shares = counts / counts.sum(-1, keepdims=True)
         reached = shares.cumsum(-1)
     gap = reached - law.call("cdf", x, parameters)
-    gap_before = gap - shares + (law.call("pmf", x, parameters) if law.discrete else 0)
+    gap_before = gap - (shares - (law.call("pmf", x, parameters) if law.discrete else 0))
     # A simulated sample can be constant, and is then as far from a fitted continuous law as any.
     return np.nan_to_num(larger(gap.max(-1), -gap_before.min(-1), alternative), nan=1.0)
 

@@ -32,7 +32,7 @@ class Law:
     distribution: Any
     free: dict[str, str]
     arguments: Callable[..., Parameters]
-    estimator: Callable[[np.ndarray, Average, float], Parameters]
+    estimator: Callable[[np.ndarray, Average, Any], Parameters]
     pivotal: bool = False
     takes_logs: bool = False
 
@@ -51,6 +51,10 @@ class Law:
             origin = self.distribution.support(*self.arguments(*parameters))[0]
             shift = np.where(np.isfinite(origin), origin, 0) % 1
             x = np.floor(x - shift) + shift
+        if self.discrete and not self.free and np.ndim(x) == 2:
+            # SciPy may add up a law's masses afresh for every value, and simulated values repeat.
+            distinct, places = np.unique(x, return_inverse=True)
+            return getattr(self.distribution, method)(distinct)[places].reshape(x.shape)
         return getattr(self.distribution, method)(x, *self.arguments(*parameters))
 
     def draw(self, parameters: Parameters, size: Any, rng: np.random.Generator) -> np.ndarray:

@@ -81,7 +81,7 @@ def _draw_interval(test: HypothesisTest, axes: Any) -> None:
     margin = 0.25 * (np.ptp(finite) or 1)
     limits = min(finite) - margin, max(finite) + margin
     label = f"{100 * test.prob:g}% confidence interval"
-    axes.plot(np.clip(marks[:2], *limits), [0, 0], linewidth=4, label=label)
+    axes.plot(np.clip(np.array(test.interval), *limits), [0, 0], linewidth=4, label=label)
     if test.estimate is not None:
         axes.plot(test.estimate, 0, "o", color="black", label="estimate")
     if test.null_value is not None:

@@ -109,7 +109,7 @@ class PosteriorDecision(Choice):
 
     def _rng(self, seed: Seed) -> np.random.Generator:
         entropy = np.random.default_rng(self.seed if seed is None else seed).integers(2**63)
-        return np.random.default_rng([_STREAM, entropy])
+        return np.random.default_rng([_STREAM, int(entropy)])
 
     def _experiment(self, n: int, of: Any) -> Experiment:
         n = as_whole(n, "n")
