@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srai_ppl.families import log_priors as kinds
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import prior_range
 from srai_ppl.families.transforms import Interval
@@ -31,6 +32,16 @@ def inside(interval: Interval, x: float, margin: float = math.inf) -> float:
         reach = reach if 0 < reach < math.inf else abs(x) or 1.0
         x = bound + reach / 10 if x <= lower else bound - reach / 10
     return float(interval.unconstrain(np.asarray(x)))
+
+
+def location_step(row: np.ndarray, data: Plausible) -> float:
+    """The step for differences along a location's axis, given its prior's row."""
+    if row[kinds.LOWER] > -math.inf:
+        return STEP
+    width = min(data.high - data.guess, row[kinds.SCALE] if row[kinds.KIND] else math.inf)
+    # Across the Laplace prior's kink, a short step would find a curvature without bound.
+    share = 0.3 if row[kinds.KIND] == kinds.LAPLACE else STEP
+    return max(share * width, 1e-14 * abs(data.guess))
 
 
 def is_surprising(prior: Prior, data: Plausible, tail: float = CONFLICT_TAIL) -> bool:

@@ -1,14 +1,15 @@
 """Gibbs sampling on a collapsed model: slice steps on the marginal, then the rest given it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from srai_ppl.density.base import Collapsed, Kernel, Stats, Values
+from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Values
 from srai_ppl.density.modes import find_modes
+from srai_ppl.density.starts import start_point
 from srai_ppl.numerics.slice_sampling import slice_step
 
 WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
@@ -17,19 +18,13 @@ WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
 class SliceSweep(Kernel):
     """Slice steps along uncorrelated directions, and a Metropolis jump between any modes.
 
-    `locate` turns the user's initial values, with the given point's for those left out, into a
-    point. `rest` describes the blocks that `target.complete` draws.
+    `target` is the collapsed form of `density`; `rest` describes what `target.complete` draws.
     """
 
     tune = 200
 
-    def __init__(
-        self,
-        target: Collapsed,
-        locate: Callable[[Values, np.ndarray], np.ndarray],
-        rest: Sequence[str] = (),
-    ) -> None:
-        self.target, self.locate, self.compiled = target, locate, target.compiled()
+    def __init__(self, density: Density, target: Collapsed, rest: Sequence[str] = ()) -> None:
+        self.density, self.target, self.compiled = density, target, target.compiled()
         modes = find_modes(target)
         self.centres = np.array([mode.point for mode in modes])
         self.roots = np.array([_triangular(mode.root) for mode in modes])
@@ -43,7 +38,7 @@ class SliceSweep(Kernel):
     def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
         mode = rng.integers(len(self.centres))
         point = self.centres[mode] + self.roots[mode] @ rng.uniform(-2, 2, self.target.size)
-        return self.locate(start, point) if start else point
+        return start_point(self.density, self.target, point, start)
 
     def run(
         self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool

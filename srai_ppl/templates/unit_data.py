@@ -29,7 +29,7 @@ def read_units(y: Any, family: str, groups: Any, sizes: dict[str, Any], pool: bo
     """Without groups, `pool` puts all the rows in one unit; otherwise each row is a unit."""
     categories = None
     if family == "multinomial":
-        y, categories = _read_table(y)
+        y, categories = read_table(y)
     else:
         y = (as_counts if family in ("binomial", "poisson") else as_numbers)(y, "y")
     check_limit("rows", len(y))
@@ -88,37 +88,80 @@ def _check_support(y: np.ndarray, family: str, known: dict[str, np.ndarray]) -> 
         require(counts <= LARGEST_COUNT, counts, name, "must be at most 2^53 to be counted exactly")
 
 
-def _read_table(y: Any) -> tuple[np.ndarray, list[Any]]:
-    """Counts shaped (rows, categories), from a table, a row of counts or a label for each row."""
+def new_sizes(
+    family: str, given: Mapping[str, Any], usual: float | None, known: bool
+) -> dict[str, Any]:
+    """`given`, with the usual trials, exposure or sigma for new rows that leave it out."""
+    name, sizes = SIZED_BY.get(family), dict(given)
+    if not known and sizes.get("sigma") is not None:
+        raise DataError("This model estimates sigma, so new rows can't give one. Leave it out.")
+    if name and known and sizes.get(name) is None:
+        if usual is None:
+            raise DataError(f"The model was given {name}=, so new rows need {name} too.")
+        sizes[name] = usual
+    return sizes
+
+
+def find_unit(levels: list[Any], labels: list[Any]) -> np.ndarray:
+    """The position of each label among the levels, or −1. The number 1 is also the label "1"."""
+    positions = {str(level): position for position, level in enumerate(levels)}
+    return np.array([positions.get(str(label), -1) for label in labels])
+
+
+def unit_position(levels: list[Any] | None, label: Any) -> int:
+    """The position of a unit that must exist."""
+    if levels is None:
+        raise DataError(f"This model has no groups, so it has no unit {label!r}.")
+    (position,) = find_unit(levels, [label])
+    if position < 0:
+        listed = ", ".join(map(repr, levels[:10])) + ", …" * (len(levels) > 10)
+        raise DataError(f"The model has no unit {label!r}. Its units are {listed}.")
+    return int(position)
+
+
+def read_table(y: Any, categories: list[Any] | None = None) -> tuple[np.ndarray, list[Any]]:
+    """Counts shaped (rows, categories), in the order of `categories` if those are fixed."""
+    columns, named = _columns_of(y)
+    counts = {
+        _plain(label): as_counts(column, f"Category {label!r} of y")
+        for label, column in columns.items()
+    }
+    table = np.column_stack(list(counts.values()))
+    if categories is None:
+        if len(counts) < 2:
+            raise DataError(f"y must cover at least two categories, but covers {len(counts)}.")
+        return table, list(counts)
+    if not set(counts) <= set(categories) if named else len(counts) != len(categories):
+        raise DataError(f"y has the categories {list(counts)}, but the model has {categories}.")
+    ordered = np.zeros((len(table), len(categories)))
+    ordered[:, find_unit(categories, list(counts)) if named else slice(None)] = table
+    return ordered, categories
+
+
+def _columns_of(y: Any) -> tuple[dict[Any, Any], bool]:
+    """Each category's counts, and whether the user named the categories."""
     if isinstance(y, Mapping) or hasattr(y, "columns"):
-        columns = dict(as_frame(y).items())
-    elif _is_nested(y):
-        columns = dict(pd.DataFrame(np.asarray(y) if hasattr(y, "shape") else list(y)).items())
-    elif _holds_labels(column := as_column(y, "y")):
+        return dict(as_frame(y).items()), True
+    if _is_nested(y):
+        return dict(pd.DataFrame(np.asarray(y) if hasattr(y, "shape") else list(y)).items()), False
+    column = as_column(y, "y")
+    if isinstance(column, pd.Categorical) or any(isinstance(item, str) for item in column):
         codes, found = as_labels(column, "y")
-        unused = getattr(column, "categories", found)
-        order = found if len(unused) == len(found) else list(unused.tolist())  # type: ignore[union-attr]
-        columns = {label: np.array(found, dtype=object)[codes] == label for label in order}
-    else:
-        counts = as_counts(column, "y")
-        labels = y.index.tolist() if isinstance(y, pd.Series) else range(len(counts))
-        columns = dict(zip(labels, counts, strict=True))
-        if len(columns) < len(counts):
-            raise DataError("y names a category twice. Give each category one count.")
-    if len(columns) < 2:
-        raise DataError(f"y must cover at least two categories, but covers {len(columns)}.")
-    table = [as_counts(column, f"Category {label!r} of y") for label, column in columns.items()]
-    return np.column_stack(table), [_plain(label) for label in columns]
+        order = column.categories.tolist() if isinstance(column, pd.Categorical) else found
+        positions = find_unit(found, order)
+        return {label: codes == own for label, own in zip(order, positions, strict=True)}, True
+    counts = as_counts(column, "y")
+    named = isinstance(y, pd.Series) and not isinstance(y.index, pd.RangeIndex)
+    columns = dict(zip(y.index.tolist() if named else range(len(counts)), counts, strict=True))
+    if len(columns) < len(counts):
+        raise DataError("y names a category twice. Give each category one count.")
+    return columns, named
 
 
 def _is_nested(y: Any) -> bool:
     if hasattr(y, "shape"):
         return len(y.shape) == 2
     return isinstance(y, list | tuple) and any(np.ndim(row) for row in y)
-
-
-def _holds_labels(column: Any) -> bool:
-    return isinstance(column, pd.Categorical) or any(isinstance(item, str) for item in column)
 
 
 def _plain(label: Any) -> Any:

@@ -6,7 +6,10 @@ import numpy as np
 import pymc as pm
 
 from srai_ppl.density.base import Layout
+from srai_ppl.density.conjugate.unit import separate
 from srai_ppl.density.units import Units
+from srai_ppl.families.prior import Prior
+from srai_ppl.templates.pymc_priors import prior_variable
 
 
 def new_model(layout: Layout) -> Any:
@@ -14,6 +17,26 @@ def new_model(layout: Layout) -> Any:
     return pm.Model(
         coords={name: list(labels) for name, labels in layout.coords.items()}, model=None
     )
+
+
+def conjugate_variables(priors: dict[str, Prior], layout: Layout) -> list[Any]:
+    """Add the free variables of a `Conjugate` model to the current model."""
+    dims = {name: layout.dims[name] or None for name in priors}
+    first = next(iter(priors.values()))
+    if first.name == "Dirichlet":
+        shape = [len(layout.coords[dim]) for dim in layout.dims["p"]]
+        return [pm.Dirichlet("p", np.broadcast_to(first["a"], shape).copy(), dims=dims["p"])]
+    if first.name not in ("NormalInverseGamma", "JZS"):
+        return [prior_variable(name, prior, dims[name]) for name, prior in priors.items()]
+    origin, parts = separate(first)
+    sigma = prior_variable("sigma", parts["sigma"], dims["sigma"])
+    if first.name == "NormalInverseGamma":
+        return [pm.Normal("mu", origin, sigma * parts["mu"]["sigma"], dims=dims["mu"]), sigma]
+    if dims["mu"] == dims["sigma"]:
+        return [pm.Cauchy("mu", 0, sigma * first["scale"], dims=dims["mu"]), sigma]
+    mu = pm.Flat("mu", dims="unit", initval=np.full(2, layout.observed["y"].mean()))
+    pm.Potential("effect", pm.logp(pm.Cauchy.dist(0, sigma * first["scale"]), mu[0] - mu[1]))
+    return [mu, sigma]
 
 
 def observe(units: Units, layout: Layout, parameter: Any, sigma: Any = None) -> None:

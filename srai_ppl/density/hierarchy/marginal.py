@@ -94,15 +94,6 @@ class Marginal(Collapsed):
         """The point nearest to these hyperparameters that the priors allow."""
         return np.array([inside(interval, guesses[name]) for name, interval in self.axes.items()])
 
-    def locate(self, start: Values, point: np.ndarray) -> np.ndarray:
-        """`point`, moved to the values that `start` has."""
-        return np.array(
-            [
-                inside(interval, np.asarray(start[name]).item()) if name in start else u
-                for u, (name, interval) in zip(point, self.axes.items(), strict=True)
-            ]
-        )
-
     @cached_property
     def prior_ranges(self) -> dict[str, tuple[float, float, float]]:
         return {name: prior_range(prior, 0.01) for name, prior in self.priors.items()}

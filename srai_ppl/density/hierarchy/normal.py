@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from srai_ppl.density.axes import STEP, Plausible
+from srai_ppl.density.axes import Plausible, location_step
 from srai_ppl.density.base import Values
 from srai_ppl.density.hierarchy.marginal import POSITIVE, REAL, Marginal
 from srai_ppl.density.units import LOG_2PI, Units, log_normal
@@ -133,8 +133,8 @@ class NormalMarginal(Marginal):
         self.table = cells, (self.centre, repeats, float(squares.sum()), constant)
         self.cost = 1e-7 + 1e-8 * len(cells)
         self.plausible = _plausible(units, self.centre)
-        if self.axes.get("mu") is not None and self.axes["mu"].lower == -math.inf:
-            self.steps[0] = STEP * self._finest_width()
+        if "mu" in self.axes:
+            self.steps[0] = location_step(self.rows[0], self.plausible["mu"])
         self.conditionals = [
             *["mu: Normal, given the scales, with theta integrated out"] * self.integrates_mu,
             "theta: Normal, between each unit's mean and mu, weighted by their precisions",
@@ -143,11 +143,6 @@ class NormalMarginal(Marginal):
     @staticmethod
     def domains_of(units: Units) -> dict[str, tuple[float, float]]:
         return {"mu": REAL, "tau": POSITIVE} | ({"sigma": POSITIVE} if units.sigma is None else {})
-
-    def _finest_width(self) -> float:
-        low, guess, _ = self.plausible["mu"]
-        prior_width = self.rows[0, SCALE] if self.rows[0, KIND] else math.inf
-        return max(min(guess - low, prior_width), 1e-10 * abs(guess))
 
     def given(self, name: str, value: float) -> dict[str, float]:
         mu, tau = self.plausible["mu"].guess, self.plausible["tau"].guess

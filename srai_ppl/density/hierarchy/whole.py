@@ -97,7 +97,7 @@ class HierarchyDensity(Density):
         return self.marginal
 
     def sweep(self) -> Kernel:
-        return SliceSweep(self.marginal, self.marginal.locate, self.marginal.conditionals)
+        return SliceSweep(self, self.marginal, self.marginal.conditionals)
 
     def mean_field(self) -> MeanField:
         if not (isinstance(self.marginal, NormalMarginal) and self.marginal.integrates_mu):

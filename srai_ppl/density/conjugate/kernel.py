@@ -1,0 +1,63 @@
+"""The log posterior of independent units, each with a location and perhaps a scale."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from srai_ppl.families.log_priors import bounded, log_prior
+from srai_ppl.numerics.stirling import LOG_ROOT_2PI
+
+# Forms of the likelihood. Under SCALED, the prior is that of (mu − origin)/sigma.
+SHARE, RATE, MEAN, MEAN_AND_SCALE, SCALED = range(5)
+# A unit's statistics. FIRST and SECOND are successes and failures, events and exposure, or the
+# mean and its weight.
+FORM, FIRST, SECOND, SQUARES, COUNT, ORIGIN, CONSTANT = range(7)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _likelihood(form: float, x: float, first: float, second: float) -> tuple[float, float]:
+    """Of one parameter, with its slope."""
+    if form == MEAN:
+        return -second * (x - first) ** 2 / 2, second * (first - x)
+    value, slope = (first * math.log(x), first / x) if first else (0.0, 0.0)
+    if form == RATE:
+        return value - second * x, slope - second
+    if second:
+        value, slope = value + second * math.log1p(-x), slope - second / (1 - x)
+    return value, slope
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def log_posterior(arguments: Any) -> tuple[np.ndarray]:
+    """With its gradient. The axes are the locations, any scales, then any standard normals."""
+    point, statistics, rows = arguments
+    units, out = len(statistics), np.empty(1 + len(point))
+    out[0] = 0.0
+    for j in range(units):
+        form, first, second = statistics[j, FORM], statistics[j, FIRST], statistics[j, SECOND]
+        if form < MEAN_AND_SCALE:
+            x, step, prior, prior_slope = bounded(rows[j, 0], point[j])
+            value, slope = _likelihood(form, x, first, second)
+            out[0] += statistics[j, CONSTANT] + prior + value
+            out[1 + j] = prior_slope + slope * step
+            continue
+        sigma, sigma_step, sigma_prior, sigma_slope = bounded(rows[j, 1], point[units + j])
+        count = statistics[j, COUNT]
+        if form == SCALED:
+            effect = (point[j] - statistics[j, ORIGIN]) / sigma
+            prior, by_effect, _ = log_prior(rows[j, 0], effect)
+            x, step, prior_slope, count = point[j], 1.0, by_effect / sigma, count + 1
+            sigma_slope -= by_effect * effect / sigma * sigma_step
+        else:
+            x, step, prior, prior_slope = bounded(rows[j, 0], point[j])
+        squares = (statistics[j, SQUARES] + second * (x - first) ** 2) / (sigma * sigma)
+        out[0] += statistics[j, CONSTANT] + prior + sigma_prior
+        out[0] -= count * math.log(sigma) + squares / 2
+        out[1 + j] = prior_slope + second * (first - x) / (sigma * sigma) * step
+        out[1 + units + j] = sigma_slope + (squares - count) / sigma * sigma_step
+    for k in range(units * rows.shape[1], len(point)):
+        out[0] -= point[k] * point[k] / 2 + LOG_ROOT_2PI
+        out[1 + k] = -point[k]
+    return (out,)

@@ -1,0 +1,114 @@
+"""Gibbs samplers for independent units."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from srai_ppl.density.base import Density, Exact, Kernel, Stats, Values
+from srai_ppl.density.conjugate.kernel import COUNT, FIRST, SECOND, SQUARES
+from srai_ppl.density.conjugate.unit import Unit
+from srai_ppl.density.slice_sweep import SliceSweep
+from srai_ppl.density.starts import start_point
+from srai_ppl.families.conjugacy import normal_update, precision_update
+from srai_ppl.families.tails import as_normal, precision_gamma
+
+
+class OneBlock(Kernel):
+    """All the variables as one block, whose full conditional is the posterior itself."""
+
+    tune, thin, cost = 0, 1, 1e-7
+
+    def __init__(self, exact: Exact) -> None:
+        self.exact, self.plan = exact, exact.description.splitlines()
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> None:
+        """No step looks at the one before."""
+
+    def run(
+        self, rng: np.random.Generator, state: None, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        return np.empty((draws, 0)), {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.exact.draw(rng, len(rows))
+
+
+class UnitByUnit(Kernel):
+    """A slice sampler for each unit, which also jumps between that unit's own modes."""
+
+    tune = 100
+
+    def __init__(self, density: Density, units: list[Unit]) -> None:
+        self.density = density
+        self.sweeps = [SliceSweep(density, unit) for unit in units]
+        self.cost = sum(sweep.cost for sweep in self.sweeps)
+        self.block = int(np.clip(0.05 / self.cost, 20, 1000))
+        most = max(self.sweeps, key=lambda sweep: len(sweep.centres))
+        self.plan = [most.plan[0] + ", unit by unit" * (len(units) > 1)]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
+        point = np.array([sweep.init(rng, None) for sweep in self.sweeps]).T.ravel()
+        point = start_point(self.density, self.density, point, start)
+        return point.reshape(-1, len(self.sweeps)).T.copy()
+
+    def run(
+        self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        pairs = zip(self.sweeps, state, strict=True)
+        rows = [sweep.run(rng, own, draws, thin, tuning)[0] for sweep, own in pairs]
+        return np.stack(rows, axis=-1).reshape(draws, -1), {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.density.constrain(rows)
+
+
+class MeanAndVariance(Kernel):
+    """The two closed conditionals of a normal sample under independent conjugate priors."""
+
+    tune = 100
+    plan = ("mu: Normal, given sigma", "sigma²: InverseGamma, given mu")
+
+    def __init__(self, density: Density, units: list[Unit]) -> None:
+        self.density, self.cost = density, 5e-8 * len(units)
+        self.statistics = np.array([unit.statistics for unit in units])
+        self.priors = np.array(
+            [
+                (as_normal(unit.priors["mu"]), precision_gamma(unit.priors["sigma"]))
+                for unit in units
+            ]
+        )
+        self.centre = density.starts()[0]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
+        point, units = self.centre.copy(), len(self.statistics)
+        point[units:] += rng.uniform(-2, 2, units)
+        return start_point(self.density, self.density, point, start)
+
+    def run(
+        self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        return _alternate(rng, state, self.statistics, self.priors, draws, thin), {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.density.constrain(rows)
+
+
+@njit(cache=True, nogil=True)
+def _alternate(
+    rng: Any, point: np.ndarray, statistics: np.ndarray, priors: np.ndarray, draws: int, thin: int
+) -> np.ndarray:
+    rows, units = np.empty((draws, len(point))), len(statistics)
+    for step in range(draws * thin):
+        for j in range(units):
+            mean, size = statistics[j, FIRST], statistics[j, SECOND]
+            weight = size * math.exp(-2 * point[units + j])
+            shift, precision = normal_update(priors[j, 0, 0] - mean, priors[j, 0, 1], 0.0, weight)
+            gap = shift + rng.standard_normal() / math.sqrt(precision)
+            count, squares = statistics[j, COUNT], statistics[j, SQUARES] + size * gap * gap
+            shape, rate = precision_update(priors[j, 1, 0], priors[j, 1, 1], count, squares)
+            point[j], point[units + j] = mean + gap, math.log(rate / rng.standard_gamma(shape)) / 2
+        for k in range(len(point)):
+            rows[step // thin, k] = point[k]
+    return rows
