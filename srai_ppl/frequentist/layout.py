@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -19,6 +20,14 @@ class Layout:
 
     dims: Mapping[str, Sequence[str]]
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    def labels(self) -> list[str]:
+        """A name such as `beta[x]` for each place in the vector."""
+        return [
+            f"{name}[{', '.join(map(str, element))}]" if dims else name
+            for name, dims in self.dims.items()
+            for element in product(*(self.coords[dim] for dim in dims))
+        ]
 
     def dataset(self, values: np.ndarray) -> xr.Dataset:
         """One vector as a group of estimates, or a matrix of them as one chain of draws."""

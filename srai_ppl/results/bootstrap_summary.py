@@ -52,7 +52,7 @@ def bootstrap_summary(
     var_names: Names = None,
     transform: Transform = None,
     prob: float = 0.95,
-    interval: str = "bca",
+    interval: str | None = None,
 ) -> pd.DataFrame:
     """The columns `estimate, bias, bias_corrected, se, lower, upper`, a row for each statistic.
 
@@ -61,10 +61,11 @@ def bootstrap_summary(
     - `percentile`: q(α) to q(1 − α);
     - `basic`: 2θ̂ − q(1 − α) to 2θ̂ − q(α);
     - `normal`: θ̂ − bias ± z se;
-    - `bca`: percentiles moved for bias and skewness (Efron, 1987);
+    - `bca`: percentiles moved for bias and skewness (Efron, 1987), which is the default but for a
+      quantile regression;
     - `studentized`: θ̂ − se(θ̂) times the quantiles of (θ* − θ̂)/se(θ*).
     """
-    kind = one_of(str(interval).lower(), INTERVALS, "interval")
+    kind = one_of(str(interval or tree.attrs["interval"]).lower(), INTERVALS, "interval")
     source = "exact" if "exact" in tree.children else "bootstrap"
     probability = tree["exact"]["probability"].values if source == "exact" else None
     columns = _read(tree, source, var_names, transform)
@@ -80,7 +81,9 @@ def bootstrap_summary(
     else:
         levels = np.tile(tails, (len(laws), 1))
         if kind == "bca":
-            skews = acceleration(tree, var_names, transform)
+            skews = np.zeros(len(laws))
+            if "jackknife" in tree.children:
+                skews = acceleration(tree, var_names, transform)
             adjusted = _bca_levels(laws, estimates, skews, tails)
             undefined = np.isnan(adjusted).any(axis=1)
             levels[~undefined] = adjusted[~undefined]

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.data.limits import check_limit
-from srai_ppl.data.values import as_whole
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
+from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.results.tree import tree
@@ -31,12 +31,14 @@ class Plan:
 
     A replicate is a row like `estimate`: the statistics, followed by their standard errors if
     `studentized`. A replicate whose statistics are not all finite has failed, for `failure`.
+    `interval` is the summary's default, and a plan without `jackknife_parts` has no acceleration.
     """
 
     layout: Layout
     estimate: np.ndarray
-    units: int
+    units: float = np.inf  # of the smallest sample
     studentized = False
+    interval = "bca"
     batch = 256
     jackknife_parts = 1
     failure = "the statistic was not finite"
@@ -78,8 +80,7 @@ class Replicates(NamedTuple):
 def draw_replicates(plan: Plan, run: Run) -> Replicates:
     """Run the plan. Each batch has its own seed, so the number of workers changes nothing."""
     check_limit("stored_values", run.resamples * len(plan.estimate))
-    whole = run.seed is not None and not isinstance(run.seed, np.random.Generator)
-    rng = np.random.default_rng(as_whole(run.seed, "seed", 0) if whole else run.seed)
+    rng = np.random.default_rng(seed_sequence(run.seed))
     with Progress("Bootstrap", run.resamples, run.progress) as progress:
         if exact := plan.enumerate(progress):
             draws = exact[0][_systematic(rng, exact[1], run.resamples)]
@@ -99,7 +100,8 @@ def bootstrap_tree(plan: Plan, run: Run, scheme: str) -> xr.DataTree:
     """The replicates, and all that their intervals need, as ArviZ groups."""
     draws, failed, exact = draw_replicates(plan, run)
     groups = _groups(plan, "bootstrap", draws) | _groups(plan, "estimate", plan.estimate)
-    groups["jackknife"] = _jackknife_group(plan, run)
+    if plan.jackknife_parts:
+        groups["jackknife"] = _jackknife_group(plan, run)
     if exact:
         for name, group in _groups(plan, "exact", exact[0]).items():
             groups[name] = group.assign_coords(probability=("draw", exact[1]))
@@ -112,7 +114,8 @@ def bootstrap_tree(plan: Plan, run: Run, scheme: str) -> xr.DataTree:
             stacklevel=3,
         )
     attrs = {"method": "bootstrap", "scheme": scheme, "resamples": run.resamples, "failed": failed}
-    return tree(groups, attrs | {"exact": int(bool(exact)), "degenerate": int(degenerate)})
+    flags = {"exact": int(bool(exact)), "degenerate": int(degenerate)}
+    return tree(groups, attrs | flags | {"interval": plan.interval})
 
 
 def _groups(plan: Plan, name: str, values: np.ndarray) -> dict[str, xr.Dataset]:

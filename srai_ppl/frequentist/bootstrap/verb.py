@@ -59,18 +59,19 @@ def bootstrap(
         progress: Whether to show a bar. By default, on long interactive runs.
     """
     run = Run(as_whole(resamples, "resamples", 2), seed, threads, executor, progress)
-    scheme = choose_scheme(scheme, cluster, family)
     plan: Plan
     if isinstance(data, Template):
-        from srai_ppl.frequentist.bootstrap.of_templates import template_plan
+        from srai_ppl.frequentist.bootstrap.of_templates import default_scheme, template_plan
 
         if statistic is not None or family is not None or exact:
             raise ModelError(
                 "A template has its own estimates and family, so it takes no statistic, family or "
                 "exact. For a function of the estimates, use summary(result, transform=...)."
             )
+        scheme = choose_scheme(scheme or default_scheme(data), cluster, None)
         plan = template_plan(data, scheme, cluster, se, quantile)
     else:
+        scheme = choose_scheme(scheme, cluster, family)
         plan = sample_plan(data, statistic, run, scheme, cluster, se, quantile, family, exact)
     return bootstrap_tree(plan, run, scheme)
 

@@ -1,0 +1,187 @@
+"""The bootstrap of a template's estimate: the choice of plan, and the plans that refit."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.errors import DataError, ModelError, ModelWarning
+from srai_ppl.execution.progress import Progress
+from srai_ppl.frequentist.bootstrap.counts import resampled_sums
+from srai_ppl.frequentist.bootstrap.linear import NewErrors, Pairs, Parametric, Residual, Wild
+from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
+from srai_ppl.frequentist.bootstrap.samples import Sample, cluster_starts
+from srai_ppl.frequentist.estimate.conjugate import UnitFit, unit_fit
+from srai_ppl.frequentist.estimate.covariance import (
+    FULL_LEVERAGE,
+    choose_covariance,
+    covariance_root,
+)
+from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.estimate.quantiles import CheckLoss
+from srai_ppl.frequentist.estimate.result import row_lengths
+from srai_ppl.frequentist.estimate.solution import LeastSquares
+from srai_ppl.frequentist.estimate.verb import is_regression, solution_of
+
+LINEAR = {"pairs": Pairs, "cluster": Pairs, "residual": Residual, "parametric": Parametric}
+LINEAR["wild"] = Wild
+# Below this many rows a refit is mostly Python, and threads would only wait for each other.
+THREADED_ROWS = 20_000
+MOST_JACKKNIFE_VALUES = 20_000_000
+
+
+def default_scheme(model: Any) -> str:
+    """`pairs`, unless a unit has a single row, which resampling could not vary."""
+    if is_regression(model) or model.family in ("binomial", "multinomial"):
+        return "pairs"
+    return "pairs" if model.units.sizes.min() > 1 else "parametric"
+
+
+def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any) -> Plan:
+    if not is_regression(model):
+        if scheme not in ("pairs", "parametric") or se is not None or quantile is not None:
+            raise ModelError(
+                "A Conjugate takes the scheme 'pairs' or 'parametric', and no cluster, se or "
+                "quantile. For those, declare a Regression such as 'y ~ 1'."
+            )
+        if scheme == "pairs" and default_scheme(model) != "pairs":
+            raise DataError("A single row can't be resampled. Use scheme='parametric'.")
+        return UnitPlan(unit_fit(model.units), scheme == "parametric")
+    problem = Problem.of(model, cluster)
+    _check_scheme(problem, scheme, quantile)
+    if callable(se):
+        raise ModelError("For a template, se names one of estimate's covariances, such as 'HC0'.")
+    covariance = None if se is None else choose_covariance(se, problem, "se")
+    if scheme not in ("pairs", "cluster"):
+        problem = problem.expanded()
+    fit = solution_of(problem, covariance, quantile)
+    if not isinstance(fit, LeastSquares):
+        return Refits(fit, scheme, covariance)
+    if scheme == "wild" and fit.leverage.max() > FULL_LEVERAGE:
+        message = "A row has leverage 1 and so no residual: some intervals will be too narrow."
+        warnings.warn(message, ModelWarning, stacklevel=3)
+    direct = LINEAR[scheme](fit)
+    return direct if covariance is None else Refits(fit, scheme, covariance, direct)
+
+
+def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:
+    if scheme in ("pairs", "cluster"):
+        return
+    if quantile is not None:
+        fault = "a quantile regression assumes nothing about its errors"
+    elif scheme != "parametric" and problem.family.name != "gaussian":
+        fault = f"a {problem.family.name} response is not a mean plus an error"
+    elif scheme != "wild" and problem.weights_kind == "survey":
+        fault = "it would ignore the survey's design"
+    else:
+        return
+    raise ModelError(f"scheme={scheme!r} does not apply: {fault}. Use 'pairs' or 'cluster'.")
+
+
+class Refits(Plan):
+    """Fits each resample anew: from the estimate, or in full if it needs standard errors too."""
+
+    failure = "they had no finite estimate (separation, or a rare level that was not drawn)"
+    batch = 64
+
+    def __init__(self, fit: Any, scheme: str, covariance: str | None, direct: Any = None) -> None:
+        self.fit, self.scheme, self.covariance, self.direct = fit, scheme, covariance, direct
+        self.problem = replace(fit.problem, positions=np.arange(len(fit.problem.X)))
+        self.units, self.studentized = self.problem.units, covariance is not None
+        self.layout = fit.layout if direct is None else direct.layout
+        self.width = len(self.layout.labels())
+        self.estimate = self._with_errors(fit) if self.studentized else fit.parameters
+        self.threads = 1 if len(self.problem.X) < THREADED_ROWS else None
+        if self.problem.clusters is not None:
+            self.members = Sample(*cluster_starts(self.problem.clusters))
+        if isinstance(fit, CheckLoss):
+            # The jackknife of a quantile is inconsistent.
+            self.jackknife_parts, self.interval = 0, "percentile"
+        elif direct is not None:
+            self.jackknife_parts = direct.jackknife_parts
+
+    def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
+        replicates = np.full((count, len(self.estimate)), np.nan)
+        for row in replicates:
+            progress.advance()
+            try:
+                row[:] = self._fit(self._resample(rng))
+            except (ModelError, np.linalg.LinAlgError):
+                continue
+        return replicates
+
+    def jackknife(self, part: int, progress: Progress) -> Jackknife:
+        if self.direct is not None:
+            return self.direct.jackknife(part, progress)
+        # One Newton step from the estimate stands in for each refit.
+        problem = self.problem
+        copies = problem.copies if problem.clusters is None else np.ones(self.units)
+        pulls = problem.by_unit(self.fit.scores) @ self.fit.root.T / copies[:, None]
+        return Jackknife(self.fit.point - pulls, count=copies)
+
+    def _resample(self, rng: np.random.Generator) -> Problem:
+        problem, rows = self.problem, self.problem.rows
+        if self.scheme == "cluster":
+            chosen = rng.integers(self.units, size=self.units)
+            labels = np.repeat(np.arange(self.units), np.diff(self.members.starts)[chosen])  # type: ignore[arg-type]
+            return replace(problem.take(self.members.take(chosen)), clusters=labels)
+        if self.scheme == "pairs" and problem.weights_kind == "frequency":
+            counts = rng.multinomial(self.units, rows.weights / rows.weights.sum())
+            return problem.with_rows(weights=counts.astype(float)).take(np.flatnonzero(counts))
+        if self.scheme == "pairs":
+            return problem.take(rng.integers(self.units, size=self.units))
+        eta = problem.X @ self.fit.point[: len(problem.terms)] + rows.offset
+        if isinstance(self.direct, NewErrors):
+            return problem.with_rows(y=eta + self.direct.errors(rng, 1)[0] / self.fit.weights**0.5)
+        y = problem.family.draw(rng, eta[None], rows.trials, self.fit.extra[None])
+        return problem.with_rows(y=y[0].astype(float))
+
+    def _fit(self, resample: Problem) -> np.ndarray:
+        if not self.studentized:
+            return self.fit.refit(resample)
+        if isinstance(self.fit, CheckLoss):
+            return self._with_errors(CheckLoss(resample, self.fit.levels))
+        return self._with_errors(solve(resample, observed=self.covariance == "observed"))
+
+    def _with_errors(self, fit: Any) -> np.ndarray:
+        errors = row_lengths(covariance_root(fit, str(self.covariance)))
+        if "sigma" in self.layout.dims:
+            errors = np.append(errors, fit.dispersion / np.sqrt(2 * fit.problem.count))
+        return np.append(fit.parameters[: self.width], errors)
+
+
+class UnitPlan(Plan):
+    """A Conjugate template: each unit's observations are resampled, or drawn from its fit."""
+
+    studentized = True
+    batch = 1024
+
+    def __init__(self, fit: UnitFit, parametric: bool) -> None:
+        self.fit, self.parametric, self.sizes = fit, parametric, fit.units.sizes
+        self.layout, self.estimate = fit.layout, np.hstack(fit.estimates(fit.sums, self.sizes))
+        order, starts = cluster_starts(fit.codes)
+        self.members = np.split(order, starts[1:-1])
+        small = len(fit.codes) * fit.sums.size <= MOST_JACKKNIFE_VALUES
+        self.jackknife_parts = int(small and not parametric)
+
+    def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
+        if self.parametric or self.fit.copies is not None:  # resampled trials are multinomial
+            sums = self.fit.draw_sums(rng, count)
+        else:
+            sums = np.stack([self._sums(rng, count, rows, progress) for rows in self.members], 1)
+        return np.hstack(self.fit.estimates(sums, self.sizes))
+
+    def jackknife(self, part: int, progress: Progress) -> Jackknife:
+        fit = self.fit
+        own = np.equal.outer(fit.codes, range(len(self.sizes)))
+        sums = fit.sums - own[..., None] * fit.features[:, None]
+        values, _ = fit.estimates(sums, self.sizes - own)
+        return Jackknife(values, fit.codes, 1.0 if fit.copies is None else fit.copies)
+
+    def _sums(
+        self, rng: np.random.Generator, count: int, rows: np.ndarray, progress: Progress
+    ) -> np.ndarray:
+        features = self.fit.features[rows]
+        return resampled_sums(rng, count, len(rows), lambda a, b: features[a:b], progress)

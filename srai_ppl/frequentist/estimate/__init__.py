@@ -1,0 +1,1 @@
+"""The frequentist fit of a template: estimates, standard errors, intervals and tests."""

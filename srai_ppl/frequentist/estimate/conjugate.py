@@ -1,0 +1,256 @@
+"""Maximum likelihood for a Conjugate template: each unit's own, with exact intervals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.linalg import block_diag
+
+from srai_ppl.density.units import Units
+from srai_ppl.errors import DataError
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
+from srai_ppl.frequentist.layout import Layout
+
+
+class UnitFit:
+    """A family whose estimates are functions of a few sums over each unit's observations.
+
+    Observation i belongs to the unit `codes[i]`, adds `features[i]` to its sums, and stands for
+    `copies[i]` like it. Sums are shaped (..., unit, feature).
+    """
+
+    features: np.ndarray
+    variables: tuple[str, ...]
+    method: str
+
+    def __init__(self, units: Units) -> None:
+        self.units, self.codes = units, units.codes
+        self.copies: np.ndarray | None = None
+
+    @property
+    def layout(self) -> Layout:
+        dims = [*self.units.dims, *["category"] * (self.units.categories is not None)]
+        coords = {"unit": self.units.levels or [], "category": self.units.categories or []}
+        return Layout(dict.fromkeys(self.variables, dims), coords)
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        return self.units.total(self.features)
+
+    def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The estimates and their standard errors, as flat vectors. `sizes` counts the rows."""
+        raise NotImplementedError
+
+    def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """The sums of new data from the fitted model."""
+        raise NotImplementedError
+
+    def ends(self, tail: float) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_likelihood(self) -> float:
+        raise NotImplementedError
+
+    def _require(self, ok: np.ndarray, fault: str) -> None:
+        if not ok.all():
+            levels = self.units.levels
+            where = "The data have" if levels is None else f"Unit {levels[ok.argmin()]!r} has"
+            raise DataError(f"{where} {fault}, so there is no estimate. Use fit(model).")
+
+
+class Shares(UnitFit):
+    """Binomial and multinomial. An observation is a single trial."""
+
+    variables, method = ("p",), "Clopper-Pearson"
+
+    def __init__(self, units: Units) -> None:
+        super().__init__(units)
+        self.table = units.y if units.y.ndim > 1 else np.c_[units.y, units.trials - units.y]
+        self.sums = units.total(self.table)
+        self.trials, self.shown = self.sums.sum(axis=1), len(units.categories or [1])
+        self._require(self.trials > 0, "no trials")
+        self.codes, categories = np.nonzero(self.sums)
+        self.features = np.equal.outer(categories, range(self.sums.shape[1])).astype(float)
+        self.copies = self.sums[self.codes, categories]
+
+    def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n = sums.sum(axis=-1, keepdims=True)
+        p = sums[..., : self.shown] / n
+        flat = (*sums.shape[:-2], -1)
+        return p.reshape(flat), np.sqrt(p * (1 - p) / n).reshape(flat)
+
+    def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        n = self.trials.astype(np.int64)
+        return rng.multinomial(n, self.sums / n[:, None], (count, len(n))).astype(float)
+
+    def ends(self, tail: float) -> np.ndarray:
+        k, n = self.sums[:, : self.shown].ravel(), np.repeat(self.trials, self.shown)
+        lower = np.where(k > 0, special.betaincinv(k, n - k + 1, tail), 0)
+        return np.array([lower, np.where(k < n, special.betainccinv(k + 1, n - k, tail), 1)])
+
+    def log_likelihood(self) -> float:
+        orders = special.gammaln(self.table.sum(axis=1) + 1).sum()
+        orders -= special.gammaln(self.table + 1).sum()
+        return orders + special.xlogy(self.sums, self.sums / self.trials[:, None]).sum()
+
+
+class Rates(UnitFit):
+    """Poisson and exponential: events over the time that they took."""
+
+    variables, method = ("rate",), "exact"
+
+    def __init__(self, units: Units) -> None:
+        super().__init__(units)
+        self.counted = units.family == "poisson"
+        columns = (units.y, units.exposure) if self.counted else (np.ones(len(units.y)), units.y)
+        self.features = np.column_stack(columns)  # type: ignore[arg-type]
+        self.events, self.time = self.sums.T
+        self._require(self.time > 0, "only waiting times of zero")
+
+    def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return sums[..., 0] / sums[..., 1], np.sqrt(sums[..., 0]) / sums[..., 1]
+
+    def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        sums, shape = np.tile(self.sums, (count, 1, 1)), (count, len(self.sums))
+        if self.counted:
+            sums[..., 0] = rng.poisson(self.events, shape)
+        else:
+            sums[..., 1] = rng.gamma(self.events, self.time / self.events, shape)
+        return sums
+
+    def ends(self, tail: float) -> np.ndarray:
+        lower = np.where(self.events > 0, special.gammaincinv(self.events, tail), 0)
+        return np.array([lower, special.gammainccinv(self.events + self.counted, tail)]) / self.time
+
+    def log_likelihood(self) -> float:
+        events, time = self.features.T
+        constant = (
+            (special.xlogy(events, time) - special.gammaln(events + 1)) if self.counted else 0
+        )
+        varying = special.xlogy(self.events, self.events / self.time) - self.events
+        return np.sum(constant) + varying.sum()
+
+
+class KnownSpread(UnitFit):
+    """Normal with a known σ in each row."""
+
+    variables, method = ("mu",), "normal"
+
+    def __init__(self, units: Units) -> None:
+        super().__init__(units)
+        self.means, weights = units.normal.means, units.row_weights
+        self.features = np.column_stack([weights * (units.y - self.means[units.codes]), weights])
+
+    def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.means + sums[..., 0] / sums[..., 1], sums[..., 1] ** -0.5
+
+    def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        sums = np.tile(self.sums, (count, 1, 1))
+        sums[..., 0] = rng.normal(0, np.sqrt(sums[..., 1]))
+        return sums
+
+    def ends(self, tail: float) -> np.ndarray:
+        return self.means + np.outer([1, -1], special.ndtri(tail) / np.sqrt(self.sums[:, 1]))
+
+    def log_likelihood(self) -> float:
+        units = self.units
+        return (np.log(units.row_weights / (2 * np.pi)).sum() - units.normal.squares.sum()) / 2
+
+
+class UnknownSpread(UnitFit):
+    """Normal. `sigma` is the root of the unbiased variance."""
+
+    variables, method = ("mu", "sigma"), "t for mu, χ² for sigma"
+
+    def __init__(self, units: Units) -> None:
+        super().__init__(units)
+        self.n, self.means, self.squares = units.normal
+        self._require(self.squares > 0, "fewer than two different values")
+        deviations = units.y - self.means[units.codes]
+        self.features = np.column_stack([deviations, deviations**2])
+
+    def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shift = sums[..., 0] / sizes
+        sigma = np.sqrt(np.maximum(sums[..., 1] - sizes * shift**2, 0) / (sizes - 1))
+        errors = sigma / np.sqrt(sizes), sigma / np.sqrt(2 * (sizes - 1))
+        return np.concatenate([self.means + shift, sigma], -1), np.concatenate(errors, -1)
+
+    def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        shape, variance = (count, len(self.n)), self.squares / (self.n - 1)
+        total = rng.normal(0, np.sqrt(self.n * variance), shape)
+        squares = variance * rng.chisquare(self.n - 1, shape) + total**2 / self.n
+        return np.stack([total, squares], axis=-1)
+
+    def ends(self, tail: float) -> np.ndarray:
+        df, tails = self.n - 1, np.array([[tail], [1 - tail]])
+        mu = self.means + special.stdtrit(df, tails) * np.sqrt(self.squares / df / self.n)
+        return np.hstack([mu, np.sqrt(self.squares / special.chdtri(df, tails))])
+
+    def log_likelihood(self) -> float:
+        return -self.n @ (np.log(2 * np.pi * self.squares / self.n) + 1) / 2
+
+
+def unit_fit(units: Units) -> UnitFit:
+    if units.family == "normal":
+        return UnknownSpread(units) if units.sigma is None else KnownSpread(units)
+    return Shares(units) if units.family in ("binomial", "multinomial") else Rates(units)
+
+
+def estimate_units(units: Units, prob: float, seed: np.random.SeedSequence) -> "UnitEstimate":
+    """Only a mean has a natural null, zero, so the other rows have no test."""
+    fit = unit_fit(units)
+    point, se = fit.estimates(fit.sums, units.sizes)
+    labels = pd.Index(fit.layout.labels(), name="parameter")
+    df = np.tile(units.sizes - 1, 2) if isinstance(fit, UnknownSpread) else np.full(1, np.inf)
+    table = wald_table(point, se, df, prob, labels)
+    table["lower"], table["upper"] = fit.ends((1 - prob) / 2)
+    table.loc[~labels.str.startswith("mu"), ["statistic", "pvalue"]] = np.nan
+    return UnitEstimate(table, float(df.min()), prob, seed, fit)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class UnitEstimate(Estimate):
+    """The estimate of a Conjugate template."""
+
+    fit: Any
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.fit.log_likelihood())
+
+    @property
+    def sigma(self) -> Any:
+        """The root of the unbiased variance: a number, or a Series by unit."""
+        return self._spread(self.fit.units.sizes - 1)
+
+    @property
+    def sigma_ml(self) -> Any:
+        """The maximum-likelihood σ, which divides by n."""
+        return self._spread(self.fit.units.sizes)
+
+    def _spread(self, divisor: np.ndarray) -> Any:
+        if not isinstance(self.fit, UnknownSpread):
+            raise AttributeError("Only a normal model without a known sigma estimates one.")
+        spread, levels = np.sqrt(self.fit.squares / divisor), self.fit.units.levels
+        return float(spread[0]) if levels is None else pd.Series(spread, levels)
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        if self.fit.units.family != "multinomial":
+            return np.diag(self.table["se"])
+        # (diag(p) − pp')/n, because a unit's shares add up to one.
+        pairs = zip(self.fit.sums / self.fit.trials[:, None], self.fit.trials, strict=True)
+        return block_diag(*((np.eye(len(p)) - p[:, None]) * np.sqrt(p / n) for p, n in pairs))
+
+    def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
+        draws, _ = self.fit.estimates(self.fit.draw_sums(rng, SAMPLING_DRAWS), self.fit.units.sizes)
+        return self.fit.layout, self.table["estimate"].to_numpy(), draws
+
+    def _heading(self) -> str:
+        return f"Maximum likelihood, {self.fit.units.family}"
+
+    def _notes(self) -> list[str]:
+        return [f"lower, upper: {100 * self.prob:g}% confidence interval ({self.fit.method})."]

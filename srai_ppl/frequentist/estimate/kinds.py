@@ -1,0 +1,311 @@
+"""The estimates of a linear, a generalised linear and a quantile regression."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from srai_ppl.data.values import require
+from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.results.display import format_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A linear predictor so far out that its mean is 0, or all the trials.
+CERTAIN = 36.0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LikelihoodEstimate(RegressionEstimate):
+    """A regression that has a likelihood."""
+
+    @property
+    def aic(self) -> float:
+        return 2 * len(self.solution.parameters) - 2 * self.solution.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return np.log(self.n) * len(self.solution.parameters) - 2 * self.solution.log_likelihood
+
+    @cached_property
+    def fitted(self) -> np.ndarray:
+        """E[y] in each row. An ordinal response counts its levels from 0."""
+        return self.model.family.mean(self._eta[None], self.model.rows.trials, self._extra)[0]
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """y − `fitted`."""
+        return self.model.rows.y - self.fitted
+
+    def plot(self) -> "Figure":
+        """Standardised residuals against the fit, against leverage and, if normal, as quantiles."""
+        from srai_ppl.frequentist.estimate.plots import plot_residuals
+
+        solution = self.solution
+        leverage = solution.leverage / solution.problem.copies
+        residuals = self._scaled_residuals / np.sqrt(np.maximum(1 - leverage, 1e-9))
+        eta, family = self._eta[solution.problem.positions], self.model.family.name
+        return plot_residuals(eta, residuals, leverage, self._heading(), family == "gaussian")
+
+    @cached_property
+    def _eta(self) -> np.ndarray:
+        X = self.model.design.X
+        return X @ self.solution.point[: X.shape[1]] + self.model.rows.offset
+
+    @property
+    def _extra(self) -> np.ndarray:
+        return self.solution.parameters[None, len(self.solution.problem.terms) :]
+
+    @property
+    def _scaled_residuals(self) -> np.ndarray:
+        raise NotImplementedError
+
+    @cached_property
+    def _null(self) -> Any:
+        """The fit without predictors, or None if it has no parameters either."""
+        problem = self.solution.problem
+        kept = [j for j, term in enumerate(problem.terms) if term == "Intercept"]
+        if not kept and problem.family.name != "ordinal":
+            return None
+        return solve(replace(problem, X=problem.X[:, kept], terms=["Intercept"] * len(kept)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LinearEstimate(LikelihoodEstimate):
+    """Least squares."""
+
+    @property
+    def sigma(self) -> float:
+        """The root of the unbiased variance: the residual sum of squares over n − p."""
+        return float(self.solution.dispersion)
+
+    @property
+    def sigma_ml(self) -> float:
+        """The maximum-likelihood σ, which divides by n."""
+        return float(self.solution.sigma_ml)
+
+    @cached_property
+    def r_squared(self) -> float:
+        """About the mean if the formula has an intercept, and else about zero."""
+        rows, solution = self.solution.problem.rows, self.solution
+        uncentred = np.linalg.norm((rows.y - rows.offset) * np.sqrt(solution.weights))
+        total = uncentred if self._null is None else self._null.residual_length
+        return float(1 - (solution.residual_length / total) ** 2) if total > 0 else np.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - (1 - self.r_squared) * (self.n - (self._null is not None)) / self.df_resid
+
+    @property
+    def f_statistic(self) -> float:
+        """Of the Wald test that all coefficients but the intercept are zero."""
+        slopes = np.eye(len(self.table))[self.table.index != "Intercept"]
+        test = self.wald_test(slopes)
+        return test.statistic**2 if len(slopes) == 1 else test.statistic
+
+    def predict(
+        self, data: Any = None, interval: str | None = "confidence", prob: float | None = None
+    ) -> pd.DataFrame:
+        """`estimate, se, lower, upper` for new rows, or for those that were fitted.
+
+        A `"confidence"` interval is for the mean, whose standard error is `se`. A `"prediction"`
+        interval is for a new response, and adds the variance σ² (over its precision weight).
+        """
+        prob, new = self._level(interval, prob), interval == "prediction"
+        X, offset, precision, index = self._new_rows(data, sized=new)
+        mean, se = self._linear_predictor(X)
+        require(precision > 0, precision, "precision_weights", "must be positive")
+        spread = np.hypot(se, self.sigma / np.sqrt(precision)) if new else se
+        lower, upper = self._ends(mean + offset, spread, prob)
+        columns = {"estimate": mean + offset, "se": se, "lower": lower, "upper": upper}
+        return predictions(columns, index, interval or "confidence", prob)
+
+    @property
+    def _scaled_residuals(self) -> np.ndarray:
+        weights = self.solution.problem.rows.weights
+        return self.solution.residuals / np.sqrt(weights) / (self.sigma or 1)
+
+    def _heading(self) -> str:
+        return f"Least squares: {self.model.design.recipe.formula}"
+
+    def _notes(self) -> list[str]:
+        figures = {"sigma": self.sigma, "R²": self.r_squared, "log-likelihood": self.log_likelihood}
+        return [*super()._notes(), _listed(figures)]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GeneralisedEstimate(LikelihoodEstimate):
+    """Maximum likelihood for a binary, count or ordinal response."""
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """exp(β) and its interval: odds ratios under the logit link, rate ratios under the log."""
+        kind = {"logit": "odds ratio", "log": "rate ratio"}.get(self.model.family.link)
+        if kind is None:
+            raise ModelError("Probit coefficients are not logarithms of ratios. Use link='logit'.")
+        ratios = np.exp(self.table.loc[self.model.design.terms, ["estimate", "lower", "upper"]])
+        return ratios.rename_axis(columns=kind)
+
+    @cached_property
+    def deviance(self) -> float:
+        """Twice the log-likelihood's distance below that of a model that fits each row exactly."""
+        return float(self._deviances(self._eta, self._extra) @ self.solution.problem.rows.weights)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance without predictors."""
+        eta, extra = self.model.rows.offset, self._extra
+        if self._null is not None:
+            eta, extra = eta + self._null.beta.sum(), self._null.extra[None]
+        return float(self._deviances(eta, extra) @ self.solution.problem.rows.weights)
+
+    def predict(
+        self, data: Any = None, interval: str | None = None, prob: float | None = None
+    ) -> pd.DataFrame:
+        """E[y] as `estimate, se, lower, upper`, for new rows or for those that were fitted.
+
+        The `"confidence"` interval (the default) is made on the link's scale. A `"prediction"`
+        interval is for a new response, and is simulated. A binomial model adds `probability`; an
+        ordinal one gives each level's probability instead.
+        """
+        prob, family = self._level(interval, prob), self.model.family
+        X, offset, trials, index = self._new_rows(data, sized=True)
+        eta, se = self._linear_predictor(X)
+        eta = eta + offset
+        if family.name == "ordinal":
+            if interval is not None:
+                raise ModelError("An ordinal prediction is each level's probability: no interval.")
+            below = family.cumulative(eta[None], self._extra)[0]
+            levels = self.model.design.response_levels
+            return pd.DataFrame(np.diff(below, prepend=0, append=1), index, levels)
+        mean = family.mean(eta, trials, self._extra)
+        if interval == "prediction":
+            lower, upper = self._simulated_ends(eta, se, trials, prob)
+        else:
+            lower, upper = family.mean(self._ends(eta, se, prob), trials, self._extra)
+        columns = {"estimate": mean, "se": se * self._slope(eta) * trials}
+        columns |= {"lower": lower, "upper": upper}
+        if family.name == "binomial":
+            columns["probability"] = family.inverse_link(eta)
+        return predictions(columns, index, interval or "confidence", prob)
+
+    def _slope(self, eta: np.ndarray) -> np.ndarray:
+        """The derivative of the inverse link."""
+        link, inverse = self.model.family.link, self.model.family.inverse_link
+        if link == "probit":
+            return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+        return inverse(eta) * (inverse(-eta) if link == "logit" else 1)
+
+    def _simulated_ends(
+        self, eta: np.ndarray, se: np.ndarray, trials: np.ndarray, prob: float
+    ) -> np.ndarray:
+        rng, tails, ends = np.random.default_rng(self.seed), [(1 - prob) / 2, (1 + prob) / 2], []
+        z = rng.standard_normal((SAMPLING_DRAWS, 1))
+        for part in (slice(start, start + 64) for start in range(0, len(eta), 64)):
+            y = self.model.family.draw(rng, eta[part] + z * se[part], trials[part], self._extra)
+            ends.append(np.quantile(y, tails, axis=0, method="inverted_cdf"))
+        return np.hstack(ends).astype(float)
+
+    def _deviances(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        family, problem = self.model.family, self.solution.problem
+        reached = family.log_likelihood(eta[None, problem.positions], problem.rows, extra)[0]
+        if family.name == "ordinal":
+            return -2 * reached
+        share = problem.rows.y / problem.rows.trials
+        with np.errstate(divide="ignore"):
+            exact = np.log(share) if family.is_count else family.quantile(share)
+        exact = np.nan_to_num(exact, posinf=CERTAIN, neginf=-CERTAIN)
+        best = family.log_likelihood(exact[None], problem.rows, extra)[0]
+        return 2 * np.maximum(best - reached, 0)
+
+    @property
+    def _scaled_residuals(self) -> np.ndarray:
+        """Pearson's, as the score over its spread."""
+        solution = self.solution
+        variance = solution.expected_weights * solution.problem.rows.weights
+        return solution.slopes / np.sqrt(np.maximum(variance, 1e-300))
+
+    def _heading(self) -> str:
+        family, formula = self.model.family, self.model.design.recipe.formula
+        return f"Maximum likelihood, {family.name} with the {family.link} link: {formula}"
+
+    def _notes(self) -> list[str]:
+        figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic}
+        notes = [*super()._notes(), _listed(figures)]
+        fixed_variance = self.model.family.name == "poisson" or self.model.rows.trials.max() > 1
+        if fixed_variance and self.covariance == "model" and self.df_resid > 0:
+            pearson = self._scaled_residuals**2 @ self.solution.problem.copies
+            if pearson > 1.2 * self.df_resid and chdtrc(self.df_resid, pearson) < 0.01:
+                notes.append(
+                    f"The responses vary {pearson / self.df_resid:.3g} times as much as this family "
+                    "allows, so these standard errors are too small. Use cov='HC3'."
+                )
+        return notes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class QuantileEstimate(RegressionEstimate):
+    """At several levels, the table's rows are (quantile, term), and single figures are Series."""
+
+    @property
+    def objective(self) -> Any:
+        """The least check loss."""
+        return self._by_level(self.solution.objective.tolist())
+
+    @property
+    def unique(self) -> Any:
+        """Whether no other coefficients reach the same loss."""
+        return self._by_level([vertex.unique for vertex in self.solution.vertices])
+
+    def predict(
+        self, data: Any = None, interval: str | None = "confidence", prob: float | None = None
+    ) -> pd.DataFrame:
+        """The conditional quantiles as `estimate, se, lower, upper`, for new or fitted rows."""
+        prob = self._level(interval, prob)
+        if interval == "prediction":
+            raise ModelError("For a prediction interval, predict with quantile=[0.025, 0.975].")
+        X, offset, _, index = self._new_rows(data, sized=False)
+        tables = {}
+        for place, level in enumerate(self.solution.levels):
+            fitted, se = self._linear_predictor(X, place * X.shape[1])
+            lower, upper = self._ends(fitted + offset, se, prob)
+            columns = {"estimate": fitted + offset, "se": se, "lower": lower, "upper": upper}
+            tables[level] = predictions(columns, index, "confidence", prob)
+        return pd.concat(tables, names=["quantile"]) if self._several else tables[level]
+
+    def plot(self) -> "Figure":
+        """Each coefficient against the quantile, beside its least-squares estimate."""
+        from srai_ppl.frequentist.estimate.plots import plot_quantiles
+
+        levels, mean = self.solution.levels, solve(self.solution.problem).point
+        return plot_quantiles(self.table, levels, mean, self._heading(), self.prob)
+
+    @property
+    def _several(self) -> bool:
+        return self.table.index.nlevels > 1
+
+    def _by_level(self, values: list[Any]) -> Any:
+        levels = pd.Index(self.solution.levels, name="quantile")
+        return pd.Series(values, levels) if self._several else values[0]
+
+    def _heading(self) -> str:
+        level = "" if self._several else f" at {self.solution.levels[0]:g}"
+        return f"Quantile regression{level}: {self.model.design.recipe.formula}"
+
+    def _notes(self) -> list[str]:
+        notes = [note.replace("model-based", "local-density sandwich") for note in super()._notes()]
+        if flat := self.solution.levels[~np.atleast_1d(self.unique)].tolist():
+            levels = ", ".join(map(str, flat))
+            notes.append(f"The solution at {levels} is not unique: others reach the same loss.")
+        return notes
+
+
+def _listed(figures: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {format_number(value)}" for name, value in figures.items()) + "."

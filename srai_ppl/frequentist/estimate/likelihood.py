@@ -1,0 +1,149 @@
+"""Maximum likelihood for the binary, count and ordinal families."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+from scipy.special import digamma
+
+from srai_ppl.errors import ModelError
+from srai_ppl.families.cells import Cells
+from srai_ppl.families.glm import Likelihood
+from srai_ppl.families.identification import SUSPECT_VARIANCE, maximum_likelihood
+from srai_ppl.families.row_likelihoods import FAR, row_derivatives
+from srai_ppl.families.rows import Rows
+from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
+from srai_ppl.frequentist.layout import Layout
+from srai_ppl.numerics.newton import maximise
+
+
+def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
+    """The fit that suits the problem's family."""
+    if problem.family.name == "gaussian":
+        return LeastSquares(problem)
+    return MaximumLikelihood(problem, observed)
+
+
+class MaximumLikelihood(Solution):
+    """The point is β, followed by α or the cutpoints.
+
+    A binary probit fit takes the expected information, as R does, unless `observed`. The two are
+    equal under a canonical link, and the remaining families take the observed.
+    """
+
+    def __init__(self, problem: Problem, observed: bool) -> None:
+        family, self.problem = problem.family, problem
+        self.ordinal = family.name == "ordinal"
+        self.expected = family.is_binary and family.link == "probit" and not observed
+        if self.ordinal and not np.bincount(problem.rows.y.astype(int)).all():
+            raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
+        cells = Cells.of(family, problem.X, problem.rows)
+        terms = ["the cutpoints"] * self.ordinal + problem.terms
+        self.likelihood, self.peak = maximum_likelihood(cells, terms, REMEDY)
+        # Without overdispersion the likelihood rises towards the Poisson's, as α grows for ever.
+        self.on_boundary = (
+            family.extra == "alpha" and self.peak.covariance[-1, -1] > SUSPECT_VARIANCE
+        )
+        if not (self.peak.converged or self.on_boundary):
+            raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
+        self.point, self.log_likelihood = self._natural(self.peak.point), float(self.peak.value)
+        self.beta, self.extra = np.split(self.point, [len(problem.terms)])
+        self.layout = self._layout()
+
+    @cached_property
+    def root(self) -> np.ndarray:  # type: ignore[override]
+        return dtrtri(self.triangle)[0] if self.expected else self._jacobian() @ self.peak.root
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        X = self.problem.X
+        return np.column_stack([np.ones(len(X)), X]) if self.ordinal else X
+
+    @cached_property
+    def weights(self) -> np.ndarray:  # type: ignore[override]
+        return self.expected_weights if self.expected else self._by_row[2]
+
+    @cached_property
+    def expected_weights(self) -> np.ndarray:
+        """The curvature is linear in y, so its mean is its value at E[y]. Ordinal y is no number."""
+        if self.ordinal:
+            return self._by_row[2]
+        rows = self.problem.rows
+        mean = self.problem.family.inverse_link(self.problem.X @ self.beta + rows.offset)
+        return self._derivatives(rows._replace(y=rows.trials * mean))[2]
+
+    @cached_property
+    def scores(self) -> np.ndarray:  # type: ignore[override]
+        (_, slopes, _, sides), rows, p = self._by_row, self.problem.rows, len(self.beta)
+        scores = slopes[:, None] * (self.problem.X @ self.root[:p])
+        if self.ordinal:
+            level, by_cutpoint = rows.y.astype(int), np.pad(self.root[p:], ((1, 1), (0, 0)))
+            scores += sides[:, None] * by_cutpoint[level + 1]
+            scores -= (slopes + sides)[:, None] * by_cutpoint[level]
+        elif len(self.extra):
+            alpha = self.extra[0]
+            counted = digamma(rows.y + alpha) - digamma(alpha) - rows.y / alpha
+            scores += np.outer(sides + rows.weights * counted, self.root[p])
+        return scores
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """∂ℓ/∂η in each row, whose sign is that of the row's residual."""
+        return self._by_row[1]
+
+    def refit(self, resample: Problem) -> np.ndarray:
+        whole, index, rows = self._unmerged, resample.positions, resample.rows
+        if self.ordinal and len(np.unique(rows.y)) <= len(self.extra):
+            raise ModelError("A level of the response is absent.")
+        likelihood = copy(whole)
+        likelihood.columns = whole.columns.take(index, axis=1)
+        likelihood.rows = rows._replace(offset=whole.rows.offset[index])
+        if whole.tally.size:
+            counts, which = np.unique(rows.y, return_inverse=True)
+            likelihood.tally = np.stack([counts, np.bincount(which, rows.weights)])
+        # The last step, which is taken too, leaves an error of about the tolerance squared.
+        peak = maximise(likelihood.derivatives, self.peak.point, tolerance=1e-3, iterations=40)
+        variances = peak.covariance.diagonal()[: whole.width]
+        if not peak.converged or variances.max() > SUSPECT_VARIANCE:
+            raise ModelError("The likelihood has no peak.")
+        return self._natural(peak.point)
+
+    @cached_property
+    def _unmerged(self) -> Likelihood:
+        """The likelihood in the same coordinates, with the problem's own rows."""
+        return Likelihood(replace(self.likelihood.cells, X=self.X, rows=self.problem.rows))
+
+    @cached_property
+    def _by_row(self) -> np.ndarray:
+        return self._derivatives(self.problem.rows)
+
+    def _derivatives(self, rows: Rows) -> np.ndarray:
+        extra = np.pad(self.extra, 1, constant_values=(-FAR, FAR)) if self.ordinal else self.extra
+        return row_derivatives(self.problem.family.kind, self.problem.X @ self.beta, rows, extra)
+
+    def _natural(self, point: np.ndarray) -> np.ndarray:
+        likelihood = self.likelihood
+        coefficients, logs = likelihood.coefficients(point[None]), point[None, likelihood.width :]
+        return np.hstack(likelihood.natural(coefficients, logs))[0]
+
+    def _jacobian(self) -> np.ndarray:
+        """The derivative of the reported parameters in the likelihood's own coordinates."""
+        basis, width, size = self.likelihood.basis, self.likelihood.width, len(self.point)
+        jacobian = np.zeros((size, size))
+        jacobian[: len(self.beta), :width] = basis[int(self.ordinal) :]
+        extras = np.exp(self.peak.point[width:])
+        jacobian[width:, width:] = np.tril(np.tile(extras, (len(extras), 1)))
+        if self.ordinal:
+            jacobian[len(self.beta) :, :width] = -basis[0]
+        return jacobian
+
+    def _layout(self) -> Layout:
+        dims = {"beta": ["term"]} if self.problem.terms else {}
+        if self.ordinal:
+            dims["cutpoints"] = ["cutpoint"]
+        elif len(self.extra):
+            dims["alpha"] = []
+        return Layout(dims, {"term": self.problem.terms, "cutpoint": self.problem.cutpoints})

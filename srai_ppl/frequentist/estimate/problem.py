@@ -1,0 +1,104 @@
+"""What a frequentist fit needs of a Regression: its informative rows, and their clusters."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from srai_ppl.data.limits import check_limit
+from srai_ppl.data.values import labels_with_gaps, one_of, require
+from srai_ppl.errors import DataError, ModelError, NotApplicable
+from srai_ppl.families.likelihoods import Family
+from srai_ppl.families.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`positions` places each row in the template's design, and `clusters` counts from 0."""
+
+    family: Family
+    X: np.ndarray
+    rows: Rows
+    terms: list[str]
+    cutpoints: list[Any]
+    weights_kind: str | None
+    positions: np.ndarray
+    clusters: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, model: Any, cluster: Any = None) -> Self:
+        design, rows = model.design, model.rows
+        if design.factors:
+            raise NotApplicable(
+                "A frequentist fit takes no group effects. Use fit(model), or leave them out of "
+                "the formula and pass cluster= for standard errors that allow for the groups."
+            )
+        everything = np.arange(len(rows.y))
+        if model.weights_kind == "survey":
+            rows = rows._replace(weights=rows.weights / rows.weights.mean())
+        cutpoints = list(model.layout.coords.get("cutpoint", []))
+        kind = model.weights_kind
+        problem = cls(model.family, design.X, rows, design.terms, cutpoints, kind, everything)
+        if not (used := rows.trials > 0).all():
+            problem = problem.take(np.flatnonzero(used))
+        if not design.terms and model.family.name != "ordinal":
+            raise ModelError("The formula has no coefficient to estimate. Add an intercept.")
+        if cluster is None:
+            return problem
+        return replace(problem, clusters=_clusters(model, cluster, problem.positions))
+
+    @property
+    def count(self) -> float:
+        """The number of observations."""
+        return float(self.copies.sum())
+
+    @property
+    def copies(self) -> np.ndarray:
+        """How many observations each row stands for."""
+        return self.rows.weights if self.weights_kind == "frequency" else np.ones(len(self.X))
+
+    @property
+    def units(self) -> int:
+        """The number of independent parts: clusters, or else observations."""
+        return round(self.count) if self.clusters is None else int(self.clusters.max()) + 1
+
+    def take(self, index: np.ndarray) -> Self:
+        return replace(
+            self,
+            X=self.X[index],
+            rows=self.rows.take(index),
+            positions=self.positions[index],
+            clusters=None if self.clusters is None else self.clusters[index],
+        )
+
+    def with_rows(self, **columns: np.ndarray) -> Self:
+        return replace(self, rows=self.rows._replace(**columns))
+
+    def expanded(self) -> Self:
+        """A row for each observation, in place of frequency weights."""
+        if self.weights_kind != "frequency":
+            return self
+        check_limit("cells", round(self.count) * self.X.shape[1])
+        repeated = self.take(np.repeat(np.arange(len(self.X)), self.copies.astype(int)))
+        return replace(repeated.with_rows(weights=np.ones(len(repeated.X))), weights_kind=None)
+
+    def by_unit(self, values: np.ndarray) -> np.ndarray:
+        """Rows of `values`, summed within each cluster if there are clusters."""
+        if self.clusters is None:
+            return values
+        return np.column_stack([np.bincount(self.clusters, column) for column in values.T])
+
+
+def _clusters(model: Any, cluster: Any, positions: np.ndarray) -> np.ndarray:
+    data, kept = model.data, model.design.rows
+    if np.ndim(cluster) == 0:
+        cluster = data[one_of(cluster, data.columns, "cluster")]
+    codes, _ = labels_with_gaps(cluster, "cluster")
+    if len(codes) != len(data):
+        raise DataError(f"cluster has {len(codes)} labels for {len(data)} rows. Give one per row.")
+    codes, rows = codes[kept[positions]], kept[positions]
+    require(codes >= 0, "missing", "cluster", "must label every row that is fitted", rows)
+    levels, codes = np.unique(codes, return_inverse=True)
+    if len(levels) < 2:
+        raise DataError("cluster has a single level. Standard errors need at least 2 clusters.")
+    return codes

@@ -1,0 +1,170 @@
+"""The likelihood-ratio test of a model against one that is nested in it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
+
+from srai_ppl.data.values import as_probability
+from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.conjugate import unit_fit
+from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.estimate.regression import RegressionEstimate
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, row_lengths
+from srai_ppl.frequentist.estimate.verb import is_regression
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
+from srai_ppl.frequentist.hypothesis.tails import frozen
+from srai_ppl.numerics.qr import triangular_factor
+
+# A column lies in another design's span when less than this share of it is left over.
+NESTED = 1e-7
+NOT_NESTED = "model0 must be a special case of model1, with fewer parameters"
+
+_test = partial(HypothesisTest, "Likelihood-ratio test", statistic_name="LR", tail="greater")
+
+
+def lr_test(model1: Any, model0: Any, *, prob: float = 0.95) -> HypothesisTest:
+    """Test `model0` against `model1`, which contains it, by LR = 2 (ℓ₁ − ℓ₀).
+
+    LR is held against χ², with a degree of freedom for each further parameter. For Gaussian
+    regressions its exact distribution is used, so the p-value is the F test's. Poisson against
+    negative binomial lies on a boundary, and takes an equal mixture of two χ². If the models
+    differ by one term, `.interval` is its profile-likelihood interval.
+
+    Both are templates of the same data, or results of `estimate` on regressions.
+    """
+    prob = as_probability(prob, "prob")
+    model1, model0 = _template(model1), _template(model0)
+    if is_regression(model1) != is_regression(model0):
+        raise ModelError("lr_test needs two Regressions or two Conjugates.")
+    if not is_regression(model1):
+        return _of_units(model1.units, model0.units, prob)
+    larger, smaller = Problem.of(model1), Problem.of(model0)
+    boundary = (larger.family.name, smaller.family.name) == ("negative_binomial", "poisson")
+    _require_nested(larger, smaller, boundary)
+    fit1, fit0 = solve(larger), solve(smaller)
+    df = len(fit1.parameters) - len(fit0.parameters)
+    if df < 1:
+        raise ModelError(f"{NOT_NESTED}, but it has as many.")
+    statistic = max(0.0, 2 * (fit1.log_likelihood - fit0.log_likelihood))  # type: ignore[operator]
+    test = partial(_test, statistic, df=df, prob=prob)
+    if boundary:
+        fewer = chdtrc(df - 1, statistic) if df > 1 else 0.0
+        pvalue = 1.0 if statistic < 1e-6 else (fewer + chdtrc(df, statistic)) / 2
+        note = f"alpha = ∞ is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
+        return test(float(pvalue), partial(_mixture, df), notes=(note,))
+    detail = _one_term(fit1, smaller, prob)
+    if larger.family.name != "gaussian":
+        return test(float(chdtrc(df, statistic)), partial(frozen, "chi2", df), **detail)
+    n, left = larger.count, larger.count - len(larger.terms)
+    f = np.expm1(statistic / n) * left / df
+    note = (
+        f"The p-value is exact: F = {f:.4g} with {df} and {left:g} degrees of freedom. "
+        f"The χ² approximation gives {chdtrc(df, statistic):.3g}."
+    )
+    null = partial(_gaussian_null, n, df, left)
+    return test(float(fdtrc(df, left, f)), null, notes=(note,), **detail)
+
+
+def _template(model: Any) -> Any:
+    if not isinstance(model, RegressionEstimate):
+        return model
+    if model.log_likelihood is None or model.covariance not in ("model", "observed"):
+        raise ModelError(
+            "A likelihood ratio trusts the model's likelihood, which this estimate does not. "
+            "Use its wald_test."
+        )
+    return model.model
+
+
+def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
+    if "survey" in (larger.weights_kind, smaller.weights_kind):
+        raise ModelError("Survey weights give no likelihood. Use estimate(model).wald_test(...).")
+    if larger.family.kind != smaller.family.kind and not boundary:
+        raise ModelError(f"{NOT_NESTED}, but their families or links differ.")
+    columns = ("y", "trials", "weights")
+    if not all(np.array_equal(getattr(larger.rows, c), getattr(smaller.rows, c)) for c in columns):
+        raise ModelError(
+            "The two models must have the same responses and weights, but they differ "
+            f"({len(larger.X):,} and {len(smaller.X):,} rows). Drop missing rows from both first."
+        )
+    span = [np.ones(len(larger.X))] * (larger.family.name == "ordinal") + [larger.X]
+    factor = triangular_factor([*span, smaller.X, smaller.rows.offset - larger.rows.offset])
+    width = len(span) - 1 + larger.X.shape[1]
+    # An origin far from zero must not make a column look as if it lay in the span.
+    centred = int("Intercept" in larger.terms[:1] or len(span) > 1)
+    whole, left = (np.linalg.norm(factor[start:, width:], axis=0) for start in (centred, width))
+    outside = left > NESTED * whole + 1e-12 * np.linalg.norm(factor[:, width:], axis=0)
+    if outside.any():
+        term = [*smaller.terms, "offset"][outside.argmax()]
+        raise ModelError(f"{NOT_NESTED}, but its {term} is not in model1. The larger comes first.")
+
+
+def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
+    """The estimate and the profile interval of the one term that the smaller model lacks."""
+    larger = fit.problem
+    added = [j for j, term in enumerate(larger.terms) if term not in smaller.terms]
+    if len(added) != 1 or not (
+        np.array_equal(np.delete(larger.X, added, axis=1), smaller.X)
+        and np.array_equal(larger.rows.offset, smaller.rows.offset)
+    ):
+        return {}
+    (j,) = added
+    centre, se = float(fit.point[j]), float(row_lengths(fit.model_root())[j])
+    if larger.family.name == "gaussian":
+        reaches = stdtrit(larger.count - len(larger.terms), (1 + prob) / 2) * np.array([-1, 1])
+    else:
+        reaches = [_profile_reach(fit, smaller, j, side * se, prob) * side for side in (-1, 1)]
+    interval = Interval(*(float(centre + reach * se) for reach in reaches))
+    name = larger.terms[j]
+    return {"parameter": name, "null_value": 0, "estimate": centre, "se": se, "interval": interval}
+
+
+def _profile_reach(fit: Any, smaller: Problem, j: int, step: float, prob: float) -> float:
+    """How many steps from its estimate coefficient j can be held, before the test rejects it."""
+    z = ndtri((1 + prob) / 2)
+
+    def root_of_ratio(reach: float) -> float:
+        offset = smaller.rows.offset + (fit.point[j] + reach * step) * fit.problem.X[:, j]
+        held: Any = solve(replace(smaller, rows=smaller.rows._replace(offset=offset)))
+        return np.sqrt(max(0.0, 2 * (fit.log_likelihood - held.log_likelihood)))
+
+    # The root is nearly linear in the reach, so the secant method needs few refits.
+    last, last_root, reach = 0.0, 0.0, z
+    for _ in range(50):
+        root = root_of_ratio(reach)
+        if abs(root - z) < 1e-7 or root == last_root:
+            break
+        last, last_root, reach = (
+            reach,
+            root,
+            reach + (z - root) * (reach - last) / (root - last_root),
+        )
+    return reach
+
+
+def _of_units(larger: Any, smaller: Any, prob: float) -> HypothesisTest:
+    columns = ("family", "y", "trials", "exposure", "sigma")
+    if not all(np.array_equal(getattr(larger, c), getattr(smaller, c)) for c in columns):
+        raise ModelError("The two models must have the same family and data, but they differ.")
+    splits = len(np.unique(larger.codes * smaller.count + smaller.codes)) == larger.count
+    if not (splits and larger.count > smaller.count):
+        raise ModelError(f"{NOT_NESTED}: each of its groups joins some of model1's.")
+    fit1, fit0 = unit_fit(larger), unit_fit(smaller)
+    each = len(larger.categories) - 1 if larger.categories else len(fit1.variables)
+    df = each * (larger.count - smaller.count)
+    statistic = max(0.0, 2 * float(fit1.log_likelihood() - fit0.log_likelihood()))
+    law = partial(frozen, "chi2", df)
+    return _test(statistic, float(chdtrc(df, statistic)), law, df=df, prob=prob)
+
+
+def _mixture(df: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return 2 * rng.standard_gamma((df - rng.integers(2, size=SAMPLING_DRAWS)) / 2)
+
+
+def _gaussian_null(n: float, df: int, left: float) -> np.ndarray:
+    return n * np.log1p(np.random.default_rng(0).f(df, left, SAMPLING_DRAWS) * df / left)

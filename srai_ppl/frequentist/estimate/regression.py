@@ -1,0 +1,123 @@
+"""The estimate of a Regression, and what all its kinds share: the table and prediction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from srai_ppl.data.limits import check_limit
+from srai_ppl.data.values import as_frame, as_probability, one_of
+from srai_ppl.frequentist.estimate.covariance import DESCRIPTIONS
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, row_lengths
+from srai_ppl.frequentist.layout import Layout
+from srai_ppl.templates.regression.rows import read_rows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegressionEstimate(Estimate):
+    """`covariance` names the kind of `cov`. Arrays by row follow the rows that were fitted."""
+
+    model: Any
+    solution: Any
+    covariance: str
+    root: np.ndarray
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """At the maximum, constants included. With survey weights, a pseudo-likelihood."""
+        return self.solution.log_likelihood
+
+    @property
+    def n(self) -> int:
+        """The number of observations."""
+        return round(self.solution.problem.count)
+
+    @property
+    def df_resid(self) -> int:
+        return self.n - len(self.solution.problem.terms)
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """The diagonal of the hat matrix."""
+        leverage = np.zeros(len(self.model.rows.y))
+        leverage[self.solution.problem.positions] = self.solution.leverage
+        return leverage
+
+    def hat_matrix(self) -> np.ndarray:
+        """H = X (X'WX)⁻¹ X'W, which turns a linear model's y into its fitted values."""
+        solution, n = self.solution, len(self.model.rows.y)
+        check_limit("cells", n * n)
+        X = self.model.design.X
+        if solution.X.shape[1] > X.shape[1]:
+            X = np.column_stack([np.ones(n), X])
+        weighted = np.zeros(X.shape)
+        weighted[solution.problem.positions] = solution.Q * np.sqrt(solution.weights)[:, None]
+        return X @ np.linalg.solve(solution.triangle, weighted.T)
+
+    @property
+    def _root(self) -> np.ndarray:
+        return self.root
+
+    def _new_rows(self, data: Any, sized: bool) -> tuple[np.ndarray, Any, np.ndarray, pd.Index]:
+        """The design, offsets, trials (or precisions, if `sized`) and index of rows to predict."""
+        model = self.model
+        if data is None:
+            index = model.data.index[model.design.rows]
+            return model.design.X, model.rows.offset, model.rows.trials, index
+        frame = as_frame(data)
+        roles = ("trials", "exposure", "precision_weights") if sized else ()
+        columns = {role: name for role, name in model.columns.items() if role in roles}
+        design = model.design.recipe.apply(frame, columns=columns)
+        rows = read_rows(model.family, design, columns)
+        return design.X, rows.offset, rows.trials, frame.index[design.rows]
+
+    def _level(self, interval: str | None, prob: float | None) -> float:
+        one_of(interval, (None, "confidence", "prediction"), "interval")
+        return self.prob if prob is None else as_probability(prob, "prob")
+
+    def _linear_predictor(self, X: np.ndarray, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """xβ and its standard error, for the coefficients from `start` on."""
+        own = slice(start, start + X.shape[1])
+        return X @ self.solution.point[own], row_lengths(X @ self.root[own])
+
+    def _ends(self, centre: np.ndarray, spread: np.ndarray, prob: float) -> np.ndarray:
+        return centre + np.outer([-1, 1], stdtrit(self.df, (1 + prob) / 2) * spread)
+
+    def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
+        """Scaled by an estimated spread where the table is, so that quantiles match its ends."""
+        solution, stretch = self.solution, np.ones((SAMPLING_DRAWS, 1))
+        if np.isfinite(self.df):
+            stretch = np.sqrt(self.df / rng.chisquare(self.df, stretch.shape))
+        errors = rng.standard_normal((SAMPLING_DRAWS, self.root.shape[1])) @ self.root.T
+        draws = solution.point + stretch * errors
+        if "alpha" in solution.layout.dims:
+            draws[:, -1] = solution.point[-1] * np.exp(draws[:, -1] / solution.point[-1] - 1)
+        if "sigma" in solution.layout.dims:
+            if self.df != self.df_resid:
+                stretch = np.sqrt(self.df_resid / rng.chisquare(self.df_resid, stretch.shape))
+            draws = np.hstack([draws, solution.dispersion * stretch])
+        return solution.layout, solution.parameters, draws
+
+    def _notes(self) -> list[str]:
+        problem, dropped = self.solution.problem, self.model.design.dropped
+        rows = f"{self.n:,} observations"
+        rows += f" in {problem.units:,} clusters" * (problem.clusters is not None)
+        rows += f", with {problem.weights_kind} weights" * (problem.weights_kind is not None)
+        rows += f"; {dropped:,} more dropped for missing values" * (dropped > 0)
+        law = f"t with {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else "normal"
+        return [
+            f"{rows}.",
+            f"se: {DESCRIPTIONS[self.covariance]}. "
+            f"lower, upper: {100 * self.prob:g}% confidence interval ({law}).",
+        ]
+
+
+def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float) -> pd.DataFrame:
+    """A table of predictions that says what its interval is."""
+    table = pd.DataFrame(columns, index)
+    table.columns.name = f"{100 * prob:g}% {kind}"
+    table.attrs = {"interval": kind, "prob": prob}
+    return table

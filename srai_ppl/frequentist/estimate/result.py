@@ -1,0 +1,108 @@
+"""What `estimate` returns for any template."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtr, stdtrit
+
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+from srai_ppl.frequentist.layout import Layout
+from srai_ppl.results.display import Displayed
+from srai_ppl.results.tree import dataset, tree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SAMPLING_DRAWS = 4000
+
+
+def wald_table(
+    estimate: np.ndarray, se: np.ndarray, df: Any, prob: float, index: pd.Index
+) -> pd.DataFrame:
+    """Tests against zero and intervals, from t with `df` degrees of freedom (normal if ∞)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / se
+    margin = stdtrit(df, (1 + prob) / 2) * se
+    pvalue = 2 * stdtr(df, -np.abs(statistic))
+    columns = np.column_stack(
+        [estimate, se, statistic, pvalue, estimate - margin, estimate + margin]
+    )
+    table = pd.DataFrame(
+        columns, index, ["estimate", "se", "statistic", "pvalue", "lower", "upper"]
+    )
+    table.attrs = {"interval": "confidence", "prob": prob}
+    return table
+
+
+def row_lengths(root: np.ndarray) -> np.ndarray:
+    """Standard errors from a root of their covariance, without squaring huge or tiny units."""
+    reach = np.abs(root).max(axis=1, keepdims=True)
+    return reach[:, 0] * np.linalg.norm(root / np.where(reach > 0, reach, 1), axis=1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate(Displayed):
+    """`table` has `estimate, se, statistic, pvalue, lower, upper`, and `cov` has the same rows.
+
+    `df` is that of the t distribution behind the table, and infinite for the normal.
+    """
+
+    table: pd.DataFrame
+    df: float
+    prob: float
+    seed: np.random.SeedSequence
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """At the maximum, constants included."""
+        raise NotImplementedError
+
+    @cached_property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        return pd.DataFrame(self._root @ self._root.T, self.table.index, self.table.index)
+
+    def wald_test(self, hypothesis: Any, null: Any = None, **options: Any) -> HypothesisTest:
+        """Test linear restrictions on the estimates. See `wald_test`."""
+        from srai_ppl.frequentist.estimate.wald import wald_test
+
+        return wald_test(self, hypothesis, null, **options)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The groups `table`, `estimate` and `sampling`: draws from the sampling distribution."""
+        layout, point, draws = self._sample(np.random.default_rng(self.seed))
+        dims = dict.fromkeys(self.table.columns, ("parameter",))
+        groups = {
+            "table": dataset(dict(self.table), dims, {"parameter": self._labels}, sampled=False),
+            "estimate": layout.dataset(point),
+            "sampling": layout.dataset(draws),
+        }
+        return tree(groups, {"method": "mle", "prob": self.prob})
+
+    def plot(self) -> "Figure":
+        """Each estimate with its interval."""
+        from srai_ppl.frequentist.estimate.plots import plot_intervals
+
+        return plot_intervals(self.table, self._heading(), self.prob)
+
+    @property
+    def _root(self) -> np.ndarray:
+        """C, with C C' = `cov`."""
+        raise NotImplementedError
+
+    @property
+    def _labels(self) -> list[str]:
+        rows = self.table.index
+        return [row if isinstance(row, str) else ", ".join(map(str, row)) for row in rows]
+
+    def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
+        """The variables, their estimates, and draws of them."""
+        raise NotImplementedError
+
+    def _rows(self) -> pd.DataFrame:
+        return self.table.dropna(axis=1, how="all")

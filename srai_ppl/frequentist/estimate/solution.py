@@ -1,0 +1,111 @@
+"""What every fit of a regression offers, and the fit by least squares."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri, dtrtrs
+
+from srai_ppl.errors import ModelError
+from srai_ppl.families.identification import require_full_rank
+from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.layout import Layout
+from srai_ppl.numerics.qr import triangular_factor
+
+REMEDY = "Remove a term, or use fit(model) with a proper prior."
+
+
+class Solution:
+    """The root `point` of an estimating equation Σᵢ sᵢ = 0, whose slope is −(root root')⁻¹.
+
+    `scores` has the rows sᵢ' root, so row i pulls the estimate by `scores[i] @ root.T`. Working
+    with such factors, never with X'X, keeps the digits of ill-conditioned designs.
+    """
+
+    problem: Problem
+    point: np.ndarray
+    root: np.ndarray
+    layout: Layout
+    weights: np.ndarray  # of the weighted least-squares problem that the fit amounts to
+    scores: np.ndarray
+    log_likelihood: float | None = None
+    dispersion = 1.0
+    # Which parameters have a standard error.
+    known: np.ndarray | bool = True
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """The values of `layout`'s variables."""
+        return self.point
+
+    @property
+    def X(self) -> np.ndarray:
+        return self.problem.X
+
+    @cached_property
+    def triangle(self) -> np.ndarray:
+        return triangular_factor([self.X], self.weights)
+
+    @cached_property
+    def Q(self) -> np.ndarray:
+        """Orthonormal columns that span the weighted design."""
+        solved = dtrtrs(self.triangle, self.X.T, trans=1)[0].T
+        return solved * np.sqrt(self.weights)[:, None]
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return np.einsum("ij,ij->i", self.Q, self.Q)
+
+    def model_root(self) -> np.ndarray:
+        """A root of the covariance that holds if the model's own variance is right."""
+        if self.problem.weights_kind != "survey":
+            return self.dispersion * self.root
+        if self.problem.family.extra in ("alpha", "cutpoints"):
+            raise ModelError("With survey weights this family needs the default covariance.")
+        # Survey weights are no precisions: (X'WX)⁻¹ X'W²X (X'WX)⁻¹.
+        spread = triangular_factor([self.Q], self.problem.rows.weights)
+        return self.dispersion * dtrtri(self.triangle)[0] @ spread.T
+
+    def refit(self, resample: Problem) -> np.ndarray:
+        """The `parameters` of a resample, whose `positions` are rows of this problem."""
+        raise NotImplementedError
+
+
+class LeastSquares(Solution):
+    def __init__(self, problem: Problem) -> None:
+        y, precision, offset, weights = problem.rows
+        n, p = problem.count, len(problem.terms)
+        self.problem, self.weights = problem, precision * weights
+        factor = triangular_factor([problem.X, y - offset], self.weights)
+        require_full_rank(factor[:p, :p], problem.terms, REMEDY)
+        if n <= p:
+            raise ModelError(
+                f"{n:g} rows leave nothing to estimate σ from, after {p} coefficients. {REMEDY}"
+            )
+        self.triangle = factor[:p, :p]
+        self.root = dtrtri(self.triangle)[0]
+        self.point = dtrtrs(self.triangle, factor[:p, p])[0]
+        self.residual_length = abs(factor[p, p])
+        self.sigma_ml = self.residual_length / np.sqrt(weights.sum())
+        self.dispersion = self.sigma_ml * np.sqrt(n / (n - p))
+        self.layout = Layout({"beta": ["term"], "sigma": []}, {"term": problem.terms})
+
+    @property
+    def parameters(self) -> np.ndarray:
+        return np.append(self.point, self.dispersion)
+
+    @cached_property
+    def log_likelihood(self) -> float:  # type: ignore[override]
+        problem, rows = self.problem, self.problem.rows
+        with np.errstate(divide="ignore"):
+            variable = -rows.weights.sum() * (np.log(self.sigma_ml) + 0.5)
+        return float(problem.family.constants(rows) @ rows.weights + variable)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """Times the root of their weights."""
+        rows = self.problem.rows
+        return (rows.y - rows.offset - self.X @ self.point) * np.sqrt(self.weights)
+
+    @cached_property
+    def scores(self) -> np.ndarray:  # type: ignore[override]
+        return self.Q * self.residuals[:, None]
