@@ -9,6 +9,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from srai_ppl.cli.arguments import build_parser
+from srai_ppl.errors import ConvergenceWarning, ModelWarning
 
 # The library's advice names Python's keywords. Here they are options.
 _REWORDINGS = {
@@ -37,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from srai_ppl.cli.commands import COMMANDS
 
             warnings.showwarning = show
+            for category in (ConvergenceWarning, ModelWarning):
+                warnings.simplefilter("always", category)
             answer = COMMANDS[options.command](options)
         text = answer.to_json(warned) if options.json else answer.to_text()
         encoding = sys.stdout.encoding or "utf-8"

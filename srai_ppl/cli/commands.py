@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 import srai_ppl as sp
-from srai_ppl.cli.inputs import MODEL_OPTIONS, eight_schools, given, load_model, load_table, refuse
-from srai_ppl.cli.outputs import Answer, Folder
-from srai_ppl.data.columns import require_columns
-from srai_ppl.data.tables import tidy
-from srai_ppl.data.values import as_numbers, as_probability
+from srai_ppl.cli.inputs import eight_schools, given, load_model, load_sample, load_table, refuse
+from srai_ppl.cli.outputs import Answer, Folder, table_text
+from srai_ppl.data.values import as_probability
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.summary import describe
+
+_SHOWN_ROWS = 50
 
 
 def fit(options: Namespace) -> Answer:
@@ -29,11 +29,13 @@ def fit(options: Namespace) -> Answer:
 
     writers = {
         "fit.nc": partial(sp.save, result),
-        "report.html": partial(fit_report, result, model),
+        "report.html": partial(fit_report, result, model, prob=prob),
     }
     heading = f"{_equations(model)}\n\nFitted by {method}."
     facts = {"method": method, **table.attrs}
-    return Answer(table, heading.strip(), facts=facts, files=folder.write(writers))
+    return Answer(
+        table, heading.strip(), table_text(table, _SHOWN_ROWS), facts, files=folder.write(writers)
+    )
 
 
 def compare(options: Namespace) -> Answer:
@@ -54,7 +56,7 @@ def estimate(options: Namespace) -> Answer:
     folder = Folder(options.out, ["estimate.nc"])
     keywords = given(options, "cov", "cluster", "quantile", "prob")
     result = sp.estimate(load_model(options), **keywords)
-    facts = {"prob": options.prob, "log_likelihood": result.log_likelihood, "sigma": result.sigma}
+    facts = {name: getattr(result, name, None) for name in ("prob", "log_likelihood", "sigma")}
     files = folder.write({"estimate.nc": partial(sp.save, result)})
     return Answer(result.table, shown=str(result), facts=facts, files=files)
 
@@ -68,11 +70,7 @@ def bootstrap(options: Namespace) -> Answer:
     if options.column is None:
         data = load_model(options)
     else:
-        refuse(options, MODEL_OPTIONS, "--column is resampled without a model")
-        rows = load_table(options)
-        data = as_numbers(_column(rows, options.column), options.column)
-        if options.cluster is not None:
-            keywords["cluster"] = _column(rows, options.cluster)
+        data, keywords["cluster"] = load_sample(options)
     result = sp.bootstrap(data, **keywords)
     table = sp.summary(result, prob=prob, interval=options.interval)
     files = folder.write({"bootstrap.nc": partial(sp.save, result)})
@@ -101,11 +99,6 @@ def predict(options: Namespace) -> Answer:
     writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
     facts = {"interval": "eti", "prob": prob}
     return Answer(table, heading, facts=facts, files=folder.write(writers))
-
-
-def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    require_columns([tidy(name)], list(table))
-    return table[tidy(name)]
 
 
 def _equations(model: Any) -> str:

@@ -6,6 +6,7 @@ import re
 import runpy
 import sys
 import traceback
+import warnings
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -18,13 +19,13 @@ import srai_ppl as sp
 from srai_ppl.data.columns import require_columns
 from srai_ppl.data.design import design_columns
 from srai_ppl.data.tables import TableOptions, read_table, tidy
-from srai_ppl.data.values import labels_with_gaps
-from srai_ppl.errors import DataError, ModelError
+from srai_ppl.data.values import as_numbers, labels_with_gaps
+from srai_ppl.errors import DataError, ModelError, ModelWarning
 
 _TABLE_OPTIONS = [field.name for field in fields(TableOptions)]
 _ROLES = ["trials", "exposure", "precision_weights", "frequency_weights", "survey_weights"]
 _KEYWORDS = ["family", "link", "missing", *_ROLES]
-MODEL_OPTIONS = ["formula", "prior", "levels", *_KEYWORDS]
+_MODEL_OPTIONS = ["formula", "prior", "levels", *_KEYWORDS]
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def load_table(options: Namespace) -> pd.DataFrame:
 def load_model(options: Namespace) -> Any:
     """The `model` of a Python file, or the regression of a table."""
     if Path(options.source).suffix == ".py":
-        refuse(options, MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
+        refuse(options, _MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
         return _run_model_file(Path(options.source))
     table = load_table(options)
     if options.formula is None:
@@ -57,7 +58,21 @@ def load_model(options: Namespace) -> Any:
     for levels in options.levels or []:
         _order_levels(table, tidy(levels), formula)
     keywords = {name: tidy(value) for name, value in given(options, *_KEYWORDS).items()}
-    return sp.Regression(formula, table, prior=_read_priors(options.prior or []), **keywords)
+    model = sp.Regression(formula, table, prior=_read_priors(options.prior or []), **keywords)
+    _report_dropped(model.design.dropped)
+    return model
+
+
+def load_sample(options: Namespace) -> tuple[np.ndarray, pd.Series | None]:
+    """The numbers of `--column`, and their labels in `--cluster` if that was given."""
+    refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
+    table = load_table(options)
+    names = [tidy(name) for name in given(options, "column", "cluster").values()]
+    require_columns(names, list(table))
+    if options.missing == "drop":
+        _report_dropped(int(table[names].isna().any(axis=1).sum()))
+        table = table.dropna(subset=names)
+    return as_numbers(table[names[0]], names[0]), table[names[1]] if names[1:] else None
 
 
 def eight_schools() -> Any:
@@ -69,6 +84,11 @@ def eight_schools() -> Any:
         sigma=[15, 10, 16, 11, 9, 11, 10, 18],
         prior={"mu": sp.Prior("Normal", mu=0, sigma=5), "tau": sp.Prior("HalfCauchy", beta=5)},
     )
+
+
+def _report_dropped(count: int) -> None:
+    if count:
+        warnings.warn(f"Rows dropped for missing values: {count:,}.", ModelWarning, stacklevel=2)
 
 
 def _run_model_file(path: Path) -> Any:

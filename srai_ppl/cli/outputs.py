@@ -27,7 +27,7 @@ class Answer:
 
     def to_text(self) -> str:
         """For people."""
-        table = self.shown or self.table.to_string(float_format=format_number, na_rep="")
+        table = self.shown or table_text(self.table, len(self.table))
         written = f"Wrote {', '.join(map(str, self.files))}" if self.files else ""
         return "\n\n".join(filter(None, [self.heading, table, written]))
 
@@ -40,6 +40,13 @@ class Answer:
         facts = {key: _finite(value) for key, value in self.facts.items()}
         whole = {**facts, "table": table, "files": self.files, "warnings": warnings}
         return json.dumps(whole, indent=2, default=str)
+
+
+def table_text(table: pd.DataFrame, most: int) -> str:
+    """The first `most` rows, and a note of the rest."""
+    text = table.head(most).to_string(float_format=format_number, na_rep="")
+    rest = len(table) - most
+    return f"{text}\n... and {rest:,} more rows, which --json prints." if rest > 0 else text
 
 
 class Folder:
