@@ -94,7 +94,7 @@ def _sweep(
     modes, size = centres.shape
     rows, trial = np.empty((draws, size)), np.empty(size)
     for step in range(draws * thin):
-        # The modes are picked without a look at the point, so each move is valid by itself.
+        # A jump and its reverse are equally likely, since neither pick looks at the point.
         old, new = int(modes * rng.random()), int(modes * rng.random())
         for axis in range(size):
             direction = roots[old, :, axis]

@@ -171,6 +171,11 @@ class Units:
         """Of a variable that each unit has for itself."""
         return [name] if self.levels is None else [f"{name}[{level}]" for level in self.levels]
 
+    def category_labels(self, name: str) -> list[list[str]]:
+        """Of a variable by category, in a list for each unit."""
+        units = [""] if self.levels is None else [f"{level}, " for level in self.levels]
+        return [[f"{name}[{unit}{kind}]" for kind in self.categories or ()] for unit in units]
+
 
 def off_the_ends(draws: np.ndarray, upper: float = np.inf) -> np.ndarray:
     """Move draws that rounded onto 0 or `upper` to the nearest numbers inside, in place."""

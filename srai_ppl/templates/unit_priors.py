@@ -47,14 +47,15 @@ def _meant(prior: Prior, domains: Mapping[str, Domain]) -> str:
     """The variable that a lone prior is for."""
     names = list(domains)
     if len(names) > 1 and prior.name not in JOINT:
-        names = [name for name in names if domains[name] == _support(prior)]
+        names = [name for name in names if domains[name] == support(prior)]
     if len(names) != 1:
         example = ", ".join(f"{name!r}: Prior(...)" for name in domains)
         raise ModelError(f"Say which variable {prior} is for: prior={{{example}}}.")
     return names[0]
 
 
-def _support(prior: Prior) -> Domain:
+def support(prior: Prior) -> Domain:
+    """Bounds of the variable. PyMC is imported only for a prior that needs it."""
     if prior.native:
         return prior.support
     from srai_ppl.templates.pymc_priors import support_of
@@ -69,7 +70,7 @@ def _fitted(prior: Prior, name: str, domain: Domain) -> Prior:
         raise ModelError(f"on={prior.on!r} is for a scale, and {name} is not one.")
     if prior.name in ("Flat", "HalfFlat") and domain[0] == 0:  # flat over all that it can be
         return Prior("HalfFlat", on=prior.on) if domain[1] == math.inf else Prior("Uniform")
-    lower, upper = _support(prior)
+    lower, upper = support(prior)
     if lower < domain[0] or upper > domain[1]:
         allowed = "is positive" if domain[1] == math.inf else "lies between 0 and 1"
         example = "Gamma, HalfNormal or LogNormal" if domain[1] == math.inf else "Beta, Uniform"

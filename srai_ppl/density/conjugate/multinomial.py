@@ -74,12 +74,12 @@ class MultinomialDensity(UnitsDensity):
     def starts(self) -> np.ndarray:
         return self.unconstrain({"p": self.after[None]})
 
-    def _names(self) -> list[list[str]]:
-        units = [""] if self.units.levels is None else [f"{unit}, " for unit in self.units.levels]
-        return [[f"p[{unit}{kind}]" for kind in self.units.categories or ()] for unit in units]
-
     def labels(self) -> list[str]:
-        return [f"log({name}/{names[-1]})" for names in self._names() for name in names[:-1]]
+        return [
+            f"log({name}/{names[-1]})"
+            for names in self.units.category_labels("p")
+            for name in names[:-1]
+        ]
 
     def _shares(self, points: np.ndarray) -> np.ndarray:
         ratios = points.reshape(len(points), len(self.after), -1)
@@ -104,7 +104,11 @@ class MultinomialDensity(UnitsDensity):
 
     def mean_field(self) -> MeanField:
         assert self.closed is not None
-        return OneFactor(self.closed, self.exact(), [n for names in self._names() for n in names])
+        return OneFactor(
+            self.closed,
+            self.exact(),
+            [n for names in self.units.category_labels("p") for n in names],
+        )
 
 
 def _draw(rng: np.random.Generator, concentrations: np.ndarray, count: int) -> Values:
