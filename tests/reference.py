@@ -16,7 +16,7 @@ def load_case(name):
     if not (FOLDER / name).is_dir():
         pytest.skip(ABSENT)
     case = json.loads((FOLDER / name / "case.json").read_text())
-    data = pd.read_csv(FOLDER / name / "data.csv", float_precision="round_trip")
+    data = pd.read_csv(FOLDER / name / "data.csv")
     for column, levels in (case["model"].get("categorical") or {}).items():
         data[column] = pd.Categorical(data[column].astype(str), categories=levels)
     return case, data

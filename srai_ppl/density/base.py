@@ -136,7 +136,7 @@ class MeanField(Protocol):
     def draw(self, rng: np.random.Generator, count: int) -> Values: ...
 
     def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Labels, means and variances of the factors."""
+        """Labels, means, and the variances or the covariance matrix."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,7 @@ class Density(Target):
     discrete: tuple[str, ...] = ()  # variables that take whole numbers
     improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
     is_hierarchy: bool = False  # some parameters are the prior of others
+    collapses_cheaply: bool = True  # false where scoring `collapsed()` costs more than it saves
     fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
     compile_seconds: float = 0.0  # spent so far outside numba's compiler
 

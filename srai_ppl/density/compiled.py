@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,19 @@ class Compiled:
     function: Any
     data: tuple[Any, Any]
 
+    @cached_property
+    def _types(self) -> tuple[Any, Any, Any]:
+        """Typing the function by its signature alone is what lets one cached kernel serve all."""
+        data = typeof(self.data)
+        signature = _RESULT(types.Tuple((_VECTOR, *data)))
+        return signature, types.FunctionType(signature), data
+
     def run(self, kernel: Any, *arguments: Any) -> Any:
         """Call the numba function `kernel(function, data, *arguments)`."""
         if not isinstance(self.function, Dispatcher):
             return kernel.py_func(self.function, self.data, *arguments)
-        # Typing the function by its signature alone is what lets one cached kernel serve all.
-        data = typeof(self.data)
-        signature = _RESULT(types.Tuple((_VECTOR, *data)))
-        key = (types.FunctionType(signature), data, *map(typeof, arguments))
+        signature, *leading = self._types
+        key = (*leading, *map(typeof, arguments))
         with _COMPILING:
             if signature.args not in self.function.overloads:
                 self.function.compile(signature)

@@ -72,7 +72,7 @@ def _merge(
     keys = [*X.T, rows.offset, *([] if additive else [rows.y])]
     for factor in factors:
         keys += [factor.codes, *factor.Z.T]
-    cell = distinct_rows(keys, most=0.9 * len(X))
+    cell = distinct_rows(keys, most=len(X) / 2)
     if cell is None:
         return X, rows, factors
     first = np.empty(cell.max() + 1, dtype=np.int64)

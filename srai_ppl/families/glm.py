@@ -9,7 +9,7 @@ from srai_ppl.families.row_likelihoods import add_totals, row_derivatives
 from srai_ppl.numerics.qr import triangular_factor
 
 # One block of linear predictors stays in the processor's cache between its product and its sum.
-BLOCK_ROWS, BLOCK_CELLS = 1024, 49_152
+BLOCK_ROWS, BLOCK_CELLS = 1000, 48_000
 LOG_STEP = 1e-5
 
 

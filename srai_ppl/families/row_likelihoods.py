@@ -13,6 +13,7 @@ from numba import njit
 
 from srai_ppl.families.rows import Rows
 from srai_ppl.numerics.elementary import exp, inlined, log, log1p, scaled_normal_tail
+from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
 
 GAUSSIAN, LOGIT, PROBIT, POISSON, NEGATIVE_BINOMIAL, ORDINAL_LOGIT, ORDINAL_PROBIT = range(7)
 FAR = 1e10
@@ -128,19 +129,45 @@ def _total_loop(row: Any, etas: np.ndarray, rows: Rows, extras: np.ndarray, out:
 
 @njit(inline="always")
 def _derivative_loop(row: Any, eta: np.ndarray, rows: Rows, extra: np.ndarray, out: Any) -> None:
-    y, trials, offset, weights = rows
-    values, slopes, curvatures, sides = out[0], out[1], out[2], out[3]
-    for i in range(len(y)):
-        value, slope, curvature, side = row(eta[i] + offset[i], y[i], trials[i], extra)
-        weight = weights[i]
-        values[i], slopes[i] = weight * value, weight * slope
-        curvatures[i], sides[i] = weight * curvature, weight * side
+    block = scratch()
+    for start in range(0, len(eta), SCRATCH_COLUMNS):
+        part = slice(start, start + SCRATCH_COLUMNS)
+        some, y, trials = eta[part], rows.y[part], rows.trials[part]
+        offset, weights = rows.offset[part], rows.weights[part]
+        for i in range(len(some)):
+            block[0, i], block[1, i], block[2, i], block[3, i] = row(
+                some[i] + offset[i], y[i], trials[i], extra
+            )
+        for result in range(4):
+            kept = out[result, part]
+            for i in range(len(some)):
+                kept[i] = weights[i] * block[result, i]
+
+
+@vectorised
+def _add_bernoulli_totals(etas: np.ndarray, rows: Rows, out: np.ndarray) -> None:
+    """`logit` for single trials, where Σ log(1 + odds) is one logarithm of a product."""
+    for start in range(0, len(rows.y), 1000):  # 2¹⁰⁰⁰ is still a float
+        y, offset = rows.y[start : start + 1000], rows.offset[start : start + 1000]
+        for m in range(len(etas)):
+            some, total, product = etas[m, start : start + 1000], 0.0, 1.0
+            for i in range(len(y)):
+                eta = some[i] + offset[i]
+                total += y[i] * eta - max(eta, 0.0)
+                product *= 1 + exp(-abs(eta))
+            out[m] += total - math.log(product)
 
 
 @vectorised
 def add_totals(kind: int, etas: np.ndarray, rows: Rows, extras: np.ndarray, out: Any) -> None:
     """out[m] += Σᵢ weightᵢ ℓ(etas[m, i] + offsetᵢ)."""
-    _for_family(_total_loop, kind, etas, rows, extras, out)
+    single = kind == LOGIT
+    for i in range(len(rows.y)):
+        single &= (rows.trials[i] == 1) & (rows.weights[i] == 1)
+    if single:
+        _add_bernoulli_totals(etas, rows, out)
+    else:
+        _for_family(_total_loop, kind, etas, rows, extras, out)
 
 
 @vectorised

@@ -15,7 +15,7 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
     """Kernels to try in turn. A later one is built only if the earlier ones failed."""
     target: Target
     try:
-        target = density.collapsed()
+        target = density.collapsed() if density.collapses_cheaply else density
     except NotApplicable:
         target = density
     reasons, modes = [], []

@@ -16,7 +16,7 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the lowest bits
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = np.array([1 / math.factorial(k) for k in range(12, -1, -1)])
-_ATANH_SERIES = np.array([2 / k for k in range(19, 0, -2)])
+_ATANH_SERIES = np.array([2 / k for k in range(17, 0, -2)])
 
 
 def _tail_series(degree: int) -> np.ndarray:
@@ -33,15 +33,22 @@ def _tail_series(degree: int) -> np.ndarray:
 _TAIL_SERIES = _tail_series(20)
 
 
+@njit(inline="always")
+def _polynomial(coefficients: np.ndarray, length: int, x: float) -> float:
+    """Horner's rule on the even and odd powers side by side. `length` is odd; highest power first."""
+    square, even, odd = x * x, coefficients[0], coefficients[1]
+    for k in range(1, length // 2):
+        even, odd = even * square + coefficients[2 * k], odd * square + coefficients[2 * k + 1]
+    return even * square + odd * x + coefficients[length - 1]
+
+
 @inlined
 def exp(x: float) -> float:
     """exp(x) = 2ⁿ exp(r), with |r| ≤ log(2)/2."""
     shifted = x * (1 / math.log(2)) + _ROUNDER
     n = shifted - _ROUNDER
     r = x - n * _LOG_2_HIGH - n * _LOG_2_LOW
-    series = _EXP_SERIES[0]
-    for k in range(1, 13):
-        series = series * r + _EXP_SERIES[k]
+    series = _polynomial(_EXP_SERIES, 13, r)
     power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
     value = 0.0 if x < -708 else series * power
     return np.inf if x > 709 else value
@@ -54,9 +61,7 @@ def log(x: float) -> float:
     n = (bits - _ROOT_HALF_BITS) >> 52
     m = np.int64(bits - (n << 52)).view(np.float64)
     s = (m - 1) / (m + 1)
-    series = _ATANH_SERIES[0]
-    for k in range(1, 10):
-        series = series * (s * s) + _ATANH_SERIES[k]
+    series = _polynomial(_ATANH_SERIES, 9, s * s)
     value = np.int32(n) * math.log(2) + s * series
     value = value if x < np.inf else x
     return -np.inf if x <= 0 else value
@@ -72,7 +77,4 @@ def log1p(x: float) -> float:
 def scaled_normal_tail(x: float) -> float:
     """Φ(−x) exp(x²/2), for x ≥ 0."""
     t = 4 / (4 + x)
-    series = _TAIL_SERIES[0]
-    for k in range(1, 21):
-        series = series * (2 * t - 1) + _TAIL_SERIES[k]
-    return t * series
+    return t * _polynomial(_TAIL_SERIES, 21, 2 * t - 1)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.density.base import Collapsed, Density, Exact, Layout, Values
+from srai_ppl.density.base import Collapsed, Density, Exact, Layout, MeanField, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.linear import natural
 from srai_ppl.density.linear.coordinates import Coordinates
+from srai_ppl.density.linear.elimination import elimination_cost
 from srai_ppl.density.linear.fixed_prior import fixed_priors
 from srai_ppl.density.linear.gaussian import ResidualMarginal, conjugate_posterior
 from srai_ppl.density.linear.joint import Fixed, Groups, joint_density
@@ -37,6 +38,9 @@ class LinearDensity(Density):
         width, count = self.likelihood.columns.shape
         terms = sum(len(factor.terms) for factor in model.factors)
         self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
+        if model.factors:
+            eliminating = elimination_cost(model.factors, width)
+            self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
@@ -144,6 +148,11 @@ class LinearDensity(Density):
         if not gaussian:
             raise NotApplicable("its coefficients can't be integrated out")
         return ResidualMarginal(self.coordinates)
+
+    def mean_field(self) -> MeanField:
+        from srai_ppl.density.linear.mean_field import gaussian_field
+
+        return gaussian_field(self)
 
     def to_pymc(self) -> Any:
         return self._to_pymc()

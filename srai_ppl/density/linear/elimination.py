@@ -58,6 +58,14 @@ def dense_size(factors: Sequence[Factor], width: int) -> int:
     return sum(sizes) - max(sizes) + width + 1
 
 
+def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None = None) -> float:
+    """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
+    largest = max(factors, key=lambda factor: len(factor.levels) * len(factor.terms))
+    terms, size = len(largest.terms), dense_size(factors, width)
+    cells = (classes or len(largest.levels)) * terms**2
+    return 1e-9 * (200 + 4 * cells * terms + size**2 * (3 + cells / 20 + size / 30))
+
+
 class Elimination:
     """`prior_rows` are pseudo-observations [P, t] of Pc ≈ t ± 1.
 
@@ -84,11 +92,7 @@ class Elimination:
             if index != self.largest:
                 self.others[index] = start + np.arange(levels * terms).reshape(levels, terms)
                 start += levels * terms
-        terms, classes = self.shapes[self.largest][1], len(self.counts)
-        cells = classes * terms**2 if self.table is not None else self.between[..., 0].size
-        self.cost = 1e-9 * (
-            200 + 4 * classes * terms**3 + self.size**2 * (3 + cells / 20 + self.size / 30)
-        )
+        self.cost = elimination_cost(factors, self.width, len(self.counts))
 
     def _reduce(self, largest: Block, rest: list[Block], weights: np.ndarray) -> None:
         """Split the cross-products into parts between and within the largest factor's levels."""
