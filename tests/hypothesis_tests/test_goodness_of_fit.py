@@ -184,6 +184,15 @@ def test_level_is_held(name):
     assert np.mean(pvalues <= 0.3) == pytest.approx(0.3, abs=4 * np.sqrt(0.3 * 0.7 / 400))
 
 
+def test_few_counts_that_end_at_the_largest_value_seen_hold_the_level():
+    rng = np.random.default_rng(8)
+    tables = [np.bincount(rng.poisson(3, 8)) for _ in range(1000)]
+    rate = np.mean(
+        [sp.chi_squared_test(table, POISSON, seed=rng, **FEW).reject for table in tables]
+    )
+    assert rate < 0.05 + 4 * np.sqrt(0.05 * 0.95 / 1000)
+
+
 @pytest.mark.parametrize(
     "make",
     [

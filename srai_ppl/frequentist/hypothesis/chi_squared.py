@@ -163,14 +163,16 @@ def _against_law(
     n, lost = cells.observed.sum(), 1 + (len(law.free) or fitted)
     notes: tuple[str, ...] = ()
     expected = n * cell_probabilities(law, cells.cuts, parameters)
-    # Where pooling would leave nothing to test, the cells stay and the null is simulated.
-    pool = given is None or (not law.discrete and values is None)
-    if pool and lost < len(starts := pooled_starts(expected, min_expected)) < len(expected):
+    # Few data pool less, and the null is simulated. They still pool, because cells that ended at
+    # the extreme values seen would never be empty, and would reject too often.
+    poolings = (pooled_starts(expected, min_expected / 1.5**step) for step in range(6))
+    starts = next((found for found in poolings if len(found) > lost), np.arange(len(expected)))
+    if (given is None or (not law.discrete and values is None)) and len(starts) < len(expected):
         cells = cells.merged(starts)
         notes = (f"{len(expected)} cells were pooled into {len(starts)}: see .table.",)
     if law.free and len(cells.observed) > lost:
-        found = fit_to_cells(law, cells.cuts, cells.observed[None], parameters)
-        parameters = tuple(value.item() for value in found)
+        best = fit_to_cells(law, cells.cuts, cells.observed[None], parameters)
+        parameters = tuple(value.item() for value in best)
     p = cell_probabilities(law, cells.cuts, parameters)
 
     def draw_and_refit(rng: np.random.Generator, size: int) -> np.ndarray:
