@@ -20,6 +20,10 @@ SAMPLERS: dict[str, Callable[[Density, Settings], Iterable[Kernel]]] = {
 ENGINES = {
     "exact": "inference.engines:exact",
     "laplace": "approximate.laplace:laplace",
+    "vi": "approximate.variational:variational",
+    "nuts": "inference.pymc_engines.nuts:nuts",
+    "advi": "inference.pymc_engines.advi:advi",
+    "pymc": "inference.pymc_engines.steps:pymc",
 }
 METHODS = ["auto", *SAMPLERS, *ENGINES]
 
@@ -62,6 +66,8 @@ def obstacle(density: Density, method: str) -> str | None:
     """Why a method can't fit this model, as far as can be told without running it."""
     if density.discrete and method not in ("auto", "gibbs", "metropolis", "pymc"):
         return f"{', '.join(density.discrete)} takes whole numbers"
+    if method in ("nuts", "advi") and not getattr(density, "differentiable", True):
+        return "its log density has no gradient"
     try:
         if method == "exact":
             density.exact()

@@ -1,0 +1,130 @@
+"""Mean-field variational Bayes: coordinate ascent where it is closed, else an optimiser."""
+
+import math
+from itertools import islice
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.approximate.elbo import Elbo, maximise_elbo
+from srai_ppl.approximate.gaussian import approximation_group
+from srai_ppl.density.base import Density, MeanField
+from srai_ppl.density.modes import find_modes
+from srai_ppl.density.run import Draws, Settings
+from srai_ppl.density.starts import start_point
+from srai_ppl.errors import NotApplicable
+from srai_ppl.execution.progress import Progress
+
+MOST_ROUNDS = 20_000
+MOST_DENSE_PARAMETERS = 1000  # beyond it the approximation holds variances, not a covariance
+SETTLED = 1e-11  # what the ELBO may still have to gain, in nats
+UNSETTLED = "the ELBO was still rising when the search for its maximum stopped"
+
+
+def variational(density: Density, settings: Settings) -> Draws:
+    """Independent draws from the factorised distribution with the highest evidence lower bound."""
+    progress = settings.progress or Progress()
+    try:
+        field = density.mean_field()
+    except NotApplicable as reason:
+        result = _optimise(density, settings, progress)
+        result.attrs["plan"] += f"\nNot coordinate ascent, because {reason}."
+        return result
+    history, settled = _ascend(field, progress)
+    return Draws(
+        settings.by_chain(field.draw(settings.rng(), settings.chains * settings.draws)),
+        groups={"approximation": _group(*field.moments(), history[-1], history)},
+        attrs={"plan": "\n".join(["coordinate ascent on independent factors", *field.plan])},
+        independent=True,
+        problems=[] if settled else [UNSETTLED],
+    )
+
+
+def _ascend(field: MeanField, progress: Progress) -> tuple[list[float], bool]:
+    """The ELBO after each round, and whether it reached its maximum."""
+    history: list[float] = []
+    last_gain = math.inf
+    for elbo in islice(field.ascend(), MOST_ROUNDS):
+        progress.advance()
+        if not math.isfinite(elbo):
+            raise NotApplicable("its ELBO is not finite")
+        gain = elbo - history[-1] if history else math.inf
+        if gain <= 0:  # only rounding is left, unless the fall is a real one
+            return history, -gain < 1e-6 + 1e-9 * abs(elbo)
+        history.append(elbo)
+        # Gains shrink geometrically, so a small one can still have many like it to follow.
+        if gain < SETTLED * (1 - gain / last_gain):
+            return history, True
+        last_gain = gain
+    return history, False
+
+
+def _optimise(density: Density, settings: Settings, progress: Progress) -> Draws:
+    mean, sds, doubts = _start(density)
+    mean = start_point(density, density, mean, settings.start(0))
+    elbo = Elbo(density, progress, stream=0)
+    mean, sds, history, settled = maximise_elbo(elbo, mean, sds)
+    # The optimum is fitted to its own base draws, so others judge it.
+    value = Elbo(density, progress, stream=1).at(mean, sds)[0]
+    points = settings.rng().normal(mean, sds, (settings.chains * settings.draws, density.size))
+    centre, spread, rotated = _readable_moments(density, mean, sds)
+    plan = [
+        "independent Gaussians on the unconstrained scale, by L-BFGS on the ELBO over "
+        f"{len(elbo.noise):,} fixed, antithetic draws",
+        *["the coefficients' factors are independent in a basis that whitens the design"] * rotated,
+    ]
+    return Draws(
+        settings.by_chain(density.constrain(points)),
+        groups={"approximation": _group(density.labels(), centre, spread, value, history)},
+        attrs={"plan": "\n".join(plan)},
+        independent=True,
+        problems=doubts + [UNSETTLED] * (not settled),
+    )
+
+
+def _start(density: Density) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Means and standard deviations from the heaviest mode, and any reason to doubt one mode."""
+    try:
+        # A hierarchy's joint mode lies in the neck of a funnel, and its marginal's doesn't.
+        marginal = density.collapsed() if density.is_hierarchy else None
+        if marginal is None and not density.has_cheap_hessian:
+            raise NotApplicable("it has too many parameters for Newton's method")
+        best, *others = find_modes(marginal or density)
+    except NotApplicable:
+        return density.starts()[0], np.full(density.size, 0.1), []
+    rivals = sum(math.exp(other.log_mass - best.log_mass) for other in others)
+    doubts = ["the posterior has another mode, which one Gaussian leaves out"] * (rivals > 0.01)
+    sds = 1 / np.linalg.norm(np.linalg.inv(best.root), axis=0)
+    if marginal is None:
+        return best.point, sds, doubts
+    rng = np.random.default_rng(0)  # it only places the start
+    near = rng.normal(best.point, np.minimum(sds, 0.1), (32, marginal.size))
+    points = density.unconstrain(marginal.complete(rng, near)[0])
+    return points.mean(axis=0), points.std(axis=0) / 2, doubts
+
+
+def _readable_moments(
+    density: Density, mean: np.ndarray, sds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The mean and covariance (or variances) on the labelled axes, and whether those differ."""
+    probes = np.stack([mean, mean + sds])
+    shown = density.readable(probes)
+    axes = np.flatnonzero((shown != probes).any(axis=0))
+    moved = np.tile(mean, (len(axes), 1))
+    moved[np.arange(len(axes)), axes] += sds[axes]
+    root = (density.readable(moved) - shown[0])[:, axes] if len(axes) else np.zeros((0, 0))
+    variances = sds**2
+    variances[axes] = (root**2).sum(axis=0)
+    if density.size > MOST_DENSE_PARAMETERS:
+        return shown[0], variances, len(axes) > 1
+    covariance = np.diag(variances)
+    covariance[np.ix_(axes, axes)] = root.T @ root
+    return shown[0], covariance, len(axes) > 1
+
+
+def _group(
+    labels: list[str], mean: np.ndarray, spread: np.ndarray, elbo: float, history: list[float]
+) -> xr.Dataset:
+    if spread.ndim == 1 and len(mean) <= MOST_DENSE_PARAMETERS:
+        spread = np.diag(spread)
+    return approximation_group(labels, mean, spread, elbo=elbo, elbo_history=np.array(history))
