@@ -32,3 +32,9 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
     kernel = HamiltonianSampler(density, mode, settings.target_accept)
     kernel.plan = [*kernel.plan, *reasons]
     yield kernel
+    if settings.target_accept is None:
+        # Where the curvature varies, steps must suit the stiffest region, and warm-up must find it.
+        careful = HamiltonianSampler(density, mode, 0.985)
+        careful.tune = 2000
+        careful.plan = [*kernel.plan, "Short steps, because longer ones did not converge."]
+        yield careful
