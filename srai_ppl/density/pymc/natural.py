@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.transforms import SimplexTransform
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors
@@ -126,6 +127,10 @@ class NaturalModel:
         terms = dict(zip(names, map(tensor, logps + self.given(model.potentials)), strict=True))
         for name in self.restricted:
             terms[name] = pt.switch(self.outside(name), -np.inf, terms[name])
+        for rv in model.free_RVs:  # PyMC leaves it to the transform that shares add up to one
+            if isinstance(model.rvs_to_transforms[rv], SimplexTransform):
+                total = tensor(self.symbols[rv]).sum(axis=-1)
+                terms[rv.name] = pt.switch(abs(total - 1) < 1e-8, terms[rv.name], -np.inf)
         return terms
 
     def pointwise(self, names: Sequence[str], values: Values) -> Values:

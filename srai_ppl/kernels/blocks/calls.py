@@ -51,7 +51,7 @@ _GRAPH = types.UniTuple(types.float64[:], 1)(types.Tuple((_VECTOR, _VECTOR, type
 
 
 def address_of(function: Any, signature: Any = STEP) -> int:
-    """Compile a numba function if need be. The address is good for as long as the function lives."""
+    """Compile a numba function if need be. The address is good while the function lives."""
     if signature.args not in function.overloads:
         function.compile(signature)
     result = function.overloads[signature.args]

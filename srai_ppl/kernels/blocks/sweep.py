@@ -113,7 +113,7 @@ class Sweep(Kernel):
         return self.density.natural.complete(rows, self.density.layout.variables)
 
     def _require_possible(self, row: np.ndarray) -> None:
-        """Each draw is held to its fixed bounds, but a sum or an order shows only in the density."""
+        """Each draw is held to fixed bounds, but a sum or an order shows only in the density."""
         impossible = self.density.natural.impossible(row)
         if impossible:
             drawn = "; ".join(block.name for block in self.blocks if block.conditional)
