@@ -12,7 +12,7 @@ from srai_ppl.comparison.runs import Run, Runner, entropy_of, is_finished, is_fr
 from srai_ppl.comparison.verdict import is_weak
 from srai_ppl.data.values import as_probability, as_whole
 from srai_ppl.errors import ModelError
-from srai_ppl.results.columns import Names, Transform
+from srai_ppl.results.columns import Names, Transform, as_names
 
 USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
 LONGER = 4
@@ -59,8 +59,7 @@ def compare(
     options |= {name: value for name, value in given.items() if value is not None}
     prob = as_probability(prob, "prob")
     runner = Runner(model, entropy_of(seed), prob, options)
-    names = var_names if var_names is None or isinstance(var_names, str) else list(var_names)
-    judge = Judge(names, transform, prob)
+    judge = Judge(as_names(var_names), transform, prob)
 
     entries = _entries(_usual_methods(model) if methods is None else methods)
     runs: dict[str, Run] = {}
@@ -139,7 +138,9 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
 def _run_reference(runner: Runner, judge: Judge, name: str, method: Any) -> Run:
     """Run the reference, and once more at greater length if it is too weak to judge by."""
     run = runner.run(name, method)
-    if run.failure or is_finished(method) or not is_weak(judge.sample(run)):
+    if run.failure or is_finished(method):
+        return run
+    if not is_weak(judge.sample(run)) and run.attrs.get("converged", True):
         return run
     changes: dict[str, Any] = {"draws": LONGER * max(runner.options["draws"], 500)}
     if run.attrs.get("method") in ("nuts", "pymc"):

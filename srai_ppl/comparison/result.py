@@ -74,13 +74,9 @@ class Comparison(Displayed):
     @cached_property
     def intervals(self) -> pd.DataFrame:
         """By variable and method: `estimate, sd, lower, upper`, and the interval's `kind`."""
-        level = f"{100 * self.prob:g}%"
-        table = _stacked(
-            {
-                name: run.intervals.assign(kind=f"{level} {run.kind}")
-                for name, run in self.runs.items()
-            }
-        )
+        table = _stacked({name: run.intervals for name, run in self.runs.items()})
+        if len(table):
+            table["kind"] = f"{100 * self.prob:g}% " + table["kind"]
         order = pd.factorize(table.index.get_level_values("variable"))[0].argsort(kind="stable")
         return table.rename(columns={"mean": "estimate"}).swaplevel().iloc[order]
 
@@ -138,9 +134,12 @@ class Comparison(Displayed):
 
     def remarks(self) -> list[tuple[str, str]]:
         """Whatever there is to say about each method beyond its figures, the reference included."""
-        remarks = []
+        remarks, heard = [], set[str]()
         for name, run in self.runs.items():
+            # A caution about the model comes with every fit, and is worth saying once.
             said = [self.rows[name].message, *run.notes]
+            said += [caution for caution in run.cautions if caution not in heard]
+            heard.update(run.cautions)
             if run.divergences > 0:
                 said.append(f"{run.divergences:,.0f} of its transitions diverged.")
             if text := " ".join(dict.fromkeys(filter(None, said))):

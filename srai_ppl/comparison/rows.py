@@ -9,11 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from srai_ppl.comparison.alignment import aligned, patterns_of
+from srai_ppl.comparison.confidence import analytic_intervals, bootstrap_intervals
 from srai_ppl.comparison.runs import Run, is_finished
 from srai_ppl.comparison.verdict import SHIFT_TO_SEE, Sample, differences, unconverged
 from srai_ppl.errors import DataError
 from srai_ppl.results.columns import Columns, Names, Transform, flatten, transformed
-from srai_ppl.results.summary import describe, summary
+from srai_ppl.results.summary import describe
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Judge:
         first, *others = drawn
         first.draws = transformed(first.draws, self.transform)
         base = self.sample(first, flatten(first.draws, self.var_names))
-        first.intervals = describe(base.columns, prob=self.prob)
+        first.intervals = self._credible_intervals(base.columns)
         rows, moved, still = {}, set[str](), set[str]()
         for run in others:
             if sample := run.attempt(partial(self._shared_sample, run, base.columns)):
@@ -105,31 +106,23 @@ class Judge:
         columns = columns.take(
             [columns.place[label] for label, name in pairs if name not in missing]
         )
-        run.intervals = describe(columns, prob=self.prob)
+        run.intervals = self._credible_intervals(columns)
         return self.sample(run, columns)
+
+    def _credible_intervals(self, columns: Columns) -> pd.DataFrame:
+        return describe(columns, prob=self.prob).assign(kind="credible (equal-tailed)")
 
     def _frequentist_intervals(self, run: Run, labels: list[str] | None) -> None:
         assert run.tree is not None
         var_names = self.var_names if labels is None else None
-        group = "bootstrap" if run.method == "bootstrap" else "sampling"
-        run.draws = transformed(run.tree[group].to_dataset(), self.transform)
-        if run.method == "bootstrap":
-            table = summary(run.tree, var_names, self.transform, prob=self.prob)
-            run.kind = f"bootstrap ({table.attrs['interval']})"
-        else:
-            table = self._analytic_intervals(run, flatten(run.draws, var_names))
-        table = table.rename(columns={"estimate": "mean", "se": "sd"})
-        shown = [label for label in labels or table.index if label in table.index]
-        run.intervals = table.loc[shown, ["mean", "sd", "lower", "upper"]]
-
-    def _analytic_intervals(self, run: Run, columns: Columns) -> pd.DataFrame:
-        if self.transform is not None:
-            run.kind = "confidence (simulated)"
-            return describe(columns, "median", self.prob).rename(columns={"median": "estimate"})
-        run.kind = "confidence (analytic)"
-        table = run.estimate.table
-        table = table.rename(lambda row: row if row in columns.place else f"beta[{row}]")
-        return table[table.index.isin(columns.labels)]
+        resampled = run.method == "bootstrap"
+        draws = run.tree["bootstrap" if resampled else "sampling"].to_dataset()
+        run.draws = transformed(draws, self.transform)
+        intervals = bootstrap_intervals if resampled else analytic_intervals
+        table = intervals(run.tree, var_names, self.transform, self.prob)
+        run.intervals = table.loc[
+            [label for label in labels or table.index if label in table.index]
+        ]
 
 
 def _fixed_in_both(ours: Columns, theirs: Columns) -> set[str]:

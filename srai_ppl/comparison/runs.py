@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from srai_ppl.data.values import as_whole
 from srai_ppl.errors import ConvergenceWarning, DataError, ModelWarning
+from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.results.columns import SAMPLE_DIMS, as_draws
 
 FREQUENTIST = ("mle", "bootstrap")
@@ -27,11 +27,10 @@ class Run:
     tree: xr.DataTree | None = None
     error: Exception | None = None
     notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # about the model, whatever the method
     seconds: float = np.nan
-    estimate: Any = None  # the result of `mle`
     draws: xr.Dataset | None = None
     intervals: pd.DataFrame = field(default_factory=pd.DataFrame)
-    kind: str = "credible (equal-tailed)"
 
     @property
     def failure(self) -> str:
@@ -67,8 +66,10 @@ class Run:
             except Exception as error:  # A user's sampler may raise anything; the others go on.
                 self.error = error
         for item in caught:
-            if issubclass(item.category, ConvergenceWarning | ModelWarning):
+            if issubclass(item.category, ConvergenceWarning):
                 self.notes.append(str(item.message))
+            elif issubclass(item.category, ModelWarning):
+                self.cautions.append(str(item.message))
             else:
                 warnings.warn_explicit(item.message, item.category, item.filename, item.lineno)
         return result
@@ -106,14 +107,11 @@ class Runner:
             return sp.fit(self.model, run.method, seed=seed, **{**self.options, **changes})
         if run.method == "bootstrap":
             return sp.bootstrap(self.model, seed=seed)
-        run.estimate = sp.estimate(self.model, prob=self.prob)
-        return run.estimate.idata
+        return sp.estimate(self.model, prob=self.prob, seed=seed).idata
 
 
 def entropy_of(seed: Any) -> int:
-    if seed is not None and not isinstance(seed, np.random.Generator | np.random.SeedSequence):
-        seed = as_whole(seed, "seed", 0)
-    return int(np.random.default_rng(seed).integers(2**63))
+    return int(seed_sequence(seed).generate_state(1, np.uint64)[0])
 
 
 def is_frequentist(method: Any) -> bool:

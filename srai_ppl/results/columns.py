@@ -105,10 +105,15 @@ def flatten(draws: xr.Dataset, var_names: Names = None, transform: Transform = N
     )
 
 
+def as_names(var_names: Names) -> list[str]:
+    if var_names is None:
+        return []
+    return [var_names] if isinstance(var_names, str) else [str(name) for name in var_names]
+
+
 def choose(labels: Mapping[str, list[str]], var_names: Names) -> list[tuple[str, list[int]]]:
     """The variables and the places within them that `var_names` asks for, in its order."""
-    asked = [var_names] if isinstance(var_names, str) else [] if var_names is None else var_names
-    names = [str(name) for name in asked]
+    names = as_names(var_names)
     unwanted = [name for name in names if name.startswith("~") and name not in labels]
     wanted = [name for name in names if name not in unwanted] or list(labels)
     elements = {

@@ -42,10 +42,7 @@ def encode(group: xr.Dataset) -> xr.Dataset:
             values = np.frompyfunc(_dumps, 1, 1)(variable.values)
             as_json.append(name)
         values = np.asarray(values, dtype=object if name in as_json else None)
-        checksum = values.dtype.kind in "biuf" and values.ndim > 0 and values.size > 0
-        variables[name] = xr.Variable(
-            variable.dims, values, _encode_attrs(variable.attrs), {"fletcher32": checksum}
-        )
+        variables[name] = xr.Variable(variable.dims, values, _encode_attrs(variable.attrs))
     attrs = _encode_attrs(group.attrs)
     if stacked or renamed or as_json:
         attrs[LAYOUT_KEY] = _dumps({"stacked": stacked, "renamed": renamed, "json": as_json})

@@ -3,10 +3,11 @@
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import xarray as xr
 
@@ -16,6 +17,9 @@ from srai_ppl.results.encoding import decode, encode
 
 FORMAT_VERSION = 1
 VERSION_KEY = "srai_ppl_format"
+# One wrong byte can make HDF5 loop for ever, so a checksum follows its data, where it never looks.
+CHECKSUM_MARK = b"srai_ppl crc32 "
+CHUNK_BYTES = 1 << 22
 
 type PathLike = str | os.PathLike[str]
 
@@ -38,6 +42,8 @@ def save(result: Any, path: PathLike) -> Path:
     groups["."].attrs[VERSION_KEY] = FORMAT_VERSION
     with replacing(path) as temporary:
         xr.DataTree.from_dict(groups).to_netcdf(temporary, engine="h5netcdf")
+        with temporary.open("r+b") as file:
+            file.write(CHECKSUM_MARK + _checksum(file, temporary.stat().st_size))
     return Path(path)
 
 
@@ -45,6 +51,7 @@ def load(path: PathLike) -> xr.DataTree:
     """Read a saved result, or any of ArviZ's netCDF files, into memory, and close the file."""
     with Path(path).expanduser().open("rb") as file:
         try:
+            _verify(file)
             _inspect(file)
             groups = xr.open_groups(file, engine="h5netcdf", decode_timedelta=False)
             try:
@@ -83,7 +90,25 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _inspect(file: Any) -> None:
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    """The CRC-32 of the file's first `size` bytes."""
+    file.seek(0)
+    total = 0
+    for start in range(0, size, CHUNK_BYTES):
+        total = zlib.crc32(file.read(min(CHUNK_BYTES, size - start)), total)
+    return total.to_bytes(4)
+
+
+def _verify(file: BinaryIO) -> None:
+    """Check the checksum. A file that another program wrote or edited has none."""
+    size = file.seek(max(0, file.seek(0, os.SEEK_END) - len(CHECKSUM_MARK) - 4))
+    ending = file.read()
+    if ending.startswith(CHECKSUM_MARK) and ending[-4:] != _checksum(file, size):
+        raise DataError("It is damaged: its checksum is wrong. Save the result again.")
+    file.seek(0)
+
+
+def _inspect(file: BinaryIO) -> None:
     """Refuse a newer format, arrays too large to hold, and anything that points to other files."""
     import h5py
 

@@ -11,8 +11,7 @@ import xarray as xr
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ConvergenceWarning, ModelError
 from srai_ppl.numerics.diagnostics import effective_size, screen
-from srai_ppl.results.columns import Columns, Names, Transform, as_draws, choose, flatten
-from srai_ppl.results.display import Displayed
+from srai_ppl.results.columns import Columns, Names, Transform, as_draws, as_names, choose, flatten
 
 INTERVALS = {"eti": "equal-tailed", "hdi": "highest-density"}
 # `arviz.summary` measures the tails beyond its default 89% point.
@@ -149,7 +148,7 @@ def _draws(result: Mapping[str, Any], group: str | None) -> xr.Dataset:
 
 
 def _own_table(
-    result: Displayed, var_names: Names, transform: Transform, prob: float | None, interval: Any
+    result: Any, var_names: Names, transform: Transform, prob: float | None, interval: Any
 ) -> pd.DataFrame:
     """The table of a result whose intervals were settled when it was made."""
     table = getattr(result, "table", None)
@@ -157,15 +156,7 @@ def _own_table(
     if interval is not None or prob not in (None, getattr(result, "prob", 0.95)):
         raise ModelError("This result's intervals are fixed. Give prob to the call that made it.")
     if var_names is not None:
-        rows = [str(label) for label in table.index]
-        if "sampling" in getattr(result, "idata", ()) and "beta" not in rows:
-            terms = [f"beta[{row}]" for row in rows]
-            known = {"beta": terms} | {row: [row] for row in rows}
-        else:
-            known = {row: [row] for row in rows}
-        chosen = choose(known, var_names)
-        places = [p for name, own in chosen for p in ([rows.index(name)] if name in rows else own)]
-        table = table.iloc[list(dict.fromkeys(places))]
+        table = table.iloc[_places(result.idata, [str(row) for row in table.index], var_names)]
     if transform is None:
         return table
     if not {"estimate", "lower", "upper"} <= set(table.columns):
@@ -173,3 +164,17 @@ def _own_table(
     mapped = table[["estimate", "lower", "upper"]].apply(transform)
     mapped[["lower", "upper"]] = np.sort(mapped[["lower", "upper"]], axis=1)
     return mapped
+
+
+def _places(tree: xr.DataTree, rows: list[str], var_names: Names) -> list[int]:
+    """The rows asked for. An estimate's terms also answer to the posterior's names: `beta[x]`."""
+    labels = {row: [row] for row in rows}
+    if "estimate" in tree.children:
+        columns = flatten(tree["estimate"].to_dataset())
+        aliases = dict(zip(rows, columns.labels, strict=False))
+        var_names = [aliases.get(name, name) for name in as_names(var_names)]
+        rows, labels = list(aliases.values()), {}
+        for label, variable in zip(rows, columns.variables, strict=False):
+            labels.setdefault(variable, []).append(label)
+    chosen = choose(labels, var_names)
+    return [rows.index(labels[name][place]) for name, places in chosen for place in places]

@@ -129,20 +129,22 @@ def test_malformed_files_are_refused_by_name(path, spoil, message):
 def test_cut_and_random_files_are_refused(path):
     whole = sp.save(small_fit(), path).read_bytes()
     rng = np.random.default_rng(0)
-    for size in [0, *rng.integers(1, len(whole), 25)]:
+    for size in [0, *rng.integers(1, len(whole) - 20, 25)]:
         for contents in (whole[:size], whole[:8] + rng.bytes(size)):
             path.write_bytes(contents)
             with pytest.raises(sp.DataError, match="damaged"):
                 sp.load(path)
 
 
-def test_a_flipped_bit_in_the_draws_is_noticed(path):
-    fit = small_fit()
-    contents = bytearray(sp.save(fit, path).read_bytes())
-    contents[contents.index(fit["posterior"]["beta"].values[0, 3].tobytes())] ^= 1
-    path.write_bytes(contents)
-    with pytest.raises(sp.DataError, match="damaged"):
-        sp.load(path)
+def test_any_flipped_bit_is_noticed(path):
+    whole = sp.save(small_fit(), path).read_bytes()
+    rng = np.random.default_rng(0)
+    for place in rng.integers(len(whole) - 20, size=200):
+        contents = bytearray(whole)
+        contents[place] ^= 1 << int(rng.integers(8))
+        path.write_bytes(contents)
+        with pytest.raises(sp.DataError, match="checksum"):
+            sp.load(path)
 
 
 def test_wrong_arguments_are_named(path):

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import arviz_stats
 import numpy as np
@@ -10,7 +9,6 @@ import xarray as xr
 from scipy import signal, stats
 
 import srai_ppl as sp
-from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset, tree
 
 
@@ -105,17 +103,12 @@ def test_other_groups_of_draws(fit):
 
 
 def test_a_result_without_a_posterior_gives_its_own_table():
-    @dataclass(frozen=True, repr=False)
-    class Estimate(Displayed):
-        table: pd.DataFrame
-        idata: xr.DataTree
-
-    table = pd.DataFrame(
-        [[0, -1, 1], [2, 1, 3.0]], ["Intercept", "x"], ["estimate", "lower", "upper"]
-    )
-    result = Estimate(table, tree({"sampling": dataset({"beta": np.ones((1, 9, 2))})}))
-    assert sp.summary(result).equals(table)
-    assert sp.summary(result, "beta[x]", np.exp).equals(np.exp(table.loc[["x"]]))
+    result = sp.estimate(sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.2, 1.9, 3.4, 3.8]}))
+    assert sp.summary(result).equals(result.table)
+    assert sp.summary(result, "beta").equals(result.table)
+    ratio = np.exp(result.table.loc[["x"], ["estimate", "lower", "upper"]])
+    assert sp.summary(result, "beta[x]", np.exp).equals(ratio)
+    assert sp.summary(result, "x", np.exp).equals(ratio)
     with pytest.raises(sp.ModelError, match="intervals are fixed"):
         sp.summary(result, prob=0.5)
 
