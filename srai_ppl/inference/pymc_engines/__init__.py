@@ -1,0 +1,1 @@
+"""PyMC's own engines, run on a model's PyMC form. Importing these imports PyMC."""
