@@ -13,10 +13,11 @@ from srai_ppl.families.transforms import Interval
 
 STEP = 1e-4  # for differences of a gradient, as a share of the axis's own scale
 CONFLICT_TAIL = 1e-3
+CONFLICT_DROP = 2.0  # in the prior's log density, from its median to the data
 
 
 class Plausible(NamedTuple):
-    """What the data alone say of a parameter: a guess, and about three standard errors around it."""
+    """What the data alone say of a parameter: a guess, and about three standard errors around."""
 
     low: float
     guess: float
@@ -44,10 +45,14 @@ def location_step(row: np.ndarray, data: Plausible) -> float:
     return max(share * width, 1e-14 * abs(data.guess))
 
 
-def is_surprising(prior: Prior, data: Plausible, tail: float = CONFLICT_TAIL) -> bool:
-    """Whether all that the data allow lies in one far tail of the prior."""
-    low, _, high = prior_range(prior, tail)
-    return data.high < low or data.low > high
+def is_surprising(prior: Prior, data: Plausible) -> bool:
+    """Whether all that the data allow lies in one far tail of the prior, which pulls against it."""
+    low, median, high = prior_range(prior, CONFLICT_TAIL)
+    if not (data.high < low or data.low > high):
+        return False
+    # A rare event is in the far tail of a uniform prior, and there is nothing wrong with that.
+    at_data, at_median = prior.log_density([data.guess, median])
+    return bool(at_data < at_median - CONFLICT_DROP)
 
 
 def conflict(name: str, prior: str, guess: float) -> str:

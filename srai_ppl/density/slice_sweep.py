@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Values
+from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Target, Values
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.starts import start_point
 from srai_ppl.numerics.slice_sampling import slice_step
@@ -25,11 +25,10 @@ class SliceSweep(Kernel):
 
     def __init__(self, density: Density, target: Collapsed, rest: Sequence[str] = ()) -> None:
         self.density, self.target, self.compiled = density, target, target.compiled()
-        modes = find_modes(target)
-        self.centres = np.array([mode.point for mode in modes])
-        self.roots = np.array([_triangular(mode.root) for mode in modes])
+        self.centres, self.roots = frames_of(target)
+        modes = len(self.centres)
         self.cost = 7 * target.size * target.cost
-        jumps = f", and a Metropolis jump between its {len(modes)} modes" * (len(modes) > 1)
+        jumps = f", and a Metropolis jump between its {modes} modes" * (modes > 1)
         self.plan = [
             f"{', '.join(target.labels())}: slice steps on {target.description}{jumps}",
             *rest,
@@ -43,10 +42,16 @@ class SliceSweep(Kernel):
     def run(
         self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        return self.compiled.run(_sweep, rng, state, self.centres, self.roots, draws, thin), {}
+        return self.compiled.run(slice_sweep, rng, state, self.centres, self.roots, draws, thin), {}
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
         return self.target.complete(rng, rows)[0]
+
+
+def frames_of(target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Each mode, and the lower triangular root of the covariance there."""
+    modes = find_modes(target)
+    return np.array([m.point for m in modes]), np.array([_triangular(m.root) for m in modes])
 
 
 def _triangular(root: np.ndarray) -> np.ndarray:
@@ -81,7 +86,7 @@ def _carry(
 
 
 @njit(cache=True, nogil=True)
-def _sweep(
+def slice_sweep(
     function: Any,
     data: Any,
     rng: np.random.Generator,
@@ -91,6 +96,7 @@ def _sweep(
     draws: int,
     thin: int,
 ) -> np.ndarray:
+    """Move `point` in place, and return every `thin`-th position."""
     modes, size = centres.shape
     rows, trial = np.empty((draws, size)), np.empty(size)
     for step in range(draws * thin):

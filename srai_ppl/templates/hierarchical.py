@@ -8,6 +8,7 @@ import numpy as np
 from srai_ppl.density.base import Density
 from srai_ppl.density.hierarchy.normal import spread_of
 from srai_ppl.density.hierarchy.propriety import require_proper
+from srai_ppl.density.hierarchy.unreplicated import UnreplicatedMarginal
 from srai_ppl.density.hierarchy.whole import MARGINALS, HierarchyDensity
 from srai_ppl.density.units import Units
 from srai_ppl.errors import ModelError
@@ -94,8 +95,9 @@ class Hierarchical(UnitTemplate):
     def _density(self) -> Density:
         if not all(prior.native for prior in self.priors.values()):
             return self._general_density()
-        marginal = MARGINALS[self.family](self.units, self.priors)
-        return HierarchyDensity(marginal, self.layout, self.to_pymc)
+        unreplicated = UnreplicatedMarginal.suits(self.units, self.priors)
+        kind = UnreplicatedMarginal if unreplicated else MARGINALS[self.family]
+        return HierarchyDensity(kind(self.units, self.priors), self.layout, self.to_pymc)
 
     def to_pymc(self) -> Any:
         import pymc as pm

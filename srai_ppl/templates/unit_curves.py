@@ -41,7 +41,7 @@ class Curves:
 
 
 def curves_of(unit: Unit) -> dict[str, Curves]:
-    """By variable. Beside a second variable, the posterior is marginal and the likelihood profiled."""
+    """By variable. With two, each posterior is marginal and each likelihood a profile."""
     intervals = [Interval(*support(prior)) for prior in unit.priors.values()]
     centres = [_anchors(unit, axis, interval) for axis, interval in enumerate(intervals)]
     for _ in range(3):  # where prior and data conflict, the mass lies between their anchors
@@ -58,19 +58,20 @@ def curves_of(unit: Unit) -> dict[str, Curves]:
         j + np.log(np.gradient(u)).reshape(j.shape) for j, u in zip(jacobians, nodes, strict=True)
     ]
     mass = joint + sum(widths)
-    mass = np.exp(mass - logsumexp(mass))
+    mass -= logsumexp(mass)
     if unit.form == kernel.SCALED:
         priors[0] = _marginal_prior(unit, priors, widths[1], peak[1])
     found = {}
     for axis, name in enumerate(unit.priors):
         others = tuple(k for k in range(unit.size) if k != axis)
-        shares, profile = mass.sum(others), np.nanmax(likelihood, others)
+        log_shares = logsumexp(mass, others) if others else mass
+        shares, profile = np.exp(log_shares), np.nanmax(likelihood, others)
         cdf = cumulative_trapezoid(shares / np.gradient(nodes[axis]), nodes[axis], initial=0)
         found[name] = Curves(
             x[axis].ravel(),
             np.exp(priors[axis].ravel()),
             np.exp(profile - np.nanmax(profile)),
-            shares / np.exp(widths[axis].ravel()),
+            np.exp(log_shares - widths[axis].ravel()),
             shares,
             cdf / cdf[-1],
         )

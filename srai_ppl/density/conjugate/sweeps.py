@@ -9,7 +9,7 @@ from numba import njit
 from srai_ppl.density.base import Density, Exact, Kernel, Stats, Values
 from srai_ppl.density.conjugate.kernel import COUNT, FIRST, SECOND, SQUARES
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.slice_sweep import SliceSweep
+from srai_ppl.density.slice_sweep import slice_sweep
 from srai_ppl.density.starts import start_point
 from srai_ppl.families.conjugacy import normal_update, precision_update
 from srai_ppl.families.tails import as_normal, precision_gamma
@@ -40,28 +40,49 @@ class UnitByUnit(Kernel):
 
     tune = 100
 
-    def __init__(self, density: Density, units: list[Unit]) -> None:
-        self.density = density
-        self.sweeps = [SliceSweep(density, unit) for unit in units]
-        self.cost = sum(sweep.cost for sweep in self.sweeps)
-        self.block = int(np.clip(0.05 / self.cost, 20, 1000))
-        most = max(self.sweeps, key=lambda sweep: len(sweep.centres))
-        self.plan = [most.plan[0] + ", unit by unit" * (len(units) > 1)]
+    def __init__(self, density: Density, frames: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        self.density, self.compiled = density, density.compiled()
+        self.centres, self.roots = map(np.concatenate, zip(*frames, strict=True))
+        self.bounds = np.cumsum([0, *(len(centres) for centres, _ in frames)])
+        self.cost = 1.5e-6 * density.size
+        self.block = int(np.clip(0.05 / self.cost, 5, 1000))
+        jumps = ", and a Metropolis jump between modes" * (len(self.centres) > len(frames))
+        names, each = ", ".join(density.layout.variables), " of each unit" * (len(frames) > 1)
+        self.plan = [f"{names}: slice steps on the posterior{each}{jumps}"]
 
     def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
-        point = np.array([sweep.init(rng, None) for sweep in self.sweeps]).T.ravel()
-        point = start_point(self.density, self.density, point, start)
-        return point.reshape(-1, len(self.sweeps)).T.copy()
+        modes = rng.integers(self.bounds[:-1], self.bounds[1:])
+        noise = rng.uniform(-2, 2, self.centres[modes].shape)
+        points = self.centres[modes] + np.einsum("uij,uj->ui", self.roots[modes], noise)
+        point = start_point(self.density, self.density, points.T.ravel(), start)
+        return point.reshape(-1, len(modes)).T.copy()
 
     def run(
         self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        pairs = zip(self.sweeps, state, strict=True)
-        rows = [sweep.run(rng, own, draws, thin, tuning)[0] for sweep, own in pairs]
-        return np.stack(rows, axis=-1).reshape(draws, -1), {}
+        frames = self.centres, self.roots, self.bounds
+        return self.compiled.run(_each_unit, rng, state, frames, draws, thin), {}
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
         return self.density.constrain(rows)
+
+
+@njit(cache=True, nogil=True)
+def _each_unit(
+    function: Any, data: Any, rng: Any, points: np.ndarray, frames: Any, draws: int, thin: int
+) -> np.ndarray:
+    (statistics, priors), (centres, roots, bounds) = data, frames
+    units, size = points.shape
+    rows = np.empty((draws, points.size))
+    for j in range(units):
+        own, first, last = (statistics[j : j + 1], priors[j : j + 1]), bounds[j], bounds[j + 1]
+        found = slice_sweep(
+            function, own, rng, points[j], centres[first:last], roots[first:last], draws, thin
+        )
+        for draw in range(draws):
+            for axis in range(size):
+                rows[draw, axis * units + j] = found[draw, axis]
+    return rows
 
 
 class MeanAndVariance(Kernel):

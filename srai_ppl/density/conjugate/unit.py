@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
 from srai_ppl.density.axes import STEP, Plausible, differenced, inside, location_step
-from srai_ppl.density.base import Collapsed, Values
+from srai_ppl.density.base import Target
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.conjugate import kernel
 from srai_ppl.density.units import LOG_2PI, Units
@@ -27,8 +27,8 @@ DATA_TAILS = np.array([1e-3, 0.5, 1 - 1e-3])
 
 
 @dataclass(eq=False)
-class Unit(Collapsed):
-    """See `kernel` for the fields. With nothing integrated out, it is its own collapsed form."""
+class Unit(Target):
+    """The fields are the statistics that `kernel` describes, and the priors."""
 
     form: int
     first: float
@@ -40,7 +40,6 @@ class Unit(Collapsed):
     priors: dict[str, Prior]  # the location's, then any scale's
 
     cost = 2e-7
-    description = "the full conditional"
 
     def __post_init__(self) -> None:
         self.size = len(self.priors)
@@ -130,10 +129,6 @@ class Unit(Collapsed):
 
     def labels(self) -> list[str]:
         return list(map(Interval.label, self.intervals, self.priors))
-
-    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
-        columns = map(Interval.constrain, self.intervals, points.T)
-        return dict(zip(self.priors, columns, strict=True)), np.zeros(len(points))
 
 
 def split_units(units: Units, priors: dict[str, Prior]) -> list[Unit]:

@@ -14,7 +14,7 @@ from srai_ppl.density.conjugate.closed import Closed, closed_form
 from srai_ppl.density.conjugate.fields import MeanAndScale, OneFactor
 from srai_ppl.density.conjugate.sweeps import MeanAndVariance, OneBlock, UnitByUnit
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.modes import find_modes
+from srai_ppl.density.slice_sweep import frames_of
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.log_priors import LOWER, UPPER, log_priors
@@ -98,15 +98,15 @@ class UnpooledDensity(UnitsDensity):
         return value, gradient, (hessian + hessian.T) / 2
 
     @cached_property
-    def _modes(self) -> list[list[np.ndarray]]:
-        return [[mode.point for mode in find_modes(part)] for part in self.parts]
+    def _frames(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return list(map(frames_of, self.parts))
 
     def starts(self) -> np.ndarray:
         """Every unit at its heaviest mode, then with one unit at another of its own."""
-        best = [modes[0] for modes in self._modes]
+        best = [modes[0] for modes, _ in self._frames]
         others = [
             [*best[:j], point, *best[j + 1 :]]
-            for j, modes in enumerate(self._modes)
+            for j, (modes, _) in enumerate(self._frames)
             for point in modes[1:]
         ]
         return np.array([best, *others[:8]]).transpose(0, 2, 1).reshape(-1, self.size)
@@ -182,10 +182,10 @@ class UnpooledDensity(UnitsDensity):
             self.parts[0].form == kernel.MEAN_AND_SCALE
             and as_normal(priors["mu"])
             and precision_gamma(priors["sigma"])
-            and all(len(modes) == 1 for modes in self._modes)
+            and all(len(modes) == 1 for modes, _ in self._frames)
         ):
             return MeanAndVariance(self, self.parts)
-        return UnitByUnit(self, self.parts)
+        return UnitByUnit(self, self._frames)
 
     def mean_field(self) -> MeanField:
         labels = self.units.labels(self.layout.variables[0])

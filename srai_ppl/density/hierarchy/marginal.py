@@ -92,7 +92,12 @@ class Marginal(Collapsed):
 
     def point_at(self, guesses: dict[str, float]) -> np.ndarray:
         """The point nearest to these hyperparameters that the priors allow."""
-        return np.array([inside(interval, guesses[name]) for name, interval in self.axes.items()])
+        own = [inside(interval, guesses[name]) for name, interval in self.axes.items()]
+        return self.from_own_axes(np.array([own]))[0]
+
+    def from_own_axes(self, points: np.ndarray) -> np.ndarray:
+        """Points, from each hyperparameter's own unconstrained value."""
+        return points
 
     @cached_property
     def prior_ranges(self) -> dict[str, tuple[float, float, float]]:

@@ -37,14 +37,18 @@ def _mean_given_scales(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
-    cells, (centre, repeats, within, constant) = table
+    cells, (centre, repeats, within, constant, by_total_and_ratio) = table
     at_tau = points.shape[1] - len(rows) + 1  # 0 if mu is integrated out
     out = np.empty((len(points), 1 + points.shape[1]))
     for i in range(len(points)):
-        tau, tau_step, total, tau_slope = bounded(rows[1], points[i, at_tau])
+        u_tau, u_s = points[i, at_tau], points[i, -1]
+        if by_total_and_ratio:
+            u_tau -= math.log1p(math.exp(-2 * u_s)) / 2
+            u_s = u_tau - u_s
+        tau, tau_step, total, tau_slope = bounded(rows[1], u_tau)
         s, s_step, s_prior, s_slope = 1.0, 0.0, 0.0, 0.0
         if len(rows) > 2:
-            s, s_step, s_prior, s_slope = bounded(rows[2], points[i, at_tau + 1])
+            s, s_step, s_prior, s_slope = bounded(rows[2], u_s)
         total += constant + s_prior - repeats * math.log(s) - within / (2 * s * s)
         if at_tau:
             mu, mu_step, mu_prior, mu_slope = bounded(rows[0], points[i, 0])
@@ -71,6 +75,9 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
             out[i, 1] = mu_slope + by_mu * mu_step
         if len(rows) > 2:
             out[i, 2 + at_tau] = s_slope + by_s * s_step
+        if by_total_and_ratio:
+            out[i, -2] += out[i, -1]
+            out[i, -1] = out[i, -2] * s * s / (s * s + tau * tau) - out[i, -1]
     return out
 
 
@@ -119,6 +126,7 @@ def _place_theta(
 
 class NormalMarginal(Marginal):
     functions = (_batch, _single, _whole)
+    by_total_and_ratio = False  # see `unreplicated`
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
         self.domains = self.domains_of(units)
@@ -130,7 +138,8 @@ class NormalMarginal(Marginal):
         repeats = float(len(units.y) - units.count)
         cells = _cells(weights, means - self.centre)
         constant -= float(np.log(weights).sum()) / 2
-        self.table = cells, (self.centre, repeats, float(squares.sum()), constant)
+        within, rotated = float(squares.sum()), float(self.by_total_and_ratio)
+        self.table = cells, (self.centre, repeats, within, constant, rotated)
         self.cost = 1e-7 + 1e-8 * len(cells)
         self.plausible = _plausible(units, self.centre)
         if "mu" in self.axes:

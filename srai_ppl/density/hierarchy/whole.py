@@ -72,7 +72,8 @@ class HierarchyDensity(Density):
 
     def unconstrain(self, values: Values) -> np.ndarray:
         own = [interval.unconstrain(values[name]) for name, interval in self.marginal.axes.items()]
-        return np.column_stack([*own, self.marginal.standardise(values)])
+        top = self.marginal.from_own_axes(np.column_stack(own))
+        return np.column_stack([top, self.marginal.standardise(values)])
 
     def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
         if marginal:
