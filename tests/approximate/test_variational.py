@@ -159,6 +159,6 @@ def test_a_logistic_regression_reports_its_coefficients_on_their_own_axes():
     assert "whitens" in fit.attrs["plan"]
     np.testing.assert_allclose(found["mean"], expected["mean"], rtol=0.01)
     basis = model.density.likelihood.basis
-    precisions = np.diag(basis.T @ np.linalg.inv(expected["covariance"]) @ basis)
+    precisions = np.diag(basis.T @ np.linalg.inv(expected["covariance"].values) @ basis)
     np.testing.assert_allclose(found["covariance"], (basis / precisions) @ basis.T, rtol=0.01)
     assert found.equals(sp.fit(model, "vi", seed=2)["approximation"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.density.base import Collapsed, Density, Exact, Layout, MeanField, Values
+from srai_ppl.density.base import Collapsed, Density, Exact, Kernel, Layout, MeanField, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.linear import natural
 from srai_ppl.density.linear.coordinates import Coordinates
@@ -148,6 +148,12 @@ class LinearDensity(Density):
         if not gaussian:
             raise NotApplicable("its coefficients can't be integrated out")
         return ResidualMarginal(self.coordinates)
+
+    def sweep(self) -> Kernel:
+        from srai_ppl.density.linear.gibbs.gaussian import GaussianSweep
+        from srai_ppl.density.linear.gibbs.generalised import GeneralisedSweep
+
+        return (GaussianSweep if self.model.family.name == "gaussian" else GeneralisedSweep)(self)
 
     def mean_field(self) -> MeanField:
         from srai_ppl.density.linear.mean_field import gaussian_field

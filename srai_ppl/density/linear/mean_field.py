@@ -8,6 +8,7 @@ eliminated; γ and the other factors' levels form the dense rest.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +73,7 @@ class GaussianField:
         self.priors = [at.model.priors.extras[0], *(sds[f.name][0] for f in self.factors)]
         sizes = [at.width, *(len(factor.levels) for factor in self.factors)]
         ends = np.cumsum(sizes).tolist()
-        self.places = [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        self.places = [slice(*pair) for pair in pairwise(ends)]
         self.dense = ends[-2] if self.factors else at.width
 
         self.y, self.weights = rows.y, rows.weights * rows.trials

@@ -124,15 +124,19 @@ class ApproximateMarginal(GroupMarginal):
         roots, _ = self.covariances(points)
         fixed, effects = self.elimination.draw(rng, np.ones(len(points)), roots)
         fixed = np.ascontiguousarray(fixed)
+        return self.named(fixed, points, effects), self.correction(fixed, effects)
+
+    def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
+        """The log of the true joint density over its Gaussian approximation."""
         logs = fixed[:, self.at.width :]
         misses = (logs - self.extra_centre) @ self.extra_root.T
         correction = self.stand_in.log_ratio(fixed) + (misses**2).sum(axis=1) / 2
         step = max(1, CACHE_CELLS // 2 // len(self.weights))
-        for start in range(0, len(points), step):
+        for start in range(0, len(fixed), step):
             part = slice(start, start + step)
             etas = self._predictors(fixed, effects, part)
             correction[part] += self.at.likelihood.totals(etas, logs[part])
             if logs.size:
                 etas += logs[part] @ self.mimics
             correction[part] += _weighted_squares(etas, self.response, self.weights) / 2
-        return self.named(fixed, points, effects), correction
+        return correction

@@ -1,0 +1,1 @@
+"""A blocked Gibbs sampler for every regression."""

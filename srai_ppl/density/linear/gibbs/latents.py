@@ -1,0 +1,40 @@
+"""Latent variables, given which a binary or ordinal likelihood is Gaussian in η."""
+
+import math
+
+import numpy as np
+
+from srai_ppl.density.linear.gibbs.state import Working, compiled
+from srai_ppl.families.row_likelihoods import LOGIT, ORDINAL_PROBIT, PROBIT
+from srai_ppl.families.rows import Rows
+from srai_ppl.numerics.polya_gamma import polya_gamma
+from srai_ppl.numerics.truncated_normal import truncated_normal
+
+DESCRIPTIONS = {
+    LOGIT: "Pólya-Gamma (Polson, Scott and Windle)",
+    PROBIT: "truncated Normal (Albert and Chib)",
+    ORDINAL_PROBIT: "truncated Normal between the cutpoints (Albert and Chib)",
+}
+
+
+@compiled
+def draw_latents(
+    rng: np.random.Generator, kind: int, rows: Rows, cutpoints: np.ndarray, eta: np.ndarray,
+    out: Working,
+) -> None:  # fmt: skip
+    """One latent variable for every trial, summed within each row."""
+    y, trials, offset, repeats = rows
+    for i in range(len(eta)):
+        count, successes = round(repeats[i] * trials[i]), round(repeats[i] * y[i])
+        if kind == LOGIT:
+            out.weights[i] = polya_gamma(rng, count, eta[i] + offset[i])
+            out.pulls[i] = successes - count / 2 - out.weights[i] * offset[i]
+            continue
+        centre, total = eta[i] + offset[i], count * eta[i]
+        for trial in range(count):
+            if kind == PROBIT:
+                lower, upper = (0.0, math.inf) if trial < successes else (-math.inf, 0.0)
+            else:
+                lower, upper = cutpoints[int(y[i])], cutpoints[int(y[i]) + 1]
+            total += truncated_normal(rng, lower - centre, upper - centre)
+        out.weights[i], out.pulls[i] = count, total
