@@ -9,7 +9,7 @@ import pandas as pd
 from srai_ppl.data.factors import Factor
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.rows import Rows
-from srai_ppl.numerics.qr import triangular_factor
+from srai_ppl.numerics.qr import rough_factor, triangular_factor
 
 # Residuals below this share of the response are rounding: the model fits exactly.
 ROUNDING = 1e-13
@@ -40,10 +40,10 @@ class Cells:
         if family.name != "gaussian":
             X, rows, factors = _merge(family, X, rows, factors)
         response, precision = family.working_data(rows)
-        triangle = triangular_factor([X, response], precision)
         if family.name != "gaussian":
+            triangle = rough_factor(X, response, precision)
             return cls(family, X, rows, tuple(factors), constant, count, triangle, 1.0)
-        reduced = cls.of_triangle(triangle, count, constant)
+        reduced = cls.of_triangle(triangular_factor([X, response], precision), count, constant)
         if not factors:
             return reduced
         return replace(reduced, X=X, rows=rows, factors=tuple(factors))
@@ -90,6 +90,9 @@ def distinct_rows(columns: Sequence[np.ndarray], most: float = np.inf) -> np.nda
     for column in columns:
         if (column == column[0]).all():
             continue
+        # Sorting counts a continuous column's values several times faster than hashing.
+        if most < len(cell) and np.count_nonzero(np.diff(np.sort(column))) >= most:
+            return None
         codes, values = pd.factorize(column)
         cell, values = pd.factorize(cell * len(values) + codes)
         if len(values) > most:

@@ -1,5 +1,7 @@
 """A regression's log-likelihood and its derivatives, in coordinates that rounding can't hurt."""
 
+from copy import copy
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -36,12 +38,23 @@ class Likelihood:
             self.rows = rows._replace(y=rows.y - fitted, offset=np.zeros(len(fitted)))
         else:
             self.rows = rows._replace(offset=fitted)
-        self.tally = np.zeros((2, 0))
-        if self.family.name == "negative_binomial":
-            counts, which = np.unique(rows.y, return_inverse=True)
-            self.tally = np.stack([counts, np.bincount(which, rows.weights)])
+        self.tally = self._tally()
         self.start = np.concatenate([np.zeros(width), self._first_extras()])
         self.size = len(self.start)
+
+    def of_rows(self, index: np.ndarray, **changed: np.ndarray) -> "Likelihood":
+        """That of some rows, perhaps with another `y` or `weights`, in the same coordinates."""
+        part = copy(self)
+        part.columns = self.columns.take(index, axis=1)
+        part.rows = self.rows.take(index)._replace(**changed)
+        part.tally = part._tally()
+        return part
+
+    def _tally(self) -> np.ndarray:
+        if self.family.name != "negative_binomial":
+            return np.zeros((2, 0))
+        counts, which = np.unique(self.rows.y, return_inverse=True)
+        return np.stack([counts, np.bincount(which, self.rows.weights)])
 
     def _first_extras(self) -> np.ndarray:
         if self.family.name != "ordinal":

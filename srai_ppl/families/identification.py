@@ -15,6 +15,7 @@ from srai_ppl.numerics.qr import triangular_factor
 OWN_SHARE = 1e-12
 # In the likelihood's basis a variance is about 1, unless the likelihood has no peak.
 SUSPECT_VARIANCE = 1e4
+MANY_ROWS = 100_000
 
 
 def require_full_rank(triangle: np.ndarray, terms: Sequence[str], remedy: str) -> None:
@@ -45,7 +46,14 @@ def maximum_likelihood(
     """
     require_full_rank(cells.triangle[:, :-1], terms, remedy)
     likelihood = Likelihood(cells)
-    peak = maximise(likelihood.derivatives, likelihood.start, iterations=60)
+    start, tolerance = likelihood.start, 1e-7
+    if len(cells.X) > MANY_ROWS:
+        # A sample does the first steps. The last leaves an error near the tolerance squared.
+        sample = likelihood.of_rows(np.arange(0, len(cells.X), 17))
+        rough, tolerance = maximise(sample.derivatives, start, tolerance=0.1, iterations=15), 1e-4
+        if rough.converged and (np.abs(rough.covariance) < 100 * 17).all():
+            start = rough.point
+    peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=60)
     variances = peak.covariance.diagonal()[: likelihood.width]
     if cells.family.name != "gaussian" and not (
         peak.converged and all(variances < SUSPECT_VARIANCE)

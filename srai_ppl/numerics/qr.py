@@ -30,3 +30,20 @@ def triangular_factor(
         stacked[-width:] = factor
         factor = np.triu(dgeqrt(min(width, 8), stacked, overwrite_a=True)[0][:width])
     return factor
+
+
+def rough_factor(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The factor of [X, y] to eight digits: by cross-products, if they keep that many."""
+    chunk = 1 + CHUNK_CELLS // (X.shape[1] + 1)
+    if len(y) > 4 * chunk:
+        products = np.zeros((X.shape[1] + 1,) * 2)
+        with np.errstate(all="ignore"):
+            for part in (slice(start, start + chunk) for start in range(0, len(y), chunk)):
+                block = np.vstack([X[part].T, y[part]])
+                block *= np.sqrt(weights[part])
+                products += block @ block.T
+            lengths = np.sqrt(products.diagonal())
+            cosines = products / lengths / lengths[:, None]
+        if np.isfinite(cosines).all() and np.linalg.eigvalsh(cosines)[0] > 1e-7:
+            return np.linalg.cholesky(cosines, upper=True) * lengths
+    return triangular_factor([X, y], weights)
