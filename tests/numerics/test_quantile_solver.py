@@ -41,8 +41,15 @@ def test_the_loss_is_the_least_possible(kind, n, p):
 
 @pytest.mark.parametrize(
     ("y", "unique"),
-    [([1, 2, 3], True), ([1, 2, 3, 4], False), ([1, 2, 2, 4], True), ([1, 1, 2, 2], False)]
-    + [(range(5000), False), (range(5001), True), (np.arange(6000) // 2000, True)],
+    [
+        ([1, 2, 3], True),
+        ([1, 2, 3, 4], False),
+        ([1, 2, 2, 4], True),
+        ([1, 1, 2, 2], False),
+        (range(5000), False),
+        (range(5001), True),
+        (np.arange(6000) // 2000, True),
+    ],
 )
 def test_a_median_between_two_values_is_not_unique(y, unique):
     y = np.array(y, float)

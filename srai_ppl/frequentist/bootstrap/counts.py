@@ -40,7 +40,8 @@ def resampled_sums(
     for block, (start, stop) in enumerate(pairwise(edges)):
         progress.advance()
         if width == 2 and frequencies is None:
-            _add_pairs(seeds[block], shares[block], features(start, stop).ravel(), sums)
+            pairs = features(start, stop).ravel().view(complex)
+            _add_pairs(seeds[block], shares[block], pairs, sums.ravel().view(complex))
             continue
         counts = buffer[: count * (stop - start)].reshape(count, -1)
         if frequencies is None:
@@ -100,21 +101,24 @@ def _scatter(state: np.uint64, shares: np.ndarray, counts: np.ndarray) -> None:
             tally[unit] = 0
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@njit(cache=True, nogil=True)
 def _add_pairs(state: np.uint64, shares: np.ndarray, pairs: np.ndarray, sums: np.ndarray) -> None:
-    """Add `shares[r]` random pairs to `sums[r]`. For a mean, this is faster than counting first."""
-    one = np.uint64(1)
-    mask = np.uint64(len(pairs) - 2)
+    """Add `shares[r]` random pairs to `sums[r]`. For a mean, this is faster than counting first.
+
+    Pairs are held as complex numbers, and added in groups that don't wait for one another.
+    """
+    mask = np.uint64(len(pairs) - 1)
+
+    def drawn(word: np.uint64, draw: int) -> complex:
+        return pairs[(word >> np.uint64(BLOCK_BITS * draw)) & mask]
+
     for row in range(len(shares)):
-        first = second = 0.0
+        total = 0j
         for _ in range(shares[row] // DRAWS_PER_WORD):
             state, word = _next_word(state)
-            for draw in range(DRAWS_PER_WORD):
-                place = (word >> np.uint64(BLOCK_BITS * draw)) & mask
-                first, second = first + pairs[place], second + pairs[place + one]
+            first = drawn(word, 0) + drawn(word, 1) + drawn(word, 2)
+            total += first + (drawn(word, 3) + drawn(word, 4) + drawn(word, 5))
         state, word = _next_word(state)
         for draw in range(shares[row] % DRAWS_PER_WORD):
-            place = (word >> np.uint64(BLOCK_BITS * draw)) & mask
-            first, second = first + pairs[place], second + pairs[place + one]
-        sums[row, 0] += first
-        sums[row, 1] += second
+            total += drawn(word, draw)
+        sums[row] += total

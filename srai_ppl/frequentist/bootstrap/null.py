@@ -53,7 +53,7 @@ def bootstrap_test(
 ) -> HypothesisTest:
     """Test whether a statistic's population value is `null`.
 
-    Where resamples have standard errors (a mean, variance, sd or linear coefficient, or with `se=`),
+    Where resamples have standard errors (a mean, variance, sd, linear coefficient, or by `se=`),
     t = (θ̂ − null)/se is held against its resamples under the null. Otherwise the test inverts the
     percentile interval, widened for small samples as t widens z. A tail's p-value is
     (1 + count)/(1 + resamples), and a two-sided one doubles the smaller. The test rejects exactly

@@ -74,13 +74,16 @@ class SamplePlan(Plan):
     def jackknife(self, part: int, progress: Progress) -> Jackknife:
         index, start = self.parts[part]
         groups, sample = self.groups[index], self.samples[index]
-        group_of = np.random.default_rng(0).permutation(sample.units) % groups
-        values = []
-        for group in range(start, min(start + self.batch, groups)):
+        stop, values = min(start + self.batch, groups), []
+        step = self.step if groups == sample.units else 1
+        for first in range(start, stop, step):
             progress.advance()
-            kept = sample.take(np.flatnonzero(group_of != group))
-            rows = [kept if other is sample else other.whole() for other in self.samples]
-            values.append(self._statistic([[each] for each in rows], progress))
+            omitted = range(first, min(first + step, stop))
+            batch = [
+                other.without(omitted, groups) if other is sample else other.copies(len(omitted))
+                for other in self.samples
+            ]
+            values.append(self._statistic(batch, progress))
         return Jackknife(np.concatenate(values), index)
 
     def _wholes(self) -> list[Any]:
@@ -181,7 +184,7 @@ class NamedPlan(SamplePlan):
         if self.has_shortcuts:
             self.jackknife_parts = len(samples)
         if self.draws_directly:
-            self.batch = 512 if name in FORMULAS else 10_000
+            self.batch = int(np.clip(2**24 // self.units, 64, 1024)) if name in FORMULAS else 10_000
         if se is not None:
             self.threads = 1
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,27 @@ class Sample:
 
     def whole(self) -> Rows:
         return self.take(np.arange(self.units))
+
+    def copies(self, count: int) -> Any:
+        return self.take_many(np.broadcast_to(np.arange(self.units), (count, self.units)))
+
+    def without(self, omitted: range, groups: int) -> Any:
+        """A resample for each omitted unit or, with fewer `groups` than units, random group."""
+        if groups < self.units:
+            (group,) = omitted
+            return self.take_many(
+                np.delete(np.arange(self.units), self._order[group::groups])[None]
+            )
+        if not self.stacks:
+            return (self.take(np.delete(np.arange(self.units), unit)) for unit in omitted)
+        batch = np.empty((len(omitted), self.units - 1, *self.rows.shape[1:]))
+        for kept, unit in zip(batch, omitted, strict=True):
+            kept[:unit], kept[unit:] = self.rows[:unit], self.rows[unit + 1 :]
+        return batch
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.random.default_rng(0).permutation(self.units)
 
 
 def read_samples(data: Any, cluster: Any, family: str | None) -> list[Sample]:

@@ -244,8 +244,8 @@ class GeneralisedEstimate(LikelihoodEstimate):
             pearson = self._scaled_residuals**2 @ self.solution.problem.copies
             if pearson > 1.2 * self.df_resid and chdtrc(self.df_resid, pearson) < 0.01:
                 notes.append(
-                    f"The responses vary {pearson / self.df_resid:.3g} times as much as this family "
-                    "allows, so these standard errors are too small. Use cov='HC3'."
+                    f"The responses vary {pearson / self.df_resid:.3g} times as much as the "
+                    "family allows, so these standard errors are too small. Use cov='HC3'."
                 )
         return notes
 

@@ -1,6 +1,5 @@
 """Maximum likelihood for the binary, count and ordinal families."""
 
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from srai_ppl.families.rows import Rows
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
-from srai_ppl.numerics.newton import maximise
+from srai_ppl.numerics.newton import Maximum, maximise
 
 
 def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
@@ -43,10 +42,7 @@ class MaximumLikelihood(Solution):
         cells = Cells.of(family, problem.X, problem.rows)
         terms = ["the cutpoints"] * self.ordinal + problem.terms
         self.likelihood, self.peak = maximum_likelihood(cells, terms, REMEDY)
-        # Without overdispersion the likelihood rises towards the Poisson's, as α grows for ever.
-        self.on_boundary = (
-            family.extra == "alpha" and self.peak.covariance[-1, -1] > SUSPECT_VARIANCE
-        )
+        self.on_boundary = self._is_poisson(self.peak)
         if not (self.peak.converged or self.on_boundary):
             raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
         self.point, self.log_likelihood = self._natural(self.peak.point), float(self.peak.value)
@@ -68,7 +64,7 @@ class MaximumLikelihood(Solution):
 
     @cached_property
     def expected_weights(self) -> np.ndarray:
-        """The curvature is linear in y, so its mean is its value at E[y]. Ordinal y is no number."""
+        """The curvature is linear in y, unless y is ordinal, so its mean is its value at E[y]."""
         if self.ordinal:
             return self._by_row[2]
         rows = self.problem.rows
@@ -95,21 +91,22 @@ class MaximumLikelihood(Solution):
         return self._by_row[1]
 
     def refit(self, resample: Problem) -> np.ndarray:
-        whole, index, rows = self._unmerged, resample.positions, resample.rows
+        rows = resample.rows
         if self.ordinal and len(np.unique(rows.y)) <= len(self.extra):
             raise ModelError("A level of the response is absent.")
-        likelihood = copy(whole)
-        likelihood.columns = whole.columns.take(index, axis=1)
-        likelihood.rows = rows._replace(offset=whole.rows.offset[index])
-        if whole.tally.size:
-            counts, which = np.unique(rows.y, return_inverse=True)
-            likelihood.tally = np.stack([counts, np.bincount(which, rows.weights)])
+        likelihood = self._unmerged.of_rows(resample.positions, y=rows.y, weights=rows.weights)
         # The last step, which is taken too, leaves an error of about the tolerance squared.
         peak = maximise(likelihood.derivatives, self.peak.point, tolerance=1e-3, iterations=40)
-        variances = peak.covariance.diagonal()[: whole.width]
-        if not peak.converged or variances.max() > SUSPECT_VARIANCE:
+        variances = peak.covariance.diagonal()[: likelihood.width]
+        if not (peak.converged or self._is_poisson(peak)) or variances.max() > SUSPECT_VARIANCE:
             raise ModelError("The likelihood has no peak.")
         return self._natural(peak.point)
+
+    def _is_poisson(self, peak: Maximum) -> bool:
+        """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
+        if self.problem.family.extra != "alpha":
+            return False
+        return bool(peak.point[-1] > np.log(1e4 * self.problem.rows.y.mean()))
 
     @cached_property
     def _unmerged(self) -> Likelihood:

@@ -50,12 +50,14 @@ class CheckLoss(Solution):
         self.basis = dtrtri(self.triangle)[0]
         self.columns = problem.X @ self.basis
         # Taking the response's origin out first keeps the digits of its differences.
-        ones = np.flatnonzero((problem.X == 1).all(axis=0))
+        ones = [j for j, term in enumerate(problem.terms) if term == "Intercept"]
         y = problem.rows.y - problem.rows.offset
         self.origin = np.zeros(len(problem.terms))
         self.origin[ones] = np.median(y)
         self.y = y - self.origin.sum()
-        self._weighted = self.columns * self.weights[:, None], self.y * self.weights
+        self._weighted = self.columns, self.y
+        if problem.weights_kind is not None:
+            self._weighted = self.columns * self.weights[:, None], self.y * self.weights
         self.vertices = [
             solve_quantile(*self._weighted, tau, test_unique=True) for tau in self.levels
         ]
@@ -93,7 +95,9 @@ class CheckLoss(Solution):
 
     def model_root(self) -> np.ndarray:
         """D⁻¹ J D⁻¹ times min(τ, τ') − ττ', where J = Σ w²xx' and D = Σ w f xx'."""
-        spread = triangular_factor([self.columns], self.weights**2 / self.problem.copies).T
+        spread = np.eye(len(self.basis))
+        if self.problem.weights_kind in ("precision", "survey"):
+            spread = triangular_factor([self.columns], self.weights**2).T
         bridge = np.minimum.outer(self.levels, self.levels) - np.outer(self.levels, self.levels)
         own = block_diag(*(self.basis @ root @ root.T @ spread for root, _ in self._roots))
         return own @ np.kron(np.linalg.cholesky(bridge), np.eye(len(spread)))
