@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 
@@ -134,3 +135,39 @@ def test_table_plan_and_best_action_by_outcome():
 def test_bad_payoffs_are_named(payoff, words):
     with pytest.raises(sp.ModelError, match=words):
         sp.decide(as_fit(p=np.linspace(0, 1, 400)), {"go": payoff})
+
+
+def test_a_template_knows_its_own_experiment():
+    model = sp.Conjugate(
+        [2, 40],
+        "binomial",
+        groups=["new", "old"],
+        trials=[7, 90],
+        prior=sp.Prior("Beta", alpha=1, beta=1),
+    )
+    payoffs = {"launch": lambda post: 100 * (post["p"].sel(unit="new") - 0.4), "stop": 0}
+    decision = sp.decide(sp.fit(model, seed=1), payoffs)
+    value = decision.evsi(25, of="new")
+    assert value == pytest.approx(beta_binomial_value(25), abs=4 * value.se)
+    assert decision.evsi(25, of="old") < 0.05 * value
+
+
+def test_a_regression_values_the_rows_to_be_observed():
+    rng = np.random.default_rng(9)
+    x = rng.normal(size=400)
+    model = sp.Regression("y ~ 0 + x", {"x": x, "y": rng.normal(size=400)}, prior="flat")
+    fit = sp.fit(model, seed=1)
+    slope = fit["posterior"]["beta"]
+    payoffs = {"go": lambda post: post["beta"] - slope.mean().item() - 0.01, "stop": 0}
+    value = sp.decide(fit, payoffs).evsi(100, of=pd.DataFrame({"x": [2.0]}))
+    # With 399 degrees of freedom sigma is all but known, and the normal form holds.
+    spread = slope.std().item() * np.sqrt(400 / (400 + x @ x))
+    assert value == pytest.approx(normal_value(-0.01, spread), abs=4 * value.se)
+
+
+def test_other_fits_are_told_to_bring_an_experiment():
+    decision = sp.decide(
+        as_fit(p=np.linspace(0, 1, 400)), {"go": lambda post: post["p"], "stop": 0.4}
+    )
+    with pytest.raises(sp.ModelError, match="experiment="):
+        decision.evsi(10)

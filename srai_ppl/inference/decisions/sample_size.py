@@ -51,6 +51,11 @@ class SampleSize(Displayed):
 
     def _notes(self) -> list[str]:
         notes = [f"Perfect information is worth {format_number(self.evpi)}."]
+        net = self.table["net"]
+        close = (net + self.table["se"] > max(net.max(), 0)) & (net.index != self.best)
+        if close.any():
+            sizes = ", ".join(map(str, net.index[close]))
+            notes.append(f"Within one standard error of the best: {sizes}.")
         if self.best == 0:
             notes.append("None of these samples is worth its cost.")
         elif self.best == self.table.index.max() and len(self.table) > 1:
