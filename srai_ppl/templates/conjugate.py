@@ -247,7 +247,7 @@ class Conjugate(UnitTemplate):
         return model
 
 
-def _listed(values: np.ndarray) -> str:
+def _listed(values: Any) -> str:
     return f"[{', '.join(f'{value:.4g}' for value in values[:12])}{', …' * (len(values) > 12)}]"
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import PchipInterpolator
 from scipy.special import logsumexp, xlog1py, xlogy
 
 from srai_ppl.density.axes import inside
@@ -37,7 +37,8 @@ class Curves:
     cdf: np.ndarray
 
     def quantile(self, share: Any) -> np.ndarray:
-        return np.interp(share, self.cdf, self.x)
+        rising = np.diff(self.cdf, prepend=0) > 1e-12
+        return PchipInterpolator(self.cdf[rising], self.x[rising])(share)
 
 
 def curves_of(unit: Unit) -> dict[str, Curves]:
@@ -52,8 +53,8 @@ def curves_of(unit: Unit) -> dict[str, Curves]:
             joint = np.nan_to_num(likelihood + sum(priors), nan=-np.inf, posinf=-np.inf)
         jacobians = np.ix_(*map(Interval.log_jacobian, intervals, nodes))
         peak = np.unravel_index(np.argmax(joint + sum(jacobians)), joint.shape)
-        for own, axis, index in zip(centres, nodes, peak, strict=True):
-            own[2:] = [(axis[index], min(width for _, width in own))]
+        for own, u, index in zip(centres, nodes, peak, strict=True):
+            own[2:] = [(u[index], min(width for _, width in own))]
     widths = [
         j + np.log(np.gradient(u)).reshape(j.shape) for j, u in zip(jacobians, nodes, strict=True)
     ]
@@ -66,26 +67,32 @@ def curves_of(unit: Unit) -> dict[str, Curves]:
         others = tuple(k for k in range(unit.size) if k != axis)
         log_shares = logsumexp(mass, others) if others else mass
         shares, profile = np.exp(log_shares), np.nanmax(likelihood, others)
-        cdf = cumulative_trapezoid(shares / np.gradient(nodes[axis]), nodes[axis], initial=0)
+        cdf = _cumulative(nodes[axis], shares)
         found[name] = Curves(
             x[axis].ravel(),
             np.exp(priors[axis].ravel()),
             np.exp(profile - np.nanmax(profile)),
             np.exp(log_shares - widths[axis].ravel()),
             shares,
-            cdf / cdf[-1],
+            cdf,
         )
     return found
+
+
+def _cumulative(nodes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):  # the slopes underflow in the far tails
+        total = PchipInterpolator(nodes, shares / np.gradient(nodes)).antiderivative()(nodes)
+    return total / total[-1]
 
 
 def _anchors(unit: Unit, axis: int, interval: Interval) -> list[tuple[float, float]]:
     """The centre and width of the likelihood and of the prior, on the unconstrained axis."""
     prior, data = list(unit.priors.values())[axis], unit.plausible[axis]
-    ranges = [(data.guess, data.guess + (data.high - data.guess) / 3)] * 2
+    ranges: list[Any] = [(data.guess, data.guess + (data.high - data.guess) / 3)] * 2
     if prior.native and prior.proper:
         ends = np.array(prior_range(prior, 0.2)[1:])
         scaled = axis == 0 and unit.form == kernel.SCALED
-        ranges[1] = unit.origin + ends * unit.plausible[1].guess if scaled else ends  # type: ignore[call-overload]
+        ranges[1] = unit.origin + ends * unit.plausible[1].guess if scaled else ends
     anchors = []
     for centre, above in ranges:
         u = inside(interval, centre)
@@ -141,7 +148,8 @@ def _log_prior(prior: Prior, x: np.ndarray) -> np.ndarray:
 
 def summarise(model: "Conjugate", prob: float) -> pd.DataFrame:
     """Mean, sd and equal-tailed interval of each variable, exactly or from its curve."""
-    tails, rows = np.array([1 - prob, 1 + prob]) / 2, {}
+    tails = np.array([1 - prob, 1 + prob]) / 2
+    rows: dict[str, Any] = {}
     if model.is_conjugate and model.family != "multinomial":
         for name, law in model.posterior().items():
             columns = np.column_stack([law.mean(), law.std(), *map(law.ppf, tails)])

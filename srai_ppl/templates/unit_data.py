@@ -56,7 +56,7 @@ def read_units(y: Any, family: str, groups: Any, sizes: dict[str, Any], pool: bo
     )
 
 
-def read_sizes(family: str, sizes: Mapping[str, Any], rows: int) -> dict[str, np.ndarray]:
+def read_sizes(family: str, sizes: Mapping[str, Any], rows: int) -> dict[str, Any]:
     """The family's own of `trials`, `exposure` and `sigma`, with a value for each row."""
     known = {}
     for name, values in sizes.items():

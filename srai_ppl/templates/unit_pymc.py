@@ -34,7 +34,7 @@ def conjugate_variables(priors: dict[str, Prior], layout: Layout) -> list[Any]:
         return [pm.Normal("mu", origin, sigma * parts["mu"]["sigma"], dims=dims["mu"]), sigma]
     if dims["mu"] == dims["sigma"]:
         return [pm.Cauchy("mu", 0, sigma * first["scale"], dims=dims["mu"]), sigma]
-    mu = pm.Flat("mu", dims="unit", initval=np.full(2, layout.observed["y"].mean()))
+    mu = pm.Flat("mu", dims="unit")
     pm.Potential("effect", pm.logp(pm.Cauchy.dist(0, sigma * first["scale"]), mu[0] - mu[1]))
     return [mu, sigma]
 
@@ -42,13 +42,14 @@ def conjugate_variables(priors: dict[str, Prior], layout: Layout) -> list[Any]:
 def observe(units: Units, layout: Layout, parameter: Any, sigma: Any = None) -> None:
     """Add the data and the observed variable y to the current model."""
     known = {
-        name: _data(name, value, layout.dims[name]) for name, value in layout.constants.items()
+        name: data_variable(name, value, layout.dims[name])
+        for name, value in layout.constants.items()
     }
     if "unit_index" in known:
         parameter = parameter[known["unit_index"]] if parameter.ndim else parameter
         sigma = sigma[known["unit_index"]] if sigma is not None and sigma.ndim else sigma
     dims = layout.dims["y"]
-    options = {"observed": _data("y_data", layout.observed["y"], dims), "dims": dims}
+    options = {"observed": data_variable("y_data", layout.observed["y"], dims), "dims": dims}
     if units.family == "normal":
         pm.Normal("y", parameter, known.get("sigma", sigma), **options)
     elif units.family == "binomial":
@@ -61,8 +62,8 @@ def observe(units: Units, layout: Layout, parameter: Any, sigma: Any = None) -> 
         pm.Exponential("y", parameter, **options)
 
 
-def _data(name: str, value: np.ndarray, dims: tuple[str, ...]) -> Any:
-    # pm.Data would wrap larger whole numbers around, since it stores them in 32 bits.
+def data_variable(name: str, value: np.ndarray, dims: tuple[str, ...]) -> Any:
+    """`pm.Data`, also for whole numbers that would wrap around in its 32 bits."""
     if value.dtype.kind == "i" and value.max() > np.iinfo(np.int32).max:
         return pm.Data(name, value.astype(float), dims=dims).astype("int64")
     return pm.Data(name, value.copy(), dims=dims)

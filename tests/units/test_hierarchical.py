@@ -76,9 +76,9 @@ def tau_by_quadrature(y):
     return logs, shares / shares.sum()
 
 
-@pytest.fixture(scope="module", params=[100, 84.7])
+@pytest.fixture(scope="module", params=[100, 81.8])
 def conflict(request):
-    """At 100 the wide mode holds all the mass, and at 84.7 the two modes share it."""
+    """At 100 the wide mode holds all the mass, and at 81.8 the two modes share it."""
     y = request.param + NOISE
     return Hierarchical(y, "normal", prior=SCHOOLS, sigma=1), *tau_by_quadrature(y)
 

@@ -72,8 +72,6 @@ def test_log_density_equals_that_of_the_pymc_model(case):
     pymc = model.to_pymc()
     assert {variable.name for variable in pymc.free_RVs} == set(model.layout.variables)
     assert [variable.name for variable in pymc.observed_RVs] == ["y"]
-    for variable in pymc.free_RVs:
-        pymc.set_initval(variable, None)
     values = density.constrain(point[None])
     logp = remove_value_transforms(pymc).compile_logp(mode="FAST_COMPILE")
     theirs = logp({name: value[0] for name, value in values.items()})

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class OneFactor:
 
     def __init__(self, closed: Closed, exact: Exact, labels: list[str]) -> None:
         self.closed, self.exact, self.labels = closed, exact, labels
-        self.plan = [closed.description]
+        self.plan: Sequence[str] = [closed.description]
 
     def ascend(self) -> Iterator[float]:
         return itertools.repeat(float(self.closed.log_marginal))
@@ -37,7 +37,7 @@ class OneFactor:
 class MeanAndScale:
     """q(mu) q(sigma) for each unit, where mu has a normal or flat prior."""
 
-    plan = (
+    plan: Sequence[str] = (
         "mu: Normal",
         "sigma: Gamma on its precision under a conjugate prior, else by quadrature",
     )

@@ -1,5 +1,6 @@
 """Independent units with one or two parameters each, as the engines see them."""
 
+import itertools
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -22,12 +23,13 @@ from srai_ppl.families.tails import as_normal, precision_gamma
 from srai_ppl.families.transforms import Interval
 
 LARGEST_HESSIAN = 600
+MOST_STARTS = 16
 
 
 class UnitsDensity(Density):
     """What follows from the rows alone, whatever the priors."""
 
-    fastest = ("exact", "gibbs", "metropolis", "nuts")
+    fastest: tuple[str, ...] = ("exact", "gibbs", "metropolis", "nuts")
     closed: Closed | None = None
 
     def __init__(self, units: Units, layout: Layout, build: Callable[[], Any]) -> None:
@@ -102,14 +104,14 @@ class UnpooledDensity(UnitsDensity):
         return list(map(frames_of, self.parts))
 
     def starts(self) -> np.ndarray:
-        """Every unit at its heaviest mode, then with one unit at another of its own."""
-        best = [modes[0] for modes, _ in self._frames]
-        others = [
-            [*best[:j], point, *best[j + 1 :]]
-            for j, (modes, _) in enumerate(self._frames)
-            for point in modes[1:]
-        ]
-        return np.array([best, *others[:8]]).transpose(0, 2, 1).reshape(-1, self.size)
+        """Every combination of the units' modes or, of too many, those with one unit changed."""
+        modes = [centres for centres, _ in self._frames]
+        best = [centres[0] for centres in modes]
+        points: list[Any] = list(itertools.islice(itertools.product(*modes), MOST_STARTS + 1))
+        if len(points) > MOST_STARTS:
+            others = ((j, point) for j, centres in enumerate(modes) for point in centres[1:])
+            points = [best] + [[*best[:j], point, *best[j + 1 :]] for j, point in others]
+        return np.array(points[:MOST_STARTS]).transpose(0, 2, 1).reshape(-1, self.size)
 
     def labels(self) -> list[str]:
         return [

@@ -1,7 +1,7 @@
 """Coordinate ascent for the normal hierarchy: q(theta) q(mu) q(tau) q(sigma)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class NormalField:
         # Means are measured from the data's centre.
         self.mu = float(marginal.mu_given(start)[0][0]) - marginal.centre, math.inf
         self.scales: dict[str, ScaleFactor] = {}
-        self.plan = ["theta: Normal", "mu: Normal"] + [
+        self.plan: Sequence[str] = ["theta: Normal", "mu: Normal"] + [
             f"{name}: "
             + ("Gamma on its precision" if precision_gamma(self.priors[name]) else "by quadrature")
             for name in start

@@ -16,15 +16,17 @@ from srai_ppl.density.linear.model import LinearModel
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.templates.regression import pymc_variables as variables
 from srai_ppl.templates.regression.pymc_geometry import RoughFit
-from srai_ppl.templates.unit_pymc import _data, new_model
+from srai_ppl.templates.unit_pymc import data_variable, new_model
 
 
 def regression_model(model: LinearModel, layout: Layout) -> Any:
     """The model, with the posterior's variables as its free variables and `y` observed."""
     family, rough = model.family, RoughFit(model)
     with new_model(layout) as pymc_model:
-        data = {name: _data(name, v, layout.dims[name]) for name, v in layout.constants.items()}
-        y = _data("y_data", layout.observed["y"], ("obs",))
+        data = {
+            name: data_variable(name, v, layout.dims[name]) for name, v in layout.constants.items()
+        }
+        y = data_variable("y_data", layout.observed["y"], ("obs",))
         extras = []
         if family.extra and not model.is_ordinal:
             extras = [variables.positive(family.extra, model.priors.extras)]
