@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.families.row_likelihoods import FAR, GAUSSIAN, NEGATIVE_BINOMIAL, ORDINAL_LOGIT
-from srai_ppl.numerics.special import digamma, log_rising_ratio
+from srai_ppl.numerics.special import log_rising_ratio, log_rising_slope
 
 
 @njit(cache=True, nogil=True)
@@ -49,8 +49,7 @@ def extra_gradient(
     if kind in (GAUSSIAN, NEGATIVE_BINOMIAL):
         total = sides.sum()
         for j in range(tally.shape[1]):
-            count, alpha = tally[0, j], extra[0]
-            total += tally[1, j] * (digamma(count + alpha) - digamma(alpha) - count / alpha)
+            total += tally[1, j] * log_rising_slope(extra[0], tally[0, j])
         return np.full(1, total * extra[0])
     if kind < ORDINAL_LOGIT:
         return np.zeros(0)

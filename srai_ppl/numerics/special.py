@@ -17,6 +17,15 @@ def log_rising_ratio(size: float, count: float) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
+def log_rising_slope(size: float, count: float) -> float:
+    """The derivative of `log_rising_ratio` in size. Two digammas would cancel at a large one."""
+    if size < 1e3:
+        return digamma(size + count) - digamma(size) - count / size
+    stirling = count / (2 * size * (size + count)) + (1 / size**2 - 1 / (size + count) ** 2) / 12
+    return math.log1p(count / size) - count / size + stirling
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
 def digamma(x: float) -> float:
     """ψ(x) for x > 0, by recurrence up to the asymptotic series."""
     total = 0.0
