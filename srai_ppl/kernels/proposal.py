@@ -154,6 +154,7 @@ def fit_proposal(
     count = int(np.clip(5e-4 / cost, 300, 1000)) + 5 * size
     best = Pilot.run(Mixture.at_modes(modes), score, rng, count)
     latest, enough = best, GOOD_EFFICIENCY - 0.1 * (cost < 1e-6)
+    larger = int(np.clip(0.05 / cost, 2 * count, 2000 + 10 * size))
     for attempt in range(5):
         if best.efficiency > (enough if attempt < 2 else 0.5):
             break
@@ -164,7 +165,7 @@ def fit_proposal(
             mixture = mixture.split(latest.points, weights)
             for _ in range(3):
                 mixture = mixture.refitted(latest.points, weights)
-        latest = Pilot.run(mixture, score, rng, count * (1 if attempt == 0 else 2))
+        latest = Pilot.run(mixture, score, rng, count if attempt == 0 else larger)
         # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
         best = latest if latest.efficiency > 0.85 * best.efficiency else best
         if attempt and best.efficiency < 0.02:
