@@ -48,14 +48,18 @@ def exact(density: Density, settings: Settings) -> Draws:
     return Draws(settings.by_chain(values), attrs={"plan": closed.description}, independent=True)
 
 
+def engine_named(method: str) -> Callable[[Density, Settings], Draws]:
+    module, name = ENGINES[method].split(":")
+    return getattr(import_module(f"srai_ppl.{module}"), name)
+
+
 def attempts(density: Density, method: Any, settings: Settings) -> Iterator[Draws]:
     """The method's answers, each from a more general design than the last."""
     if isinstance(method, str) and method in SAMPLERS:
         for kernel in SAMPLERS[method](density, settings):
             yield sample(kernel, settings)
     elif isinstance(method, str):
-        module, name = ENGINES[method].split(":")
-        yield getattr(import_module(f"srai_ppl.{module}"), name)(density, settings)
+        yield engine_named(method)(density, settings)
     elif hasattr(method, "bind"):
         yield sample(method.bind(density), settings)
     else:

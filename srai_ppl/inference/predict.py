@@ -1,0 +1,65 @@
+"""`predict`: draws of the response, for the fitted rows or for new ones."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.results.draws import SAMPLE, beside_posterior
+from srai_ppl.results.tree import dataset
+from srai_ppl.templates.base import Template
+from srai_ppl.templates.predictors import predictor_for
+
+_STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and not their noise
+
+
+def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) -> xr.DataTree:
+    """A copy of the fit with draws from p(ỹ | y) = ∫ p(ỹ | θ) p(θ | y) dθ, one for each θ.
+
+    Args:
+        fit: What `fit` or `load` returned, or some of its chains and draws.
+        data: New rows. For a `Regression`, a table with the predictors and any trials, exposure or
+            precision weights; for the other templates, a dict of their own keywords, such as
+            `groups` and `trials`; for a `pm.Model`, a dict of new values for its `pm.Data`.
+        model: The `pm.Model` that was fitted. A template's fit carries its own declaration.
+        seed: The same seed gives the same draws.
+
+    Without `data`, the group `posterior_predictive` holds `y` for the fitted rows. With it,
+    `predictions` holds `y` and its expectation `y_mean`, and for an ordinal response each level's
+    `y_probability`. A group that the fit has not seen gets an effect from the population.
+    """
+    if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
+        raise ModelError(
+            f"predict needs a fit with a posterior, such as sp.fit(model), not {type(fit).__name__}."
+        )
+    result, root = fit.copy(), seed_sequence(seed)
+    posterior = fit["posterior"].to_dataset()
+    if lone := [dim for dim in SAMPLE if dim not in posterior.dims]:
+        result["posterior"] = posterior.expand_dims(lone).transpose(*SAMPLE, ...)
+    if not all(result["posterior"].sizes[dim] for dim in SAMPLE):
+        raise ModelError("The fit's posterior has no draws.")
+    if isinstance(model, Template):
+        result.attrs = {"model": model.declaration(), **fit.attrs}
+    rng = np.random.default_rng(
+        np.random.SeedSequence(root.entropy, spawn_key=(*root.spawn_key, _STREAM))
+    )
+    with single_threaded_blas():
+        values, dims, coords, constants = _predictor(result, model).predict(rng, data)
+    group = "posterior_predictive" if data is None else "predictions"
+    result[group] = beside_posterior(result, values, dims, coords)
+    if data is not None:
+        result["predictions_constant_data"] = dataset(constants, dims, coords, sampled=False)
+    return result
+
+
+def _predictor(fit: xr.DataTree, model: Any) -> Any:
+    if model is None or isinstance(model, Template):
+        return predictor_for(fit)
+    if not hasattr(model, "free_RVs"):
+        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+    from srai_ppl.inference.pymc_predictor import PyMCPredictor
+
+    return PyMCPredictor(model, fit)
