@@ -83,22 +83,27 @@ def predict(options: Namespace) -> Answer:
     folder = Folder(options.out, ["predictions.csv", "predictions.nc"])
     result = sp.predict(sp.load(options.fit), load_table(options), **given(options, "seed"))
     draws = result["predictions"].to_dataset()
-    expected, new = (describe(flatten(draws, name), prob=prob) for name in ("y_mean", "y"))
-    table = pd.DataFrame(
-        {
-            "mean": expected["mean"].to_numpy(),
-            **{f"mean_{end}": expected[end].to_numpy() for end in ("lower", "upper")},
-            **{key: new[key].to_numpy() for key in ("sd", "lower", "upper")},
-        },
-        index=pd.RangeIndex(1, len(new) + 1, name="row"),
-    )
-    heading = (
-        f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "
-        "response,\nlower to upper for a new observation."
-    )
+    if "y_probability" in draws:
+        heading = "The probability of each level."
+        facts: dict[str, Any] = {}
+        table = draws["y_probability"].mean(["chain", "draw"]).to_pandas()
+    else:
+        heading = (
+            f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "
+            "response,\nlower to upper for a new observation."
+        )
+        table, facts = _intervals(draws, prob), {"interval": "eti", "prob": prob}
+    table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
-    facts = {"interval": "eti", "prob": prob}
     return Answer(table, heading, facts=facts, files=folder.write(writers))
+
+
+def _intervals(draws: Any, prob: float) -> pd.DataFrame:
+    expected, new = (describe(flatten(draws, name), prob=prob) for name in ("y_mean", "y"))
+    expected = expected.drop(columns="sd").rename(
+        columns={"lower": "mean_lower", "upper": "mean_upper"}
+    )
+    return pd.concat([expected.set_axis(new.index), new.drop(columns="mean")], axis=1)
 
 
 def _equations(model: Any) -> str:

@@ -1,0 +1,199 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import srai_ppl as sp
+from srai_ppl.cli import main
+
+LINE = ["line.csv", "--formula", "y ~ x"]
+COIN = """import srai_ppl as sp
+print("loading")
+model = sp.Conjugate(2, "binomial", trials=11, prior="flat")
+"""
+
+
+@pytest.fixture(autouse=True)
+def line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    x = np.arange(30.0)
+    table = pd.DataFrame({"x": x, "y": 1 + 2 * x + np.random.default_rng(0).normal(size=30)})
+    table.to_csv("line.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def run(capsys):
+    def as_json(*arguments):
+        assert main([*arguments, "--json", "--traceback"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return as_json
+
+
+@pytest.fixture
+def fail(capsys):
+    def message(*arguments):
+        assert main(arguments) == 1
+        printed = capsys.readouterr()
+        assert printed.out == "" and printed.err.count("\n") == 1
+        return printed.err
+
+    return message
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, srai_ppl.cli as c; c.build_parser().format_help(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "srai_ppl.cli" in modules and not {"numpy", "pandas", "rich"} & set(modules)
+
+
+def test_a_saved_fit_predicts_as_least_squares_does(run, line):
+    answer = run("fit", *LINE, "--prior", "flat", "--seed", "1")
+    exact, slope = stats.linregress(line["x"], line["y"]), answer["table"]["beta[x]"]
+    assert abs(slope["mean"] - exact.slope) < 4 * slope["mcse_mean"]
+    assert "<html" in Path("srai-ppl-output/report.html").read_text(encoding="utf-8")
+
+    Path("new.csv").write_text("x\n40\n0\n")
+    rows = run("predict", "srai-ppl-output/fit.nc", "new.csv", "--seed", "1", "--out", "new")[
+        "table"
+    ]
+    for row, x in zip(rows.values(), [40, 0], strict=True):
+        assert abs(row["mean"] - exact.intercept - exact.slope * x) < 4 * row["sd"] / 4000**0.5
+        assert row["lower"] < row["mean_lower"] < row["mean_upper"] < row["upper"]
+    assert pd.read_csv("new/predictions.csv")["mean"][0] == pytest.approx(rows["1"]["mean"])
+
+
+def test_a_model_file_is_compared_and_its_prints_stay_out_of_the_json(run):
+    Path("coin.py").write_text(COIN)
+    answer = run("compare", "coin.py", "--methods", "exact,laplace", "--seed", "1", "--out", "a/b")
+    assert answer["table"]["exact"]["verdict"] == "agrees"
+    assert {Path(name).name for name in answer["files"]} == {
+        "exact.nc",
+        "laplace.nc",
+        "report.html",
+    }
+    p = sp.summary(sp.load("a/b/exact.nc")).loc["p"]
+    assert abs(p["mean"] - 3 / 13) < 4 * p["mcse_mean"]
+
+
+def test_the_demo_prints_its_verdicts(capsys):
+    arguments = ["demo", "--methods", "gibbs,laplace", "--reference", "gibbs", "--seed", "1"]
+    assert main(arguments) == 0
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("HalfCauchy", "agrees", "differs", "report.html"))
+
+
+def test_estimate_reads_a_european_file(run, line):
+    table = line.rename(columns={"x": "größe (m)"})
+    table.to_csv("eu.csv", sep=";", decimal=",", encoding="cp1252", index=False)
+    options = ["--formula", "y ~ `größe (m)`", "--decimal", ",", "--encoding", "cp1252"]
+    slope = run("estimate", "eu.csv", *options)["table"]["größe (m)"]
+    exact = stats.linregress(line["x"], line["y"])
+    assert [slope["estimate"], slope["se"]] == pytest.approx([exact.slope, exact.stderr])
+    assert not Path("srai-ppl-output").exists()
+
+
+def test_levels_give_an_ordinal_response_its_order(run, fail):
+    y = np.repeat(["low", "mid", "high"] * 2, [4, 3, 1, 1, 3, 4])
+    pd.DataFrame({"y": y, "x": np.repeat([0, 1], 8)}).to_csv("line.csv")
+    command = ["estimate", *LINE, "--family", "ordinal"]
+    assert "--levels low,mid,high" in fail(*command)
+    assert "each level of y once" in fail(*command, "--levels", "low,high")
+    table = run(*command, "--levels", "low,mid,high")["table"]
+    assert table["x"]["estimate"] == pytest.approx(np.log(7))
+    table = run(*command, "--levels", "low,mid,high", "--levels", "x=1,0")["table"]
+    assert table["x[0]"]["estimate"] == pytest.approx(-np.log(7))
+
+
+def test_an_ordinal_prediction_gives_each_levels_probability(run):
+    pd.DataFrame({"y": np.repeat(["low", "mid", "high"], [600, 300, 100])}).to_csv("y.csv")
+    model = ["y.csv", "--formula", "y ~ 1", "--family", "ordinal", "--levels", "low,mid,high"]
+    run("fit", *model, "--seed", "1")
+    row = run("predict", "srai-ppl-output/fit.nc", "line.csv")["table"]["30"]
+    assert row == pytest.approx({"low": 0.6, "mid": 0.3, "high": 0.1}, abs=0.01)
+
+
+def test_bootstrap_takes_a_column_or_a_model(run, line):
+    (mean,) = run("bootstrap", "line.csv", "--column", "y", "--seed", "1")["table"].values()
+    assert mean["estimate"] == pytest.approx(line["y"].mean())
+    assert mean["se"] == pytest.approx(line["y"].std(ddof=0) / 30**0.5, rel=4 / (2 * 9999) ** 0.5)
+    slope = run("bootstrap", *LINE, "--resamples", "999", "--seed", "1")["table"]["beta[x]"]
+    assert slope["estimate"] == pytest.approx(stats.linregress(line["x"], line["y"]).slope)
+
+
+@pytest.mark.parametrize("what", [["--column", "y"], ["--formula", "y ~ 1"]])
+def test_dropped_rows_are_counted(run, fail, line, what):
+    line.assign(y=line["y"].mask(line["x"] < 2)).to_csv("line.csv")
+    assert "y is missing in rows 1, 2" in fail("bootstrap", "line.csv", *what)
+    answer = run("bootstrap", "line.csv", *what, "--missing", "drop", "--seed", "1")
+    assert answer["warnings"] == ["Rows dropped for missing values: 2."]
+    assert next(iter(answer["table"].values()))["estimate"] == pytest.approx(line["y"][2:].mean())
+
+
+def test_priors_are_read_by_variable_and_by_term(run):
+    priors = ["beta[x]=Normal(mu=-3, sigma=1e-6)", "sigma ~ HalfNormal(sigma=50)"]
+    answer = run("fit", *LINE, "--seed", "1", *(f"--prior={prior}" for prior in priors))
+    assert answer["table"]["beta[x]"]["mean"] == pytest.approx(-3, abs=1e-5)
+
+
+def test_a_warning_is_one_plain_line(capsys):
+    Path("g.csv").write_text("y,g\n1,oak\n2,Oak\n4,oak\n3,Oak\n")
+    assert main(["estimate", "g.csv", "--formula", "y ~ g", "--json"]) == 0
+    printed = capsys.readouterr()
+    (warning,) = json.loads(printed.out)["warnings"]
+    assert printed.err == f"warning: {warning}\n" and "'Oak' and 'oak'" in warning
+
+
+def test_only_files_of_an_earlier_run_are_replaced(run, fail):
+    command = ["estimate", *LINE, "--out", "."]
+    assert run(*command) == run(*command)
+    Path("estimate.nc").write_text("mine")
+    assert "another --out" in fail(*command)
+    assert Path("estimate.nc").read_text() == "mine"
+    assert "must name a folder" in fail("fit", *LINE, "--out", "line.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv"], "absent.csv: No such file"),
+        (["absent.py"], "absent.py: No such file"),
+        (["line.csv"], "needs a model, such as --formula"),
+        (["line.csv", "--formula", "y ~ z"], "no column 'z'"),
+        (["line.csv", "--formula", "y ~ open('made', 'w')"], "cannot call open"),
+        ([*LINE, "--family", "poison"], "'poisson'"),
+        ([*LINE, "--prior", "beta=Normal(mu=open('made', 'w'))"], "with keywords"),
+        ([*LINE, "--prob", "95"], "between 0 and 1"),
+        (["model.py", "--family", "poisson"], "Leave out --family"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_no_files(fail, arguments, message):
+    assert message in fail("fit", *arguments)
+    assert [path.name for path in Path().iterdir()] == ["line.csv"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("x = 1\nmodel = 1 / 0\n", "model.py, line 2: ZeroDivisionError"),
+        ("model = (\n", "SyntaxError"),
+        ("raise SystemExit(0)\n", "SystemExit"),
+        ("fit = 1\n", "must define `model`"),
+    ],
+)
+def test_an_error_in_a_model_file_is_located(fail, source, message):
+    Path("model.py").write_text(source)
+    assert message in fail("fit", "model.py")
+
+
+def test_an_interrupt_exits_quietly(capsys):
+    Path("model.py").write_text("raise KeyboardInterrupt\n")
+    assert main(["fit", "model.py"]) == 130
+    assert capsys.readouterr() == ("", "")
