@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor
 
 from srai_ppl.approximate.gaussian import approximation_group
-from srai_ppl.data.limits import check_limit
+from srai_ppl.approximate.variational import MOST_DENSE_PARAMETERS
 from srai_ppl.density.base import Density
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
@@ -35,13 +35,15 @@ class _Estimate:
 
 
 def advi(density: Density, settings: Settings) -> Draws:
-    """Maximise the ELBO of a mean-field Gaussian. `tune` is the most steps to take."""
+    """PyMC's ADVI: independent Gaussians on the unconstrained scale, by stochastic gradients.
+
+    `tune` is the most steps to take.
+    """
     _refuse_sampler_options(settings)
     with LOCK:
         preparation = Preparation(density)
         with preparation.timing():
             form = pymc_form(density)
-            check_limit("stored_values", form.size**2)
             form.compiled(gradient=True)
             optimiser = _optimiser(form.model, memo_of(form.model), *form.packing.shapes.values())
             start = starting_points(density, settings, spread=False)[0]
@@ -52,14 +54,15 @@ def advi(density: Density, settings: Settings) -> Draws:
         found, trace = _ascend(optimiser, form, most, rng, settings.progress or Progress())
     noise = rng.standard_normal((settings.chains * settings.draws, form.size))
     labels = form.labels()
-    group = approximation_group(labels, found.mean, np.diag(found.sd**2), elbo=found.elbo)
+    spread = np.diag(found.sd**2) if form.size <= MOST_DENSE_PARAMETERS else found.sd**2
+    group = approximation_group(labels, found.mean, spread, elbo=found.elbo, elbo_history=trace)
     problems = []
     if not found.distance.max() <= 1:
         worst = labels[found.distance.argmax()]
         problems = [f"after {len(trace):,} steps, {worst} is still far from the optimum"]
     return Draws(
         settings.by_chain(form.constrain(found.mean + found.sd * noise)),
-        groups={"approximation": group.assign(elbo_trace=("iteration", trace))},
+        groups={"approximation": group},
         attrs={"plan": PLAN, "tune": len(trace)},
         independent=True,
         problems=problems,

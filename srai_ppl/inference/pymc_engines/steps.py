@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods.compound import CompoundStep
 
 from srai_ppl.density.base import Density, Kernel, Stats, Values
 from srai_ppl.density.pymc.adapter import PyMCDensity
@@ -99,7 +100,7 @@ def _steps(model: Any, memo: Memo, shapes: tuple, target_accept: float | None) -
         raise ModelError("target_accept is for NUTS, which PyMC gives none of these variables.")
     options = {"nuts": {"target_accept": target_accept}} if target_accept else {}
     steps = instantiate_steppers(model, [], chosen, step_kwargs=options)
-    step = pm.CompoundStep(steps if isinstance(steps, list) else [steps])
+    step = CompoundStep(steps if isinstance(steps, list) else [steps])
     return step, step.sampling_state
 
 
