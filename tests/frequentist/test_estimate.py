@@ -223,6 +223,14 @@ def test_overdispersion_is_tested_on_its_boundary():
         sp.estimate(models[0])
 
 
+def test_huge_poisson_counts_still_have_a_negative_binomial_likelihood():
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        data = {"x": DATA["x"], "y": rng.poisson(np.exp(12 + 0.3 * DATA["x"]))}
+        models = (sp.Regression("y ~ x", data, f) for f in ("negative_binomial", "poisson"))
+        assert sp.lr_test(*models).pvalue > 1e-4
+
+
 def test_wald_and_likelihood_ratio_tests_hold_their_level():
     rng, runs, rejected = np.random.default_rng(1), 400, []
     for _ in range(runs):
@@ -252,6 +260,8 @@ def test_quantiles_have_their_large_sample_covariance():
     expected = (np.minimum.outer(levels, levels) - np.outer(levels, levels)) / density**2 / n
     np.testing.assert_allclose(result.cov, expected, rtol=0.01)
     assert result.unique.all()
+    spread = result.wald_test(pd.Series({(0.75, "Intercept"): 1, (0.25, "Intercept"): -1}))
+    assert spread.se == pytest.approx(0.5 / density / np.sqrt(n), rel=0.01)
     assert result.predict({"x": [0]})["estimate"].tolist() == result.table["estimate"].tolist()
 
 

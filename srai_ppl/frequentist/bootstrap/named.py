@@ -102,7 +102,7 @@ class Moments:
 
     def _products(self, resamples: np.ndarray) -> list[np.ndarray]:
         scaled = (resamples.reshape(*resamples.shape[:2], -1) - self.centre) / self.scale
-        made = {(): np.ones(1)}
+        made: dict[tuple[int, ...], np.ndarray] = {(): np.ones(1)}
         for columns in self.formula.products:
             made[columns] = made[columns[:-1]] * scaled[..., columns[-1]]
         return [made[columns] for columns in self.formula.products]

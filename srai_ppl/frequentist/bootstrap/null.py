@@ -16,6 +16,11 @@ from srai_ppl.frequentist.hypothesis.tails import TIE, single
 from srai_ppl.results.bootstrap_summary import pivots
 from srai_ppl.templates.base import Template
 
+NO_SPREAD = (
+    "Many resamples had no spread and count as extreme, so the test is conservative. For counts, "
+    "binomial_test and poisson_test are exact."
+)
+
 
 class Pivot(NamedTuple):
     """(estimate − null)/scale, and its draws when a given null is true."""
@@ -92,6 +97,7 @@ def bootstrap_test(
         se=pivot.se,
         interval=_interval(pivot, alternative, round(1 - prob, 15) / sides),
         prob=prob,
+        notes=(NO_SPREAD,) * bool(np.isinf(draws).mean() > 0.01),
     )
 
 

@@ -168,7 +168,7 @@ class NamedPlan(SamplePlan):
         numeric = [_numeric(sample, name) for sample in samples]
         super().__init__(numeric if se is None else samples, se, resamples, exact)
         self.layout, self.name = Layout({name: []}), name
-        self.kinds: list[Moments] | list[Quantiles]
+        self.kinds: list[Moments | Quantiles]
         if name in FORMULAS:
             self.kinds = [Moments(name, sample) for sample in numeric]
         else:

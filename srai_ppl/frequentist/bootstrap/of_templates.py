@@ -25,11 +25,16 @@ from srai_ppl.frequentist.estimate.result import row_lengths
 from srai_ppl.frequentist.estimate.solution import LeastSquares
 from srai_ppl.frequentist.estimate.verb import is_regression, solution_of
 
-LINEAR = {"pairs": Pairs, "cluster": Pairs, "residual": Residual, "parametric": Parametric}
-LINEAR["wild"] = Wild
+LINEAR = {
+    "pairs": Pairs,
+    "cluster": Pairs,
+    "residual": Residual,
+    "parametric": Parametric,
+    "wild": Wild,
+}
 # Below this many rows a refit is mostly Python, and threads would only wait for each other.
 THREADED_ROWS = 20_000
-MOST_JACKKNIFE_VALUES = 20_000_000
+MOST_JACKKNIFE_VALUES = 5_000_000
 
 
 def default_scheme(model: Any) -> str:
@@ -89,13 +94,15 @@ class Refits(Plan):
     def __init__(self, fit: Any, scheme: str, covariance: str | None, direct: Any = None) -> None:
         self.fit, self.scheme, self.covariance, self.direct = fit, scheme, covariance, direct
         self.problem = replace(fit.problem, positions=np.arange(len(fit.problem.X)))
-        self.units, self.studentized = self.problem.units, covariance is not None
+        self.units: int = self.problem.units
+        self.studentized = covariance is not None
         self.layout = fit.layout if direct is None else direct.layout
         self.width = len(self.layout.labels())
         self.estimate = self._with_errors(fit) if self.studentized else fit.parameters
         self.threads = 1 if len(self.problem.X) < THREADED_ROWS else None
         if self.problem.clusters is not None:
             self.members = Sample(*cluster_starts(self.problem.clusters))
+            self.sizes = np.bincount(self.problem.clusters)
         if isinstance(fit, CheckLoss):
             # The jackknife of a quantile is inconsistent.
             self.jackknife_parts, self.interval = 0, "percentile"
@@ -125,7 +132,7 @@ class Refits(Plan):
         problem, rows = self.problem, self.problem.rows
         if self.scheme == "cluster":
             chosen = rng.integers(self.units, size=self.units)
-            labels = np.repeat(np.arange(self.units), np.diff(self.members.starts)[chosen])  # type: ignore[arg-type]
+            labels = np.repeat(np.arange(self.units), self.sizes[chosen])
             return replace(problem.take(self.members.take(chosen)), clusters=labels)
         if self.scheme == "pairs" and problem.weights_kind == "frequency":
             counts = rng.multinomial(self.units, rows.weights / rows.weights.sum())

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
-from scipy.special import digamma
 
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
@@ -17,6 +16,7 @@ from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.numerics.newton import Maximum, maximise
+from srai_ppl.numerics.special import log_rising_slope
 
 
 def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
@@ -80,8 +80,8 @@ class MaximumLikelihood(Solution):
             scores += sides[:, None] * by_cutpoint[level + 1]
             scores -= (slopes + sides)[:, None] * by_cutpoint[level]
         elif len(self.extra):
-            alpha = self.extra[0]
-            counted = digamma(rows.y + alpha) - digamma(alpha) - rows.y / alpha
+            counts, which = np.unique(rows.y, return_inverse=True)
+            counted = np.array([log_rising_slope(self.extra[0], count) for count in counts])[which]
             scores += np.outer(sides + rows.weights * counted, self.root[p])
         return scores
 
@@ -106,7 +106,10 @@ class MaximumLikelihood(Solution):
         """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
         if self.problem.family.extra != "alpha":
             return False
-        return bool(peak.point[-1] > np.log(1e4 * self.problem.rows.y.mean()))
+        # The excess variance μ/α is then far below its standard error, which is near 1/√n.
+        mean, n = self.problem.rows.y.mean(), self.problem.count
+        flat = peak.point[-1] > 0 and peak.covariance[-1, -1] > SUSPECT_VARIANCE
+        return bool(flat or peak.point[-1] > np.log(100 * mean * np.sqrt(n)))
 
     @cached_property
     def _unmerged(self) -> Likelihood:

@@ -54,7 +54,7 @@ def plot_quantiles(
         panel.set(xlabel="quantile", xlim=(0, 1))
         panel.set_title(term, parse_math=False)
     entries = axes[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=min(len(terms), 3), frameon=False)
+    figure.legend(*entries, loc="outside lower center", ncols=2 + (len(terms) > 1), frameon=False)
     return figure
 
 

@@ -98,7 +98,7 @@ class Estimate(Displayed):
     @property
     def _labels(self) -> list[str]:
         rows = self.table.index
-        return [row if isinstance(row, str) else ", ".join(map(str, row)) for row in rows]
+        return [row if isinstance(row, str) else f"{row[1]}[{row[0]}]" for row in rows]
 
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
         """The variables, their estimates, and draws of them."""

@@ -14,13 +14,10 @@ from srai_ppl.frequentist.estimate.covariance import (
     covariance_root,
     degrees_of_freedom,
 )
-from srai_ppl.frequentist.estimate.kinds import (
-    GeneralisedEstimate,
-    LinearEstimate,
-    QuantileEstimate,
-)
+from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate, LinearEstimate
 from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, solve
 from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.result import row_lengths, wald_table
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
