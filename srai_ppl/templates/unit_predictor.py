@@ -13,6 +13,7 @@ from srai_ppl.density.conjugate.unit import PARAMETERS
 from srai_ppl.density.hierarchy.whole import MARGINALS
 from srai_ppl.density.units import Units
 from srai_ppl.errors import DataError
+from srai_ppl.results.draws import flat_draws
 from srai_ppl.templates.unit_data import SIZED_BY, find_unit, new_sizes, read_sizes, unit_position
 from srai_ppl.templates.unit_experiment import Experiment
 
@@ -28,7 +29,7 @@ class UnitPredictor:
         self.declaration, self.family = declaration, declaration["family"]
         self.is_hierarchy = declaration["template"] != "Conjugate"
         self.name = "theta" if self.is_hierarchy else PARAMETERS[self.family]
-        self.draws, self.units = _draws_of(fit), self._units_of(fit)
+        self.draws, self.units = flat_draws(fit), self._units_of(fit)
 
     def _units_of(self, fit: Any) -> Units:
         posterior, y = fit["posterior"], fit["observed_data"]["y"]
@@ -130,7 +131,7 @@ class UnitPredictor:
 
         An observation is one trial, one unit of exposure, one wait or one measurement.
         """
-        draws, units = _draws_of(fit), self.units
+        draws, units = flat_draws(fit), self.units
         chosen = list(range(units.count))
         if of is not None:
             labels = of if isinstance(of, list | tuple | np.ndarray) else [of]
@@ -147,10 +148,3 @@ class UnitPredictor:
         """Of a unit, by its own label or by its variable's, such as `p[b]`."""
         names = self.units.labels(self.name)
         return names.index(label) if label in names else unit_position(self.units.levels, label)
-
-
-def _draws_of(fit: Any) -> Values:
-    return {
-        str(name): variable.values.reshape(-1, *variable.shape[2:])
-        for name, variable in fit["posterior"].to_dataset().transpose("chain", "draw", ...).items()
-    }
