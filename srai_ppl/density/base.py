@@ -101,6 +101,7 @@ class Kernel:
     tune: int = 500  # warm-up steps, unless the user chooses
     thin: int | None = None  # None: the driver chooses it from a pilot run
     cost: float = 1e-5  # rough seconds a step
+    compile_seconds: float = 0.0  # that neither numba nor the density accounts for
     # Steps in each call of `run`. None promises the same draws however a run is cut into calls.
     block: int | None = None
 

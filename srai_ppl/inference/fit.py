@@ -76,7 +76,7 @@ def fit(
         Progress("Sampling", show=progress) as bar,
     ):
         density = density_of(model)
-        compiled_before = density.compile_seconds
+        compiled_before = 0.0 if hasattr(model, "free_RVs") else density.compile_seconds
         pointwise = sum(map(np.size, density.layout.observed.values())) * bool(log_likelihood)
         check_limit("stored_values", draws * chains * (density.size + pointwise))
         settings = Settings(

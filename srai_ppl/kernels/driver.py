@@ -36,6 +36,7 @@ def sample(kernel: Kernel, settings: Settings) -> Draws:
         values=_stack([chain.values for chain in chains]),
         stats=_stack([chain.stats for chain in chains]),
         warmup=_stack([chain.warmup for chain in chains]),
+        compile_seconds=kernel.compile_seconds,
         attrs={
             "thin": max(chain.thin for chain in chains),
             "tune": kernel.tune if settings.tune is None else settings.tune,

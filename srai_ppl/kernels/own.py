@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 type Names = tuple[str, ...]
 
+# What is compiled stays with the pm.Model, so a template's is kept for its next fit.
+_PYMC_FORMS: WeakKeyDictionary[Density, Any] = WeakKeyDictionary()
+
 
 class _Sampler:
     def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
@@ -28,7 +32,9 @@ class _Sampler:
         """The kernel for this model."""
         general = general_density(density)
         _require_partition(general, list(self.assignments(general)), complete=True)
-        return self.sweep(general)
+        kernel = self.sweep(general)
+        kernel.translated = general is not density
+        return kernel
 
     def sweep(self, density: "PyMCDensity") -> "Sweep":
         from srai_ppl.kernels.blocks.planning import check_discrete_indices
@@ -159,7 +165,11 @@ def general_density(density: Density) -> "PyMCDensity":
 
     if isinstance(density, PyMCDensity):
         return density
-    return PyMCDensity(density.to_pymc(), layout=density.layout)
+    if density not in _PYMC_FORMS:
+        _PYMC_FORMS[density] = density.to_pymc()
+    general = PyMCDensity(_PYMC_FORMS[density], layout=density.layout)
+    general.improper = density.improper
+    return general
 
 
 def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:

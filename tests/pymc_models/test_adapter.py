@@ -6,13 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from posteriors import assert_moments
+from pymc_examples import EFFECTS, ERRORS, counts, new_schools, schools
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import numba_funcify
 from scipy import stats
 
 import srai_ppl as sp
-from posteriors import assert_moments
-from pymc_examples import EFFECTS, ERRORS, counts, new_schools, schools
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
@@ -78,7 +78,9 @@ def test_a_fit_carries_labels_data_and_pointwise_terms():
     assert list(theta["school"].values) == list("ABCDEFGH")
     assert list(fit["constant_data"].data_vars) == ["errors"]
     np.testing.assert_array_equal(fit["observed_data"]["y"], EFFECTS)
-    np.testing.assert_allclose(fit["log_likelihood"]["y"], stats.norm.logpdf(EFFECTS, theta, ERRORS))
+    np.testing.assert_allclose(
+        fit["log_likelihood"]["y"], stats.norm.logpdf(EFFECTS, theta, ERRORS)
+    )
 
 
 def test_a_compiled_density_survives_pickling():

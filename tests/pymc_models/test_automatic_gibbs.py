@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pymc as pm
 import pytest
+from posteriors import assert_converged, assert_moments
 from scipy import special, stats
 
 import srai_ppl as sp
-from posteriors import assert_converged, assert_moments
 
 pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
 
@@ -32,7 +32,9 @@ def test_a_change_point_matches_enumeration():
     for edge in days[(chances.cumsum() > 0.05) & (chances.cumsum() < 0.95)]:
         assert_moments(drawn <= edge, mean=chances[:edge].sum())
     for side in (0, 1):
-        assert_moments(fit["posterior"]["rate"][..., side], mean=shapes[side] / rates[side] @ chances)
+        assert_moments(
+            fit["posterior"]["rate"][..., side], mean=shapes[side] / rates[side] @ chances
+        )
 
 
 def test_mixture_labels_and_weights_match_enumeration():
@@ -68,7 +70,10 @@ def test_closed_draws_have_their_exact_moments():
     mean = covariance @ (1 / 4 + x.T @ y * 4)
     for row in [*np.eye(3), x[3]]:
         assert_moments(posterior["beta"].values @ row, row @ mean, (row @ covariance @ row) ** 0.5)
-    for name, law in {"p": stats.beta(0.5, 11.5), "variance": stats.invgamma(12, scale=2 + y @ y / 2)}.items():
+    for name, law in {
+        "p": stats.beta(0.5, 11.5),
+        "variance": stats.invgamma(12, scale=2 + y @ y / 2),
+    }.items():
         assert_moments(posterior[name], law.mean(), law.std())
     assert_moments(posterior["cuts"][..., 2], mean=1.5 / np.sqrt(np.pi))  # the largest of three
 

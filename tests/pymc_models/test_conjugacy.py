@@ -48,7 +48,12 @@ def test_a_mixture_is_closed_throughout():
         precision = pm.Gamma("precision", 2, 1, shape=2)
         z = pm.Categorical("z", weights, shape=12)
         pm.Normal("y", mu[z], tau=precision[z], observed=Y)
-    assert kinds(model) == {"weights": "Dirichlet", "mu": "Normal", "precision": "Gamma", "z": "full"}
+    assert kinds(model) == {
+        "weights": "Dirichlet",
+        "mu": "Normal",
+        "precision": "Gamma",
+        "z": "full",
+    }
     assert "each independent element" in plan(model)["z"]
 
 

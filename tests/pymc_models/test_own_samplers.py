@@ -4,11 +4,11 @@ import numpy as np
 import pymc as pm
 import pytest
 from numba import njit
+from posteriors import assert_converged, assert_moments
+from pymc_examples import counts, schools
 from scipy import stats
 
 import srai_ppl as sp
-from posteriors import assert_converged, assert_moments
-from pymc_examples import counts, schools
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.templates.pymc_priors import NonCentred
 
@@ -149,7 +149,9 @@ def test_one_block_can_be_updated_under_other_data():
 
 def test_a_template_takes_a_kernel():
     model = sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
-    assert_moments(sp.fit(model, sp.Gibbs({"rate": draw_rate}), seed=1)["posterior"]["rate"], MEAN, SD)
+    assert_moments(
+        sp.fit(model, sp.Gibbs({"rate": draw_rate}), seed=1)["posterior"]["rate"], MEAN, SD
+    )
 
 
 def test_a_bound_kernel_survives_pickling():

@@ -5,11 +5,11 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-
-import srai_ppl as sp
 from posteriors import assert_matches_reference
 from pymc_examples import by_reference_name, pumps, schools
 from reference import load_case
+
+import srai_ppl as sp
 
 pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
 

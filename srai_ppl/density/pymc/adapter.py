@@ -18,7 +18,7 @@ from pytensor.graph.utils import MethodNotDefined
 from srai_ppl.density.base import Density, Layout, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.pymc import simulation
-from srai_ppl.density.pymc.functions import GraphFunction
+from srai_ppl.density.pymc.functions import GraphFunction, without_c
 from srai_ppl.density.pymc.indices import explaining_shapes, warn_of_negative_codes
 from srai_ppl.density.pymc.layout import axis_labels, layout_of
 from srai_ppl.density.pymc.memo import LOCK, memo_of
@@ -41,8 +41,8 @@ class PyMCDensity(Density):
         self.model, self._memo = model, memo_of(model)
         self._seconds_before = self._memo.seconds
         self._shared = shared_values(model)
-        find_start = self._memo.get("start", lambda: make_initial_point_fn(model=model))
-        with explaining_shapes(model), LOCK:
+        with LOCK, without_c("FAST_COMPILE"), explaining_shapes(model):
+            find_start = self._memo.get("start", lambda: make_initial_point_fn(model=model))
             start = dict(zip(model.value_vars, find_start(0).values(), strict=True))
         variables = {variable.name: variable for variable in start}
         self.packing = Packing(variables, [value.shape for value in start.values()])
@@ -176,7 +176,11 @@ class PyMCDensity(Density):
         return (rows + rows.T) / 2
 
     def starts(self) -> np.ndarray:
-        """The model's initial point, the best of many around it, and a few far from it."""
+        """The model's initial point, the best of many around it, and a few far from it.
+
+        The last have every scale tiny or huge. Where prior and data conflict, tiny scales
+        lead to the mode that follows the data, and huge ones to the mode that follows the prior.
+        """
         if self.discrete:
             return self.start[None]
         rng = np.random.default_rng(0)
@@ -189,7 +193,9 @@ class PyMCDensity(Density):
             raise self.no_start(self.natural.start)
         best = usable[np.argmax(heights[usable])]
         chosen = [usable[0], best, *usable[1 :: 8 if self.size <= DIFFERENCES_UP_TO else 24]]
-        return points[list(dict.fromkeys(chosen))]
+        scales = np.char.startswith(self.labels(), "log(")
+        extremes = self.start + np.outer([-8, -4, 4] if scales.any() else [], scales)
+        return np.vstack([points[list(dict.fromkeys(chosen))], extremes])
 
     def no_start(self, vector: np.ndarray) -> ModelError:
         names = ", ".join(self.natural.impossible(vector)) or "the model"

@@ -101,7 +101,8 @@ def _outputs(
             term = natural.terms[child.name]
             height += apart.collect(apart.owner(child), term, like=term)
     else:
-        height = pt.add(0.0, *(t.sum() for t in [*map(natural.terms.get, touched), *jacobians]))
+        parts = [natural.terms[name] for name in touched] + jacobians
+        height = pt.add(0.0, *(part.sum() for part in parts))
     values = [new[natural.symbol(name)] for name in trials]
     return [_within_arrays(height, new), *values]
 

@@ -36,12 +36,17 @@ SIGNATURE = numba.types.UniTuple(numba.float64[:], 1)(
 )
 
 
+def without_c(mode: str) -> Any:
+    """Inner graphs follow PyTensor's flags, and would otherwise wait for a C compiler."""
+    return pytensor.config.change_flags(mode=mode, cxx="")
+
+
 def build(inputs: Sequence[Any], outputs: Sequence[Any], mode: str, **options: Any) -> Any:
     """`pytensor.function`, with invalid parameters giving a log density of −inf."""
     rewrites = get_mode(mode).including("local_check_parameter_to_ninf_switch")
     # A merged index would run on from one variable's part of the vector into the next, unchecked.
     rewrites = rewrites.excluding("local_subtensor_merge_integer")
-    with pytensor.config.change_flags(mode=mode):  # inner graphs take the default mode
+    with without_c(mode):
         return pytensor.function(
             list(inputs), list(outputs), mode=rewrites, on_unused_input="ignore", **options
         )

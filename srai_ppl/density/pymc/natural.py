@@ -19,15 +19,22 @@ from srai_ppl.density.pymc.memo import Memo
 from srai_ppl.density.pymc.packing import Packing, tensor
 
 
-def shared_values(model: Any) -> dict[Any, np.ndarray]:
+class _Snapshot(dict[Any, np.ndarray]):
+    """A shared array that only a custom density or transform holds is read when first met."""
+
+    def __missing__(self, variable: Any) -> np.ndarray:
+        return self.setdefault(variable, np.asarray(variable.get_value()))
+
+
+def shared_values(model: Any) -> Data:
     """A snapshot of `pm.Data`, the lengths of dimensions and any other shared array."""
     observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
     graphs = [*model.named_vars.values(), *model.dim_lengths.values(), *observations]
-    return {
-        variable: np.asarray(variable.get_value())
+    return _Snapshot(
+        (variable, np.asarray(variable.get_value()))
         for variable in ancestors(graphs)
         if isinstance(variable, SharedVariable) and is_dense(variable)
-    }
+    )
 
 
 class NaturalModel:
@@ -45,7 +52,7 @@ class NaturalModel:
         observations = [model.rvs_to_values[rv] for rv in model.observed_RVs]
         found = memo.get("observed", lambda: Interpreted([], observations))(shared)
         self.observed = {rv.name: v for rv, v in zip(model.observed_RVs, found, strict=True)}
-        self.data = {**shared, **{self.symbol(name): v for name, v in self.observed.items()}}
+        self.data = _Snapshot({**shared, **{self.symbol(n): v for n, v in self.observed.items()}})
         self.constants = {v.name: shared[v] for v in model.data_vars if v in shared}
 
     def symbol(self, name: str) -> Any:
@@ -74,7 +81,7 @@ class NaturalModel:
 
     def data_with(self, observed: Mapping[str, Any]) -> Data:
         """The data, with these values for observed variables."""
-        data = dict(self.data)
+        data = _Snapshot(self.data)
         for name, value in observed.items():
             for variable in (self.symbol(name), *self.holders(name)):
                 data[variable] = np.asarray(value, dtype=variable.dtype)

@@ -13,6 +13,9 @@ from srai_ppl.density.pymc.links import NOBODY, Link, Tracer, reads, spread
 from srai_ppl.density.pymc.natural import NaturalModel
 from srai_ppl.density.pymc.packing import is_whole, tensor
 
+# PyMC draws these through a graph, but their densities read only their parameters.
+_PLAIN = ("dirichlet_multinomial", "halfstudentt", "weibull", "kumaraswamy", "exgaussian")
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -41,9 +44,6 @@ def factor_of(natural: NaturalModel, name: str) -> Factor:
         return Factor(name, node.op.name, value, parameters, list(ranks))
 
     return natural.remember(("factor", name), build)
-
-
-_PLAIN = ("dirichlet_multinomial", "halfstudentt", "weibull", "kumaraswamy", "exgaussian")
 
 
 class Neighbourhood:
@@ -101,7 +101,7 @@ class Neighbourhood:
         return sums[spread(owner, like).ravel()].inc(amounts.ravel())[:-1]
 
 
-_WHOLE_BOUNDS = {
+_WHOLE_BOUNDS: dict[str, Any] = {
     "bernoulli": lambda p: (0, 1),
     "categorical": lambda p: (0, p.shape[-1] - 1),
     "discrete_uniform": lambda lower, upper: (lower, upper),
@@ -119,7 +119,9 @@ _ELEMENTWISE = (transforms.LogTransform, transforms.LogOddsTransform, transforms
 
 def _ends(natural: NaturalModel, name: str) -> list[Any]:
     rv, prior = natural.model[name], factor_of(natural, name)
-    transform = _default_transform(rv.owner.op, rv)
+    transform = natural.model.rvs_to_transforms[rv]
+    if not isinstance(transform, _ELEMENTWISE):
+        transform = _default_transform(rv.owner.op, rv)
     ends: Any = (-np.inf, np.inf)
     if is_whole(rv) and prior.family in _WHOLE_BOUNDS:
         ends = _WHOLE_BOUNDS[prior.family](*prior.parameters)

@@ -111,6 +111,18 @@ def call_python(typing: Any, address: Any) -> Any:
     return types.float64(types.int64), generate
 
 
+@intrinsic
+def _borrowed(typing: Any, value: Any) -> Any:
+    """An array or generator whose references are not counted, which costs more than a step does."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        fields = cgutils.create_struct_proxy(value)(context, builder, value=values[0])
+        fields.meminfo = fields.meminfo.type(None)
+        return fields._getvalue()
+
+    return value(value), generate
+
+
 def pointer_to(kind: Any) -> Any:
     """A compiled function that reads an address as this pointer or record type."""
 
@@ -151,6 +163,7 @@ def run_sweeps(
     rng: Any, x: np.ndarray, tasks: np.ndarray, rows: Any, accepted: Any, thin: int, tuning: bool
 ) -> int:
     """Fill `rows` with every thin-th state. Returns the index of a step that failed, or −1."""
+    rng, x, tasks = _borrowed(rng), _borrowed(x), _borrowed(tasks)  # the caller holds them
     for row in range(len(rows)):
         for _ in range(thin):
             for i in range(len(tasks)):

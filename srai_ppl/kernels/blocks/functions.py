@@ -19,6 +19,8 @@ from srai_ppl.kernels.blocks.calls import address_of, call_python
 from srai_ppl.kernels.blocks.steps import Chain, Searching, Step
 from srai_ppl.kernels.blocks.wrappers import compiled_step
 
+PYTHON_COST = 2e-5  # seconds for a call
+
 
 class Named(SimpleNamespace):
     """Values by name, as `state.mu` or `state["mu"]`."""
@@ -49,8 +51,8 @@ def state_by_name(density: PyMCDensity, x: np.ndarray) -> Named:
     """A copy of the natural values in x, as a plain Python function gets them."""
     packing, values = density.natural.packing, {}
     for name, shape in packing.shapes.items():
-        part = x[packing.slices[name]].astype(np.int64 if name in density.discrete else np.float64)
-        values[name] = part.reshape(shape) if shape else part[0]
+        where, kind = packing.slices[name], np.int64 if name in density.discrete else np.float64
+        values[name] = x[where].astype(kind).reshape(shape) if shape else kind(x[where.start])
     return Named(**values)
 
 
@@ -65,6 +67,10 @@ class _Own(Step):
         """The new values, and the log Hastings ratio."""
         raise NotImplementedError
 
+    @property
+    def in_python(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.function, Dispatcher)
+
     @cached_property
     def whole_numbers(self) -> np.ndarray:
         packing = self.density.natural.packing
@@ -77,11 +83,16 @@ class _Own(Step):
     def caller(self, chain: Chain, index: int) -> int:
         """The address of a step that runs the function."""
         targets = self.targets()
-        if not isinstance(self.function, Dispatcher):
+        if self.in_python:
+            real = self.shapes == ((),) and not self.whole_numbers[0]
+            lower, upper = (self.lower[0], self.upper[0]) if real else (np.inf, -np.inf)
 
             def callback() -> float:
                 state = state_by_name(self.density, chain.x)
                 values, log_ratio = self.ask(chain.rng, state, chain.held[index, "data"])
+                if isinstance(values, float) and lower < values < upper and log_ratio < np.inf:
+                    chain.x[targets[0]] = values  # the usual case, spared the cost of arrays
+                    return log_ratio
                 chain.x[targets] = self.checked(values, log_ratio)
                 return -np.inf if np.isnan(log_ratio) else log_ratio
 
@@ -90,12 +101,11 @@ class _Own(Step):
         packing = self.density.natural.packing
         chain.give(index, whole=packing.positions(self.density.discrete))
         chain.give(index, counts=np.flatnonzero(self.whole_numbers))
-        shapes = tuple(packing.shapes[name] for name in self.names)
-        firsts = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes[:-1])])
+        firsts = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self.shapes[:-1])])
         chain.held[index, "caller"] = step = compiled_step(
             self.function,
             self.names,
-            tuple(zip(targets[firsts].tolist(), shapes, strict=True)),
+            tuple(zip(targets[firsts].tolist(), self.shapes, strict=True)),
             self._state_dtype(),
             self._record(self.density.natural.data).dtype,
             self.proposes,
@@ -127,7 +137,7 @@ class _Own(Step):
         """A record that lies over x. Whole numbers are read from their copy at its end."""
         packing, whole = self.density.natural.packing, self.density.discrete
         copy = 2 * packing.size + self.density.size
-        fields = {
+        fields: Any = {
             name: (
                 np.dtype((np.int64 if name in whole else np.float64, shape)),
                 8 * (packing.slices[name].start + copy * (name in whole)),
@@ -143,8 +153,7 @@ class _Own(Step):
 
     @property
     def expected(self) -> str:
-        shapes = [self.density.natural.packing.shapes[name] for name in self.names]
-        parts = [f"an array of shape {shape}" if shape else "a number" for shape in shapes]
+        parts = [f"an array of shape {shape}" if shape else "a number" for shape in self.shapes]
         values = parts[0] if len(parts) == 1 else f"a tuple of {' and '.join(parts)}"
         return f"a pair: {values}, and the log Hastings ratio" if self.proposes else values
 
@@ -203,7 +212,7 @@ class OwnConditional(_Own):
     def __init__(self, density: PyMCDensity, names: tuple[str, ...], function: Any) -> None:
         super().__init__(density, names)
         self.function, self.kernel = function, _python_step
-        self.cost = density.cost / 4 + (0 if isinstance(function, Dispatcher) else 2e-5)
+        self.cost = density.cost / 4 + PYTHON_COST * self.in_python
 
     def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
         return self.function(rng, state, data), 1.0
@@ -222,15 +231,15 @@ class OwnProposal(_Own, Searching):
         given = conditional(density, names, unconstrained=False, split=False)
         super().__init__(density, names, given, moves.hastings, looks=2)
         self.function = function
-        self.cost += 0 if isinstance(function, Dispatcher) else 2e-5
+        self.cost += PYTHON_COST * self.in_python
 
     def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
         values = tuple(state[name] for name in self.names)
         found = self.function(rng, values if len(values) > 1 else values[0])
         if not isinstance(found, tuple) or len(found) != 2:
             raise self.refusal(found)
-        log_ratio = np.asarray(found[1])
-        if log_ratio.dtype.kind not in "iuf" or log_ratio.ndim:
+        log_ratio = found[1]
+        if not isinstance(log_ratio, float) and not _is_number(np.asarray(log_ratio)):
             raise ModelError(
                 f"The {self.label} returned {found[1]!r} as its log Hastings ratio, which must be "
                 "one number. For a block of several values, return the sum."
@@ -240,6 +249,10 @@ class OwnProposal(_Own, Searching):
     def prepare(self, chain: Chain, index: int) -> None:
         super().prepare(chain, index)
         chain.tasks["move"][index] = self.caller(chain, index)
+
+
+def _is_number(value: np.ndarray) -> bool:
+    return value.dtype.kind in "iuf" and not value.ndim
 
 
 @njit(cache=True, nogil=True)

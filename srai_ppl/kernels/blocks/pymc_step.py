@@ -15,7 +15,7 @@ class SweepStep(BlockedStep):
     """PyMC gives its own steps to any variables that the method leaves out."""
 
     name = "srai_ppl"
-    stats_dtypes_shapes: ClassVar = {"accepted": (float, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"accepted": (float, [])}
 
     def __init__(self, vars: list[Any], method: Any, density: PyMCDensity, **_: Any) -> None:
         self.vars, self.method, self.density = vars, method, density

@@ -51,6 +51,7 @@ class Step:
     kernel: Any  # the compiled step
     functions: dict[str, GraphFunction | None]  # by the task's field
     rejects = False  # whether its acceptance rate says anything
+    in_python = False
     tune = 0
     cost = 1e-7
 
@@ -58,7 +59,8 @@ class Step:
         self.density, self.names, self.functions = density, names, {}
         self.positions = density.natural.packing.positions(names)
         self.lower, self.upper = (end[self.positions] for end in bounds(density.natural))
-        self.cells = (1, *density.natural.packing.shapes[names[0]])[-1]
+        self.shapes = tuple(density.natural.packing.shapes[name] for name in names)
+        self.cells = (1, *self.shapes[0])[-1]
 
     def prepare(self, chain: Chain, index: int) -> None:
         chain.tasks["step"][index] = address_of(self.kernel)

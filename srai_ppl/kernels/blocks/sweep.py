@@ -1,7 +1,9 @@
 """A kernel that updates each block in turn."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import cloudpickle
@@ -34,6 +36,8 @@ class Block:
 class Sweep(Kernel):
     """`method` is what was bound, from which another process can bind it again."""
 
+    translated = False  # whether `density` was made for this kernel, from a template's
+
     def __init__(self, density: PyMCDensity, blocks: Sequence[Block], method: Any) -> None:
         self.density, self.blocks, self.method = density, tuple(blocks), method
         self.steps = [step for block in blocks for step in block.steps]
@@ -42,6 +46,12 @@ class Sweep(Kernel):
         self.plan = [f"{block.name}: {block.description}" for block in blocks]
         self.tune = max(Kernel.tune, *(step.tune for step in self.steps))
         self.cost = sum(step.cost for step in self.steps)
+        # Threads that fight over the interpreter at every step are slower than those that wait.
+        self._turn = Lock() if any(step.in_python for step in self.steps) else nullcontext()
+
+    @property
+    def compile_seconds(self) -> float:  # type: ignore[override]
+        return self.density.compile_seconds if self.translated else 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebind, (cloudpickle.dumps(self.method), self.density)
@@ -77,7 +87,8 @@ class Sweep(Kernel):
         rows = np.empty((draws, self.density.natural.packing.size))
         accepted = np.zeros((draws, len(span)))
         chain.rng, tasks = rng, chain.tasks[span.start : span.stop]
-        failed = run_sweeps(rng, chain.x, tasks, rows, accepted, thin, tuning)
+        with self._turn:
+            failed = run_sweeps(rng, chain.x, tasks, rows, accepted, thin, tuning)
         if failed >= 0:
             raise self.steps[span[failed]].fault(chain, span[failed])
         return rows, accepted

@@ -12,13 +12,16 @@ from srai_ppl.kernels.blocks.calls import floats, integers, pointer_to
 
 type Places = tuple[tuple[int, tuple[int, ...]], ...]  # each value's start in x, and its shape
 
+# A call would cost as much as a typical conditional does.
+inlined = njit(forceinline=True, error_model="numpy")
+
 
 def _write(x: np.ndarray, value: Any, place: Any) -> bool:
     """Whether the value had the place's shape, and so was written. It exists only in numba."""
     raise NotImplementedError
 
 
-@overload(_write)
+@overload(_write, jit_options={"forceinline": True})
 def _write_for(x, value, place):  # type: ignore[no-untyped-def]  # numba compares the signatures
     def number(x, value, place):  # type: ignore[no-untyped-def]
         x[place[0]] = value
@@ -42,27 +45,27 @@ def _writer(places: Places) -> Any:
     """Writes a tuple of values, one to each place."""
     place = places[0]
     if len(places) == 1:
-        return njit(lambda x, values: len(values) == 1 and _write(x, values[0], place))
+        return inlined(lambda x, values: len(values) == 1 and _write(x, values[0], place))
     rest = _writer(places[1:])
-    return njit(lambda x, values: _write(x, values[0], place) and rest(x, values[1:]))
+    return inlined(lambda x, values: _write(x, values[0], place) and rest(x, values[1:]))
 
 
 def _reader(names: tuple[str, ...]) -> Any:
     """Reads a tuple of copies, so that a proposal may change its argument."""
     name = names[0]
     if len(names) == 1:
-        return njit(lambda state: (state[name] + 0,))
+        return inlined(lambda state: (state[name] + 0,))
     rest = _reader(names[1:])
-    return njit(lambda state: (state[name] + 0,) + rest(state))  # noqa: RUF005
+    return inlined(lambda state: (state[name] + 0,) + rest(state))  # noqa: RUF005
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _copy_whole_numbers(x: np.ndarray, task: Any) -> None:
     for position in integers(task.whole):
         x.view(np.int64)[len(x) - task.trial + position] = x[position]
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _allowed(x: np.ndarray, task: Any, proposed: bool) -> bool:
     """A proposal may leave the support, and is then rejected. A draw may not."""
     positions, lower, upper = integers(task.positions), floats(task.lower), floats(task.upper)
@@ -83,8 +86,8 @@ def compiled_step(
     """A step that runs the function, and returns nan if it gave what it mustn't."""
     state_at, data_at = pointer_to(numba.from_dtype(state)), pointer_to(numba.from_dtype(data))
     write, read, several = _writer(places), _reader(names), len(names) > 1
-    wrap = njit((lambda values: values) if several else (lambda value: (value,)))
-    unwrap = njit((lambda values: values) if several else (lambda values: values[0]))
+    wrap = inlined((lambda values: values) if several else (lambda value: (value,)))
+    unwrap = inlined((lambda values: values) if several else (lambda values: values[0]))
 
     def draw(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
         _copy_whole_numbers(x, task)
@@ -101,7 +104,7 @@ def compiled_step(
     return njit(nogil=True)(propose if proposes else draw)
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _within_bounds(x: np.ndarray, task: Any) -> bool:
     """Outside them, a proposal's ratio need not be defined."""
     lower, upper = floats(task.lower), floats(task.upper)
