@@ -11,6 +11,7 @@ from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.linear import natural
 from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.elimination import elimination_cost
+from srai_ppl.density.linear.elimination import dense_size
 from srai_ppl.density.linear.fixed_prior import fixed_priors
 from srai_ppl.density.linear.gaussian import ResidualMarginal, conjugate_posterior
 from srai_ppl.density.linear.joint import Fixed, Groups, joint_density
@@ -22,6 +23,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
 
 FAR_FROM_PRIOR = 3.0  # in the prior's widths: beyond it there may be a second mode
+MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
 
 
 class LinearDensity(Density):
@@ -36,6 +38,10 @@ class LinearDensity(Density):
         self.likelihood, self.size = self.coordinates.likelihood, self.coordinates.size
         self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
         width, count = self.likelihood.columns.shape
+        # Integrating out crossed factors costs the cube of their levels, and a sweep doesn't.
+        most = MOST_DENSE_GAUSSIAN if model.family.name == "gaussian" else MOST_DENSE_OTHERWISE
+        if len(model.factors) > 1 and dense_size(model.factors, 0) > most:
+            self.fastest = ("gibbs", "metropolis", "nuts")
         terms = sum(len(factor.terms) for factor in model.factors)
         self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:

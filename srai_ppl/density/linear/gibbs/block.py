@@ -28,7 +28,7 @@ from srai_ppl.density.linear.gibbs.levels import (
     times,
     whiten,
 )
-from srai_ppl.density.linear.gibbs.state import Chain, Group, Working, inner, learn_width
+from srai_ppl.density.linear.gibbs.state import Chain, Group, Working, inner, learn_width, merged
 from srai_ppl.numerics.slice_sampling import slice_step
 
 
@@ -114,7 +114,7 @@ def _scale_marginal(value: float, arguments: Any) -> float:
     return log_prior + log_determinant + gain * gain * dot(means, means) / 2
 
 
-@inner
+@merged
 def draw_block(
     rng: np.random.Generator, columns: np.ndarray, chain: Chain, group: Group, sums: Products,
     working: Working, gain: float, prior: Any, tuning: bool,

@@ -19,8 +19,9 @@ from srai_ppl.density.linear.gibbs.kernel import RegressionSweep
 from srai_ppl.density.linear.gibbs.latents import DESCRIPTIONS, draw_latents
 from srai_ppl.density.linear.gibbs.mixtures import draw_prior
 from srai_ppl.density.linear.gibbs.nesting import Nests, trade_nested
-from srai_ppl.density.linear.gibbs.state import Chain, Working, compiled, group_at, inner
+from srai_ppl.density.linear.gibbs.state import Chain, Working, compiled, group_at, inner, merged
 from srai_ppl.density.linear.joint import Fixed, Groups
+from srai_ppl.families.log_priors import KIND, STUDENT
 from srai_ppl.families.row_likelihoods import row_derivatives
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.numerics.newton import inverse_root
@@ -29,6 +30,7 @@ from srai_ppl.numerics.newton import inverse_root
 MOST_TRIALS_PER_CELL, AFFORDABLE_TRIALS = 10, 5000
 TRIAL_WINDOW, LEAST_TRIAL_SWEEPS = 4, 50  # where warm-up tries to do without the slice steps
 MOST_MEMORY = 8  # sweeps for an effective draw, beyond which those steps pay
+MOST_LINES = 8  # slice steps on γ for each factor and sweep
 MOST_GROWTH = 1000  # of a row's weight, so that a wild start can't freeze the chain
 
 
@@ -40,7 +42,7 @@ class Guide(NamedTuple):
     age: np.ndarray  # one number: the sweeps that `working` averages
     prior_precision: np.ndarray
     prior_pull: np.ndarray
-    extra_steps: np.ndarray  # a direction for each extra
+    steps: np.ndarray  # directions for slices: one for each extra, then the heavy tails
 
 
 @dataclass
@@ -59,10 +61,21 @@ class GeneralisedSweep(RegressionSweep):
         affordable = trials <= MOST_TRIALS_PER_CELL * count + AFFORDABLE_TRIALS
         self.has_latents = self.fixed.kind in DESCRIPTIONS and affordable
         blocks = len(self.groups.table)
-        lines = blocks * (2 + width / 4) + self.top - width
+        self.tails = self._heavy_tails()
+        lines = blocks * (2 + min(width, MOST_LINES) / 4) + self.top - width + len(self.tails)
         self.cost = self.block_cost() + 5e-8 * trials * self.has_latents
         self.cost += lines * (1e-5 + 3e-8 * count) + 2e-10 * blocks * count * width**2
         self.plan = [*self._lines(), *self.other_lines()]
+        self.plan += ["beta: slice steps along its prior's heavy tails"] * bool(len(self.tails))
+
+    def _heavy_tails(self) -> np.ndarray:
+        """Directions that move one coefficient alone, where its t prior may be all that holds it."""
+        at = self.at
+        errors = np.linalg.norm(at.prior.matrix, axis=1)
+        loose = np.flatnonzero((at.prior.rows[:, KIND] == STUDENT) & (errors > at.widths / 5))
+        steps = np.linalg.inv(at.prior.matrix).T[loose] * errors[loose, None]
+        # One slice step covers only a few-fold of a tail that spans orders of magnitude.
+        return np.pad(np.tile(steps, (3, 1)), ((0, 0), (0, at.fixed_size - at.width)))
 
     def _lines(self) -> list[str]:
         at, names = self.at, ", ".join(self.coefficient_names())
@@ -102,7 +115,7 @@ class GeneralisedSweep(RegressionSweep):
             np.ones(1),
             matrix.T @ matrix,
             (at.locations - at.prior.centre) / at.widths @ matrix,
-            np.eye(at.fixed_size)[at.width :] / 3,
+            np.vstack([np.eye(at.fixed_size)[at.width :] / 3, self.tails]),
         )
         return State(self.first_chain(rng, start), guide)
 
@@ -121,7 +134,7 @@ class GeneralisedSweep(RegressionSweep):
         elif not state.assisted and not last:
             slowest = effective_size(np.ascontiguousarray(rows[None, :, : self.top])).min()
             state.assisted = bool(slowest * MOST_MEMORY < len(rows))
-        if len(state.guide.extra_steps):
+        if self.at.fixed_size > self.at.width:
             self._aim_extras(state.chain, state.guide)
 
     def _aim_extras(self, chain: Chain, guide: Guide) -> None:
@@ -136,10 +149,10 @@ class GeneralisedSweep(RegressionSweep):
             follows = np.linalg.lstsq(precision, columns @ cross.T)[0]
             root = inverse_root(own + cross @ columns.T @ follows)[0]
             root /= np.maximum(np.linalg.norm(root, axis=0), 1)
-            guide.extra_steps[:] = np.vstack([follows @ root, root]).T
+            guide.steps[: len(root)] = np.vstack([follows @ root, root]).T
 
 
-@inner
+@merged
 def _reweight(fixed: Fixed, chain: Chain, guide: Guide) -> None:
     """Average each row's quadratic at the chain into its stand-in, favouring recent sweeps."""
     found = row_derivatives(fixed.kind, chain.eta, fixed.rows, moves.extras(fixed, chain.point)[0])
@@ -160,7 +173,7 @@ def _guide_prior(guide: Guide, point: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return precision.copy(), gradient
 
 
-@inner
+@merged
 def _true_moves(
     rng: np.random.Generator, fixed: Fixed, guide: Guide, assisted: bool, chain: Chain, group: Any,
     tuning: bool,
@@ -173,13 +186,12 @@ def _true_moves(
     given = conditional(group, sums, gradients, 1.0, _guide_prior(guide, chain.point))
     moves.propose_coefficients(rng, fixed, chain, group, given)
     # One slice step at least, since a Gaussian proposal can stick in a heavier tail.
-    chosen = int(width * rng.random())
-    for axis in range(width):
-        if assisted or axis == chosen:
-            step = zeros(width)
-            step[axis] = 1
-            solve_upper(given.lower, step)
-            moves.slide(rng, fixed, chain, group, moves.carrying(fixed, chain, group, given, step))
+    first = int(width * rng.random())
+    for line in range(min(width, MOST_LINES if assisted else 1)):
+        step = zeros(width)
+        step[(first + line) % width] = 1
+        solve_upper(given.lower, step)
+        moves.slide(rng, fixed, chain, group, moves.carrying(fixed, chain, group, given, step))
 
 
 @compiled
@@ -198,8 +210,8 @@ def _sweeps(
                 draw_block(rng, columns, chain, group, sums, latent, 1.0, prior[:2], tuning)
         for f in range(len(groups.table) if assisted or not has_latents else 0):
             _true_moves(rng, fixed, guide, assisted, chain, group_at(groups, chain, f), tuning)
-        for k in range(len(guide.extra_steps)):
-            line = moves.alone(columns, chain, guide.extra_steps[k])
+        for k in range(len(guide.steps)):
+            line = moves.alone(columns, chain, guide.steps[k])
             moves.slide(rng, fixed, chain, group_at(groups, chain, np.int64(0)), line)
         trade_nested(rng, groups, nests, chain)
         if tuning:

@@ -29,13 +29,13 @@ from srai_ppl.density.linear.gibbs.levels import (
     times,
     whiten,
 )
-from srai_ppl.density.linear.gibbs.state import Chain, Group, inner, learn_width
+from srai_ppl.density.linear.gibbs.state import Chain, Group, inner, learn_width, merged
 from srai_ppl.density.linear.joint import Fixed
 from srai_ppl.families.extras import count_terms, expand
 from srai_ppl.families.row_likelihoods import add_totals, row_derivatives
 from srai_ppl.numerics.slice_sampling import slice_step
 
-LINE_WIDTH = 3.5  # of a slice's first interval, in the stand-in's standard deviations
+LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's standard deviations
 TAIL_FREEDOM = 5.0  # of the t that proposes a level's effects
 WALK_SHARE = 0.15
 
@@ -54,7 +54,7 @@ def extras(fixed: Fixed, point: np.ndarray) -> np.ndarray:
     return expand(fixed.kind, point[width : fixed.size].reshape(1, fixed.size - width))
 
 
-@inner
+@merged
 def _log_likelihood(fixed: Fixed, point: np.ndarray, eta: np.ndarray) -> float:
     extra = extras(fixed, point)
     total = count_terms(extra[0], fixed.tally) if fixed.tally.size else zeros(1)
@@ -111,7 +111,7 @@ def _follow(chain: Chain, group: Group, line: Line, distance: float) -> None:
     add(chain.eta, distance, line.shift)
 
 
-@inner
+@merged
 def propose_coefficients(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, given: Conditional
 ) -> None:
@@ -130,7 +130,8 @@ def propose_coefficients(
 @inner
 def slide(rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, line: Line) -> None:
     """A slice step along a line whose step is about one standard deviation long."""
-    _follow(chain, group, line, slice_step(_along, (fixed, chain, line), 0.0, LINE_WIDTH, rng))
+    width = LINE_WIDTH / (1 - rng.random())  # now and then wide enough for a heavy tail
+    _follow(chain, group, line, slice_step(_along, (fixed, chain, line), 0.0, width, rng))
 
 
 @inner
@@ -161,7 +162,7 @@ def _carried(value: float, arguments: Any) -> float:
     return log_prior + _log_likelihood(fixed, chain.point, eta)
 
 
-@inner
+@merged
 def carry_scales(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, information: np.ndarray,
     by_effect: np.ndarray, tuning: bool,
@@ -192,7 +193,7 @@ def _by_level(fixed: Fixed, point: np.ndarray, group: Group, effects: Any, eta: 
     return totals
 
 
-@inner
+@merged
 def propose_effects(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, information: np.ndarray,
     by_effect: np.ndarray,

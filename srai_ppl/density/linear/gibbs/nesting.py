@@ -19,6 +19,8 @@ from srai_ppl.density.linear.joint import Groups
 from srai_ppl.families.log_priors import bounded
 from srai_ppl.numerics.slice_sampling import slice_step
 
+REPEATS = 3  # in each sweep: a trade reads no rows, so it is cheap
+
 
 class Nests(NamedTuple):
     table: np.ndarray  # outer factor, its term, nested factor, its term, where its parents start
@@ -36,7 +38,7 @@ def find_nests(factors: Sequence[Factor]) -> Nests:
                 if (outer.Z[:, s] == nested.Z[:, t]).all():
                     table.append([i, s, j, t, sum(map(len, parents))])
             parents.append(parent)
-    return Nests(np.array(table, dtype=np.int64).reshape(-1, 5), np.concatenate(parents))
+    return Nests(np.array(table * REPEATS, dtype=np.int64).reshape(-1, 5), np.concatenate(parents))
 
 
 @inner

@@ -19,6 +19,8 @@ inner = njit(
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
 )
+# Numba compiles a function's callees again with it, so a layer that merely calls others is merged.
+merged = njit(inline="always")
 
 
 class Chain(NamedTuple):
