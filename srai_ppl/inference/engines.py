@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any
 
+from srai_ppl.approximate.quadrature import integrands, is_quick
+from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.density.base import Density, Kernel
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
@@ -21,6 +23,9 @@ ENGINES = {
     "exact": "inference.engines:exact",
     "laplace": "approximate.laplace:laplace",
     "vi": "approximate.variational:variational",
+    "quadrature": "approximate.quadrature:quadrature",
+    "importance": "approximate.importance:importance",
+    "rejection": "approximate.rejection:rejection",
     "nuts": "inference.pymc_engines.nuts:nuts",
     "advi": "inference.pymc_engines.advi:advi",
     "pymc": "inference.pymc_engines.steps:pymc",
@@ -75,6 +80,10 @@ def obstacle(density: Density, method: str) -> str | None:
     try:
         if method == "exact":
             density.exact()
+        elif method == "quadrature":
+            integrands(density)
+        elif method in ("importance", "rejection"):
+            weighted_target(density)
     except NotApplicable as reason:
         return str(reason)
     return None
@@ -88,5 +97,6 @@ def applicable(model: Any) -> list[str]:
 
 def reference_method(model: Any) -> str:
     """The method whose answer the others are held against."""
-    methods = applicable(model)
-    return next(method for method in ("exact", "nuts", "pymc") if method in methods)
+    density = density_of(model)
+    order = ["exact", *["quadrature"] * is_quick(density), "nuts", "pymc"]
+    return next(method for method in order if obstacle(density, method) is None)

@@ -1,0 +1,104 @@
+"""Where a target's mass lies: its modes, also far-off and kinked ones, each with its true width."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from srai_ppl.density.base import Density, Target
+from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb, find_modes
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.newton import Maximum
+
+BATCH_SECONDS = 0.1  # so that Ctrl-C works, and temporaries stay small
+MOST_EXPLORED_SIZE = 12
+MOST_CLIMBS = 6
+RAY = np.sinh(np.linspace(-14, 14, 201))  # in standard deviations
+PROBES = 2.0 ** np.arange(-24, 25)
+
+
+def heights(target: Target, points: np.ndarray) -> np.ndarray:
+    """The log density, with −∞ wherever it isn't a number."""
+    step = int(np.clip(BATCH_SECONDS / target.cost, 16, 2**14))
+    found = np.empty(len(points))
+    with np.errstate(all="ignore"):
+        for first in range(0, len(points), step):
+            found[first : first + step] = target.log_density(points[first : first + step])
+    return np.where(found < np.inf, found, -np.inf)
+
+
+def find_basins(target: Target) -> list[Maximum]:
+    """The modes, heaviest first."""
+    try:
+        modes = find_modes(target)
+    except NotApplicable:
+        if target.size > MOST_EXPLORED_SIZE:
+            raise
+        modes = [_without_derivatives(target)]
+    if target.size > MOST_EXPLORED_SIZE:
+        return modes
+    modes = [_calibrated(target, mode) for mode in modes]
+    if not target.scans():  # a target with scans knows where its other modes can be
+        for start in [*_distant_peaks(target, modes[0]), *_prior_points(target)]:
+            if _is_new(start, modes, 2.0):
+                found = climb(target, start, 0.02)
+                if found.converged and _is_new(found.point, modes, 0.5):
+                    modes.append(_calibrated(target, found))
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+
+def _is_new(point: np.ndarray, modes: list[Maximum], distance: float) -> bool:
+    return all(np.linalg.norm(np.linalg.solve(m.root, point - m.point)) > distance for m in modes)
+
+
+def _distant_peaks(target: Target, mode: Maximum) -> np.ndarray:
+    """The highest bumps along lines through the mode, and its mirror images."""
+    size = target.size
+    slanted = np.random.default_rng(0).standard_normal((8 * (size > 1), size)) @ mode.root.T
+    sds = np.linalg.norm(mode.root, axis=1)
+    directions = np.vstack([np.diag(sds), np.full(size, sds.min()), slanted])
+    directions = directions[: max(1, int(2e-4 / target.cost))]
+    lines = mode.point + RAY[:, None, None] * directions
+    found = heights(target, lines.reshape(-1, size)).reshape(len(RAY), -1)
+    is_peak = (found[1:-1] > found[:-2]) & (found[1:-1] > found[2:])
+    is_peak[np.abs(RAY[1:-1]) < 1] = False
+    mirrors = mode.point * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
+    mirrors = mirrors[heights(target, mirrors) > mode.value - NEGLIGIBLE_LOG_MASS]
+    best = np.argsort(-found[1:-1][is_peak])[:MOST_CLIMBS]
+    return np.vstack([mirrors, lines[1:-1][is_peak][best]])
+
+
+def _prior_points(target: Target) -> np.ndarray:
+    """A PyMC model's prior may be a mixture, whose parts only its draws reveal."""
+    if isinstance(target, Density) and hasattr(target, "natural"):
+        with suppress(NotApplicable), np.errstate(all="ignore"):
+            return target.unconstrain(target.draw_prior(np.random.default_rng(0), 2 * MOST_CLIMBS))
+    return np.empty((0, target.size))
+
+
+def _calibrated(target: Target, mode: Maximum) -> Maximum:
+    """Curvature misleads at a kink or on a plateau, so see where the density really falls by 2."""
+    moves = np.multiply.outer(np.outer([1, -1], PROBES), mode.root.T)
+    found = heights(target, mode.point + moves.reshape(-1, target.size))
+    is_high = found.reshape(2, len(PROBES), -1) > mode.value - 2.5
+    reach = PROBES[np.maximum(np.cumprod(is_high, axis=1).sum(axis=1).max(axis=0) - 1, 0)] / 2
+    return replace(mode, root=mode.root * np.where((reach < 0.3) | (reach > 3), reach, 1))
+
+
+def _without_derivatives(target: Target) -> Maximum:
+    """A mode on a cliff, as under a likelihood whose support depends on a parameter."""
+    from scipy.optimize import minimize
+
+    starts = target.starts()
+    start = starts[heights(target, starts).argmax()]
+    with np.errstate(invalid="ignore"):
+        found = minimize(
+            lambda point: -heights(target, point[None])[0],
+            start,
+            method="Nelder-Mead",
+            options={"initial_simplex": start + np.eye(len(start) + 1, len(start)), "xatol": 1e-9},
+        )
+    if not np.isfinite(found.fun):
+        raise NotApplicable("its density is zero wherever it was tried")
+    return Maximum(found.x, -found.fun, np.eye(target.size), True)

@@ -1,0 +1,85 @@
+"""Bridge sampling: the evidence from posterior draws, in any number of dimensions.
+
+Meng and Wong's (1996) optimal bridge joins a standard normal to the posterior after that is
+centred, whitened and made symmetric (Meng and Schilling's third warp). The error is
+Frühwirth-Schnatter's (2004), with the chains' own effective size.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from srai_ppl.approximate.basins import heights
+from srai_ppl.density.base import Target
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.diagnostics import effective_size
+
+FEWEST_DRAWS = 100
+LEAST_OVERLAP = 50  # draws' worth of mass that the two densities share
+
+
+def bridge(
+    target: Target, chains: np.ndarray, rng: np.random.Generator
+) -> tuple[float, float, list[str]]:
+    """The log integral, its standard error and any problems, from points[chain, draw, axis].
+
+    A third of each chain shapes the warp and the rest cross the bridge: using a draw for both
+    would bias the answer downwards.
+    """
+    cut, size = chains.shape[1] // 3, target.size
+    if cut * len(chains) < FEWEST_DRAWS or not np.isfinite(chains).all():
+        raise NotApplicable(f"it needs {3 * FEWEST_DRAWS} or more draws, all inside the support")
+    centre, root = _shape(chains[:, :cut].reshape(-1, size))
+    constant = np.log(root.diagonal()).sum() + size * math.log(2 * math.pi) / 2 - math.log(2)
+
+    def log_ratios(z: np.ndarray) -> np.ndarray:
+        moves = z @ root.T
+        both = np.logaddexp(heights(target, centre + moves), heights(target, centre - moves))
+        return both + constant + np.einsum("mk,mk->m", z, z) / 2
+
+    whitened = np.linalg.solve(root, (chains[:, cut:].reshape(-1, size) - centre).T).T
+    own, other = log_ratios(whitened), log_ratios(rng.standard_normal((2 * len(whitened), size)))
+    if not np.isfinite(own).all():
+        raise NotApplicable("some of the draws are impossible under this model")
+    return _cross(own.reshape(len(chains), -1), other)
+
+
+def _shape(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and a root of the covariance, with weakly known correlations shrunk."""
+    count, size = points.shape
+    centre, sds = points.mean(axis=0), points.std(axis=0)
+    if not sds.all():
+        raise NotApplicable("a parameter's draws never move")
+    scores = (points - centre) / sds
+    correlation = scores.T @ scores / count
+    signal = (correlation**2).sum() - size
+    noise = (((1 - correlation**2) ** 2).sum()) / count
+    # Shrinking would blunt a sharp ridge, so it goes no further than the thinnest direction bears.
+    most = np.linalg.eigvalsh(correlation)[0] if count > 2 * size else 1.0
+    shrinkage = max(min(noise / max(signal, noise, 1e-300), 2 * most), 1e-14)
+    correlation = (1 - shrinkage) * correlation + shrinkage * np.eye(size)
+    return centre, sds[:, None] * np.linalg.cholesky(correlation)
+
+
+def _cross(own: np.ndarray, other: np.ndarray) -> tuple[float, float, list[str]]:
+    """Solve for the r at which both samples give the same overlap, from their log ratios."""
+    odds = math.log(_effective(expit(np.median(own) - own)) / len(other))
+    log_value = float(np.median(own))
+    for _ in range(1000):
+        from_own = expit(log_value - odds - own)
+        from_other = expit(other + odds - log_value)
+        change = math.log(max(from_other.mean(), 1e-300) / from_own.mean()) - odds
+        log_value += change
+        if abs(change) < 1e-9:
+            break
+    if from_other.sum() < LEAST_OVERLAP:
+        return log_value, math.inf, ["the posterior and its normal stand-in hardly overlap"]
+    variance = from_other.var() / from_other.mean() ** 2 / len(other)
+    variance += from_own.var() / from_own.mean() ** 2 / _effective(from_own)
+    return log_value, math.sqrt(variance), []
+
+
+def _effective(series: np.ndarray) -> float:
+    found = effective_size(np.ascontiguousarray(series[:, :, None]))[0]
+    return float(min(found or series.size, series.size))

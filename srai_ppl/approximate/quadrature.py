@@ -1,0 +1,75 @@
+"""The posterior by numerical integration over the few parameters that need it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from srai_ppl.approximate.lattice import MOST_DIMENSIONS, Integral, integrate
+from srai_ppl.density.base import Collapsed, Density, Target
+from srai_ppl.density.run import Draws, Settings
+from srai_ppl.errors import NotApplicable
+
+MOST_ERROR = 0.01
+USUAL_NODES = {1: 300, 2: 10_000, 3: 100_000}
+QUICK_SECONDS = 3.0
+
+
+def reduced(target: Target) -> Target:
+    """The target with whatever has a closed form integrated out."""
+    if not isinstance(target, Density):
+        return target
+    try:
+        collapsed = target.collapsed()
+    except NotApplicable:
+        return target
+    return collapsed if collapsed.is_exact else target
+
+
+def integrands(target: Target) -> Sequence[Target]:
+    """Independent pieces, each small enough to integrate, whose integrals multiply."""
+    if discrete := getattr(target, "discrete", ()):
+        raise NotApplicable(f"{', '.join(discrete)} takes whole numbers")
+    pieces = getattr(target, "parts", None) or [reduced(target)]
+    if not 0 < pieces[0].size <= MOST_DIMENSIONS:
+        raise NotApplicable(
+            f"it has {pieces[0].size} parameters to integrate over, and a grid serves 1 to "
+            f"{MOST_DIMENSIONS}"
+        )
+    return pieces
+
+
+def is_quick(target: Target) -> bool:
+    """Whether quadrature applies, and takes seconds at most."""
+    try:
+        pieces = integrands(target)
+    except NotApplicable:
+        return False
+    return sum(piece.cost * USUAL_NODES[piece.size] for piece in pieces) < QUICK_SECONDS
+
+
+def grid_problems(integrals: Sequence[Integral]) -> list[str]:
+    error = sum(integral.error for integral in integrals)
+    return [f"the finest grid still changed the integral by {error:.1%}"] * (error > MOST_ERROR)
+
+
+def quadrature(density: Density, settings: Settings) -> Draws:
+    """Integrate over a grid that follows the mass, in up to three dimensions once all that has a
+    closed form is integrated out, and draw independently from the result.
+    """
+    pieces, rng = integrands(density), settings.rng()
+    integrals = [integrate(piece) for piece in pieces]
+    drawn = [integral.draw(rng, settings.chains * settings.draws) for integral in integrals]
+    points = np.stack(drawn, axis=2).reshape(len(drawn[0]), -1)
+    nodes = sum(integral.nodes for integral in integrals)
+    plan = [f"{', '.join(pieces[0].labels())}: the trapezoid rule on {nodes:,} nodes"]
+    if isinstance(pieces[0], Collapsed):
+        values = pieces[0].complete(rng, points)[0]
+        plan.append(pieces[0].description)
+    else:
+        values = density.constrain(points)
+    return Draws(
+        settings.by_chain(values),
+        attrs={"plan": "\n".join(plan), "nodes": nodes},
+        independent=True,
+        problems=grid_problems(integrals),
+    )

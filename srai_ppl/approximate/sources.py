@@ -1,0 +1,237 @@
+"""Where proposals come from: a fitted mixture, the prior, or the user's own distributions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.approximate.basins import BATCH_SECONDS, find_basins, heights
+from srai_ppl.approximate.quadrature import reduced
+from srai_ppl.approximate.weights import Weighted
+from srai_ppl.density.base import Collapsed, Density, Target, Values
+from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.kernels.proposal import fit_proposal
+
+MOST_PARAMETERS = 150
+BATCH_VALUES = 2**20
+MOST_UNSEEN_SHARE = 0.01
+
+
+class Source:
+    """A proposal q, bound to a model."""
+
+    description: str
+    cost: float  # rough seconds a proposal
+    width: int  # numbers held for each proposal while it is scored
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        raise NotImplementedError
+
+    def finish(self, rng: np.random.Generator, rows: Values) -> Values:
+        """The posterior variables of these proposals."""
+        return rows
+
+    def survey(self, rng: np.random.Generator) -> np.ndarray:
+        """The log weights that draws from the posterior would get, if that can be told."""
+        return np.empty(0)
+
+    def batches(self, rng: np.random.Generator, count: int) -> Iterator[Weighted]:
+        step = max(16, min(int(BATCH_SECONDS / self.cost), BATCH_VALUES // self.width))
+        for first in range(0, count, step):
+            yield self.propose(rng, min(step, count - first))
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        fewest: int,
+        most: int,
+        shortfall: Callable[[Weighted], float],
+        keep: Callable[[Values], Values] = dict,
+    ) -> Weighted:
+        """Propose until `shortfall`, the factor by which the draws are too few, is at most 1."""
+        parts: list[Weighted] = []
+        more = fewest
+        while more > 0:
+            parts += [Weighted(b.log_weights, keep(b.rows)) for b in self.batches(rng, more)]
+            parts = [sample := Weighted.join(parts)]
+            factor = shortfall(sample)
+            wanted = min(int(len(sample) * min(1.2 * factor, 10)), most) if factor > 1 else 0
+            more = wanted - len(sample)
+        return parts[0]
+
+    def problems(self, rng: np.random.Generator, sample: Weighted) -> list[str]:
+        """Weights can't show mass that no proposal came near, so a survey looks for it."""
+        if problems := sample.problems():
+            return problems
+        survey = self.survey(rng)
+        unseen = np.mean(survey > sample.log_weights.max() + 1) if survey.size else 0
+        missed = f"the proposal misses about {unseen:.0%} of the posterior"
+        return [missed] * bool(unseen > MOST_UNSEEN_SHARE)
+
+
+class Automatic(Source):
+    """Student t components at the modes, refitted to weighted draws and then frozen."""
+
+    def __init__(self, whole: Target, rng: np.random.Generator) -> None:
+        self.whole, self.target = whole, weighted_target(whole)
+        self.is_exact = getattr(self.target, "is_exact", True)
+        self.cost, self.width = self.target.cost * (1 if self.is_exact else 2) + 2e-7, whole.size
+        modes, score = find_basins(self.target), partial(heights, self.target)
+        self.mixture = fit_proposal(modes, score, rng, self.target.cost).mixture
+        self.description = f"a mixture of Student t over {self.target.size} parameter(s)"
+        if isinstance(self.target, Collapsed):
+            self.description += f"\n{self.target.description}"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        points = self.mixture.draw(rng, count)
+        log_weights = heights(self.target, points) - self.mixture.log_density(points)
+        if self.is_exact or not isinstance(self.target, Collapsed):
+            return Weighted(log_weights, {"points": points})
+        # The rest can't be drawn given scales so absurd that they carry no weight.
+        points[log_weights < log_weights.max() - 100] = self.mixture.centres[0]
+        with np.errstate(all="ignore"):
+            values, corrections = self.target.complete(rng, points)
+        return Weighted(_finite(log_weights + corrections), values)
+
+    def finish(self, rng: np.random.Generator, rows: Values) -> Values:
+        if not self.is_exact:
+            return rows
+        if isinstance(self.target, Collapsed):
+            return self.target.complete(rng, rows["points"])[0]
+        assert isinstance(self.whole, Density)
+        return self.whole.constrain(rows["points"])
+
+
+def weighted_target(whole: Target) -> Target:
+    """What the automatic proposal covers. For a hierarchy, an approximate marginal will do."""
+    target = reduced(whole)
+    if isinstance(whole, Density):
+        if whole.discrete:
+            raise NotApplicable(f"{', '.join(whole.discrete)} takes whole numbers")
+        target = whole.collapsed() if whole.is_hierarchy else target
+    if not 0 < target.size <= MOST_PARAMETERS:
+        raise NotApplicable(
+            f"it has {target.size} parameters, and one proposal can cover 1 to {MOST_PARAMETERS}"
+        )
+    return target
+
+
+class Natural(Source):
+    """A proposal for the variables themselves, on their natural scale."""
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        self.width = density.size + sum(map(np.size, density.layout.observed.values()))
+        self.cost = 3e-8 * self.width + 2e-7
+
+    def log_weights(self, values: Values) -> np.ndarray:
+        raise NotImplementedError
+
+    def survey(self, rng: np.random.Generator) -> np.ndarray:
+        try:
+            scout = Automatic(self.density, rng)
+        except NotApplicable:
+            return np.empty(0)
+        count = int(np.clip(BATCH_VALUES // self.width, 100, 2000))
+        rows = Weighted.join([*scout.batches(rng, 2 * count)]).resample(rng, count).rows
+        with np.errstate(all="ignore"):
+            return self.log_weights(scout.finish(rng, rows))
+
+
+class FromPrior(Natural):
+    """The weights are then the likelihood."""
+
+    description = "the prior"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        with np.errstate(all="ignore"):
+            values = self.density.draw_prior(rng, count)
+            return Weighted(_finite(self.log_weights(values)), values)
+
+    def log_weights(self, values: Values) -> np.ndarray:
+        count = len(next(iter(values.values())))
+        return _total(self.density.log_likelihood(values), count)
+
+
+class Stated(Natural):
+    """Independent frozen SciPy distributions, one for each free variable."""
+
+    def __init__(self, density: Density, proposal: Any) -> None:
+        super().__init__(density)
+        self.natural = getattr(density, "natural", None)  # only a PyMC model has derived variables
+        if self.natural:
+            self.shapes = dict(self.natural.packing.shapes)
+        else:
+            start = density.constrain(density.starts()[:1])
+            self.shapes = {name: start[name].shape[1:] for name in density.layout.variables}
+        self.laws = dict(
+            proposal if isinstance(proposal, Mapping) else {next(iter(self.shapes)): proposal}
+        )
+        if set(self.laws) != set(self.shapes):
+            raise ModelError(
+                f"proposal must be a dict with a distribution for each of {', '.join(self.shapes)}."
+            )
+        self.description = f"the stated distribution of {', '.join(self.shapes)}"
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        values = {name: self._draw(name, rng, count) for name in self.shapes}
+        with np.errstate(all="ignore"):
+            return Weighted(_finite(self.log_weights(values)), values)
+
+    def _draw(self, name: str, rng: np.random.Generator, count: int) -> np.ndarray:
+        law, shape = self.laws[name], (count, *self.shapes[name])
+        try:
+            size = shape if hasattr(law, "ppf") else count
+            return np.reshape(law.rvs(size=size, random_state=rng), shape)
+        except ValueError as error:
+            raise ModelError(
+                f"The proposal of {name} does not give its shape, {shape[1:]}: {error}"
+            ) from error
+
+    def log_weights(self, values: Values) -> np.ndarray:
+        count, density = len(next(iter(values.values()))), self.density
+        if self.natural:
+            totals = self.natural.totals.compiled(self.natural.data)
+            joint = totals.evaluate(self.natural.packing.join(values)).sum(axis=1)
+        else:
+            joint = _total(density.log_prior(values), count)
+            joint += _total(density.log_likelihood(values), count)
+        return joint - _total({k: _log_law(law, values[k]) for k, law in self.laws.items()}, count)
+
+    def finish(self, rng: np.random.Generator, rows: Values) -> Values:
+        if not self.natural:
+            return rows
+        return self.natural.complete(self.natural.packing.join(rows), self.density.layout.variables)
+
+
+def check_proposal(proposal: Any) -> None:
+    if proposal is None or (isinstance(proposal, str) and proposal == "prior"):
+        return
+    for law in proposal.values() if isinstance(proposal, Mapping) else [proposal]:
+        if not (hasattr(law, "rvs") and (hasattr(law, "logpdf") or hasattr(law, "logpmf"))):
+            raise ModelError(
+                "proposal must be a frozen SciPy distribution, such as scipy.stats.t(4, 0, 2), "
+                f"a dict of them by variable, or 'prior'; got {law!r}."
+            )
+
+
+def source_of(density: Density, proposal: Any, rng: np.random.Generator) -> Source:
+    check_proposal(proposal)
+    if proposal is None:
+        return Automatic(density, rng)
+    return FromPrior(density) if isinstance(proposal, str) else Stated(density, proposal)
+
+
+def _log_law(law: Any, value: np.ndarray) -> np.ndarray:
+    if type(law).__name__ == "dirichlet_frozen":  # alone in wanting its components first
+        return law.logpdf(value.T)
+    return law.logpmf(value) if hasattr(law, "logpmf") else law.logpdf(value)
+
+
+def _total(terms: Values, count: int) -> np.ndarray:
+    return sum((np.reshape(t, (count, -1)).sum(axis=1) for t in terms.values()), np.zeros(count))
+
+
+def _finite(log_weights: np.ndarray) -> np.ndarray:
+    return np.where(log_weights < np.inf, log_weights, -np.inf)
