@@ -58,8 +58,8 @@ def run_tasks[S, T, R](
         if workers <= 1:
             return [work(shared, task, progress) for task in tasks]
         with ThreadPoolExecutor(workers) as pool:
-            futures = [pool.submit(work, shared, task, progress) for task in tasks]
             try:
+                futures = [pool.submit(work, shared, task, progress) for task in tasks]
                 for future in as_completed(futures):
                     future.result()
             except BaseException:

@@ -17,7 +17,7 @@ from srai_ppl.kernels.proposal import Pilot, fit_proposal
 from srai_ppl.numerics.newton import Maximum
 
 MOST_THINNING = 12
-DRAW_COST = 1.5e-6  # what a kept draw costs beyond its proposals
+DRAW_COST = 2.5e-6  # what a kept draw costs beyond its proposals
 
 
 @njit(cache=True, nogil=True)
@@ -42,6 +42,7 @@ class IndependenceSampler(Kernel):
     """Samples `target`: the density itself, or the marginal that `density.collapsed()` gives."""
 
     tune = 20
+    thin: int
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class IndependenceSampler(Kernel):
                 scores.append(self._score(rng, points[first : first + (self.block or 1)])[0])
             return np.concatenate(scores)
 
-        pilot = fit_proposal(modes, score, rng, target.cost)
+        pilot = fit_proposal(target, modes, score, rng)
         self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost)
         moved = "the scales" if self.collapsed else "all parameters"
         self.plan = [

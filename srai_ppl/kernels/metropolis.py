@@ -1,6 +1,7 @@
 """The `metropolis` engine's choice of proposals, from the cheapest to the most general."""
 
 from collections.abc import Iterator
+from copy import copy
 
 from srai_ppl.density.base import Density, Kernel, Target
 from srai_ppl.density.modes import find_modes
@@ -23,9 +24,14 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
         modes = find_modes(target)
-        yield IndependenceSampler(
+        independent = IndependenceSampler(
             density, target, modes, settings.rng(), settings.progress or Progress()
         )
+        yield independent
+        if settings.thin is None:  # a tail that the pilot missed may only need more proposals
+            independent = copy(independent)
+            independent.thin *= 4
+            yield independent
     except NotApplicable as reason:
         reasons = [f"Not independent proposals, because {reason}."]
     mode = modes[0] if modes and target is density else None

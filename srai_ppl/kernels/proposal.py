@@ -7,11 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from srai_ppl.density.base import Target
 from srai_ppl.numerics.newton import Maximum
 
 HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
-GOOD_EFFICIENCY = 0.85
+ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
+TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
+LONG_TAIL, MOST_OUTPOSTS = 0.012, 8  # a normal's mass at those distances is 0.005
 
 type Score = Callable[[np.ndarray], np.ndarray]
 
@@ -23,6 +26,7 @@ class Mixture:
     shares: np.ndarray  # (centres, 2): light, heavy
     centres: np.ndarray
     roots: np.ndarray  # root @ root.T is a centre's scale matrix
+    outposts: int = 0  # how many of the last centres guard a tail, and so never move
 
     @classmethod
     def at_modes(cls, modes: list[Maximum]) -> "Mixture":
@@ -33,6 +37,33 @@ class Mixture:
             np.array([mode.point for mode in modes]),
             np.array([mode.root for mode in modes]),
         )
+
+    def with_outposts(self, log_density: Score) -> "Mixture":
+        """Add a centre in each long tail of the first mode, which a pilot run could miss."""
+        centre, root = self.centres[0], self.roots[0]
+        axes = root / np.linalg.norm(root, axis=1)[:, None]  # each parameter's own, whitened
+        axes = np.concatenate([axes, -axes])
+        points = centre + (axes @ root.T)[:, None] * TAIL_DISTANCES[:, None]
+        with np.errstate(all="ignore"):
+            heights = log_density(np.vstack([centre, *points]))
+            heights = np.exp(np.minimum(heights[1:] - heights[0], 0)).reshape(len(axes), -1)
+        masses = np.nan_to_num(heights) * np.gradient(TAIL_DISTANCES) / math.sqrt(2 * math.pi)
+        long = [
+            k
+            for k in np.argsort(-masses.sum(axis=1))[:MOST_OUTPOSTS]
+            if masses[k].sum() > LONG_TAIL
+        ]
+        if not long:
+            return self
+        centres, roots = [], []
+        for axis, mass in zip(axes[long], masses[long], strict=True):
+            distance = np.average(TAIL_DISTANCES, weights=mass) - 1
+            centres.append(centre + distance * root @ axis)
+            roots.append(root + (distance / 2 - 0.7) * np.outer(root @ axis, axis))
+        added = np.minimum(2 * masses[long].sum(axis=1), 0.3)
+        shares = np.vstack([self.shares, np.outer(added, self.shares[0])])
+        centres, roots = [*self.centres, *centres], [*self.roots, *roots]
+        return Mixture(shares / shares.sum(), np.array(centres), np.array(roots), len(long))
 
     @property
     def size(self) -> int:
@@ -87,10 +118,10 @@ class Mixture:
         belief = np.exp(components - components.max(axis=(0, 1)))
         belief *= weights / belief.sum(axis=(0, 1))
         shares, belief = belief.sum(axis=2), belief.sum(axis=1)
-        shares = shares / shares.sum() + 0.002
+        shares = np.maximum(shares / shares.sum(), 0.7 * self.shares)  # a pilot may miss a tail
         shares[:, 1] = np.maximum(shares[:, 1], LEAST_HEAVY_SHARE * shares[:, 0])
         centres, roots, size = self.centres.copy(), self.roots.copy(), self.size
-        for k, own in enumerate(belief):
+        for k, own in enumerate(belief[: len(belief) - self.outposts]):
             own = own / max(own.sum(), 1e-300)
             support = 1 / max(own @ own, 1 / len(own)) if own.any() else 0.0
             whitened = self._inverse_roots[k] @ (points - centres[k]).T
@@ -103,20 +134,7 @@ class Mixture:
             roots[k] = roots[k] @ np.linalg.cholesky(
                 trust * spread + (1 - trust) * overall * np.eye(size)
             )
-        return Mixture(shares / shares.sum(), centres, roots)
-
-    def split(self, points: np.ndarray, weights: np.ndarray) -> "Mixture":
-        """Cut each centre in two along the direction in which the target is most skewed."""
-        components = self._log_components(points)
-        nearest = components.max(axis=1).argmax(axis=0)
-        centres, roots = [], []
-        for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
-            whitened = self._inverse_roots[k] @ (points - centre).T
-            skew = whitened @ (weights * (nearest == k) * ((whitened**2).sum(axis=0) - self.size))
-            axis = skew / np.linalg.norm(skew) if skew.any() else np.eye(self.size)[0]
-            centres += [centre + sign * 0.6 * root @ axis for sign in (1, -1)]
-            roots += [root - 0.2 * np.outer(root @ axis, axis)] * 2
-        return Mixture(np.repeat(self.shares, 2, axis=0) / 2, np.array(centres), np.array(roots))
+        return Mixture(shares / shares.sum(), centres, roots, self.outposts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,27 +165,24 @@ class Pilot:
 
 
 def fit_proposal(
-    modes: list[Maximum], score: Score, rng: np.random.Generator, cost: float
+    target: Target, modes: list[Maximum], score: Score, rng: np.random.Generator
 ) -> Pilot:
-    """Start from the modes, and refit while that pays. `score` is the target's log density."""
-    size = len(modes[0].point)
+    """Start from the modes, and refit while that pays.
+
+    `score` is the target's log density, with any correction that makes it exact.
+    """
+    size, cost = target.size, target.cost
     count = int(np.clip(5e-4 / cost, 300, 1000)) + 5 * size
-    best = Pilot.run(Mixture.at_modes(modes), score, rng, count)
-    latest, enough = best, GOOD_EFFICIENCY - 0.1 * (cost < 1e-6)
     larger = int(np.clip(0.05 / cost, 2 * count, 2000 + 10 * size))
-    for attempt in range(5):
-        if best.efficiency > (enough if attempt < 2 else 0.5):
+    mixture = Mixture.at_modes(modes)
+    if size <= 30:
+        mixture = mixture.with_outposts(target.log_density)
+    best = latest = Pilot.run(mixture, score, rng, count)
+    for attempt in range(4):
+        if best.efficiency > ENOUGH_EFFICIENCY[attempt] or (attempt > 1 and best.efficiency < 0.02):
             break
         weights = np.minimum(latest.weights, math.sqrt(len(latest.weights)))
-        mixture = latest.mixture.refitted(latest.points, weights)
-        support, centres = weights.sum() ** 2 / (weights @ weights), len(mixture.centres)
-        if centres < 4 and support > 40 * size * centres:
-            mixture = mixture.split(latest.points, weights)
-            for _ in range(3):
-                mixture = mixture.refitted(latest.points, weights)
-        latest = Pilot.run(mixture, score, rng, count if attempt == 0 else larger)
+        latest = Pilot.run(latest.mixture.refitted(latest.points, weights), score, rng, larger)
         # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
         best = latest if latest.efficiency > 0.85 * best.efficiency else best
-        if attempt and best.efficiency < 0.02:
-            break
     return best

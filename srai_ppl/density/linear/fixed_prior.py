@@ -42,7 +42,7 @@ class FixedPrior(NamedTuple):
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         moves = np.eye(len(point)) * STEP
         values, gradients = fixed_priors(self, np.vstack([point, point + moves, point - moves]))
-        up, down = gradients[1:].reshape(2, len(point), -1)
+        up, down = gradients[1:].reshape(2, len(point), len(point))
         return values[0], gradients[0], (up - down + (up - down).T) / (4 * STEP)
 
 

@@ -11,6 +11,7 @@ from srai_ppl.data.values import as_frame
 from srai_ppl.density.base import Density
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.density.linear.propriety import improper_labels, require_proper_posterior
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.likelihoods import Family
@@ -149,7 +150,10 @@ class Regression(Template):
             return LinearDensity(self.model, self.cells, self.layout, self.to_pymc)
         from srai_ppl.density.pymc.adapter import PyMCDensity
 
-        return PyMCDensity(self.to_pymc(), layout=self.layout)
+        require_proper_posterior(self.model, self.cells)
+        density = PyMCDensity(self.to_pymc(), layout=self.layout)
+        density.improper = improper_labels(self.model)
+        return density
 
     def _declaration(self) -> dict[str, Any]:
         return {

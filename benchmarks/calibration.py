@@ -1,0 +1,28 @@
+"""Simulation-based calibration of every family under `auto` and `gibbs`, at full length.
+
+python benchmarks/calibration.py [RUNS]
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import srai_ppl as sp
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+if __name__ == "__main__":
+    from calibration_models import MODELS
+
+    runs, failures = int(sys.argv[1]) if sys.argv[1:] else 500, 0
+    with ProcessPoolExecutor() as pool:
+        for name, (build, y) in MODELS.items():
+            for method in ("auto", "gibbs"):
+                result = sp.calibrate(build, y, method, runs, seed=2, executor=pool)
+                failures += not result.passed
+                worst = result.table["pvalue"].idxmin()
+                verdict = "passed" if result.passed else "FAILED"
+                print(
+                    f"{name:42} {method:6} {verdict}, least p {result.table['pvalue'][worst]:.2g} ({worst})"
+                )
+    sys.exit(failures > 0)
