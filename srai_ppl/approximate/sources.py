@@ -78,7 +78,7 @@ class Automatic(Source):
         self.is_exact = getattr(self.target, "is_exact", True)
         self.cost, self.width = self.target.cost * (1 if self.is_exact else 2) + 2e-7, whole.size
         modes, score = find_basins(self.target), partial(heights, self.target)
-        self.mixture = fit_proposal(modes, score, rng, self.target.cost).mixture
+        self.mixture = fit_proposal(self.target, modes, score, rng).mixture
         self.description = f"a mixture of Student t over {self.target.size} parameter(s)"
         if isinstance(self.target, Collapsed):
             self.description += f"\n{self.target.description}"

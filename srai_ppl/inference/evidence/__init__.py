@@ -1,0 +1,1 @@
+"""The evidence of a model, and what follows from it: Bayes factors and Bayesian tests."""

@@ -1,0 +1,138 @@
+"""The evidence by every method, against closed forms and outside values."""
+
+import math
+
+import numpy as np
+import pytest
+import xarray as xr
+from reference import load_case
+from scipy import stats
+
+import srai_ppl as sp
+
+STANDARD = sp.Prior("Normal", mu=0, sigma=1)
+COIN = sp.Conjugate(2, "binomial", trials=11, prior=sp.Prior("Beta", alpha=1, beta=1))
+CONFLICT = sp.Conjugate([5.8, 6.1, 6.4], "normal", sigma=0.3, prior=STANDARD)
+SEPARATED = {"x": [0, 0, 0, 0, 0, 1, 1, 1], "y": [0, 1, 0, 1, 0, 1, 1, 1]}
+
+
+def line():
+    """A skewed posterior in three dimensions, with a closed form."""
+    prior = sp.Prior("NormalInverseGamma", mu=0, precision=0.1, alpha=2, beta=1)
+    return sp.Regression("y ~ x", {"x": range(6), "y": [0.2, 1.4, 1.7, 3.9, 3.6, 5.5]}, prior=prior)
+
+
+def test_all_methods_side_by_side():
+    found = sp.evidence(COIN, "all", seed=1)
+    assert found.best.method == "exact"
+    assert found["laplace"].log_value == pytest.approx(-2.514506, abs=1e-6)
+    assert math.isnan(found["laplace"].se)
+    table = found.table.drop("laplace")
+    assert len(table) == 5
+    assert ((table["log_value"] + math.log(12)).abs() <= 4 * table["se"] + 1e-12).all()
+    assert table["se"].max() < 0.01
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_radiata_pine(index):
+    case, data = load_case("marginal_radiata_pine")
+    stated, expected = case["model"]["prior"], case["expected"]["models"][index]
+    prior = sp.Prior(
+        "NormalInverseGamma", mu=stated["mean"], precision=stated["precision"],
+        alpha=stated["shape"], beta=stated["rate"],
+    )  # fmt: skip
+    model = sp.Regression(case["model"]["formulas"][index], data, prior=prior)
+    for method, tolerance in {"auto": 1e-7, "quadrature": 1e-5, "bridge": 0.01}.items():
+        found = sp.evidence(model, method, seed=1).log_value
+        assert found == pytest.approx(expected["log_marginal_likelihood"], abs=tolerance)
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_nodal_involvement(index):
+    case, data = load_case("marginal_nodal")
+    expected, prior = case["expected"]["models"][index], sp.Prior("Normal", mu=0, sigma=5)
+    model = sp.Regression(case["model"]["formulas"][index], data, "bernoulli", prior=prior)
+    for method in ("auto", "importance", "bridge"):
+        found = sp.evidence(model, method, seed=1).log_value
+        assert found == pytest.approx(expected["log_marginal_likelihood"], abs=0.01)
+    laplace = sp.evidence(model, "laplace").log_value
+    assert laplace == pytest.approx(expected["log_marginal_laplace"], abs=1e-5)
+
+
+def test_quasi_separation_under_a_proper_prior():
+    prior = sp.Prior("Normal", mu=0, sigma=2.5)
+    model = sp.Regression("y ~ x", SEPARATED, "bernoulli", prior=prior)
+    assert sp.evidence(model).log_value == pytest.approx(-5.74294, abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["importance", "bridge"])
+def test_the_stated_error_covers_the_truth_as_often_as_it_should(method):
+    model = line()
+    exact = sp.evidence(model, "exact").log_value
+    found = [sp.evidence(model, method, draws=2000, seed=seed) for seed in range(100)]
+    scores = np.array([(each.log_value - exact) / each.se for each in found])
+    assert np.sum(np.abs(scores) < 1.96) >= stats.binom.ppf(0.001, 100, 0.95)
+    assert 0.75 < scores.std() < 1.25
+    assert abs(scores.mean()) < 0.35
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (CONFLICT, "prior"),
+        (CONFLICT, sp.Importance(stats.norm(5.92, 0.05))),
+        (COIN, sp.Importance(stats.uniform(0, 0.3))),
+    ],
+    ids=["prior far from the data", "narrow proposal", "part of the support"],
+)
+def test_an_unreliable_estimate_says_so(model, method):
+    for seed in range(5):
+        with pytest.warns(sp.ConvergenceWarning, match="not reliable"):
+            found = sp.evidence(model, method, draws=20_000, seed=seed)
+        assert found.se == math.inf
+        assert "Not reliable" in repr(found)
+
+
+def test_independent_groups_multiply():
+    prior = sp.Prior("Gamma", alpha=2, beta=1)
+    model = sp.Conjugate([3, 0, 9, 4, 1], "poisson", groups=list("abcde"), prior=prior)
+    expected = stats.nbinom.logpmf([3, 0, 9, 4, 1], 2, 0.5).sum()
+    assert sp.evidence(model, "quadrature").log_value == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_integrating_group_effects_out_agrees_with_bridging_over_them(family):
+    rng, g = np.random.default_rng(1), np.arange(60) % 6
+    data = {"g": g, "y": rng.poisson(np.exp(1 + rng.normal(0, 0.5, 6)[g]))}
+    model = sp.Regression("y ~ 1 + (1 | g)", data, family)
+    first, second = (sp.evidence(model, method, seed=1) for method in ("auto", "bridge"))
+    assert abs(first.log_value - second.log_value) < 4 * math.hypot(first.se, second.se) < 0.1
+
+
+def test_models_without_an_evidence_are_refused():
+    with pytest.raises(sp.ModelError, match="mu is improper"):
+        sp.evidence(CONFLICT.with_prior("flat"))
+    with pytest.raises(sp.ModelError, match="count twice"):
+        sp.evidence(sp.EmpiricalBayes([1, 9, 4, 20], "poisson"))
+    with pytest.raises(sp.ModelError, match="only approximates"):
+        sp.evidence(COIN, "bridge", fit=sp.fit(COIN, "laplace"))
+    with pytest.raises(sp.ModelError, match="no closed form|not conjugate"):
+        sp.evidence(sp.Regression("y ~ x", SEPARATED), "exact")
+
+
+def test_every_result_is_saved_and_loaded_unchanged(tmp_path):
+    assert sp.evidence(CONFLICT).log_value == pytest.approx(-19.976062, abs=1e-6)
+    other = CONFLICT.with_prior(sp.Prior("Normal", mu=0, sigma=9))
+    results = [
+        sp.evidence(CONFLICT, "importance"),
+        sp.evidence(CONFLICT, "bridge", fit=sp.fit(CONFLICT, chains=4)),
+        sp.evidence(CONFLICT, "all"),
+        sp.bayes_factor(other, CONFLICT),
+        sp.model_probabilities([other, CONFLICT]),
+        sp.bayes_test(CONFLICT, {"mu": 0}),
+    ]
+    for result in results:
+        loaded = sp.load(sp.save(result, tmp_path / "result.nc"))
+        for name, group in result.idata.children.items():
+            xr.testing.assert_equal(loaded[name].dataset, group.dataset)
+        assert "<table" in result._repr_html_()
