@@ -14,7 +14,7 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl.execution.progress import Progress
-from srai_ppl.frequentist.bootstrap.counts import resampled_sums
+from srai_ppl.frequentist.bootstrap.counts import resampled_moments, resampled_sums
 from srai_ppl.results.bootstrap_summary import INTERVALS, acceleration
 
 SKEWED = np.random.default_rng(0).exponential(size=40)
@@ -73,15 +73,20 @@ def test_a_named_statistic_equals_its_definition(name):
     assert stats.ks_2samp(draws(named), draws(plain)).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("units", [3, 1024, 2500])
-@pytest.mark.parametrize("width", [2, 3])
-def test_units_are_drawn_as_a_multinomial(units, width):
+@pytest.mark.parametrize("units", [3, 1024, 9500])
+@pytest.mark.parametrize("counted", [True, False])
+def test_units_are_drawn_as_a_multinomial(units, counted):
     rng, count = np.random.default_rng(units), 4000
-    features = np.column_stack([np.ones(units), rng.normal(size=(units, width - 1))])
-    features[-1, 1] += np.sqrt(units)  # the last, short block must get its share
-    sums = resampled_sums(rng, count, units, lambda a, b: features[a:b], Progress())
-    assert np.all(sums[:, 0] == units)
-    z = (sums[:, 1] - features[:, 1].sum()) / (features[:, 1].std() * np.sqrt(units))
+    x = rng.normal(size=units)
+    x[-1] += np.sqrt(units)  # the last, short block must get its share
+    if counted:
+        features = np.column_stack([x, np.ones(units)])
+        sums, sizes = resampled_sums(rng, count, units, lambda a, b: features[a:b], Progress()).T
+    else:
+        sums = resampled_moments(rng, count, x)[:, 0]
+        sizes = resampled_moments(rng, count, np.sign(x))[:, 1]
+    assert np.all(sizes == units)
+    z = (sums - x.sum()) / (x.std() * np.sqrt(units))
     assert abs(z.mean()) < 4 / np.sqrt(count)
     assert abs((z**2).mean() - 1) < 4 * stats.sem(z**2)
     assert abs(z[1:] @ z[:-1]) < 4 * np.sqrt(count)

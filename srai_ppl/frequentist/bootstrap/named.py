@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.execution.progress import Progress
-from srai_ppl.frequentist.bootstrap.counts import resampled_sums
+from srai_ppl.frequentist.bootstrap.counts import resampled_moments, resampled_sums
 from srai_ppl.frequentist.bootstrap.samples import Sample
 
 # A spread below this share of the second moment is rounding error in a constant resample.
@@ -85,7 +85,10 @@ class Moments:
 
     def resampled(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
         features = self._features
-        sums = resampled_sums(rng, count, len(features), lambda a, b: features[a:b], progress)
+        if self.formula.finish is _mean and self.sample.starts is None:
+            sums = resampled_moments(rng, count, features[:, 0].copy())
+        else:
+            sums = resampled_sums(rng, count, len(features), lambda a, b: features[a:b], progress)
         return self._from_sums(sums, len(features))
 
     def left_out(self) -> np.ndarray:

@@ -184,7 +184,7 @@ class NamedPlan(SamplePlan):
         if self.has_shortcuts:
             self.jackknife_parts = len(samples)
         if self.draws_directly:
-            self.batch = int(np.clip(2**24 // self.units, 64, 1024)) if name in FORMULAS else 10_000
+            self.batch = int(np.clip(2**25 // self.units, 32, 2048)) if name in FORMULAS else 10_000
         if se is not None:
             self.threads = 1
 
