@@ -108,7 +108,7 @@ def _variational(density: Density) -> list[str]:
 
 def _nuts(density: Density) -> list[str]:
     return [
-        f"{_some(density.layout.variables)}: one block, by nutpie's No-U-Turn sampler on the PyMC model",
+        f"{_some(density.layout.variables)}: one block, by nutpie's No-U-Turn sampler",
         "A first run that diverges or mixes slowly is repeated with shorter steps or thinning.",
     ]
 

@@ -33,7 +33,7 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
     """
     if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
         raise ModelError(
-            f"predict needs a fit with a posterior, such as sp.fit(model), not {type(fit).__name__}."
+            f"predict needs a fit with a posterior, from sp.fit, not {type(fit).__name__}."
         )
     result, root = fit.copy(), seed_sequence(seed)
     posterior = fit["posterior"].to_dataset()

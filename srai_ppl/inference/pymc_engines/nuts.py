@@ -25,6 +25,7 @@ TARGET_ACCEPT, CAREFUL_ACCEPT = 0.8, 0.95
 TOLERATED_DIVERGENCES = 0.002  # as a share of the draws
 WANTED_SHARE = 0.3  # effective draws for each kept draw
 MOST_THINNING = 10
+MOST_REPEATS = 2
 MOST_STORED = 50_000_000  # numbers that a thinned chain may hold before it is thinned
 LONG_TRAJECTORY = 12  # leapfrog steps; more, on average, mean correlations that a diagonal misses
 LOW_RANK_UP_TO = 2000  # parameters
@@ -57,7 +58,7 @@ class Run:
 
 
 def nuts(density: Density, settings: Settings) -> Draws:
-    """Run NUTS, and once more if the first run shows how the options left open should be set."""
+    """Run NUTS, and again if a run shows how the options left open should be set."""
     if settings.tune == 0:
         raise ModelError("nuts learns its step size in warm-up, so tune must be at least 1.")
     preparation = Preparation(density)
@@ -72,8 +73,11 @@ def nuts(density: Density, settings: Settings) -> Draws:
     accept = settings.target_accept or TARGET_ACCEPT
     run = Run(settings.draws, settings.tune or TUNE, settings.thin or 1, accept)
     draws = _sample(form, run, starts, settings)
-    if (better := _improved(form, run, draws, settings)) != run:
-        draws = _sample(form, better, starts, settings)
+    for _ in range(MOST_REPEATS):
+        run, last = _improved(form, run, draws, settings), run
+        if run == last:
+            break
+        draws = _sample(form, run, starts, settings)
     draws.compile_seconds = preparation.seconds
     return draws
 
@@ -164,21 +168,25 @@ def _constrained(form: "PyMCDensity", points: np.ndarray) -> Values:
 
 
 def _improved(form: "PyMCDensity", run: Run, draws: Draws, settings: Settings) -> Run:
-    """The run that the first one's draws call for. Whatever the user chose stays."""
-    if settings.target_accept is None and draws.stats["diverging"].mean() > TOLERATED_DIVERGENCES:
-        run = replace(run, target_accept=CAREFUL_ACCEPT)
+    """The run that the last one's draws call for. Whatever the user chose stays."""
+    diverged = draws.stats["diverging"].mean() > TOLERATED_DIVERGENCES * run.thin
     share, steps = _effective_share(draws.values), draws.stats["n_steps"].mean()
+    can_learn = run.adaptation == "diag" and form.size <= LOW_RANK_UP_TO and run.tune >= TUNE
+    if diverged:  # the posterior is curved, and there a low-rank metric only misleads
+        run = replace(
+            run, target_accept=settings.target_accept or CAREFUL_ACCEPT, adaptation="diag"
+        )
     if share >= WANTED_SHARE:
         return run
-    if steps > LONG_TRAJECTORY and form.size <= LOW_RANK_UP_TO and run.tune >= TUNE:
-        run = replace(run, adaptation="low_rank")
+    if can_learn and not diverged and steps > LONG_TRAJECTORY and run.thin == (settings.thin or 1):
+        return replace(run, adaptation="low_rank")
     affordable = min(
         THINNING_BUDGET_SECONDS / (run.draws * steps * form.cost),
         MOST_STORED / (run.draws * form.size),
         MOST_THINNING,
     )
-    thin = max(min(math.ceil(1.5 * WANTED_SHARE / max(share, 1e-3)), int(affordable)), 1)
-    return replace(run, thin=settings.thin or thin)
+    wanted = math.ceil(1.5 * run.thin * WANTED_SHARE / max(share, 1e-3))
+    return replace(run, thin=settings.thin or max(min(wanted, int(affordable)), run.thin))
 
 
 def _effective_share(values: Values) -> float:
