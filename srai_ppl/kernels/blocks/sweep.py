@@ -109,8 +109,14 @@ class Sweep(Kernel):
         data = self.density.natural.data_with(observed or {})
         for index in self._spans[block]:
             self.steps[index].load(chain, index, data)
-        chain.move_to(vector)
-        return self._sweep(rng, chain, self._spans[block], times, 1, tuning=False)[0]
+        return self.advance(rng, chain, block, vector, times)
+
+    def advance(
+        self, rng: Any, chain: Chain, block: int, start: Any, times: int, tuning: bool = False
+    ) -> np.ndarray:
+        """As `update`, with the data that the block saw last, which spares loading them."""
+        chain.move_to(start)
+        return self._sweep(rng, chain, self._spans[block], times, 1, tuning)[0]
 
     def adapt(self, state: Chain, rows: np.ndarray, stats: Stats, last: bool) -> None:
         state.windows += 1
