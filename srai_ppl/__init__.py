@@ -28,6 +28,7 @@ _EXPORTS = {
     "results.summary": ["summary"],
     "results.files": ["load", "save"],
     "comparison.compare": ["compare"],
+    "comparison.checking.verb": ["check"],
     "comparison.calibration": ["calibrate"],
     "comparison.widths": ["proposal_widths"],
     "frequentist.bootstrap.verb": ["bootstrap"],

@@ -1,0 +1,1 @@
+"""`check`: find the block of a sampler that does not keep the posterior."""

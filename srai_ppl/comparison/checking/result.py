@@ -1,0 +1,79 @@
+"""What `check` returns."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import xarray as xr
+
+from srai_ppl.results.display import Displayed
+from srai_ppl.results.tree import dataset, tree
+
+FALSE_ALARM_RATE = 0.001
+COLUMNS = {
+    "exact": "density_error",
+    "posterior": "p_posterior",
+    "proposal": "p_proposal",
+    "joint": "p_joint",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Displayed):
+    """`table` has a row for each block: its `verdict`, each test's result, and a `hint`.
+
+    A test that did not apply has NaN there, and its reason in `skipped[block][test]`.
+    """
+
+    table: pd.DataFrame
+    skipped: dict[str, dict[str, str]]
+    false_alarm_rate: float = FALSE_ALARM_RATE
+
+    @property
+    def passed(self) -> bool:
+        """Whether every block was tested, and none is faulty."""
+        return not self.failed and not self.untested
+
+    @property
+    def failed(self) -> list[str]:
+        """The faulty blocks. A block of several variables is named as "a, b"."""
+        return list(self.table.index[self.table["verdict"] == "failed"])
+
+    @property
+    def untested(self) -> list[str]:
+        return list(self.table.index[self.table["verdict"] == "untested"])
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def idata(self) -> xr.DataTree:
+        columns = {name: self.table[name].to_numpy(float) for name in COLUMNS.values()}
+        columns |= {name: self.table[name].to_numpy(str) for name in ("verdict", "hint")}
+        dims, coords = dict.fromkeys(columns, ("block",)), {"block": list(self.table.index)}
+        group = dataset(columns, dims, coords, sampled=False)
+        return tree({"check": group}, {"false_alarm_rate": self.false_alarm_rate})
+
+    def _heading(self) -> str:
+        if self.failed:
+            return f"Check FAILED: {'; '.join(self.failed)}"
+        if self.untested:
+            return f"Check not passed: could not test {'; '.join(self.untested)}"
+        return "Check passed: no block was found to change the posterior"
+
+    def _rows(self) -> pd.DataFrame:
+        shown = self.table[list(COLUMNS.values())].dropna(axis=1, how="all")
+        shown = shown.map(lambda value: f"{value:.2g}" if pd.notna(value) else "-")
+        return self.table[["verdict"]].join(shown).rename_axis(None)
+
+    def _notes(self) -> list[str]:
+        notes = [f"{block}: {hint}" for block, hint in self.table["hint"].items() if hint]
+        blocks: dict[tuple[str, str], list[str]] = {}
+        for block, reasons in self.skipped.items():
+            for pair in reasons.items():
+                blocks.setdefault(pair, []).append(block)
+        notes += [
+            f"No {test} test of {'; '.join(names)}: {reason}."
+            for (test, reason), names in blocks.items()
+        ]
+        rate = f"{1 / self.false_alarm_rate:,.0f}"
+        return [*notes, f"False alarms: a right sampler fails about 1 check in {rate}, or fewer."]

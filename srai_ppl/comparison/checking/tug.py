@@ -1,0 +1,124 @@
+"""A tug of war at the observed data, between a block's update and one that is known to be right.
+
+Many chains take the two in turn, with the other blocks held still. If both keep the conditional,
+neither moves anything on average. If the chains have not settled, both pull the same way. Only if
+they keep different laws does each go on undoing the other's work. No draw from the prior is needed.
+"""
+
+import numpy as np
+
+from srai_ppl.comparison.checking import paired
+from srai_ppl.comparison.checking.subject import Finding, Subject
+from srai_ppl.errors import NotApplicable
+from srai_ppl.kernels.blocks.draws import BELOW_ONE, SMALLEST
+
+GROUNDS, CHAINS = 3, 200  # states of the other blocks, and chains at each
+ROUNDS, SETTLING_ROUNDS = 8, 6
+UPDATES, RIVAL_STEPS = 3, 8  # in each round
+PLENTY = 50  # moves of an entry, after which another's having none is no accident
+
+
+class Rival:
+    """Metropolis for all chains at once, with symmetric jumps sized by a fixed pool of values."""
+
+    def __init__(self, subject: Subject, pool: np.ndarray) -> None:
+        self.subject, self.pool = subject, pool
+        widths = np.subtract(*np.quantile(pool, [0.9, 0.1], axis=0))
+        self.widths = np.maximum(widths, subject.whole)
+
+    def run(self, states: np.ndarray, steps: int) -> np.ndarray:
+        subject, states = self.subject, states.copy()
+        terms = subject.terms(states)
+        for _ in range(steps):
+            values = states[:, subject.positions] + self._jumps(len(states))
+            allowed, trials = subject.allows(values), states.copy()
+            trials[np.ix_(allowed, subject.positions)] = values[allowed]
+            found = subject.terms(trials)
+            gain = (found - terms).sum(axis=1)
+            moved = np.isfinite(gain) & (gain > -subject.rng.standard_exponential(len(states)))
+            states[moved], terms[moved] = trials[moved], found[moved]
+        return states
+
+    def _jumps(self, count: int) -> np.ndarray:
+        """Along the difference of two values of the pool, which keeps any sum, or of one entry."""
+        subject, rng, rows = self.subject, self.subject.rng, np.arange(count)
+        first, second = self.pool[rng.integers(len(self.pool), size=(2, count))]
+        reach = 10 ** rng.uniform(-0.7, 0.3, (count, 1))
+        together = (first - second) * reach / np.sqrt(subject.size)
+        # Whole numbers exchange a few entries, or all of them if their total is fixed.
+        chosen = subject.tied | (rng.random(first.shape) < 3 * reach / subject.size)
+        together = np.where(subject.whole, (first - second) * chosen, together)
+        entry, alone = rng.integers(subject.size, size=count), np.zeros_like(together)
+        jump = self.widths[entry] * reach[:, 0] * rng.standard_normal(count)
+        alone[rows, entry] = np.where(
+            subject.whole[entry], np.sign(jump) * np.ceil(abs(jump)), jump
+        )
+        singly = (rng.random(count) < 0.5) & ~subject.tied[entry]
+        return np.where(singly[:, None], alone, together)
+
+
+def tug_test(subject: Subject) -> Finding:
+    differences, moves = [], np.zeros((2, subject.size))
+    for ground in subject.spaced(GROUNDS):
+        path, terms = _contest(subject, ground)
+        impossible = np.array(list(subject.natural.terms))[(terms == -np.inf).any(axis=(0, 1))]
+        if impossible.size:
+            return Finding(0.0, f"It draws values at which {impossible[0]} has no density.")
+        heights = (terms - terms[0, 0]).sum(axis=2, keepdims=True)
+        differences.append(_by_side(paired.changes(path, heights)))
+        moves += _by_side(np.diff(path, axis=0) != 0).sum(axis=1)
+    if stuck := _stuck(subject, *moves):
+        return Finding(0.0, stuck)
+    if not moves.any(axis=1).all():
+        raise NotApplicable("it hardly moves at the observed data")
+    groups = [*differences, np.concatenate(differences, axis=1)]
+    own, rival = (np.array([paired.scores(group[side]) for group in groups]) for side in (0, 1))
+    opposed = np.sign(own) * np.minimum(abs(own), abs(rival)) * (own * rival < 0)
+    pvalue, effect = paired.worst(opposed, paired.quantities(subject.labels, ["the log density"]))
+    if pvalue >= subject.level:
+        return Finding(pvalue)
+    return Finding(pvalue, f"At the observed data, the update {effect}.")
+
+
+def _contest(subject: Subject, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The block's values and the density's terms, at the start and after each side's turns."""
+    states, where = np.tile(ground, (CHAINS, 1)), subject.positions
+    surveyed = Rival(subject, subject.states[:, where])
+    for _ in range(1 if subject.forgetful else SETTLING_ROUNDS):
+        states = _own_turn(subject, surveyed.run(states, RIVAL_STEPS))
+    rivals = Rival(subject, states[:, where]), surveyed
+    path = [rivals[0].run(_own_turn(subject, states), RIVAL_STEPS)]
+    for _ in range(ROUNDS):
+        path.append(_own_turn(subject, path[-1]))
+        path.append(rivals[1].run(rivals[0].run(path[-1], RIVAL_STEPS), 2))
+    return np.array([s[:, where] for s in path]), np.array([subject.terms(s) for s in path])
+
+
+def _own_turn(subject: Subject, states: np.ndarray) -> np.ndarray:
+    subject.progress.advance()
+    times = 1 if subject.forgetful else UPDATES
+    states = np.array([subject.update(state, times) for state in states])
+    # A right draw can round to the edge of its support, where the density is 0 or infinite.
+    values, real = states[:, subject.positions], ~subject.whole
+    values[real & (subject.lower == 0) & (values < SMALLEST)] = SMALLEST
+    values[real & (subject.upper == 1) & (values == 1)] = BELOW_ONE
+    states[:, subject.positions] = values
+    return states
+
+
+def _by_side(steps: np.ndarray) -> np.ndarray:
+    """Each chain's total over the block's own turns, and over the rival's."""
+    return np.stack([steps[0::2].sum(axis=0), steps[1::2].sum(axis=0)])
+
+
+def _stuck(subject: Subject, own: np.ndarray, rival: np.ndarray) -> str | None:
+    """Standing still keeps every law, and samples none."""
+    if not own.any() and rival.sum() >= PLENTY:
+        cause = " Every proposal was rejected: take smaller steps." * bool(
+            subject.block.steps[0].rejects
+        )
+        return f"It never moves.{cause}"
+    idle = (own == 0) & (rival >= np.where(subject.whole, PLENTY, 1))
+    if idle.any() and np.median(own[own > 0] if own.any() else own) >= PLENTY:
+        return f"It never changes {subject.labels[int(np.argmax(idle))]}."
+    return None
