@@ -55,7 +55,7 @@ class Source:
         while more > 0:
             parts += [Weighted(b.log_weights, keep(b.rows)) for b in self.batches(rng, more)]
             parts = [sample := Weighted.join(parts)]
-            factor = shortfall(sample)
+            factor = max(shortfall(sample), 2 * bool(sample.problems()))
             wanted = min(int(len(sample) * min(1.2 * factor, 10)), most) if factor > 1 else 0
             more = wanted - len(sample)
         return parts[0]

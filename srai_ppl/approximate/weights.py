@@ -11,6 +11,7 @@ from srai_ppl.numerics.diagnostics import pareto_k
 
 LEAST_ESS = 100
 MOST_PARETO_K = 0.5
+MOST_WEIGHT = 12  # in mean weights
 MOST_VARIANCE_SHARE = 0.02  # of the sum of squared weights, in the largest one
 
 
@@ -59,7 +60,8 @@ class Weighted:
         if self.ess < min(LEAST_ESS, len(self) / 2):
             return [f"its {len(self):,} weighted draws are worth only {self.ess:.0f}"]
         # Bounded weights can have a large k too, but then no single one dominates the variance.
-        if self.pareto_k > MOST_PARETO_K and self.weights @ self.weights < 1 / MOST_VARIANCE_SHARE:
+        dominant = self.weights @ self.weights < 1 / MOST_VARIANCE_SHARE
+        if dominant and self.weights.mean() < 1 / MOST_WEIGHT and self.pareto_k > MOST_PARETO_K:
             return [f"a few weights dominate (Pareto k is {self.pareto_k:.2f})"]
         return []
 

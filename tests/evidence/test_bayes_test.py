@@ -1,4 +1,4 @@
-"""Bayesian tests and Bayes factors, against closed forms, R's BayesFactor and SciPy's quadrature."""
+"""Bayesian tests and Bayes factors, against closed forms, R and SciPy's quadrature."""
 
 import math
 

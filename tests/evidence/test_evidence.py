@@ -116,10 +116,11 @@ def test_models_without_an_evidence_are_refused():
         sp.evidence(sp.EmpiricalBayes([1, 9, 4, 20], "poisson"))
     with pytest.raises(sp.ModelError, match="only approximates"):
         sp.evidence(COIN, "bridge", fit=sp.fit(COIN, "laplace"))
-    with pytest.raises(sp.ModelError, match="no closed form|not conjugate"):
+    with pytest.raises(sp.ModelError, match="not conjugate"):
         sp.evidence(sp.Regression("y ~ x", SEPARATED), "exact")
 
 
+@pytest.mark.filterwarnings("ignore:The prior and the data conflict")
 def test_every_result_is_saved_and_loaded_unchanged(tmp_path):
     assert sp.evidence(CONFLICT).log_value == pytest.approx(-19.976062, abs=1e-6)
     other = CONFLICT.with_prior(sp.Prior("Normal", mu=0, sigma=9))
