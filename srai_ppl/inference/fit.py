@@ -77,6 +77,8 @@ def fit(
     ):
         density = density_of(model)
         compiled_before = 0.0 if hasattr(model, "free_RVs") else density.compile_seconds
+        if log_likelihood and not density.layout.observed:
+            raise ModelError("log_likelihood= needs observed rows, and this model holds none.")
         pointwise = sum(map(np.size, density.layout.observed.values())) * bool(log_likelihood)
         check_limit("stored_values", draws * chains * (density.size + pointwise))
         settings = Settings(

@@ -45,8 +45,10 @@ def without_weightless(design: Design, columns: dict[str, str]) -> Design:
     kept = weights > 0
     if not kept.any():
         raise DataError(f"{name} is zero in every row.")
-    if kept.all():
-        return design
+    return design if kept.all() else take_rows(design, kept)
+
+
+def take_rows(design: Design, kept: np.ndarray) -> Design:
     return replace(
         design,
         y=design.y[kept],

@@ -1,6 +1,7 @@
 """Linear, generalised linear and mixed models, declared by a formula."""
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +13,14 @@ from srai_ppl.density.base import Density
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.model import LinearModel
 from srai_ppl.density.linear.propriety import improper_labels, require_proper_posterior
-from srai_ppl.errors import ModelError
+from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.rows import Rows
 from srai_ppl.templates.base import Template
 from srai_ppl.templates.regression.equations import likelihood_lines, prior_lines
 from srai_ppl.templates.regression.layout import regression_layout
+from srai_ppl.templates.regression.partitions import Reduction, is_partitioned, reduce_partitions
 from srai_ppl.templates.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.templates.regression.rows import WEIGHTS, check_roles, read_rows, without_weightless
 
@@ -30,7 +32,8 @@ class Regression(Template):
 
     Args:
         formula: As in R, such as `"y ~ x * z + (1 + x | g)"`.
-        data: A pandas or Polars frame, or a dict of columns.
+        data: A pandas or Polars frame, or a dict of columns. A Gaussian model without group
+            effects also takes a Dask DataFrame.
         family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
             μ + μ²/α) or `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)).
         link: `logit` or `probit` for binary and ordinal responses. The others have one link.
@@ -51,9 +54,10 @@ class Regression(Template):
     data: Any
     family: Family
     design: Design
-    rows: Rows
     columns: dict[str, str]  # by role, such as "trials"
+    _rows: Rows
     _stated: dict[str, Any]
+    _reduction: Reduction | None = None  # in place of the rows of a Dask DataFrame
 
     def __init__(
         self,
@@ -75,19 +79,30 @@ class Regression(Template):
         roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
         columns = {role: name for role, name in roles.items() if name is not None}
         check_roles(likelihood, columns)
-        frame = as_frame(data).copy(deep=False)
-        response = RESPONSES.get(family, "numeric")
-        design = build_design(formula, frame, columns=columns, missing=missing, response=response)
-        design = without_weightless(design, columns)
+        if is_partitioned(data):
+            design, reduction = reduce_partitions(formula, data, likelihood, columns, missing)
+            self._set(cells=reduction.cells, _reduction=reduction)
+        else:
+            self._set(data=as_frame(data).copy(deep=False))
+            response = RESPONSES.get(family, "numeric")
+            design = build_design(
+                formula, self.data, columns=columns, missing=missing, response=response
+            )
+            design = without_weightless(design, columns)
         if not (design.terms or design.factors or likelihood.extra):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
         rows = read_rows(likelihood, design, columns)
-        self._set(formula=formula, data=frame, family=likelihood, design=design, columns=columns)
-        self._set(rows=rows, layout=regression_layout(likelihood, design, rows))
+        self._set(formula=formula, family=likelihood, design=design, columns=columns)
+        layout = regression_layout(likelihood, design, rows)
+        if self._reduction:
+            layout = replace(layout, observed={}, constants={})
+        self._set(_rows=rows, layout=layout)
         self._state(prior)
 
     def _state(self, prior: Any) -> None:
         stated = read_prior(prior, self.family, self.design)
+        if getattr(stated.get("joint"), "name", None) == "JZS":
+            self._require_rows()
         self._set(_stated=stated, defaulted=defaulted_labels(stated, self.design))
 
     def with_prior(self, prior: Any) -> "Regression":
@@ -96,6 +111,11 @@ class Regression(Template):
         other.__dict__.pop("model", None)
         other._state(prior)
         return other
+
+    @property
+    def rows(self) -> Rows:
+        self._require_rows()
+        return self._rows
 
     @property
     def weights_kind(self) -> str | None:
@@ -110,9 +130,10 @@ class Regression(Template):
     @cached_property
     def model(self) -> LinearModel:
         """The arrays, with every prior in force."""
-        design, weight = self.design, float(self.rows.weights @ self.rows.trials)
+        design, rows = self.design, self._rows
+        weight = self._reduction.weight if self._reduction else float(rows.weights @ rows.trials)
         priors = priors_in_force(self._stated, design, self.cells, weight)
-        return LinearModel(self.family, design.X, design.terms, self.rows, design.factors, priors)
+        return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors)
 
     def equations(self) -> list[str]:
         priors = prior_lines(self.family, self.design, self.model.priors, self._stated.get("joint"))
@@ -122,15 +143,21 @@ class Regression(Template):
         from srai_ppl.templates.regression.pymc_model import regression_model
 
         self._require_likelihood()
+        self._require_rows()
         return regression_model(self.model, self.layout)
 
     def _title(self) -> str:
-        dropped = f" ({self.design.dropped:,} dropped for missing values)" * bool(
-            self.design.dropped
-        )
-        return (
-            f"Regression, {self.family.name}: {self.formula}, on {len(self.rows.y):,} rows{dropped}"
-        )
+        count = self._reduction.rows if self._reduction else len(self._rows.y)
+        title = f"Regression, {self.family.name}: {self.formula}, on {count:,} rows"
+        dropped = self.design.dropped
+        return f"{title} ({dropped:,} dropped for missing values)" if dropped else title
+
+    def _require_rows(self) -> None:
+        if self._reduction:
+            raise NotApplicable(
+                "This needs the rows themselves, and a regression on a Dask DataFrame keeps only "
+                "their reduced form. Pass data.compute(), or a sample."
+            )
 
     def _require_likelihood(self) -> None:
         if self.weights_kind == "survey":
