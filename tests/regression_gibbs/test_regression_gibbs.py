@@ -156,7 +156,7 @@ def test_a_planted_bug_is_caught(bug):
 def test_both_modes_get_their_share_when_prior_and_data_conflict():
     rng = np.random.default_rng(2)
     g = np.repeat(np.arange(10), 4)
-    data = pd.DataFrame({"g": g, "y": 52 + rng.normal(size=10)[g] + rng.normal(size=40)})
+    data = pd.DataFrame({"g": g, "y": 54 + rng.normal(size=10)[g] + rng.normal(size=40)})
     prior = {"beta": normal(6.5), "g_sd": Prior("HalfCauchy", beta=5)}
     model = sp.Regression("y ~ 1 + (1 | g)", data, prior=prior)
     grid = np.reshape(np.meshgrid(np.linspace(-1, 1, 60), np.linspace(-5, 6, 300)), (2, -1)).T

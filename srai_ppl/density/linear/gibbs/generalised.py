@@ -42,6 +42,7 @@ class Guide(NamedTuple):
     age: np.ndarray  # one number: the sweeps that `working` averages
     prior_precision: np.ndarray
     prior_pull: np.ndarray
+    origin: np.ndarray  # the γ at which β is zero
     steps: np.ndarray  # directions for slices: one for each extra, then the heavy tails
 
 
@@ -64,12 +65,12 @@ class GeneralisedSweep(RegressionSweep):
         self.tails = self._heavy_tails()
         lines = blocks * (2 + min(width, MOST_LINES) / 4) + self.top - width + len(self.tails)
         self.cost = self.block_cost() + 5e-8 * trials * self.has_latents
-        self.cost += lines * (1e-5 + 3e-8 * count) + 2e-10 * blocks * count * width**2
+        self.cost += lines * (1e-5 + 3e-8 * count) + 3e-10 * blocks * count * width**2
         self.plan = [*self._lines(), *self.other_lines()]
         self.plan += ["beta: slice steps along its prior's heavy tails"] * bool(len(self.tails))
 
     def _heavy_tails(self) -> np.ndarray:
-        """Directions that move one coefficient alone, where its t prior may be all that holds it."""
+        """Directions that move one coefficient alone, where only its t prior may hold it."""
         at = self.at
         errors = np.linalg.norm(at.prior.matrix, axis=1)
         loose = np.flatnonzero((at.prior.rows[:, KIND] == STUDENT) & (errors > at.widths / 5))
@@ -89,7 +90,7 @@ class GeneralisedSweep(RegressionSweep):
         if names:
             lines.append(
                 f"{names}: a Metropolis step from an iteratively reweighted Normal, then slice "
-                f"steps along its axes{carried}"
+                f"steps along its axes{carried}, and a stretch from zero"
             )
         extra = "the gaps between cutpoints" if at.model.is_ordinal else at.model.family.extra
         extra_lines = [f"{extra}: slice steps on the likelihood itself"] * (
@@ -115,6 +116,7 @@ class GeneralisedSweep(RegressionSweep):
             np.ones(1),
             matrix.T @ matrix,
             (at.locations - at.prior.centre) / at.widths @ matrix,
+            -at.likelihood.root @ at.likelihood.origin,
             np.vstack([np.eye(at.fixed_size)[at.width :] / 3, self.tails]),
         )
         return State(self.first_chain(rng, start), guide)
@@ -210,9 +212,11 @@ def _sweeps(
                 draw_block(rng, columns, chain, group, sums, latent, 1.0, prior[:2], tuning)
         for f in range(len(groups.table) if assisted or not has_latents else 0):
             _true_moves(rng, fixed, guide, assisted, chain, group_at(groups, chain, f), tuning)
+        group = group_at(groups, chain, np.int64(0))  # any will do, since no effect moves
+        if assisted:
+            moves.stretch(rng, fixed, chain, group, guide.origin)
         for k in range(len(guide.steps)):
-            line = moves.alone(columns, chain, guide.steps[k])
-            moves.slide(rng, fixed, chain, group_at(groups, chain, np.int64(0)), line)
+            moves.slide(rng, fixed, chain, group, moves.alone(columns, chain, guide.steps[k]))
         trade_nested(rng, groups, nests, chain)
         if tuning:
             _reweight(fixed, chain, guide)

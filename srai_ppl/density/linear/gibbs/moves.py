@@ -38,6 +38,7 @@ from srai_ppl.numerics.slice_sampling import slice_step
 LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's standard deviations
 TAIL_FREEDOM = 5.0  # of the t that proposes a level's effects
 WALK_SHARE = 0.15
+STRETCHES = 4
 
 
 @inner
@@ -132,6 +133,23 @@ def slide(rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, li
     """A slice step along a line whose step is about one standard deviation long."""
     width = LINE_WIDTH / (1 - rng.random())  # now and then wide enough for a heavy tail
     _follow(chain, group, line, slice_step(_along, (fixed, chain, line), 0.0, width, rng))
+
+
+@merged
+def stretch(
+    rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, origin: np.ndarray
+) -> None:
+    """Metropolis steps that scale every coefficient at once: the slow way near separation."""
+    step = copy(chain.point[: len(origin)])
+    add(step, -1.0, origin)
+    line = alone(fixed.columns, chain, step)
+    log_factor, height = 0.0, _along(0.0, (fixed, chain, line))
+    for _ in range(STRETCHES):
+        trial = log_factor + rng.standard_normal() / math.sqrt(1 + len(origin))
+        trial_height = _along(math.expm1(trial), (fixed, chain, line)) + len(origin) * trial
+        if trial_height > height - rng.standard_exponential():
+            log_factor, height = trial, trial_height
+    _follow(chain, group, line, math.expm1(log_factor))
 
 
 @inner
