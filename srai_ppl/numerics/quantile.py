@@ -119,7 +119,7 @@ def _approach(rows: _Rows, tau: float, b: np.ndarray, band: int) -> np.ndarray:
         curvature = directions.T @ X[:-2] / (2 * reach)
         step = np.linalg.lstsq(curvature, (tau - (residuals < 0)) @ X)[0]
         best, least, b = b, loss, b + step
-        if np.abs(directions @ step).mean() < reach / 2:
+        if np.abs(directions @ step).mean() < 2 * reach:
             break
     return b
 

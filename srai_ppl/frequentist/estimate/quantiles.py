@@ -15,7 +15,7 @@ from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import Solution
 from srai_ppl.frequentist.layout import Layout, quantile_levels
 from srai_ppl.numerics.newton import inverse_root
-from srai_ppl.numerics.qr import triangular_factor
+from srai_ppl.numerics.qr import rough_factor, triangular_factor
 from srai_ppl.numerics.quantile import check_loss, solve_quantile
 
 # Fitted values that differ by less than this share of their size are equal.
@@ -46,6 +46,7 @@ class CheckLoss(Solution):
             )
         self.problem, self.levels = problem, quantile_levels(quantile)
         self.weights = problem.rows.weights * problem.rows.trials
+        self.triangle = rough_factor(problem.X, problem.rows.y, self.weights)[:-1, :-1]
         require_full_rank(self.triangle, problem.terms, "Remove a term.")
         self.basis = dtrtri(self.triangle)[0]
         self.columns = problem.X @ self.basis
@@ -136,7 +137,8 @@ class CheckLoss(Solution):
             )
             apart = high - low > ROUNDING * np.maximum(np.abs(high), np.abs(low)).mean()
             density = np.divide(2 * h, high - low, out=np.zeros(len(low)), where=apart)
-            slope = (self._weighted[0].T * density) @ self.columns
+            factor = rough_factor(self.columns, self.y, self.weights * density)[:-1, :-1]
+            slope = factor.T @ factor
             roots.append((inverse_root(-slope)[0], np.linalg.cond(slope) < 1 / ROUNDING))
         return roots
 
