@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.comparison.result import Comparison
-from srai_ppl.comparison.rows import Judge
+from srai_ppl.comparison.rows import Judge, Row
 from srai_ppl.comparison.runs import Run, Runner, entropy_of, is_finished, is_frequentist
-from srai_ppl.comparison.verdict import is_weak
+from srai_ppl.comparison.verdict import SHIFT_TO_SEE, unconverged
 from srai_ppl.data.values import as_probability, as_whole
 from srai_ppl.errors import ModelError
 from srai_ppl.results.columns import Names, Transform, as_names
@@ -71,6 +71,9 @@ def compare(
         if name not in runs:
             runs[name] = runner.run(name, method)
     rows = judge.rows(list(runs.values()), anchor)
+    if anchor and _holds_back(rows[anchor.name], rows.values()):
+        anchor = runs[anchor.name] = _longer(runner, anchor)
+        rows = judge.rows(list(runs.values()), anchor)
     return Comparison(model, tuple(entries), anchor.name if anchor else None, prob, runs, rows)
 
 
@@ -136,20 +139,34 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
 
 
 def _run_reference(runner: Runner, judge: Judge, name: str, method: Any) -> Run:
-    """Run the reference, and once more at greater length if it is too weak to judge by."""
+    """Run the reference, and once more at greater length if it has not converged."""
     run = runner.run(name, method)
     if run.failure or is_finished(method):
         return run
-    if not is_weak(judge.sample(run)) and run.attrs.get("converged", True):
+    sample = judge.sample(run)
+    problem = unconverged(sample.judged(set(sample.columns.labels)))
+    return _longer(runner, run) if problem or not run.attrs.get("converged", True) else run
+
+
+def _holds_back(reference: Row, rows: Iterable[Row]) -> bool:
+    """Whether the reference's own error leaves a converged method unconfirmed."""
+    return any(
+        row.verdict == "inconclusive"
+        and row.detectable > SHIFT_TO_SEE
+        and reference.ess_bulk < LONGER * row.ess_bulk
+        for row in rows
+    )
+
+
+def _longer(runner: Runner, run: Run) -> Run:
+    """A longer run in place of this one, unless that can't be had or has been had already."""
+    draws = LONGER * max(runner.options["draws"], 500)
+    if is_finished(run.method) or run.posterior.sizes["draw"] >= draws:
         return run
-    changes: dict[str, Any] = {"draws": LONGER * max(runner.options["draws"], 500)}
+    changes: dict[str, Any] = {"draws": draws}
     if run.attrs.get("method") in ("nuts", "pymc"):
         changes["target_accept"] = 0.95
-    longer = runner.run(name, method, **changes)
-    if longer.failure:
-        return run
+    longer = runner.run(run.name, run.method, **changes)
     settings = ", ".join(f"{key}={value}" for key, value in changes.items())
-    longer.notes.append(
-        f"The first run was too weak for a reference, so it ran again with {settings}."
-    )
-    return longer
+    longer.notes.append(f"Too weak for a reference at first, it ran again with {settings}.")
+    return run if longer.failure else longer

@@ -18,7 +18,7 @@ from srai_ppl.results.columns import flatten
 INK, MUTED, RULE = "#1d2733", "#5d6b7a", "#cfd6de"
 # Distinct to colour-blind readers too.
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#7048b6", "#8c6d31")
-LONGEST_LABEL = 26
+LONGEST_LINE, LONGEST_LABEL = 18, 26
 MOST_BARS = 40
 MOST_SDS = 6
 ENDS = ["mean", "lower", "upper"]
@@ -63,7 +63,7 @@ def plot_posteriors(series: Sequence[Series], labels: Sequence[str], title: str)
     panels = figure.subfigures(rows, columns, squeeze=False).flat
     for panel, label in zip(panels, labels, strict=False):
         draw_posterior(panel, series, label)
-        panel.axes[0].set_title(shortened(label), parse_math=False, color=INK, fontsize=11)
+        panel.axes[0].set_title(shortened(label, 40), parse_math=False, color=INK, fontsize=11)
     figure.supxlabel(title, fontsize=9, color=MUTED)
     return figure
 
@@ -116,7 +116,7 @@ def draw_forest(
     for row in rows[::2]:
         axes.axhspan(row - 0.5, row + 0.5, color="#f3f5f8", zorder=0, linewidth=0)
     axes.axvline(0, color=RULE, linewidth=1, zorder=0.5)
-    axes.set_yticks(rows, [shortened(label) for label in labels], parse_math=False)
+    axes.set_yticks(rows, [wrapped(label) for label in labels], parse_math=False)
     axes.set(xlim=(low, high), ylim=(len(labels) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     tidy(axes)
@@ -132,6 +132,14 @@ def tidy(axes: Axes) -> None:
 def shortened(text: str, most: int = LONGEST_LABEL) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def wrapped(label: str) -> str:
+    """A long label on two lines, so that the part which tells elements apart stays whole."""
+    if len(label) <= LONGEST_LINE:
+        return shortened(label)
+    variable, bracket, element = label.partition("[")
+    return "\n".join(shortened(line) for line in (variable, bracket + element) if line)
 
 
 def _window(draws: Sequence[np.ndarray]) -> tuple[float, float]:

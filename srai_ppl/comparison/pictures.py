@@ -22,6 +22,7 @@ from srai_ppl.comparison.panels import (
     posterior_height,
     shortened,
     tidy,
+    wrapped,
 )
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.results.tree import dataset, tree
@@ -56,9 +57,11 @@ def posterior_picture(series: Sequence[Series], label: str) -> str:
 
 
 def forest_picture(series: Sequence[Series], labels: Sequence[str], relative: bool) -> str:
-    figure = Figure((WIDTH, 0.45 + len(labels) * (0.17 + 0.07 * len(series))))
+    lines = [line for label in labels for line in wrapped(label).splitlines()]
+    row = max(0.17 + 0.07 * len(series), 0.36 * (len(lines) > len(labels)))
+    figure = Figure((WIDTH, 0.45 + row * len(labels)))
     draw_forest(figure.subplots(), series, labels, relative)
-    _set_margins(figure, max(len(shortened(label)) for label in labels))
+    _set_margins(figure, max(map(len, lines), default=0))
     return _address(figure, "svg")
 
 

@@ -19,7 +19,7 @@ from srai_ppl.results.columns import Names, Transform, flatten, transformed
 from srai_ppl.results.files import PathLike, replacing
 from srai_ppl.results.summary import summary
 
-PANELS, FOREST_ROWS, TABLE_ROWS, CHAIN_VARIABLES = 6, 18, 30, 3
+PANELS, FOREST_ROWS, TABLE_ROWS, CHAIN_VARIABLES = 6, 18, 20, 3
 APPROXIMATIONS = ("laplace", "vi", "advi")
 
 
@@ -81,21 +81,19 @@ def fit_report(
     run.draws = transformed(run.posterior, transform)
     run.intervals = table = summary(fit, var_names, transform, prob=prob)
     moving = table.dropna(subset="ess_bulk")
-    problem = (
-        verdict.unconverged(moving.assign(constant="note" in moving and moving["note"] != ""))
-        if len(moving)
-        else None
-    )
+    stuck = moving.get("note", "") == "constant"
+    problem = verdict.unconverged(moving.assign(constant=stuck)) if len(moving) else None
     worst = [problem[0]] if problem else []
     slowest = list(dict.fromkeys([*worst, *moving["ess_bulk"].nsmallest(CHAIN_VARIABLES).index]))
-    labels = main_and_worst(-table["ess_bulk"], slowest, TABLE_ROWS)
+    badness = -(moving if len(moving) else table)["ess_bulk"]
+    labels = main_and_worst(badness, slowest, TABLE_ROWS)
     shown = table[table.index.isin(labels)]
     series = series_of([run], labels)
     with pictures.report_style():
         content = {
             "panels": [
                 (label, pictures.posterior_picture(series, label), [])
-                for label in main_and_worst(-table["ess_bulk"], worst, PANELS)
+                for label in main_and_worst(badness, worst, PANELS)
             ],
             "forests": _forests_by_variable(series, list(shown.index)),
             "chains": [chains] if (chains := _chains(run, slowest[:CHAIN_VARIABLES])) else [],

@@ -148,7 +148,9 @@ class Comparison(Displayed):
 
     def featured(self, limit: int) -> list[str]:
         """The labels most worth showing: each method's worst, then the smallest variables'."""
-        labels = self.intervals.index.unique("variable")
+        table = self.intervals
+        fixed = table["sd"] <= 1e-14 * table["estimate"].abs() if len(table) else np.zeros(0, bool)
+        labels = (table if fixed.all() else table[~fixed]).index.unique("variable")
         errors = self.errors["z"].groupby("variable").max() if len(self.errors) else pd.Series()
         rows = sorted(self.rows.values(), key=lambda row: row.verdict != "differs")
         worst = [row.worst for row in rows if row.worst and row.verdict != "agrees"]

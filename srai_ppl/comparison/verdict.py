@@ -77,13 +77,6 @@ def critical_value(variables: int) -> float:
     return float(-ndtri(FALSE_ALARM_RATE / (8 * variables)))
 
 
-def is_weak(reference: Sample) -> bool:
-    """Whether a reference is unconverged, or too short to confirm a method as good as itself."""
-    table = reference.judged(set(reference.columns.labels))
-    needed = 2 * (critical_value(len(table)) / SHIFT_TO_SEE) ** 2
-    return unconverged(table) is not None or table["ess_bulk"].min() < needed
-
-
 def differences(sample: Sample, reference: Sample) -> pd.DataFrame:
     """Test each of the sample's columns against the reference's column of that label.
 

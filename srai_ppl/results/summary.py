@@ -56,15 +56,10 @@ def summary(
         if group is None and not {"posterior", "bootstrap"} & set(result.idata.children):
             return _own_table(result, var_names, transform, prob, interval)
         result = result.idata
-    if isinstance(result, xr.DataTree) and (group or "bootstrap") in {"bootstrap"} & set(
-        result.children
-    ):
+    if "bootstrap" in getattr(result, "children", ()) and group in (None, "bootstrap"):
         from srai_ppl.results.bootstrap_summary import bootstrap_summary
 
-        options = {} if interval is None else {"interval": interval}
-        return bootstrap_summary(
-            result, var_names=var_names, transform=transform, prob=level, **options
-        )
+        return bootstrap_summary(result, var_names, transform, level, interval or "bca")
     kind = one_of(interval or "eti", INTERVALS, "interval")
     columns = flatten(_draws(result, group), var_names, transform)
     table = describe(columns, point, level, kind)

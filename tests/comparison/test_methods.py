@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import srai_ppl as sp
+from srai_ppl.results.tree import dataset, tree
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,19 @@ def test_a_weak_reference_runs_again_and_a_weak_method_is_inconclusive(counts, c
     result = sp.compare(counts, ["exact", "metropolis"], draws=50, seed=1)
     assert calls == [("exact", 50), ("exact", 2000), ("metropolis", 50)]
     assert list(result.table["verdict"]) == ["agrees", "inconclusive"]
+
+
+def test_a_converged_reference_runs_again_only_if_it_holds_a_method_back(monkeypatch):
+    def resampled(model, method, draws, seed, **options):
+        values = np.random.default_rng(seed).normal(size=(4, draws, 50))
+        return tree({"posterior": dataset({"x": values})}, {"weights_ess": draws / 2})
+
+    monkeypatch.setattr(sp, "fit", resampled, raising=False)
+    for own_draws, reference_draws in [(4000, 1000), (1000, 4000)]:
+        methods = {"mine": resampled(None, None, own_draws, seed=0)}
+        result = sp.compare(None, methods, "importance", seed=1)
+        assert result.table.loc["mine", "verdict"] == "agrees"
+        assert result.reference_fit["posterior"].sizes["draw"] == reference_draws
 
 
 def test_a_missing_hastings_term_differs(counts):
