@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -56,12 +57,17 @@ def ours(template, seed):
     return dict(fit["posterior"].data_vars), time.perf_counter() - began
 
 
-def with_nutpie(compiled, names, adaptation, seed):
+def with_nutpie(compiled, names, adaptation, timeout, seed):
     began = time.perf_counter()
-    fit = nutpie.sample(
+    sampler = nutpie.sample(
         compiled, draws=1000, tune=400, chains=4, cores=1, seed=seed, save_warmup=False,
-        progress_bar=False, adaptation=adaptation,
+        progress_bar=False, adaptation=adaptation, blocking=False,
     )  # fmt: skip
+    try:
+        fit = sampler.wait(timeout=timeout)
+    except TimeoutError:
+        sampler.cancel()
+        raise
     seconds = time.perf_counter() - began
     return {name: fit["posterior"][name] for name in names}, seconds
 
@@ -97,8 +103,13 @@ def race(name, workload, target):
     us, peers = measure(partial(ours, workload.template)), {}
     for form, model in workload.pymc().items():
         compiled = nutpie.compile_pymc_model(model)
-        for label, adaptation in (("nutpie", "diag"), ("nutpie low-rank", "low_rank")):
-            peers[label + form] = measure(partial(with_nutpie, compiled, names, adaptation))
+        for label, adaptation in (("nutpie low-rank", "low_rank"), ("nutpie", "diag")):
+            # A run that takes this long can't win even if every draw is an effective one, twice over.
+            hopeless = 8000 / max((peer.speed for peer in peers.values()), default=1e-2)
+            with suppress(TimeoutError):
+                peers[label + form] = measure(
+                    partial(with_nutpie, compiled, names, adaptation, hopeless)
+                )
     if workload.r_peer and shutil.which("Rscript"):
         label, table, call = workload.r_peer
         peers[label] = measure(partial(with_r, table, call, names))

@@ -1,0 +1,55 @@
+site_name: srai_ppl
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+            separate_signature: true
+            docstring_options: {warnings: false}
+nav:
+  - Quick start: index.md
+  - Every method: methods.md
+  - Gallery: gallery.md
+  - Coming from other packages: coming-from.md
+  - Models:
+      - conjugate.md
+      - hierarchical.md
+      - regression.md
+      - priors.md
+      - formulas.md
+      - pymc-models.md
+  - Fitting:
+      - engines.md
+      - compare.md
+      - own-sampler.md
+      - is-my-sampler-right.md
+      - integration.md
+      - prediction.md
+      - results.md
+  - Evidence and decisions:
+      - evidence.md
+      - decisions.md
+  - Frequentist methods:
+      - estimates.md
+      - tests.md
+      - bootstrap.md
+  - Reference:
+      - input.md
+      - command-line.md
+      - scaling.md
+      - benchmarks.md
+      - architecture.md
+      - api.md
