@@ -23,11 +23,13 @@ def dataset(
         ]
         variables[name] = xr.Variable((*leading, *own), array, fastpath=True)
     sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
-    labels = {dim: (coords or {}).get(str(dim), range(size)) for dim, size in sizes.items()}
+    labels = {dim: (coords or {}).get(str(dim), np.arange(size)) for dim, size in sizes.items()}
     return xr.Dataset(variables, coords=labels)
 
 
 def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
     """A DataTree of the groups that hold anything."""
-    children = {name: xr.DataTree(group) for name, group in groups.items() if group.data_vars}
-    return xr.DataTree(xr.Dataset(attrs=dict(attrs or {})), children=children)
+    root = xr.DataTree()
+    root.children = {name: xr.DataTree(group) for name, group in groups.items() if group.data_vars}
+    root.attrs = dict(attrs or {})
+    return root

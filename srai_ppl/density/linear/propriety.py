@@ -100,8 +100,8 @@ def cautions(at: "Coordinates") -> list[str]:
     notes, model = [], at.model
     if at.cells.fits_exactly:
         notes.append(
-            "The model fits the data exactly, so they say nothing of sigma and its posterior may be "
-            "improper. The draws treat the residuals as rounding error."
+            "The model fits the data exactly, so they drive sigma to zero, which under most priors "
+            "makes the posterior improper. The draws treat the residuals as rounding error."
         )
     surprise = at.tension
     if model.family.name == "gaussian" and not model.factors:
