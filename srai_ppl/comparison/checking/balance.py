@@ -16,6 +16,7 @@ from srai_ppl.errors import NotApplicable
 
 MOVES, FEWEST_MOVES = 16, 6
 SURE = 30.0  # a score whose uniform number is so small that it accepts any likely move
+NEVER_REJECTS = -1e-9  # a log acceptance probability
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,10 @@ def _move(subject: Subject, state: np.ndarray) -> Move | None:
     back.map.require_unfolded([home.signs], reach=6.0)
     change = terms[1] - terms[0]
     if out.decides:
-        used = out.log_acceptance(scores) - back.log_acceptance(returning) - change.sum()
+        forth, again = out.log_acceptance(scores), back.log_acceptance(returning)
+        if min(forth, again) > NEVER_REJECTS:  # such as a scan, which need not be reversible
+            return None
+        used = forth - again - change.sum()
     allowed = tolerance(terms, there.noise + home.noise)
     if not (allowed < BLUNTEST and np.isfinite(used)):
         return None

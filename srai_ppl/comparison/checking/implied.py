@@ -92,8 +92,10 @@ def _causes(
     subject: Subject, state: np.ndarray, scores: np.ndarray, values: np.ndarray, profile: Profile
 ) -> Iterator[str]:
     """The common slips whose repair makes the two densities equal."""
+    logs = np.log(values).sum(axis=1)
     for name, term in zip(subject.natural.terms, profile.terms.T, strict=True):
-        if profile.fits(term - term[0]):
+        # Zeros in place of a gamma prior's parameters leave 1/x behind.
+        if np.ptp(term) and any(profile.fits(term - term[0] + left) for left in (0.0, logs)):
             yield f"It leaves out {describe_term(subject, name)}."
         if profile.fits(term[0] - term):
             yield f"It counts {describe_term(subject, name)} twice."
@@ -106,7 +108,6 @@ def _causes(
         terms = subject.terms(subject.placed(state, mended))
         if Profile(-(scores**2).sum(axis=1) / 2, terms, profile.noise).fits():
             yield f"It uses a {slip} as a standard deviation."
-    logs = np.log(values).sum(axis=1)
     if any(profile.fits(power * logs) for power in (-2, -1, 1, 2)):
         yield "It is off by a power of the value: a missing Jacobian, or a shape that is off."
 

@@ -27,7 +27,7 @@ def quantities(labels: list[str], heights: list[str]) -> list[str]:
 
 
 def scores(differences: np.ndarray) -> np.ndarray:
-    """Σd / √Σd² over independent chains: a paired t statistic that stays safe if few d are not 0."""
+    """Σd / √Σd² over independent chains: a paired t statistic that is safe if most d are 0."""
     norms = np.sqrt((differences**2).sum(axis=0))
     return differences.sum(axis=0) / np.where(norms > 0, norms, 1.0)
 

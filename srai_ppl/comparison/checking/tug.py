@@ -118,7 +118,7 @@ def _stuck(subject: Subject, own: np.ndarray, rival: np.ndarray) -> str | None:
             subject.block.steps[0].rejects
         )
         return f"It never moves.{cause}"
-    idle = (own == 0) & (rival >= np.where(subject.whole, PLENTY, 1))
-    if idle.any() and np.median(own[own > 0] if own.any() else own) >= PLENTY:
+    idle = (own == 0) & (rival >= PLENTY)
+    if idle.any() and np.median(own[own > 0]) >= PLENTY:
         return f"It never changes {subject.labels[int(np.argmax(idle))]}."
     return None
