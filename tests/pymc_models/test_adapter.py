@@ -10,7 +10,7 @@ from posteriors import assert_moments
 from pymc_examples import EFFECTS, ERRORS, counts, new_schools, schools
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import numba_funcify
-from scipy import stats
+from scipy import special, stats
 
 import srai_ppl as sp
 from srai_ppl.density.pymc.adapter import PyMCDensity
@@ -165,3 +165,18 @@ def test_a_graph_that_numba_cannot_compile_still_runs():
     for method in ("auto", "gibbs"):
         fit = sp.fit(model, method, draws=400, tune=100, seed=1)
         assert_moments(fit["posterior"]["mu"], 2, np.sqrt(1 / 5))
+
+
+def test_the_right_mode_is_found_where_prior_and_data_conflict():
+    noise = np.random.default_rng(0).normal(0, 1.4, 30)
+    with pm.Model() as model:
+        spread = pt.sqrt(1 + pm.HalfCauchy("tau", 5) ** 2)
+        pm.Normal("y", pm.Normal("mu", 0, 5), spread, observed=pm.Data("estimates", noise))
+    tau = np.geomspace(1e-4, 1e4, 2000)
+    for y in (70 + noise, 100 + noise[:-1]):  # the first follows the data, the second the prior
+        pm.set_data({"estimates": y}, model=model)
+        variance, count = 1 + tau**2, len(y)
+        logs = stats.norm.logpdf(y.mean(), 0, np.sqrt(25 + variance / count))
+        logs -= (count - 1) / 2 * np.log(variance) + count * y.var() / (2 * variance)
+        mean = special.softmax(logs + np.log(tau / (25 + tau**2))) @ tau
+        assert_moments(sp.fit(model, seed=1)["posterior"]["tau"], mean)
