@@ -129,6 +129,19 @@ def test_each_kind_of_weight_has_its_own_variance(kind, se):
     assert table.loc["x", "se"] == pytest.approx(se, abs=1e-6)
 
 
+@pytest.mark.parametrize("weights", [{}, {"precision_weights": "w"}, {"frequency_weights": "w"}])
+def test_a_dask_frame_is_estimated_from_its_reduced_form(weights):
+    import dask.dataframe as dd
+
+    model = model_of("gaussian", "x + g", dd.from_pandas(DATA, npartitions=3), **weights)
+    reduced, whole = sp.estimate(model), sp.estimate(model_of("gaussian", "x + g", **weights))
+    assert repr(reduced) == repr(whole)
+    pd.testing.assert_frame_equal(reduced.predict(DATA), whole.predict(DATA))
+    for needs_rows in (lambda: sp.estimate(model, "HC0"), reduced.predict, reduced.hat_matrix):
+        with pytest.raises(sp.ModelError, match="needs the rows"):
+            needs_rows()
+
+
 def test_ordinal_levels_need_an_order():
     y = np.repeat(["low", "mid", "high"] * 2, [4, 3, 1, 1, 3, 4])
     x = np.repeat([0, 1], 8)

@@ -24,6 +24,7 @@ class Problem:
     weights_kind: str | None
     positions: np.ndarray
     clusters: np.ndarray | None = None
+    constant: float | None = None  # of the log-likelihood, where the rows can't tell it
 
     @classmethod
     def of(cls, model: Any, cluster: Any = None) -> Self:
@@ -47,10 +48,18 @@ class Problem:
             return problem
         return replace(problem, clusters=_clusters(model, cluster, problem.positions))
 
+    @classmethod
+    def of_cells(cls, model: Any) -> Self:
+        """The p + 1 rows that stand for a reduced regression. Their scores mean nothing."""
+        cells, terms = model.cells, model.design.terms
+        positions = np.arange(len(cells.X))
+        problem = cls(model.family, cells.X, cells.rows, terms, [], "frequency", positions)
+        return replace(problem, constant=cells.constant)
+
     @property
     def count(self) -> float:
         """The number of observations."""
-        return float(self.copies.sum())
+        return float(np.round(self.copies.sum()))
 
     @property
     def copies(self) -> np.ndarray:

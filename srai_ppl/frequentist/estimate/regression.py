@@ -65,8 +65,8 @@ class RegressionEstimate(Estimate):
         """The design, offsets, trials (or precisions, if `sized`) and index of rows to predict."""
         model = self.model
         if data is None:
-            index = model.data.index[model.design.rows]
-            return model.design.X, model.rows.offset, model.rows.trials, index
+            rows = model.rows
+            return model.design.X, rows.offset, rows.trials, model.data.index[model.design.rows]
         frame = as_frame(data)
         roles = ("trials", "exposure", "precision_weights") if sized else ()
         columns = {role: name for role, name in model.columns.items() if role in roles}
@@ -105,7 +105,7 @@ class RegressionEstimate(Estimate):
         problem, dropped = self.solution.problem, self.model.design.dropped
         rows = f"{self.n:,} observations"
         rows += f" in {problem.units:,} clusters" * (problem.clusters is not None)
-        rows += f", with {problem.weights_kind} weights" * (problem.weights_kind is not None)
+        rows += f", with {self.model.weights_kind} weights" * (self.model.weights_kind is not None)
         rows += f"; {dropped:,} more dropped for missing values" * (dropped > 0)
         law = f"t with {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else "normal"
         return [

@@ -98,6 +98,8 @@ class LeastSquares(Solution):
         problem, rows = self.problem, self.problem.rows
         with np.errstate(divide="ignore"):
             variable = -rows.weights.sum() * (np.log(self.sigma_ml) + 0.5)
+        if problem.constant is not None:
+            return float(problem.constant + variable)
         return float(problem.family.constants(rows) @ rows.weights + variable)
 
     @cached_property

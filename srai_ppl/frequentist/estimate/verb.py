@@ -61,7 +61,11 @@ def estimate(
         if cov not in (None, "model") or cluster is not None or quantile is not None:
             raise ModelError("cov, cluster and quantile need a Regression, such as 'y ~ 1'.")
         return estimate_units(model.units, prob, seed)
-    problem = Problem.of(model, cluster)
+    plain = cov in (None, "model") and cluster is None and quantile is None
+    if model._reduction and plain and model.weights_kind != "survey":
+        problem = Problem.of_cells(model)
+    else:
+        problem = Problem.of(model, cluster)
     kind = choose_covariance(cov, problem)
     solution = solution_of(problem, kind, quantile)
     if isinstance(solution, CheckLoss):
