@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -58,11 +59,12 @@ class Prior:
         return self.parameters[key]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Prior) and self._key() == other._key()
+        return isinstance(other, Prior) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self._key)
 
+    @cached_property
     def _key(self) -> tuple:
         return self.name, self.on, *((k, *np.ravel(v)) for k, v in self.parameters.items())
 

@@ -26,14 +26,18 @@ def sample(kernel: Kernel, settings: Settings) -> Draws:
     quick = steps * kernel.cost < THREADS_FROM_SECONDS
     chains = run_tasks(
         _run_chain,
-        (kernel, replace(settings, executor=None, progress=None)),
+        (kernel, replace(settings, executor=None, progress=None), not quick),
         list(enumerate(settings.seed.spawn(settings.chains))),
         threads=1 if quick else settings.threads,
         executor=settings.executor,
         progress=settings.progress,
     )
+    values = _stack([chain.values for chain in chains])
+    if quick:  # one call for all the chains saves copying what may be the largest arrays
+        rows = values["rows"].reshape(settings.chains * settings.draws, -1)
+        values = settings.by_chain(kernel.finish(settings.rng(), rows))
     return Draws(
-        values=_stack([chain.values for chain in chains]),
+        values=values,
         stats=_stack([chain.stats for chain in chains]),
         warmup=_stack([chain.warmup for chain in chains]),
         compile_seconds=kernel.compile_seconds,
@@ -116,9 +120,11 @@ def warm_up_windows(steps: int) -> list[int]:
 
 
 def _run_chain(
-    shared: tuple[Kernel, Settings], task: tuple[int, np.random.SeedSequence], progress: Progress
+    shared: tuple[Kernel, Settings, bool],
+    task: tuple[int, np.random.SeedSequence],
+    progress: Progress,
 ) -> _Result:
-    (kernel, settings), (index, seed) = shared, task
+    (kernel, settings, finishes), (index, seed) = shared, task
     rng = np.random.default_rng(seed)
     tune = kernel.tune if settings.tune is None else settings.tune
     progress.expect(tune + settings.draws)
@@ -128,7 +134,7 @@ def _run_chain(
     progress.expect(settings.draws * (thin - 1))
     rows, stats = chain.advance(settings.draws, thin, tuning=False)
     return _Result(
-        kernel.finish(rng, rows),
+        kernel.finish(rng, rows) if finishes else {"rows": rows},
         {name: value for name, value in stats.items() if not name.startswith("_")},
         kernel.finish(rng, np.concatenate(warmup)) if warmup else {},
         thin,

@@ -9,6 +9,7 @@ import numpy as np
 
 from srai_ppl.density.base import Target
 from srai_ppl.numerics.newton import Maximum
+from srai_ppl.numerics.normals import standard_normals
 
 HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
@@ -95,7 +96,7 @@ class Mixture:
             radii = np.sqrt(degrees / rng.chisquare(degrees))
             radii[light:] *= HEAVY_STRETCH
             parts.append(
-                (root @ rng.standard_normal((self.size, light + heavy)) * radii).T + centre
+                (root @ standard_normals(rng, (self.size, light + heavy)) * radii).T + centre
             )
         return np.concatenate(parts).take(rng.permutation(count), axis=0)
 

@@ -12,6 +12,7 @@ from numba import njit
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.families.cells import distinct_rows
+from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 
 CACHE_CELLS = 100_000
@@ -46,11 +47,13 @@ def _draw_levels(
             for j in range(levels):
                 inner[j] = noise * rng.standard_normal()
             for a in range(terms):
+                root, score = roots[a, b, m], scores[m, a]
                 for j in range(levels):
-                    inner[j] += roots[a, b, m, classes[j]] * scores[m, a, j]
+                    inner[j] += root[np.uint64(classes[j])] * score[j]
             for a in range(terms):
+                root, effect = roots[a, b, m], out[m, :, a]
                 for j in range(levels):
-                    out[m, j, a] += roots[a, b, m, classes[j]] * inner[j]
+                    effect[j] += root[np.uint64(classes[j])] * inner[j]
 
 
 def dense_size(factors: Sequence[Factor], width: int) -> int:
@@ -185,7 +188,7 @@ class Elimination:
             some = [root[part] for root in roots]
             loadings = self._loadings(sigma[part], some)
             factor, _ = self._factorise(sigma[part], some, loadings)
-            whitened = factor[:, -1, :-1] + noise * rng.standard_normal(dense[part].shape)
+            whitened = factor[:, -1, :-1] + noise * standard_normals(rng, dense[part].shape)
             dense[part] = back_substitute(factor, whitened)
             residual = np.column_stack([-dense[part], np.ones(len(factor))])
             scores = (residual / sigma[part, None] ** 2) @ self.scores

@@ -12,6 +12,7 @@ from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.conjugacy import precision_update
 from srai_ppl.families.tails import precision_gamma
+from srai_ppl.numerics.normals import standard_normals
 
 
 def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]) -> Exact:
@@ -30,7 +31,7 @@ def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.
 
     def draw(rng: np.random.Generator, count: int) -> Values:
         sigma = np.sqrt(rate / rng.standard_gamma(shape, (count, 1)))
-        gammas = rng.standard_normal((count, width)) * (sigma / unit)
+        gammas = standard_normals(rng, (count, width)) * (sigma / unit)
         return at.fixed_values(np.hstack([gammas, np.log(sigma)]))
 
     # The evidence is joint over posterior, at any one point: here γ = 0 and σ² = rate/shape.
@@ -53,11 +54,10 @@ class ResidualMarginal(Collapsed):
 
     def __init__(self, at: Coordinates) -> None:
         self.at, self.stand_in = at, StandIn(at)
-        other = ~(at.is_normal | at.is_flat)
         errors = np.linalg.norm(at.prior.matrix, axis=1)
         # A stand-in serves a prior that the data outweigh and don't contradict.
         outweighed = (errors < at.widths / 2) & (at.tension < 3)
-        if at.model.priors.relative.any() or not outweighed[other].all():
+        if at.model.priors.relative.any() or not outweighed[self.stand_in.others].all():
             raise NotApplicable("its coefficients' prior is not Gaussian")
         self.is_exact = self.stand_in.is_exact
         self.cost = 3e-8 + at.width * (1e-8 if self.is_exact else 3e-8)
@@ -86,7 +86,7 @@ class ResidualMarginal(Collapsed):
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         mean, precision = self._conditional(points)
-        rotated = mean + rng.standard_normal(mean.shape) / np.sqrt(precision)
+        rotated = mean + standard_normals(rng, mean.shape) / np.sqrt(precision)
         fixed = np.hstack([rotated @ self.rotation, points])
         return self.at.fixed_values(fixed), self.stand_in.correction(fixed)
 

@@ -18,12 +18,13 @@ class StandIn:
 
     def __init__(self, coordinates: Coordinates) -> None:
         at = self.coordinates = coordinates
-        self.is_exact = bool((at.is_normal | at.is_flat).all())
+        self.others = np.flatnonzero(~(at.is_normal | at.is_flat))
+        self.is_exact = not len(self.others)
         widths = at.widths * np.where(at.is_normal, 1, WIDENING * np.maximum(at.tension, 1))
         self.matrix = at.prior.matrix / widths[:, None]
         self.target = (at.locations - at.prior.centre) / widths
-        proper = np.isfinite(widths)
-        self.constant = at.prior.constant - np.log(np.sqrt(2 * np.pi) * widths[proper]).sum()
+        self.log_widths = np.where(at.is_flat, 0, np.log(np.sqrt(2 * np.pi) * widths))
+        self.constant = at.prior.constant - self.log_widths.sum()
 
     def log_density(self, gammas: np.ndarray) -> np.ndarray:
         misses = gammas @ self.matrix.T - self.target
@@ -41,6 +42,10 @@ class StandIn:
 
     def correction(self, fixed: np.ndarray) -> np.ndarray:
         """The same for a Gaussian model, whose marginal already has the true prior of σ."""
+        prior, other = self.coordinates.prior, self.others
         if self.is_exact:
             return np.zeros(len(fixed))
-        return self.log_ratio(fixed) - self.log_sigma_prior(fixed[:, -1:])
+        gammas = fixed[:, :-1]
+        true = log_priors(prior.rows[other], gammas @ prior.matrix[other].T + prior.centre[other])
+        misses = gammas @ self.matrix[other].T - self.target[other]
+        return (true + misses**2 / 2 + self.log_widths[other]).sum(axis=1)
