@@ -28,7 +28,7 @@ MOST_THINNING = 10
 MOST_REPEATS = 2
 MOST_STORED = 50_000_000  # numbers that a thinned chain may hold before it is thinned
 LONG_TRAJECTORY = 12  # leapfrog steps; more, on average, mean correlations that a diagonal misses
-LOW_RANK_UP_TO = 150  # parameters; with more, warm-up has too few draws to learn that metric
+LOW_RANK_UP_TO = 150  # parameters; with more, learning that metric costs far more than sampling
 # nutpie's statistics under the names that PyMC and ArviZ use.
 STATS = {
     "diverging": "diverging",
