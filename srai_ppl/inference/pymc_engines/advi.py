@@ -16,7 +16,8 @@ from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
-from srai_ppl.inference.pymc_engines.preparation import Preparation, pymc_form, starting_points
+from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
+from srai_ppl.kernels.own import general_density
 
 PLAN = "PyMC's ADVI: independent Gaussians on the unconstrained scale, by stochastic gradients"
 WINDOW, MOST_STEPS = 2000, 60_000
@@ -43,7 +44,7 @@ def advi(density: Density, settings: Settings) -> Draws:
     with LOCK:
         preparation = Preparation(density)
         with preparation.timing():
-            form = pymc_form(density)
+            form = general_density(density)
             form.compiled(gradient=True)
             optimiser = _optimiser(form.model, memo_of(form.model), *form.packing.shapes.values())
             start = starting_points(density, settings, spread=False)[0]

@@ -13,8 +13,9 @@ from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
-from srai_ppl.inference.pymc_engines.preparation import Preparation, pymc_form, starting_points
+from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.kernels.driver import SLICE_SECONDS, THINNING_BUDGET_SECONDS
+from srai_ppl.kernels.own import general_density
 from srai_ppl.numerics.diagnostics import effective_size, screen
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def nuts(density: Density, settings: Settings) -> Draws:
     with preparation.timing():
         from srai_ppl.inference.pymc_engines.bridge import nutpie_model
 
-        form = pymc_form(density)
+        form = general_density(density)
         compiled = form.compiled(gradient=True)
         starts = starting_points(density, settings)
         nutpie_model(compiled, starts[0])

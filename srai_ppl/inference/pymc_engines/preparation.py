@@ -1,10 +1,8 @@
-"""What PyMC's engines share: the model's PyMC form, starting points, and the compiler's clock."""
+"""What PyMC's engines share: starting points, and the compiler's clock."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,21 +14,8 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.kernels.own import general_density
 
-if TYPE_CHECKING:
-    from srai_ppl.density.pymc.adapter import PyMCDensity
-
 OVERDISPERSION = 1.5
 LEAST_MODE_SHARE = 0.01
-
-_FORMS: WeakKeyDictionary[Density, "PyMCDensity"] = WeakKeyDictionary()
-
-
-def pymc_form(density: Density) -> "PyMCDensity":
-    """The model as PyMC states it. A template keeps its form, and with it what was compiled."""
-    form = _FORMS.get(density) or general_density(density)
-    if form is not density:
-        _FORMS[density] = form
-    return form
 
 
 class Preparation:
@@ -53,7 +38,7 @@ def starting_points(density: Density, settings: Settings, spread: bool = True) -
     """An unconstrained point of the PyMC form for each chain, at `init` where that has a say."""
     from srai_ppl.density.pymc.starts import dispersed
 
-    form, rng = pymc_form(density), settings.rng()
+    form, rng = general_density(density), settings.rng()
     packing, points = form.natural.packing, []
     guesses = {} if form is density else _near_modes(density, rng, settings.chains, spread)
     for chain in range(settings.chains):

@@ -15,8 +15,9 @@ from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.inference.pymc_engines.nuts import STATS
-from srai_ppl.inference.pymc_engines.preparation import Preparation, pymc_form, starting_points
+from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.kernels.driver import sample
+from srai_ppl.kernels.own import general_density
 
 
 def pymc(density: Density, settings: Settings) -> Draws:
@@ -26,7 +27,7 @@ def pymc(density: Density, settings: Settings) -> Draws:
     with LOCK:
         preparation = Preparation(density)
         with preparation.timing():
-            form = pymc_form(density)
+            form = general_density(density)
             kernel = PyMCSteps(form, settings)
             starts = starting_points(density, settings)
             form.constrain(starts)

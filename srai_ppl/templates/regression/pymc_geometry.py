@@ -205,7 +205,8 @@ class PartlyCentred(Transform):
         count = self.information.shape[1]
         root = spread.reshape((count, count))  # a Normal's sd, or else a covariance
         root = root if count == 1 else pt.linalg.cholesky(root)
-        found, standard, jacobian = [], [], 0.0
+        standard: list[Any] = []
+        found, jacobian = [], 0.0
         for term in range(count):
             mean = sum(root[term, earlier] * z for earlier, z in enumerate(standard))
             shrinkage = 1 + root[term, term] ** 2 * self.information[:, term]

@@ -56,8 +56,9 @@ def positive(name: str, priors: Sequence[Prior], dims: str | None = None) -> Any
     """σ, α, or a factor's standard deviations."""
     each = Independent(priors)
     if each.bounds.min() < 0:
+        signed = priors[int(each.bounds[:, 0].argmin())]
         raise ModelError(
-            f"{name} is positive, but {priors[each.bounds[:, 0].argmin()]} also covers negative "
+            f"{name} is positive, but {signed} also covers negative "
             "numbers. Use a prior on positive numbers, such as HalfNormal."
         )
     if each.common:
