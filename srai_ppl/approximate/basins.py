@@ -37,6 +37,7 @@ def find_basins(target: Target) -> list[Maximum]:
         modes = [_without_derivatives(target)]
     if target.size > MOST_EXPLORED_SIZE:
         return modes
+    _require_representable(target, modes[0])
     modes = [_calibrated(target, mode) for mode in modes]
     if not target.scans():  # a target with scans knows where its other modes can be
         for start in [*_distant_peaks(target, modes[0]), *_prior_points(target)]:
@@ -46,6 +47,18 @@ def find_basins(target: Target) -> list[Maximum]:
                     modes.append(_calibrated(target, found))
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+
+def _require_representable(target: Target, mode: Maximum) -> None:
+    """Under a prior such as Gamma(0.001, 0.001), a logarithm can have mass where exp gives 0."""
+    is_moved = np.eye(target.size, dtype=bool)
+    points = np.where(is_moved, np.reshape([-700, 700, -760, 760], (4, 1, 1)), mode.point)
+    near, beyond = heights(target, points.reshape(-1, target.size)).reshape(2, -1)
+    if ((near > mode.value - NEGLIGIBLE_LOG_MASS) & (beyond == -np.inf)).any():
+        raise NotApplicable(
+            "its posterior reaches beyond the range of floating-point numbers, so a prior is "
+            "improper or too vague"
+        )
 
 
 def _is_new(point: np.ndarray, modes: list[Maximum], distance: float) -> bool:

@@ -11,8 +11,8 @@ from srai_ppl.numerics.diagnostics import pareto_k
 
 LEAST_ESS = 100
 MOST_PARETO_K = 0.5
-MOST_WEIGHT = 12  # in mean weights
-MOST_VARIANCE_SHARE = 0.02  # of the sum of squared weights, in the largest one
+# The largest weight: in mean weights, as a share of the sum, and of the sum of squares.
+MOST_WEIGHT, MOST_SHARE, MOST_VARIANCE_SHARE = 12, 0.005, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,8 @@ class Weighted:
             return [f"its {len(self):,} weighted draws are worth only {self.ess:.0f}"]
         # Bounded weights can have a large k too, but then no single one dominates the variance.
         dominant = self.weights @ self.weights < 1 / MOST_VARIANCE_SHARE
-        if dominant and self.weights.mean() < 1 / MOST_WEIGHT and self.pareto_k > MOST_PARETO_K:
+        matters = self.weights.sum() < min(1 / MOST_SHARE, len(self) / MOST_WEIGHT)
+        if dominant and matters and self.pareto_k > MOST_PARETO_K:
             return [f"a few weights dominate (Pareto k is {self.pareto_k:.2f})"]
         return []
 

@@ -146,6 +146,31 @@ def test_a_coefficient_beside_group_effects():
     assert found.log_value == pytest.approx(expected.log_value, abs=1e-4)
 
 
+def test_a_far_tail_beside_group_effects_matches_the_fixed_model_s_when_groups_are_alike():
+    sigma = sp.Prior("HalfNormal", sigma=2)
+    prior = {"beta": STANDARD, "sigma": sigma}
+    alike = prior | {"g_sd": sp.Prior("HalfNormal", sigma=1e-4)}
+    null = {"beta[x]": (None, -0.1)}
+    found = sp.bayes_test(sp.Regression("y ~ x + (1 | g)", rows(), prior=alike), null, seed=1)
+    expected = sp.bayes_test(sp.Regression("y ~ x", rows(), prior=prior), null)
+    assert expected.null_probability < 1e-7
+    assert abs(found.log_value - expected.log_value) < 4 * found.se < 0.05
+
+
+def test_a_prior_with_mass_where_a_probability_rounds_to_one():
+    model = sp.Conjugate(3, "binomial", trials=5, prior=sp.Prior("Beta", alpha=0.05, beta=0.05))
+    found = sp.bayes_test(model, {"p": (0, 0.5)}).null_probability
+    assert found == pytest.approx(stats.beta.cdf(0.5, 3.05, 2.05))
+
+
+def test_given_probabilities_of_categories():
+    model = sp.Conjugate([5, 9, 2], "multinomial", prior=sp.Prior("Dirichlet", a=1))
+    null = stats.multinomial.pmf([5, 9, 2], 16, [0.25, 0.5, 0.25])
+    assert sp.bayes_test(model, {"p": [0.25, 0.5, 0.25]}).value == pytest.approx(1 / 153 / null)
+    with pytest.raises(sp.ModelError, match="add up to 1"):
+        sp.bayes_test(model, {"p": 0.3})
+
+
 def test_the_mean_and_the_spread_of_a_hierarchy():
     prior = {"mu": sp.Prior("Normal", mu=0, sigma=5), "tau": sp.Prior("HalfCauchy", beta=5)}
     model = sp.Hierarchical(EFFECTS, "normal", sigma=ERRORS, prior=prior)

@@ -114,6 +114,9 @@ def test_models_without_an_evidence_are_refused():
         sp.evidence(CONFLICT.with_prior("flat"))
     with pytest.raises(sp.ModelError, match="count twice"):
         sp.evidence(sp.EmpiricalBayes([1, 9, 4, 20], "poisson"))
+    vague = sp.Conjugate([0, 0], "poisson", prior=sp.Prior("Gamma", alpha=0.001, beta=0.001))
+    with pytest.raises(sp.ModelError, match="too vague"):
+        sp.evidence(vague, "quadrature")
     with pytest.raises(sp.ModelError, match="only approximates"):
         sp.evidence(COIN, "bridge", fit=sp.fit(COIN, "laplace"))
     with pytest.raises(sp.ModelError, match="not conjugate"):

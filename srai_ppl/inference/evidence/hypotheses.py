@@ -21,11 +21,14 @@ def read_hypothesis(given: Any, names: Mapping[str, Collection[str]], role: str)
             f"{role} must be a dict of values or ranges by parameter, such as {{'p': 0.5}} or "
             f"{{'beta[x]': (0, None)}}; got {given!r}."
         )
-    return {
-        label: _read_range(limits, f"{role}[{name!r}]")
-        for name, limits in given.items()
-        for label in names[one_of(name, [*names], f"A parameter in {role}")]
-    }
+    hypothesis = {}
+    for name, limits in given.items():
+        labels = names[one_of(name, [*names], f"A parameter in {role}")]
+        by_element = np.iterable(limits) and len(limits) == len(labels) > 2  # two make a range
+        each = limits if by_element else [limits] * len(labels)
+        for label, own in zip(labels, each, strict=True):
+            hypothesis[label] = _read_range(own, f"{role}[{name!r}]")
+    return hypothesis
 
 
 def _read_range(given: Any, name: str) -> Range:
@@ -50,14 +53,20 @@ def ranges_of(hypothesis: Hypothesis) -> Hypothesis:
     return {label: ends for label, ends in hypothesis.items() if ends[0] < ends[1]}
 
 
-def complement(hypothesis: Hypothesis) -> list[Hypothesis]:
+def complement(hypothesis: Hypothesis, whole: Collection[str]) -> list[Hypothesis]:
     """Everything else, as separate boxes. A point has no mass, so it leaves the whole model."""
     if points_of(hypothesis):
         return [{}]
     boxes: list[Hypothesis] = []
     inside: Hypothesis = {}
     for label, (lower, upper) in hypothesis.items():
-        outside = [(-math.inf, lower), (upper, math.inf)]
+        # A range holds its ends, which matters for whole numbers, so the rest must not.
+        below, above = math.nextafter(lower, -math.inf), math.nextafter(upper, math.inf)
+        outside = (
+            [(-math.inf, below), (above, math.inf)]
+            if label in whole
+            else [(-math.inf, lower), (upper, math.inf)]
+        )
         boxes += [inside | {label: ends} for ends in outside if ends[0] < ends[1]]
         inside[label] = lower, upper
     return boxes

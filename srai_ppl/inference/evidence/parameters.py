@@ -1,7 +1,7 @@
 """A model's scalar parameters by label: their values, their axes and their own priors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.transforms import Interval
 from srai_ppl.inference.evidence.comparable import element_labels
-from srai_ppl.inference.evidence.regions import Axis
+from srai_ppl.inference.evidence.regions import Axis, Range
 
 DIFFERENCE = "difference"  # of two groups' means under the JZS prior: the first less the second
 PROBES = np.array([0.0, 1.0, -0.7, 0.4, 1.9])
@@ -47,6 +47,10 @@ class Parameters:
         name, index = self.places[label]
         columns = values[name].reshape(len(values[name]), -1)
         return columns[:, 0] - columns[:, 1] if label == DIFFERENCE != name else columns[:, index]
+
+    def inside(self, values: Values, box: Mapping[str, Range]) -> np.ndarray:
+        columns = {label: self.read(values, label) for label in box}
+        return np.all([(a <= columns[k]) & (columns[k] <= b) for k, (a, b) in box.items()], axis=0)
 
     def own_labels(self, label: str) -> list[str]:
         """The model's own labels behind a tested one."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Ordered
 from pytensor.graph import ancestors
 from pytensor.graph.basic import Constant
@@ -17,7 +18,8 @@ from pytensor.graph.basic import Constant
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.errors import ModelError
 
-SCOUTING_DRAWS, DRAWS = 1000, 200_000
+SCOUTING_DRAWS, DRAWS = 1000, 1_000_000
+SINGLE_DRAWS = 20_000  # where each takes a call of its own
 FEWEST_INSIDE = 50
 
 
@@ -48,7 +50,8 @@ def prior_mass(density: PyMCDensity, rng: np.random.Generator) -> PriorMass:
             f"The restriction of {', '.join(cuts)} can't be normalised while the prior of "
             f"{', '.join(density.improper)} is improper. State a proper prior."
         )
-    count = int(np.clip(5 / density.cost, SCOUTING_DRAWS, DRAWS))
+    most = DRAWS if _has_no_parents(model) else SINGLE_DRAWS
+    count = int(np.clip(min(2 / density.cost, 2e7 / density.size), SCOUTING_DRAWS, most))
     terms = _terms_under_prior(density, rng, count)
     inside = np.all([terms[name] > -np.inf for name in cuts], axis=0).sum()
     if inside < FEWEST_INSIDE:
@@ -80,11 +83,19 @@ def _terms_under_prior(
 ) -> dict[str, np.ndarray]:
     """Each term of the log density, at draws that ignore every restriction."""
     natural, free = density.natural, density.model.free_RVs
-    mode = "NUMBA" if count > SCOUTING_DRAWS else "FAST_COMPILE"
-    drawn = pm.draw(free, draws=count, random_seed=rng, mode=mode)
+    if _has_no_parents(density.model):
+        stacked = [change_dist_size(rv, count, expand=True) for rv in free]
+        drawn = pm.draw(stacked, random_seed=rng, mode="FAST_COMPILE")
+    else:
+        drawn = pm.draw(free, draws=count, random_seed=rng, mode="FAST_COMPILE")
     vectors = natural.packing.join({rv.name: own for rv, own in zip(free, drawn, strict=True)})
     totals = natural.totals.compiled(natural.data).evaluate(vectors)
     return dict(zip(natural.terms, totals.T, strict=True))
+
+
+def _has_no_parents(model: Any) -> bool:
+    parameters = [given for rv in model.free_RVs for given in rv.owner.inputs]
+    return set(model.free_RVs).isdisjoint(ancestors(parameters))
 
 
 def _is_exchangeable(model: Any, rv: Any) -> bool:

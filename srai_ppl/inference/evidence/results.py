@@ -79,6 +79,8 @@ class Evidence(Displayed):
     @classmethod
     def total(cls, parts: Sequence["Evidence"]) -> "Evidence":
         """The sum of integrals over separate regions. A negligible one may be unreliable."""
+        if len(parts) == 1:
+            return parts[0]
         logs = np.array([part.log_value for part in parts])
         total = float(logsumexp(logs))
         shares = zip(parts, np.exp(logs - total), strict=True)

@@ -124,7 +124,12 @@ def bayes_test(
         raise ModelError("The prior gives a single point no probability: state prior_probability.")
     with single_threaded_blas():
         below, null_mass = _weigh(weigher, [zero], "null")
-        above, other_mass = _weigh(weigher, [one] if one else complement(zero), "alternative")
+        whole = [
+            label for name in weigher.density.discrete for label in weigher.parameters.names[name]
+        ]
+        above, other_mass = _weigh(
+            weigher, [one] if one else complement(zero, whole), "alternative"
+        )
     warn_if_unreliable(above, below)
     if prior_probability is None:
         prior_probability = float(expit(null_mass.log_value - other_mass.log_value))

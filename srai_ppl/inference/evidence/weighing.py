@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,30 +9,31 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.approximate.basins import find_basins
-from srai_ppl.approximate.lattice import integrate
 from srai_ppl.approximate.quadrature import reduced
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.density.base import Target, Values
+from srai_ppl.density.base import Target
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.families.prior import Prior
-from srai_ppl.families.transforms import Interval
 from srai_ppl.inference.engines import density_of
 from srai_ppl.inference.evidence.estimators import (
+    FEWEST_DRAWS,
+    GOOD_ENOUGH_SE,
     WANTED_SE,
     Effort,
     affordable_draws,
     estimate,
 )
-from srai_ppl.inference.evidence.hypotheses import Hypothesis, describe, points_of, ranges_of
+from srai_ppl.inference.evidence.hypotheses import Hypothesis, points_of
 from srai_ppl.inference.evidence.parameters import Parameters
-from srai_ppl.inference.evidence.regions import Axis, Range, Region, stretch
+from srai_ppl.inference.evidence.prior_ranges import prior_probability
+from srai_ppl.inference.evidence.regions import Axis, Region, stretch
 from srai_ppl.inference.evidence.results import Evidence
 from srai_ppl.inference.evidence.widths import stated_priors
 from srai_ppl.templates.base import Template
 
 PIN = 1e-5  # the width that stands for a point, in the posterior's spread: its error is PIN²
-PRIOR_DRAWS = 100_000
+SCAN_STEP, SCAN_DEPTH = 0.5, 12.0  # in the log distance from a range's end
 
 
 class Weigher:
@@ -46,7 +46,7 @@ class Weigher:
 
     def weigh(self, boxes: Sequence[Hypothesis]) -> tuple[Evidence, Evidence]:
         """The evidence of the union of separate boxes, and its prior probability."""
-        masses = [self._prior_mass(ranges_of(box), points_of(box)) for box in boxes]
+        masses = [prior_probability(self.parameters, box, self.effort.rng) for box in boxes]
         possible = [pair for pair in zip(boxes, masses, strict=True) if pair[1].log_value > -np.inf]
         if not possible:
             raise NotApplicable("the prior gives it no probability, or too little to measure")
@@ -59,16 +59,45 @@ class Weigher:
         density = self.density
         if not box:
             return estimate(density, self.method, self.effort)
-        if not density.discrete:
-            for base in dict.fromkeys([reduced(density), *[density] * (not density.is_hierarchy)]):
-                if axes := self._axes(base, box):
-                    return self._over_region(base, axes, box)
-        if points := points_of(box):
-            if not (density.is_hierarchy and isinstance(self.model, Template)):
-                raise NotApplicable(f"{', '.join(points)} is not a free, continuous parameter")
-            pinned = Weigher(self._pinned(points), self.method, self.effort)
-            return pinned._integral(ranges_of(box))
+        if (log_value := self._likelihood_at(points_of(box))) is not None:
+            return Evidence(log_value, 0.0, "exact")
+        points = points_of(box)
+        if means := {label: value for label, value in points.items() if self._is_mean(label)}:
+            rest = {label: ends for label, ends in box.items() if label not in means}
+            return Weigher(self._pinned(means), self.method, self.effort)._integral(rest)
+        # Counting weighted draws of a hierarchy's marginal beats a region with all its effects.
+        bases = [base for base in [reduced(density)] if base is not density]
+        bases += [density] * bool(points or not density.is_hierarchy)
+        for base in [] if density.discrete else bases:
+            if axes := self._axes(base, box):
+                return self._over_region(base, axes, box)
+        if points:
+            raise NotApplicable(f"{', '.join(points)} can't be held at one value. Test a range")
         return self._by_counting(box)
+
+    def _is_mean(self, label: str) -> bool:
+        """Whether a template's hierarchy may have integrated this parameter out."""
+        if not (self.density.is_hierarchy and isinstance(self.model, Template)):
+            return False
+        if label == "mu":
+            return getattr(self.model, "family", None) == "normal"
+        is_centred = label == "beta[Intercept]" and label in self.model.defaulted
+        return label.startswith("beta[") and not is_centred
+
+    def _likelihood_at(self, points: dict[str, float]) -> float | None:
+        """The log-likelihood, if these are possible values for all of a template's parameters."""
+        parameters, model = self.parameters, self.model
+        if not isinstance(model, Template) or set(points) != set(parameters.places):
+            return None
+        values = {name: value[:1] for name, value in parameters.centre.items()}
+        for label, value in points.items():
+            values = parameters.replaced(values, label, np.array([value]))
+        if "category" in model.layout.coords and not np.allclose(values["p"].sum(-1), 1, 1e-9, 0):
+            raise NotApplicable("the categories' probabilities must add up to 1")
+        with np.errstate(all="ignore"):
+            if not all((term > -np.inf).all() for term in self.density.log_prior(values).values()):
+                return None
+            return float(self.density.log_likelihood(values)["y"].sum())
 
     def _axes(self, base: Target, box: Hypothesis) -> dict[str, Axis]:
         found = {label: axis for label in box if (axis := self.parameters.axis(base, label))}
@@ -96,15 +125,12 @@ class Weigher:
         """A hierarchy integrates its means out, so a very narrow prior fixes one instead."""
         priors = stated_priors(self.model)
         for label, value in points.items():
-            name = self.parameters.places[label][0]
             spread = self.parameters.read(self.parameters.centre, label).std()
             narrow = Prior("Normal", mu=value, sigma=PIN * spread)
-            if name == "beta":
-                priors[name] |= {label[len("beta[") : -1]: narrow}
-            elif name == "mu":
-                priors[name] = narrow
+            if label == "mu":
+                priors["mu"] = narrow
             else:
-                raise NotApplicable(f"{label} can't be held at one value. Test a range of it")
+                priors["beta"] |= {label[len("beta[") : -1]: narrow}
         return self.model.with_prior(priors)
 
     def _by_counting(self, box: Hypothesis) -> Evidence:
@@ -114,77 +140,33 @@ class Weigher:
             raise NotApplicable(f"it takes importance sampling, not {self.method}")
         source = FromPrior(density) if density.discrete else Automatic(density, effort.rng)
         boxed = _Boxed(source, self.parameters, box)
+        can_scan = len(box) == 1 and self._is_mean(*box)
         sample = boxed.sample(
-            effort.rng, *affordable_draws(boxed, effort), lambda s: (s.se / WANTED_SE) ** 2
+            effort.rng,
+            *affordable_draws(boxed, effort),
+            lambda s: 0 if can_scan and s.ess < len(s) / 100 else (s.se / WANTED_SE) ** 2,
         )
         found = Evidence(sample.log_mean, sample.se, "importance", tuple(sample.problems()))
-        if not found.reliable and not density.discrete and (axes := self._axes(density, box)):
-            with suppress(NotApplicable):  # the box lies in a tail that no proposal reached
-                return self._over_region(density, axes, box)
+        if can_scan and found.se > GOOD_ENOUGH_SE:  # the box lies in a tail
+            return min(self._by_scanning(box), found, key=lambda result: result.se)
         return found
 
-    def _prior_mass(self, ranges: Hypothesis, points: dict[str, float]) -> Evidence:
-        """P(ranges): by integration where each has a prior of its own, else from prior draws."""
-        with suppress(NotApplicable):
-            masses = [self._own_mass(label, ends, len(ranges)) for label, ends in ranges.items()]
-            return Evidence(sum(masses), 0.0, "quadrature")
-        if self.density.improper or points:
-            raise NotApplicable(
-                f"the prior probability of {describe(ranges)} depends on a parameter that is fixed "
-                "or has an improper prior. Under JZS, a range must start or end at 0"
-            )
-        source = _Boxed(FromPrior(self.density), self.parameters, ranges)
-        count = int(np.clip(2 / source.cost, 4000, PRIOR_DRAWS))
-        inside = source.inside(self.density.draw_prior(self.effort.rng, count))
-        sample = Weighted(np.where(inside, 0.0, -np.inf), {})
-        problems = [f"only {inside.sum()} draws of the prior fell in it"] * bool(sample.ess < 30)
-        return Evidence(sample.log_mean, sample.se, "prior", tuple(problems))
-
-    def _own_mass(self, label: str, ends: Range, tested: int) -> float:
-        """log P(range), if it is the same whatever the other parameters are."""
-        axis = None if self.density.discrete else self.parameters.axis(self.density, label)
-        axis = axis or self.parameters.axis(reduced(self.density), label)
-        name = self.parameters.places[label][0]
-        if axis is None and not (name == "mu" and isinstance(self.model, Template)):
-            raise NotApplicable(f"{label} has no axis")
-        if tested > 1 and self.parameters.is_correlated:
-            raise NotApplicable("their priors are not independent")
-        axis = axis or Axis(np.empty(0), 0.0, Interval())
-        if not (limits := axis.ends(ends))[0] < limits[1]:
-            return -math.inf
-        centre = self.parameters.centre
-        givens = [{key: value[[row]] for key, value in centre.items()} for row in (0, 1)]
-        first, second = (
-            integrate(_OwnPrior(self.parameters, label, given, axis.support, limits)).log_value
-            for given in givens
-        )
-        if abs(first - second) > 1e-5:
-            raise NotApplicable(f"the prior of {label} depends on other parameters")
-        return first
-
-
-class _OwnPrior(Target):
-    """One parameter's prior over a range of its axis, with the others held still."""
-
-    size = 1
-
-    def __init__(
-        self, parameters: Parameters, label: str, given: Values, support: Interval, ends: Range
-    ) -> None:
-        self.parameters, self.label, self.given = parameters, label, given
-        self.support, self.ends = support, ends
-        self.cost = 1e-6 + 1e-7 * parameters.density.size
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        u, log_slope = stretch(points[:, 0], self.ends, 1.0)
-        values = self.parameters.replaced(self.given, self.label, self.support.constrain(u))
-        own = self.parameters.log_own_prior(values, [self.label])
-        return own + self.support.log_jacobian(u) + log_slope
-
-    def starts(self) -> np.ndarray:
-        line = np.linspace(-40, 40, 321)[:, None]
-        with np.errstate(all="ignore"):
-            return line[[np.nan_to_num(self.log_density(line), nan=-np.inf).argmax()]]
+    def _by_scanning(self, box: Hypothesis) -> Evidence:
+        """∫ p(y | v) p(v) dv by the trapezoid rule, crowded towards the ends of v's range."""
+        (label, ends), parameters = next(iter(box.items())), self.parameters
+        unit, width = parameters.read(parameters.centre, label).std(), ends[1] - ends[0]
+        reach = SCAN_DEPTH + (max(math.log(width / unit), 0) if width < math.inf else 0)
+        z = np.arange(-reach, reach if width < math.inf else 4, SCAN_STEP)
+        places, log_steps = stretch(z, ends, unit)
+        given = {name: value[:1] for name, value in parameters.centre.items()}
+        log_steps += parameters.log_own_prior(parameters.replaced(given, label, places), [label])
+        effort = replace(self.effort, draws=self.effort.draws or FEWEST_DRAWS)
+        nodes = [
+            estimate(self._pinned({label: place}).density, self.method, effort).over(-log_step)
+            for place, log_step in zip(places, log_steps + math.log(SCAN_STEP), strict=True)
+        ]
+        found, coarse = Evidence.total(nodes), Evidence.total(nodes[::2])
+        return found.over(0, abs(coarse.log_value + math.log(2) - found.log_value))
 
 
 class _Boxed(Source):
@@ -194,17 +176,11 @@ class _Boxed(Source):
         self.source, self.parameters, self.box = source, parameters, box
         self.cost, self.width = source.cost + 3e-8 * source.width, source.width
 
-    def inside(self, values: Values) -> np.ndarray:
-        columns = {label: self.parameters.read(values, label) for label in self.box}
-        tests = [(low < columns[k]) & (columns[k] <= high) for k, (low, high) in self.box.items()]
-        return np.all(tests, axis=0)
-
     def propose(self, rng: np.random.Generator, count: int) -> Weighted:
         batch = self.source.propose(rng, count)
-        live = np.flatnonzero(batch.log_weights > batch.log_weights.max() - 100)
-        kept = (
-            live[self.inside(self.source.finish(rng, batch.take(live).rows))] if live.size else []
-        )
+        live = np.flatnonzero(batch.log_weights >= batch.log_weights.max() - 100)
+        values = self.source.finish(rng, batch.take(live).rows)
+        kept = live[self.parameters.inside(values, self.box)]
         log_weights = np.full(count, -np.inf)
         log_weights[kept] = batch.log_weights[kept]
         return Weighted(log_weights, {})
