@@ -4,6 +4,7 @@ theme:
   font: false
   features: [navigation.sections, content.code.copy]
 markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+exclude_docs: draw_pictures.py
 validation:
   anchors: warn
 plugins:

@@ -8,6 +8,7 @@ from srai_ppl.density.modes import climb, find_modes
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum, inverse_root
+from srai_ppl.numerics.normals import standard_normals
 
 MOST_PARAMETERS = 2000
 
@@ -42,7 +43,7 @@ def laplace(density: Density, settings: Settings) -> Draws:
     target = laplace_target(density)
     mode, doubts = laplace_mode(target)
     rng = settings.rng()
-    noise = rng.standard_normal((settings.chains * settings.draws, target.size))
+    noise = standard_normals(rng, (settings.chains * settings.draws, target.size))
     points = mode.point + noise @ mode.root.T
     plan = ["a Gaussian at the mode, with the exact Hessian, on the unconstrained scale"]
     if isinstance(target, Collapsed):

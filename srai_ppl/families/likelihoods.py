@@ -9,6 +9,7 @@ from srai_ppl.data.values import one_of
 from srai_ppl.families import row_likelihoods as kinds
 from srai_ppl.families.extras import count_terms
 from srai_ppl.families.rows import Rows
+from srai_ppl.numerics.normals import standard_normals
 
 # Each family's links, the default first.
 LINKS = {
@@ -81,7 +82,7 @@ class Family:
             return sum(latent > cutpoint[:, None] for cutpoint in extra.T)  # type: ignore[return-value]
         mean = self.inverse_link(eta)
         if self.name == "gaussian":
-            return mean + extra / np.sqrt(trials) * rng.standard_normal(eta.shape)
+            return mean + extra / np.sqrt(trials) * standard_normals(rng, eta.shape)
         if self.name == "bernoulli":
             return (rng.random(eta.shape) < mean).astype(np.int64)
         if self.name == "binomial":

@@ -87,7 +87,7 @@ def test_what_a_dask_frame_cannot_do_is_refused(table):
     frame = dd.from_pandas(table, npartitions=3)
     model = sp.Regression("y ~ x0", frame)
     refusals = {
-        "data.compute": lambda: sp.estimate(model),
+        "data.compute": lambda: sp.estimate(model, cov="HC0"),
         "reduced form": lambda: sp.fit(model, "nuts"),
         "observed rows": lambda: sp.fit(model, log_likelihood=True),
         "rows": lambda: sp.predict(sp.fit(model)),

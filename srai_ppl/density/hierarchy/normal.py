@@ -18,6 +18,7 @@ from srai_ppl.families.conjugacy import normal_update
 from srai_ppl.families.log_priors import CONSTANT, KIND, LOCATION, NORMAL, SCALE, bounded
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import as_normal
+from srai_ppl.numerics.normals import standard_normals
 
 NOISE, COUNT, MEAN, SQUARES = range(4)  # a cell's 1/w, its units, and their means' mean and spread
 
@@ -178,7 +179,7 @@ class NormalMarginal(Marginal):
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         first = rng.standard_normal(len(points) * self.integrates_mu)
-        z = rng.standard_normal((len(points), self.units.count))
+        z = standard_normals(rng, (len(points), self.units.count))
         return self._place(points, first, z), np.zeros(len(points))
 
     def expand(self, points: np.ndarray, z: np.ndarray) -> Values:
