@@ -192,6 +192,12 @@ def test_every_county_of_the_radon_survey_mixes():
     assert_mixed(gibbs(sp.Regression("log_radon ~ floor + (1 | county)", data)))
 
 
+def test_effects_that_rounding_would_spoil_are_refused():
+    model = sp.Regression("y ~ x + (1 | g)", table().assign(y=lambda t: t["real"] + 1e8 * t.g))
+    with pytest.raises(sp.NotApplicable, match="rounding"):
+        gibbs(model)
+
+
 def test_auto_takes_gibbs_for_large_crossed_factors():
     rng = np.random.default_rng(1)
     a, b = rng.integers(150, size=(2, 2000))
@@ -217,7 +223,7 @@ def test_draws_depend_on_neither_threads_nor_units(family):
     response, options = FAMILIES[family]
     fits = [
         gibbs(sp.Regression(f"{response} ~ x + (1 | g)", data, **options), threads=threads)
-        for data, threads in [(table(), 1), (table(), 2), (table().eval("x = x * 1e8"), 2)]
+        for data, threads in [(table(), 1), (table(), 2), (table().assign(x=table().x * 1e8), 2)]
     ]
     first, second, scaled = (fit["posterior"]["beta"].values[..., 1] for fit in fits)
     np.testing.assert_array_equal(first, second)

@@ -12,8 +12,11 @@ from srai_ppl.density.linear.gibbs.state import Chain
 from srai_ppl.density.linear.mixed import GroupMarginal
 from srai_ppl.density.linear.peaks import Peaks, top_modes
 from srai_ppl.density.linear.working import ApproximateMarginal
+from srai_ppl.errors import NotApplicable
 from srai_ppl.families.log_priors import FLAT, KIND, NORMAL
 from srai_ppl.families.rows import Rows
+
+MOST_RATIO = 1e14  # of a factor's variance to a level's error variance
 
 
 class RegressionSweep(Kernel):
@@ -25,7 +28,7 @@ class RegressionSweep(Kernel):
         self.density, self.at, self.peaks = density, density.coordinates, top_modes(density)
         fixed, groups = density.compiled().data
         # Arrays of one layout share one compiled sweep.
-        rows = Rows(*(np.require(column, float, "CW") for column in fixed.rows))
+        rows = Rows(*(np.require(column, float, ["C", "W"]) for column in fixed.rows))
         if not self.at.scales:
             table, codes = np.zeros((1, 5), np.int64), np.zeros((1, 0), np.uint32)
             groups = groups._replace(table=table, codes=codes, lkj=np.ones(1))
@@ -84,6 +87,13 @@ class RegressionSweep(Kernel):
         for index, scales in enumerate(at.scales):
             values |= scales.values(*scales.read(rows[:, at.scale_axes[index]])[:2])
             values[f"{scales.factor.name}_effect"] = self._effects(rows)[index]
+            sds = values[f"{scales.factor.name}_sd"] * at.cells.unit
+            ratios = (sds / values.get("sigma", np.ones(1))[:, None]) ** 2
+            if (np.median(ratios, axis=0) * at.information[index].max(axis=1)).max() > MOST_RATIO:
+                raise NotApplicable(
+                    f"the effects of {scales.factor.name} are over ten million times their errors, "
+                    "so rounding would spoil its conditionals"
+                )
         return values
 
     def _effects(self, points: np.ndarray) -> list[np.ndarray]:
