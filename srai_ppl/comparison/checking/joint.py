@@ -20,6 +20,7 @@ from srai_ppl.kernels.own import Metropolis
 UPDATES = 10
 MOST_DRAWS, FEWEST_DRAWS, MOST_VALUES = 500, 100, 5_000_000
 WIDEST_RANGE = 1e12  # of a variable's magnitude; beyond it, rounding decides what an update does
+OVERFLOW = "the prior is too vague to simulate from"
 HEIGHTS = ["the log-prior", "the log-likelihood"]
 
 
@@ -40,13 +41,15 @@ def draw_joint(density: PyMCDensity, rng: np.random.Generator) -> JointDraws:
         draws = JointDraws(density.natural.packing.join(values), density.draw_data(rng, values))
     except NotApplicable:
         raise
-    except (ValueError, OverflowError, NotImplementedError) as error:
-        raise NotApplicable("data can't be simulated from the prior") from error
+    except NotImplementedError as error:
+        raise NotApplicable("the model has a distribution that can't be drawn from") from error
+    except (ValueError, OverflowError) as error:
+        raise NotApplicable(OVERFLOW) from error
     whole = density.natural.packing.positions(density.discrete)
     small, large = np.quantile(np.abs(np.delete(draws.states, whole, 1)), [0.01, 0.99], axis=0)
     finite = all(np.isfinite(array).all() for array in (draws.states, *draws.data.values()))
     if not finite or (large > WIDEST_RANGE * small).any():
-        raise NotApplicable("the prior is too vague to simulate from")
+        raise NotApplicable(OVERFLOW)
     return draws
 
 

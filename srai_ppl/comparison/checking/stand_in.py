@@ -17,14 +17,16 @@ WIDEST_LOG = 2.0  # standard deviation on a log or logit scale
 class StandIn:
     """Independent entries: normal on an unbounded scale, or uniform on a range of whole numbers."""
 
-    def __init__(self, subject: Subject, centre: np.ndarray, proposed: np.ndarray) -> None:
+    def __init__(self, subject: Subject, centre: np.ndarray, steps: int) -> None:
+        proposed = _propose(subject, np.tile(centre, (TRIAL_STEPS, 1)))[0]
         self.lower, self.upper, self.whole = subject.lower, subject.upper, subject.whole
         self.floor, self.ceiling = (np.isfinite(e) & ~self.whole for e in (self.lower, self.upper))
         self.centre = self._unbounded(centre)
-        steps = self._unbounded(proposed) - self.centre
-        step = np.sqrt(np.mean(np.where(np.isfinite(steps), steps, 0.0) ** 2, axis=0))
+        jumps = self._unbounded(proposed) - self.centre
+        step = np.sqrt(np.mean(np.where(np.isfinite(jumps), jumps, 0.0) ** 2, axis=0))
         step = np.where(step > 0, step, step.max())
-        width = 2 * step * np.sqrt(subject.size)
+        # Wider than a chain will travel, so that a drift adds up over all its steps.
+        width = 2 * step * np.sqrt(max(subject.size, steps))
         self.width = np.where(self.floor | self.ceiling, np.minimum(width, WIDEST_LOG), width)
         reach = np.ceil(width * np.sqrt(subject.size))
         self.first = np.maximum(self.lower, centre - reach)
@@ -62,7 +64,7 @@ def stand_in_test(subject: Subject, steps: int) -> Finding:
     if subject.tied.any() or set(subject.block.variables) & set(subject.natural.restricted):
         raise NotApplicable("its entries are bound to each other")
     rng, centre = subject.rng, subject.states[-1, subject.positions]
-    target = StandIn(subject, centre, _propose(subject, np.tile(centre, (TRIAL_STEPS, 1)))[0])
+    target = StandIn(subject, centre, steps)
     start = values = target.draw(rng, CHAINS)
     if not np.isfinite(target.log_density(start)).all():
         raise NotApplicable("its steps give no width for a stand-in target")

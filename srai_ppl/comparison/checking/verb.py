@@ -21,11 +21,11 @@ from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import run_tasks, single_threaded_blas
 from srai_ppl.inference.engines import density_of
 from srai_ppl.kernels.blocks.sweep import Sweep
-from srai_ppl.kernels.own import Gibbs, Metropolis
+from srai_ppl.kernels.own import Gibbs, Independent, Metropolis
 
 RANDOM_TESTS = 3  # of a block, which share its part of the false alarms
 POSTERIOR_STATES, PRIOR_STATES = 6, 4  # at which a conditional's density is compared
-STAND_IN_STEPS, CONFIRMING_STEPS = 30, 3
+STAND_IN_STEPS, CONFIRMING_STEPS = 60, 3
 
 
 def check(
@@ -146,8 +146,9 @@ def _run_tests(subject: Subject, joint: JointDraws | str, report: _Report) -> No
     exact = "exact" in report.findings
     report.run("posterior", tug_test, subject)
     if subject.block.proposal:
+        known = exact or isinstance(subject.block.proposal, Independent)
         report.run(
-            "proposal", stand_in_test, subject, CONFIRMING_STEPS if exact else STAND_IN_STEPS
+            "proposal", stand_in_test, subject, CONFIRMING_STEPS if known else STAND_IN_STEPS
         )
     if isinstance(joint, str):
         report.skipped["joint"] = joint
