@@ -6,11 +6,12 @@ Frühwirth-Schnatter's (2004), with the chains' own effective size.
 """
 
 import math
+from contextlib import suppress
 
 import numpy as np
 from scipy.special import expit
 
-from srai_ppl.approximate.basins import heights
+from srai_ppl.approximate.basins import MOST_EXPLORED_SIZE, find_basins, heights
 from srai_ppl.density.base import Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.diagnostics import effective_size
@@ -42,7 +43,20 @@ def bridge(
     own, other = log_ratios(whitened), log_ratios(rng.standard_normal((2 * len(whitened), size)))
     if not np.isfinite(own).all():
         raise NotApplicable("some of the draws are impossible under this model")
-    return _cross(own.reshape(len(chains), -1), other)
+    log_value, se, problems = _cross(own.reshape(len(chains), -1), other)
+    return log_value, se, problems + _missed_modes(target, chains.reshape(-1, size), log_value)
+
+
+def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[str]:
+    """The bridge measures only the mass that the chains have visited."""
+    if target.size > MOST_EXPLORED_SIZE:
+        return []
+    with suppress(NotApplicable):
+        for mode in find_basins(target):
+            squares = (np.linalg.solve(mode.root, (points - mode.point).T) ** 2).sum(axis=0)
+            if mode.log_mass > log_value - 4 and squares.min() > 4 * target.size + 9:
+                return ["the posterior has a mode that its chains never visited"]
+    return []
 
 
 def _shape(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

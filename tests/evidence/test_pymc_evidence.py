@@ -65,3 +65,14 @@ def test_tests_and_proposals_work_on_the_natural_scale_of_a_truncated_prior():
     assert sp.bayes_test(model, {"mu": (None, 1)}).log_value == pytest.approx(sides, abs=1e-6)
     own = sp.evidence(model, sp.Importance(stats.t(4, 1, 1)), seed=1)
     assert abs(own.log_value - log_evidence(0, 3)) < 4 * own.se
+
+
+def test_both_mirror_modes_count_and_a_bridge_from_one_says_so():
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu", 0, 30)), 1, observed=40)
+    expected = math.log(2) + stats.norm.logpdf(40, 0, math.hypot(30, 1))
+    assert sp.evidence(model).log_value == pytest.approx(expected, abs=1e-6)
+    fit = sp.fit(model, "quadrature", seed=1)
+    fit["posterior"] = abs(fit["posterior"].dataset)
+    with pytest.warns(sp.ConvergenceWarning, match="never visited"):
+        sp.evidence(model, "bridge", fit=fit, seed=1)

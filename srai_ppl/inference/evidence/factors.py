@@ -86,7 +86,9 @@ class Ratio(Displayed):
     def plot(self, widths: Sequence[float] | None = None) -> Any:
         """Draw the Bayes factor against the width of the prior. Returns the Figure."""
         table = self.sensitivity(widths)
-        return plots.plot_widths(table, self.log_value, [*self.evidences], self._curve.labels)
+        return plots.plot_widths(
+            table, self.log_value, next(iter(self.evidences)), self._curve.labels
+        )
 
     def _numbers(self) -> dict[str, Any]:
         return {"value": self.value, "log_value": self.log_value, "se": self.se}

@@ -24,7 +24,7 @@ def read_hypothesis(given: Any, names: Mapping[str, Collection[str]], role: str)
     hypothesis = {}
     for name, limits in given.items():
         labels = names[one_of(name, [*names], f"A parameter in {role}")]
-        by_element = np.iterable(limits) and len(limits) == len(labels) > 2  # two make a range
+        by_element = np.iterable(limits) and len([*limits]) == len(labels) > 2  # two make a range
         each = limits if by_element else [limits] * len(labels)
         for label, own in zip(labels, each, strict=True):
             hypothesis[label] = _read_range(own, f"{role}[{name!r}]")

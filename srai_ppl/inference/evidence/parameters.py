@@ -80,7 +80,7 @@ class Parameters:
             if shown == label or shown.endswith(f"({label})"):
                 axis = Axis.of(target, index, Interval())
                 support = axis.support if shown == label else self._support(target, axis, label)
-                return support and Axis(axis.row, axis.shift, support)
+                return Axis(axis.row, axis.shift, support) if support else None
         return None
 
     def _support(self, target: Target, axis: Axis, label: str) -> Interval | None:

@@ -10,7 +10,7 @@ SCALE = {1: "anecdotal", 3: "moderate", 10: "strong", 30: "very strong", 100: "e
 LOG_10 = math.log(10)
 
 
-def plot_widths(table: pd.DataFrame, stated: float, sides: list[str], labels: list[str]) -> Any:
+def plot_widths(table: pd.DataFrame, stated: float, side: str, labels: list[str]) -> Any:
     import matplotlib.pyplot as plt
 
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
@@ -19,10 +19,12 @@ def plot_widths(table: pd.DataFrame, stated: float, sides: list[str], labels: li
     heights, errors = table["log_value"] / LOG_10, 2 * table["se"] / LOG_10
     axes.fill_between(table.index, heights - errors, heights + errors, alpha=0.25, linewidth=0)
     axes.plot(table.index, heights)
-    axes.plot(1, stated / LOG_10, "o", color="C1", label="the stated prior")
+    axes.plot(1, stated / LOG_10, "o", color="C1")
+    axes.annotate("stated", (1, stated / LOG_10), (6, 6), textcoords="offset points", color="C1")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
-    low, high = min(heights.min(), 0) - 0.25, max(heights.max(), 0) + 0.25
+    low, high = min(heights.min(), 0), max(heights.max(), 0)
+    low, high = low - 0.3 - (high - low) / 25, high + 0.3 + (high - low) / 25
     axes.set_ylim(low, high)
     if high - low < 6:
         _mark_scale(axes, low, high)
@@ -31,8 +33,7 @@ def plot_widths(table: pd.DataFrame, stated: float, sides: list[str], labels: li
     axes.axhline(0, color="0.3", linewidth=0.8)
     tested = ", ".join(labels[:3]) + ", …" * (len(labels) > 3)
     axes.set_xlabel(f"width of the prior of {tested}, relative to the stated one", parse_math=False)
-    axes.set_ylabel(f"Bayes factor, {sides[0]} over {sides[1]}")
-    axes.legend(frameon=False)
+    axes.set_ylabel(f"Bayes factor for {side}")
     return figure
 
 

@@ -22,7 +22,7 @@ def exponential(log_value: float) -> float:
 
 def show_log(value: float) -> str:
     """A log evidence matters to its decimals, however large it is."""
-    return f"{value:.4f}"
+    return f"{value:z.4f}"
 
 
 def show_error(se: float) -> str:
@@ -87,7 +87,7 @@ class Evidence(Displayed):
         counted = [(part, share) for part, share in shares if not share < 1e-9]
         se = math.hypot(*(part.se * share for part, share in counted))
         problems = tuple(problem for part, _ in counted for problem in part.problems)
-        return cls(total, se, parts[logs.argmax()].method, problems)
+        return cls(total, se, parts[int(logs.argmax())].method, problems)
 
     @property
     def idata(self) -> xr.DataTree:
