@@ -17,6 +17,7 @@ from scipy.special import expit, softmax
 import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.density.linear.gibbs import generalised
+from srai_ppl.errors import NotApplicable
 
 pytestmark = [
     pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning"),
@@ -194,7 +195,7 @@ def test_every_county_of_the_radon_survey_mixes():
 
 def test_effects_that_rounding_would_spoil_are_refused():
     model = sp.Regression("y ~ x + (1 | g)", table().assign(y=lambda t: t["real"] + 1e8 * t.g))
-    with pytest.raises(sp.NotApplicable, match="rounding"):
+    with pytest.raises(NotApplicable, match="rounding"):
         gibbs(model)
 
 
