@@ -125,13 +125,12 @@ class Subject:
         if not self.block.conditional or not np.ptp(others, axis=0).any():
             return False
         seeds = self.rng.integers(2**63, size=len(others))
+
+        def outcome(start: np.ndarray, seed: int) -> np.ndarray:
+            return self.update(start, 1, np.random.default_rng(seed))
+
         return all(
-            np.array_equal(
-                *(
-                    self.update(start, 1, np.random.default_rng(seed))
-                    for start in (states[0], other)
-                )
-            )
+            np.array_equal(outcome(states[0], seed), outcome(other, seed))
             for other, seed in zip(others, seeds, strict=True)
         )
 

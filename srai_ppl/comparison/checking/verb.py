@@ -138,7 +138,7 @@ def _examine(plan: _Plan, task: tuple[int, np.random.SeedSequence], progress: Pr
 def _run_tests(subject: Subject, joint: JointDraws | str, report: _Report) -> None:
     subject.tune()
     if subject.forgetful:
-        far = [] if isinstance(joint, str) else joint.states[:PRIOR_STATES]
+        far = subject.states[:0] if isinstance(joint, str) else joint.states[:PRIOR_STATES]
         states = np.array([*subject.spaced(POSTERIOR_STATES), *far])
         report.run("exact", implied_test, subject, states)
     elif subject.block.conditional or subject.block.proposal:
