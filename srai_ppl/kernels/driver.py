@@ -17,7 +17,7 @@ SLICE_SECONDS = 0.1  # between looks at Ctrl-C
 THREADS_FROM_SECONDS = 0.02  # shorter jobs finish before threads pay
 MOST_THINNING = 200
 THINNING_BUDGET_SECONDS = 30  # a chain's sampling time that thinning may grow to
-PILOT_DRAWS = 200
+PILOT_DRAWS, SUSPECTS = 200, 6
 
 
 def sample(kernel: Kernel, settings: Settings) -> Draws:
@@ -97,18 +97,23 @@ class _Chain:
         affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.cost)
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
         while True:
-            self.progress.expect(PILOT_DRAWS * thin)
-            rows, _ = self.advance(PILOT_DRAWS, thin, tuning=False)
-            moving = rows[:, np.ptp(rows, axis=0) > 0]
-            if not moving.size:
-                return thin
-            sizes = effective_size(moving[None])
-            # Among many coordinates the lowest estimate is mostly noise, so look a little above it.
-            memory = PILOT_DRAWS / max(np.quantile(sizes, 0.002), 1.0)
+            memories = self._memories(thin)
+            if len(memories) > 4 * SUSPECTS and 2.5 < memories.max() < 10:
+                # The worst of many estimates is mostly noise, so measure the suspects afresh.
+                suspects = np.argsort(memories)[-SUSPECTS:]
+                memories = self._memories(thin)[suspects]
+            memory = memories.max(initial=1)
             wanted = min(cap, math.ceil(thin * memory / 2.5))
             if memory < 10 or wanted == cap:
                 return wanted
             thin = wanted
+
+    def _memories(self, thin: int) -> np.ndarray:
+        """Draws for each effective draw of each coordinate, in a pilot run. 1 if it is constant."""
+        self.progress.expect(PILOT_DRAWS * thin)
+        rows, _ = self.advance(PILOT_DRAWS, thin, tuning=False)
+        memories = PILOT_DRAWS / np.maximum(effective_size(rows[None]), 1)
+        return np.where(np.ptp(rows, axis=0) > 0, memories, 1)
 
 
 def warm_up_windows(steps: int) -> list[int]:

@@ -10,9 +10,11 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Target, Values
+from srai_ppl.density.run import Settings
 from srai_ppl.density.starts import start_point
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
+from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.kernels.proposal import Pilot, fit_proposal
 from srai_ppl.numerics.newton import Maximum
 
@@ -45,12 +47,7 @@ class IndependenceSampler(Kernel):
     thin: int
 
     def __init__(
-        self,
-        density: Density,
-        target: Target,
-        modes: list[Maximum],
-        rng: np.random.Generator,
-        progress: Progress,
+        self, density: Density, target: Target, modes: list[Maximum], settings: Settings
     ) -> None:
         self.density, self.target = density, target
         self.collapsed = target if isinstance(target, Collapsed) else None
@@ -58,14 +55,18 @@ class IndependenceSampler(Kernel):
         self.joint = self.collapsed is not None and not self.collapsed.is_exact
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost = target.cost + 2e-7
-        self.block = int(np.clip(0.1 / self.cost, 1, 20_000))
+        self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
+
+        block, rng = self.block, settings.rng()
 
         def score(points: np.ndarray) -> np.ndarray:
-            scores = []
-            for first in range(0, len(points), self.block or 1):
-                progress.advance()
-                scores.append(self._score(rng, points[first : first + (self.block or 1)])[0])
-            return np.concatenate(scores)
+            parts = np.array_split(points, -(-len(points) // block))
+            tasks = list(zip(rng.spawn(len(parts)), parts, strict=True))
+            return np.concatenate(
+                run_tasks(
+                    _score_part, self, tasks, threads=settings.threads, progress=settings.progress
+                )
+            )
 
         pilot = fit_proposal(target, modes, score, rng)
         self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost)
@@ -121,6 +122,13 @@ class IndependenceSampler(Kernel):
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
         parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
         return {name: part.reshape(len(rows), *shape) for (name, shape), part in parts}
+
+
+def _score_part(
+    kernel: IndependenceSampler, task: tuple[np.random.Generator, np.ndarray], progress: Progress
+) -> np.ndarray:
+    progress.advance()
+    return kernel._score(*task)[0]
 
 
 def _thinning(pilot: Pilot, cost: float) -> int:

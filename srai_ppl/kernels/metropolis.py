@@ -7,7 +7,6 @@ from srai_ppl.density.base import Density, Kernel, Target
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.run import Settings
 from srai_ppl.errors import NotApplicable
-from srai_ppl.execution.progress import Progress
 from srai_ppl.kernels.hamiltonian import HamiltonianSampler
 from srai_ppl.kernels.independence import IndependenceSampler
 
@@ -24,9 +23,7 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
         modes = find_modes(target)
-        independent = IndependenceSampler(
-            density, target, modes, settings.rng(), settings.progress or Progress()
-        )
+        independent = IndependenceSampler(density, target, modes, settings)
         yield independent
         if settings.thin is None:  # a tail that the pilot missed may only need more proposals
             independent = copy(independent)
