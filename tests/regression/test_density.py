@@ -86,6 +86,12 @@ def test_the_scales_marginal_is_a_multivariate_normal(shape):
     assert_allclose(marginal.log_density(point)[0], expected + scales + log_jacobian, rtol=1e-10)
 
 
+def test_with_more_coefficients_than_rows_the_marginal_is_right_at_a_tiny_sigma():
+    model = sp.Regression(*regression_table("gaussian", 10, 16))
+    heights = model.density.collapsed().log_density(np.array([[-10.0], [-25.0]]))
+    assert heights[0] - heights[1] == pytest.approx(15, abs=1e-3)  # only the Jacobian is left
+
+
 def test_probit_is_right_far_in_the_tail():
     model = sp.Regression("y ~ x", {"x": [-1, 0, 1, 12], "y": [0, 1, 1, 0]}, "bernoulli", "probit")
     pointwise = model.density.log_likelihood({"beta": np.array([[0.0, 1.0]])})["y"]

@@ -61,22 +61,26 @@ class ResidualMarginal(Collapsed):
             raise NotApplicable("its coefficients' prior is not Gaussian")
         self.is_exact = self.stand_in.is_exact
         self.cost = 3e-8 + at.width * (1e-8 if self.is_exact else 3e-8)
-        left, self.prior_root, self.rotation = np.linalg.svd(self.stand_in.matrix)
-        self.prior_target = self.stand_in.target @ left
-        columns, residuals = self.rotation @ at.likelihood.columns, at.likelihood.rows.y
-        self.information, self.score = (columns**2).sum(axis=1), columns @ residuals
-        self.squares = residuals @ residuals
+        # Rotated coefficient k has the data's `observed ≈ gain δ ± σ`, and a Normal prior.
+        left, self.gain, self.rotation = np.linalg.svd(at.likelihood.columns.T)
+        rotated = at.likelihood.rows.y @ left
+        self.observed, self.squares = rotated[:-1], rotated[-1] ** 2
+        prior, target = self.stand_in.matrix @ self.rotation.T, self.stand_in.target
+        self.prior_precision, self.prior_score = (prior**2).sum(axis=0), target @ prior
 
     def _conditional(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and precision of the rotated coefficients given σ."""
         weight = np.exp(-2 * points)
-        precision = weight * self.information + self.prior_root**2
-        return (weight * self.score + self.prior_root * self.prior_target) / precision, precision
+        precision = weight * self.gain**2 + self.prior_precision
+        return (weight * (self.gain * self.observed) + self.prior_score) / precision, precision
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         mean, precision = self._conditional(points)
-        squares = self.squares + mean**2 @ self.information - 2 * (mean @ self.score)
-        rest = (mean * self.prior_root - self.prior_target) ** 2 + np.log(precision / (2 * np.pi))
+        # gain × mean − observed, in a form that doesn't cancel when σ is tiny.
+        misses = (self.gain * self.prior_score - self.observed * self.prior_precision) / precision
+        squares = self.squares + np.einsum("mk,mk->m", misses, misses)
+        rest = mean * (mean * self.prior_precision - 2 * self.prior_score)
+        rest += np.log(precision / (2 * np.pi)) + self.stand_in.target**2
         cells, log_sigma = self.at.cells, points[:, 0]
         return (
             cells.constant + self.stand_in.constant + self.stand_in.log_sigma_prior(points)
