@@ -140,6 +140,14 @@ class MeanField(Protocol):
         """Labels, means, and the variances or the covariance matrix."""
 
 
+class Auxiliaries(Protocol):
+    """The way between a model's values and those of a larger one, whose marginal it is."""
+
+    def reduce(self, values: Values) -> Values: ...
+
+    def extend(self, start: Values) -> Values: ...
+
+
 @dataclass(frozen=True)
 class Layout:
     """Names and labels: what a DataTree needs besides the draws."""
@@ -192,6 +200,10 @@ class Density(Target):
     def cautions(self) -> list[str]:
         """What the user should be told about any fit, such as a conflict of prior and data."""
         return []
+
+    def augmented(self) -> "tuple[Density, Auxiliaries] | None":
+        """A larger model for samplers to run on, where this one could hide a mode from them."""
+        return None
 
     def exact(self) -> Exact:
         raise NotApplicable("its posterior has no closed form")

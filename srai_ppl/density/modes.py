@@ -1,5 +1,7 @@
 """Find every mode that matters. A missed one is the failure that no diagnostic shows."""
 
+from itertools import islice
+
 import numpy as np
 
 from srai_ppl.density.base import Target
@@ -8,6 +10,7 @@ from srai_ppl.numerics.newton import Maximum, maximise
 
 NEGLIGIBLE_LOG_MASS = 15.0
 SCAN_STEP = 0.25
+MOST_SCANNED = 16
 
 
 def find_modes(target: Target, tolerance: float = 0.02) -> list[Maximum]:
@@ -21,18 +24,27 @@ def find_modes(target: Target, tolerance: float = 0.02) -> list[Maximum]:
         _climb(target, start, modes, tolerance)
     if not modes:
         raise NotApplicable("Newton's method found no mode of its density")
-    for axis, (lower, upper) in target.scans().items():
-        best = max(modes, key=lambda mode: mode.value).point
-        count = int(np.clip((upper - lower) / SCAN_STEP, 8, 200))
-        line = np.tile(best, (count, 1))
-        line[:, axis] = np.linspace(lower, upper, count)
-        with np.errstate(all="ignore"):
-            heights = np.concatenate([[-np.inf], target.log_density(line), [-np.inf]])
-        peaks = line[(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])]
-        for peak in peaks[np.abs(peaks[:, axis] - best[axis]) > (upper - lower) / (count - 1)]:
-            _climb(target, peak, modes, tolerance)
+    scans = target.scans()
+    # Scans from each mode in turn, the new ones too, reach those that differ along several axes.
+    for mode in islice(modes, MOST_SCANNED):
+        if mode.log_mass > max(other.log_mass for other in modes) - NEGLIGIBLE_LOG_MASS:
+            for axis, ends in scans.items():
+                for peak in _other_peaks(target, mode.point, axis, *ends):
+                    _climb(target, peak, modes, tolerance)
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+
+def _other_peaks(
+    target: Target, point: np.ndarray, axis: int, lower: float, upper: float
+) -> np.ndarray:
+    count = int(np.clip((upper - lower) / SCAN_STEP, 8, 200))
+    line = np.tile(point, (count, 1))
+    line[:, axis] = np.linspace(lower, upper, count)
+    with np.errstate(all="ignore"):
+        heights = np.concatenate([[-np.inf], target.log_density(line), [-np.inf]])
+    peaks = line[(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])]
+    return peaks[np.abs(peaks[:, axis] - point[axis]) > (upper - lower) / (count - 1)]
 
 
 def climb(target: Target, start: np.ndarray, tolerance: float) -> Maximum:

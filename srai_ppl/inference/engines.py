@@ -9,14 +9,15 @@ from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.density.base import Density, Kernel
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.kernels.augmented import through_augmented
 from srai_ppl.kernels.driver import sample
 from srai_ppl.kernels.general import gibbs_kernels, metropolis_or_walk
 from srai_ppl.templates.base import Template
 
 # Samplers: the kernels to try in turn, until one converges.
 SAMPLERS: dict[str, Callable[[Density, Settings], Iterable[Kernel]]] = {
-    "gibbs": gibbs_kernels,
-    "metropolis": metropolis_or_walk,
+    "gibbs": through_augmented(gibbs_kernels),
+    "metropolis": through_augmented(metropolis_or_walk),
 }
 # Other engines: where `engine(density, settings) -> Draws` lives.
 ENGINES = {

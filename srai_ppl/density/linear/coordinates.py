@@ -14,9 +14,11 @@ from srai_ppl.density.linear.model import LinearModel, extra_values
 from srai_ppl.density.linear.scales import Scales
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.glm import Likelihood
-from srai_ppl.families.log_priors import FLAT, KIND, LOCATION, NORMAL, SCALE
+from srai_ppl.families.log_priors import FLAT, KIND, LAPLACE, LOCATION, NORMAL, SCALE, STUDENT
 from srai_ppl.families.tails import prior_range
+from srai_ppl.numerics.qr import triangular_factor
 
+FAR_FROM_PRIOR = 3.0  # in the prior's widths: beyond it there may be a second mode
 CUTPOINT_WIDTH = 10.0  # stands in for the cutpoints' prior on an ordinal model's intercept
 
 
@@ -35,7 +37,9 @@ class Coordinates:
         if model.is_ordinal:
             self.is_flat[0], self.widths[0] = False, CUTPOINT_WIDTH
         pseudo_rows = np.column_stack([priors.mixing, priors.shift + self.locations])
-        self.likelihood = Likelihood(cells, (pseudo_rows / self.widths[:, None])[~self.is_flat])
+        self.pseudo_rows = pseudo_rows / self.widths[:, None]
+        self.is_heavy = (rows[:, KIND] == STUDENT) | (rows[:, KIND] == LAPLACE)
+        self.likelihood = Likelihood(cells, self.pseudo_rows[~self.is_flat])
         self.prior = FixedPrior.of(priors, rows, self.likelihood)
         self.scales = [
             Scales(factor, np.array([prior.row() for prior in sds]), lkj)
@@ -123,6 +127,37 @@ class Coordinates:
         return np.abs(self.prior.centre - self.locations) / self.widths
 
     @cached_property
+    def strain(self) -> float:
+        """The χ² by which the priors have pulled the rough estimate away from the data's own."""
+        misses = self.cells.triangle[:-1] @ np.append(self.likelihood.origin, -1) / self.cells.unit
+        return float(misses @ misses)
+
+    @property
+    def in_conflict(self) -> bool:
+        """Whether the priors and the data are far enough apart for a second mode."""
+        far = (self.tension > FAR_FROM_PRIOR) | self.contested
+        return bool(far.any()) or self.strain > FAR_FROM_PRIOR**2 + self.width
+
+    @cached_property
+    def released(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rough estimate of β without the heavy-tailed priors, and a root of its covariance."""
+        rows = self.pseudo_rows * np.where(self.is_heavy, 1e-9, 1)[:, None]
+        triangle = triangular_factor([np.vstack([self.cells.triangle / self.cells.unit, rows])])
+        root = solve_triangular(triangle[:-1, :-1], np.eye(self.width), check_finite=False)
+        return root @ triangle[:-1, -1], root
+
+    @cached_property
+    def contested(self) -> np.ndarray:
+        """The heavy-tailed priors whose centre the data doubt, and may yet not rule out."""
+        if not self.is_heavy.any():
+            return self.is_heavy
+        (estimate, root), rows = self.released, self.pseudo_rows
+        far = np.abs(rows[:, :-1] @ estimate - rows[:, -1]) > FAR_FROM_PRIOR
+        # Group effects can take a coefficient's place, however sure of it the rows seem.
+        unsure = np.linalg.norm(rows[:, :-1] @ root, axis=1) * FAR_FROM_PRIOR > 1
+        return self.is_heavy & far & (unsure | bool(self.scales))
+
+    @cached_property
     def prior_centre(self) -> np.ndarray:
         """The γ nearest the rough estimate at which every proper prior is at its peak."""
         moves = np.where(self.is_flat, 0, self.locations - self.prior.centre)
@@ -133,8 +168,9 @@ class Coordinates:
         """The largest spread of η that a scale could have to explain, in the units of η."""
         moved, rows = self.prior_centre @ self.likelihood.columns, self.cells.rows
         weights = self.model.family.working_data(rows)[1]
+        squares = moved**2 @ weights + self.strain * self.cells.unit**2
         total = self.cells.count if self.model.family.name == "gaussian" else weights.sum()
-        return float(np.sqrt(self.cells.unit**2 + moved**2 @ weights / total))
+        return float(np.sqrt(self.cells.unit**2 + squares / total))
 
     @cached_property
     def start(self) -> np.ndarray:
@@ -150,6 +186,25 @@ class Coordinates:
                 sd = _inside(guesses[term], transform.lower, transform.upper)
                 point[axes.start + term] = transform.unconstrain(np.array(sd))
         return point
+
+    def scale_starts(self) -> np.ndarray:
+        """The start and, in a conflict, a point for each scale at which it alone takes the blame."""
+        if not self.in_conflict:
+            return self.start[None]
+        calm, blamed = self.start.copy(), {}
+        if self.model.family.name == "gaussian":
+            blamed[self.width] = np.log(self.reach)
+        for scales, axes, sds in zip(
+            self.scales, self.scale_axes, self.model.priors.sds, strict=True
+        ):
+            for term, size in enumerate(_sizes(scales.factor.Z)):
+                if sds[term].support == (0, np.inf):
+                    axis, median = axes.start + term, prior_range(sds[term], 0.25)[1]
+                    blamed[axis] = np.log(self.reach / size)
+                    calm[axis] = np.fmin(calm[axis], np.log(max(median, 1e-6 * np.exp(calm[axis]))))
+        points = np.tile(calm, (len(blamed), 1))
+        points[range(len(blamed)), list(blamed)] = list(blamed.values())
+        return np.vstack([self.start, points])
 
     def scans(self) -> dict[int, tuple[float, float]]:
         """For σ and each standard deviation, a range over both the data and the prior."""
@@ -167,7 +222,8 @@ class Coordinates:
 
 
 def _sizes(columns: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+    sizes = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+    return np.where(sizes > 0, sizes, 1)
 
 
 def _inside(guess: float, lower: float, upper: float) -> float:

@@ -10,10 +10,10 @@ from srai_ppl.density.base import Collapsed, Density, Exact, Kernel, Layout, Mea
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.linear import natural
 from srai_ppl.density.linear.coordinates import Coordinates
-from srai_ppl.density.linear.elimination import elimination_cost
-from srai_ppl.density.linear.elimination import dense_size
+from srai_ppl.density.linear.elimination import dense_size, elimination_cost
 from srai_ppl.density.linear.fixed_prior import fixed_priors
 from srai_ppl.density.linear.gaussian import ResidualMarginal, conjugate_posterior
+from srai_ppl.density.linear.heavy_tails import ScaleMixture
 from srai_ppl.density.linear.joint import Fixed, Groups, joint_density
 from srai_ppl.density.linear.mixed import ScaleMarginal
 from srai_ppl.density.linear.model import LinearModel
@@ -22,7 +22,6 @@ from srai_ppl.density.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
 
-FAR_FROM_PRIOR = 3.0  # in the prior's widths: beyond it there may be a second mode
 MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
 
 
@@ -70,13 +69,14 @@ class LinearDensity(Density):
 
     def starts(self) -> np.ndarray:
         at = self.coordinates
-        if not (at.tension > FAR_FROM_PRIOR).any():
+        if not at.in_conflict:
             return at.start[None]
-        by_prior = at.start.copy()
+        by_prior, by_data = at.start.copy(), at.start.copy()
         by_prior[: at.width] = at.prior_centre
+        by_data[: at.width] = self.likelihood.root @ (at.released[0] - self.likelihood.origin)
         if self.model.family.name == "gaussian":
             by_prior[at.width] = np.log(at.reach)
-        return np.stack([at.start, by_prior])
+        return np.stack([at.start, by_prior, by_data])
 
     def scans(self) -> dict[int, tuple[float, float]]:
         return self.coordinates.scans()
@@ -139,6 +139,12 @@ class LinearDensity(Density):
 
     def cautions(self) -> list[str]:
         return cautions(self.coordinates)
+
+    def augmented(self) -> tuple[Density, ScaleMixture] | None:
+        if self.model.priors.relative.any() or not self.coordinates.contested.any():
+            return None
+        mixture = ScaleMixture(self.coordinates)
+        return LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc), mixture
 
     def exact(self) -> Exact:
         return conjugate_posterior(self.coordinates, self.log_density)

@@ -39,7 +39,7 @@ class GroupMarginal(Collapsed):
         return values
 
     def starts(self) -> np.ndarray:
-        return self.at.start[None, self.axes]
+        return self.at.scale_starts()[:, self.axes]
 
     def scans(self) -> dict[int, tuple[float, float]]:
         return {axis - self.axes.start: ends for axis, ends in self.at.scans().items()}

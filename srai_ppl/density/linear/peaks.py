@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from srai_ppl.density.base import Target
-from srai_ppl.density.linear.density import FAR_FROM_PRIOR, LinearDensity
+from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.elimination import dense_size
 from srai_ppl.density.linear.mixed import GroupMarginal
 from srai_ppl.density.modes import find_modes
@@ -29,7 +29,7 @@ def top_modes(density: LinearDensity) -> Peaks | None:
     """
     at = density.coordinates
     is_large = bool(at.scales) and dense_size(at.cells.factors, at.width) > MOST_ROUTINE_SIZE
-    if is_large and not (at.tension > FAR_FROM_PRIOR).any():
+    if is_large and not at.in_conflict:
         return None
     try:
         target = density.collapsed() if at.scales else density

@@ -44,6 +44,8 @@ def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
             f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under flat "
             "priors: the posterior is improper. Give sigma or beta a proper prior."
         )
+    if name == "gaussian" and model.factors:
+        _require_residuals(model, cells)
     if name == "negative_binomial" and tail_orders(priors.extras[0])[1] <= 0:
         raise ModelError(
             "The likelihood stays level as alpha grows, so an improper prior on alpha gives an "
@@ -58,6 +60,23 @@ def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
                     "improper, since these data can't rule out its extremes. Use a proper prior, "
                     "such as HalfStudentT."
                 )
+
+
+def _require_residuals(model: LinearModel, cells: Cells) -> None:
+    """Each row that the effects fit exactly, for free, multiplies the likelihood by 1/σ."""
+    y, order = model.rows.y - model.rows.offset, tail_orders(model.priors.extras[0])[0]
+    for factor in model.factors:
+        if factor.terms[0] != "Intercept" or cells.count - len(factor.levels) < order:
+            continue
+        by_level = np.zeros(len(factor.levels))
+        by_level[factor.codes] = y
+        if cells.fits_exactly or (by_level[factor.codes] == y).all():
+            cause = "" if cells.fits_exactly else f" within each level of {factor.name}"
+            raise ModelError(
+                f"The response has no variation left{cause}, so the data drive sigma to zero and "
+                f"the posterior is improper. Fit one row for each level, without (1 | {factor.name}), "
+                "or give sigma a prior that rules out zero, such as InverseGamma."
+            )
 
 
 def _require_identified(model: LinearModel, cells: Cells, flat: np.ndarray) -> None:

@@ -113,7 +113,7 @@ class ApproximateMarginal(GroupMarginal):
         return etas
 
     def starts(self) -> np.ndarray:
-        return self.best[None]
+        return np.vstack([self.best, super().starts()[1:]])
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         roots, log_prior = self.covariances(points)

@@ -77,7 +77,7 @@ class Defaults:
         if self.family.name == "gaussian":
             return Prior("HalfStudentT", nu=4, sigma=self.noise)
         if self.family.name == "ordinal":
-            return Prior("Normal", mu=0, sigma=2 * WIDTH)
+            return Prior("Normal", mu=self.centre, sigma=2 * WIDTH)
         return Prior("LogNormal", mu=1, sigma=2)
 
     def sds(self, factor: Factor) -> list[Prior]:
@@ -88,7 +88,7 @@ class Defaults:
 
 
 def _pooled_predictor(cells: Cells) -> float:
-    """The intercept that fits the rows when no column matters."""
+    """The intercept that fits the rows when no column matters, or the centre of the cutpoints."""
     y, trials, offset, weights = cells.rows
     if cells.family.is_count:
         top = offset.max()
@@ -98,4 +98,4 @@ def _pooled_predictor(cells: Cells) -> float:
     if cells.family.is_binary:
         pooled = cells.family.quantile((weights @ y + 0.5) / (weights @ trials + 1))
         return float(pooled - np.average(offset, weights=weights * trials))
-    return 0.0
+    return float(np.average(offset, weights=weights))  # where ordinal cutpoints lie

@@ -78,6 +78,8 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
         check((y >= 0) & (y % 1 == 0), y, design.response, WHOLE)
     if len(y) and family.name == "binomial":
         check(y <= trials, y, design.response, f"must not exceed {columns['trials']}")
+        if not trials.any():
+            raise DataError(f"{columns['trials']} is zero in every row, so there are no data.")
     return Rows(
         y, trials, offset, given.get("frequency_weights", given.get("survey_weights", ones))
     )

@@ -1,0 +1,49 @@
+"""Sample a model through a larger one that is easier, and keep only its own variables."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.density.base import Auxiliaries, Density, Kernel, Stats, Values
+from srai_ppl.density.run import Settings
+
+type Kernels = Callable[[Density, Settings], Iterable[Kernel]]
+
+
+class Reduced(Kernel):
+    """A kernel of the larger model, seen from the smaller."""
+
+    def __init__(self, inner: Kernel, auxiliaries: Auxiliaries) -> None:
+        self.inner, self.auxiliaries, self.plan = inner, auxiliaries, inner.plan
+        self.tune, self.thin, self.cost, self.block = (
+            inner.tune,
+            inner.thin,
+            inner.cost,
+            inner.block,
+        )
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> Any:
+        return self.inner.init(rng, self.auxiliaries.extend(start) if start else start)
+
+    def run(
+        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        return self.inner.run(rng, state, draws, thin, tuning)
+
+    def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
+        self.inner.adapt(state, rows, stats, last)
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.auxiliaries.reduce(self.inner.finish(rng, rows))
+
+
+def through_augmented(kernels: Kernels) -> Kernels:
+    """The same choice of kernels, made for a density's augmented form where it has one."""
+
+    def choose(density: Density, settings: Settings) -> Iterator[Kernel]:
+        larger, auxiliaries = density.augmented() or (density, None)
+        for kernel in kernels(larger, settings):
+            yield Reduced(kernel, auxiliaries) if auxiliaries else kernel
+
+    return choose
