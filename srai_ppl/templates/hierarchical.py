@@ -102,13 +102,13 @@ class Hierarchical(UnitTemplate):
     def to_pymc(self) -> Any:
         import pymc as pm
 
-        from srai_ppl.templates.pymc_priors import NonCentred, prior_variable
+        from srai_ppl.templates.pymc_priors import Standardised, prior_variable
         from srai_ppl.templates.unit_pymc import new_model, observe
 
         with new_model(self.layout) as model:
             top = {name: prior_variable(name, prior) for name, prior in self.priors.items()}
             if self.family == "normal":
-                transform = None if self._units_are_informative() else NonCentred()
+                transform = Standardised(self.units.normal.means, self._unit_information())
                 theta = pm.Normal(
                     "theta", top["mu"], top["tau"], dims="unit", default_transform=transform
                 )
@@ -120,11 +120,11 @@ class Hierarchical(UnitTemplate):
             observe(self.units, self.layout, theta, top.get("sigma"))
         return model
 
-    def _units_are_informative(self) -> bool:
-        """Whether tau is clearly above a typical unit's error, where NUTS prefers theta centred."""
+    def _unit_information(self) -> np.ndarray:
+        """The rough precision of each normal unit's own mean."""
         plausible = MARGINALS["normal"](self.units, None).plausible
-        s = plausible["sigma"].guess if "sigma" in plausible else 1.0
-        return bool(plausible["tau"].low ** 2 * np.median(self.units.normal.weights) > s * s)
+        sigma = plausible["sigma"].guess if "sigma" in plausible else 1.0
+        return self.units.normal.weights / sigma**2
 
 
 def _default_priors(units: Units) -> dict[str, Prior]:

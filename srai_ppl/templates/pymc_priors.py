@@ -64,22 +64,31 @@ def support_of(prior: Prior) -> tuple[float, float]:
     return float(lower), float(upper)
 
 
-class NonCentred(Transform):
-    """Lets samplers see (x − mu)/sigma of a `pm.Normal`, which keeps its own name and scale.
+class Standardised(Transform):
+    """Lets samplers see a `pm.Normal` in units of its posterior given its mean and scale.
 
-    Use it as `pm.Normal("theta", mu, tau, dims="unit", default_transform=NonCentred())`.
+    The variable keeps its own name and scale. `estimate` and `information` are the data's, for each
+    element. With no information this is the non-centred form, and with much it is the centred one.
     """
 
-    name = "noncentred"
+    name = "standardised"
     ndim_supp = 0
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def __init__(self, estimate: Any = 0.0, information: Any = 0.0) -> None:
+        self.estimate, self.information = estimate, information
+
+    def _moments(self, inputs: tuple[Any, ...]) -> tuple[Any, Any]:
         mu, sigma = inputs[-2:]
-        return (value - mu) / sigma
+        gain = 1 + sigma**2 * self.information
+        return self.estimate + (mu - self.estimate) / gain, sigma / pt.sqrt(gain)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        mean, sd = self._moments(inputs)
+        return (value - mean) / sd
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        mu, sigma = inputs[-2:]
-        return mu + sigma * value
+        mean, sd = self._moments(inputs)
+        return mean + sd * value
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.zeros_like(value) + pt.log(inputs[-1])
+        return pt.zeros_like(value) + pt.log(self._moments(inputs)[1])

@@ -10,7 +10,7 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.templates.pymc_priors import NonCentred
+from srai_ppl.templates.pymc_priors import Standardised
 
 MEAN, SD = 2.5, np.sqrt(10) / 4
 
@@ -133,7 +133,7 @@ def test_a_block_may_be_a_tuple_with_an_integer(wrap):
 def test_a_block_leaves_the_natural_values_of_others_alone():
     with pm.Model() as model:
         tau = pm.HalfNormal("tau")
-        pm.Normal("theta", 0, tau, default_transform=NonCentred())
+        pm.Normal("theta", 0, tau, default_transform=Standardised())
     sweep = sp.Gibbs({"tau": sp.Metropolis(), "theta": "auto"}).bind(PyMCDensity(model))
     rng = np.random.default_rng(1)
     rows = sweep.update(rng, sweep.init(rng, None), 0, np.array([1.0, 0.7]), times=20_000)
