@@ -187,6 +187,16 @@ def test_a_block_that_no_test_can_reach_does_not_pass():
     assert (result.passed, result.failed, result.untested) == (False, [], ["k"])
 
 
+def test_a_series_that_predicts_itself_raises_no_alarm():
+    with pm.Model() as model:
+        series = pm.Data("series", Y)
+        lagged = pm.math.concatenate([[0.0], series[:-1]])
+        pm.Normal("y", pm.Normal("slope", 0, 0.5) * lagged, 1, observed=series)
+    result = sp.check(model, sp.Metropolis(), seed=1)
+    assert result.passed
+    assert "don't follow its density" in result.skipped["slope"]["joint"]
+
+
 def test_an_executor_gives_the_serial_result():
     kernel = normal_kernel(mu=mean_update(power=1))
     serial = sp.check(normal(), kernel, seed=3)
