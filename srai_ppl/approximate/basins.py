@@ -12,7 +12,7 @@ from srai_ppl.numerics.newton import Maximum
 
 BATCH_SECONDS = 0.1  # so that Ctrl-C works, and temporaries stay small
 MOST_EXPLORED_SIZE = 12
-MOST_CLIMBS = 6
+MOST_CLIMBS, MOST_FAILURES = 6, 3
 RAY = np.sinh(np.linspace(-14, 14, 201))  # in standard deviations
 PROBES = 2.0 ** np.arange(-24, 25)
 
@@ -40,9 +40,11 @@ def find_basins(target: Target) -> list[Maximum]:
     _require_representable(target, modes[0])
     modes = [_calibrated(target, mode) for mode in modes]
     if not target.scans():  # a target with scans knows where its other modes can be
+        failures = 0  # in a funnel every climb fails, and slowly
         for start in [*_distant_peaks(target, modes[0]), *_prior_points(target)]:
-            if _is_new(start, modes, 2.0):
+            if failures < MOST_FAILURES and _is_new(start, modes, 2.0):
                 found = climb(target, start, 0.02)
+                failures += not found.converged
                 if found.converged and _is_new(found.point, modes, 0.5):
                     modes.append(_calibrated(target, found))
     modes.sort(key=lambda mode: -mode.log_mass)

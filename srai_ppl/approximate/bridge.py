@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from srai_ppl.approximate.basins import MOST_EXPLORED_SIZE, find_basins, heights
 from srai_ppl.density.base import Target
+from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.diagnostics import effective_size
 
@@ -50,6 +51,8 @@ def bridge(
 def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[str]:
     """The bridge measures only the mass that the chains have visited."""
     if target.size > MOST_EXPLORED_SIZE:
+        return []
+    if not climb(target, points[0], 0.02).converged:  # a funnel: the search would be long and vain
         return []
     with suppress(NotApplicable):
         for mode in find_basins(target):

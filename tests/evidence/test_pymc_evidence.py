@@ -13,10 +13,12 @@ EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
-def test_bridging_eight_schools_agrees_with_a_grid_over_mu_and_tau():
+@pytest.mark.parametrize("centred", [False, True])
+def test_bridging_eight_schools_agrees_with_a_grid_over_mu_and_tau(centred):
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
-        pm.Normal("y", mu + tau * pm.Normal("z", shape=8), ERRORS, observed=EFFECTS)
+        theta = pm.Normal("theta", *((mu, tau) if centred else (0, 1)), shape=8)
+        pm.Normal("y", theta if centred else mu + tau * theta, ERRORS, observed=EFFECTS)
     means, logs = np.meshgrid(np.arange(-30, 30, 0.25), np.arange(-20, 8, 0.1))
     spreads = np.hypot(np.exp(logs)[..., None], ERRORS)
     joint = stats.norm.pdf(EFFECTS, means[..., None], spreads).prod(axis=-1)

@@ -27,6 +27,7 @@ BUDGET_SECONDS = 2.0
 FEWEST_DRAWS, MOST_DRAWS = 4000, 400_000
 PRIOR_DRAWS = 100_000
 BRIDGE_CHAINS, BRIDGE_DRAWS = 4, 12_000
+MOST_DIVERGENT_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ def by_bridge(target: Target, effort: Effort) -> Evidence:
     log_value, se, problems = bridge(density, points, effort.rng)
     if not drawn.attrs.get("converged", True):
         problems.append("the chains behind it have not converged")
+    if (share := _divergent_share(drawn)) > MOST_DIVERGENT_SHARE:
+        problems.append(f"{share:.1%} of its draws diverged, so they may miss part of the mass")
     diagnostics = {"draws": sizes["chain"] * sizes["draw"]}
     return Evidence(log_value, se, "bridge", tuple(problems), diagnostics=diagnostics)
 
@@ -127,7 +130,20 @@ def _posterior(density: Density, effort: Effort) -> Any:
     each = -(-(effort.draws or BRIDGE_DRAWS) // BRIDGE_CHAINS)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", (ConvergenceWarning, ModelWarning))  # type: ignore[arg-type]
-        return fit(density, draws=each, chains=BRIDGE_CHAINS, seed=effort.rng)
+        drawn = fit(density, draws=each, chains=BRIDGE_CHAINS, seed=effort.rng)
+        if _divergent_share(drawn) > MOST_DIVERGENT_SHARE / 5:
+            # Gradients fail in a funnel's neck, and the mass that they skip would be missing from
+            # the evidence. Conditional draws get there, and are cheap enough to take more of.
+            with suppress(NotApplicable):
+                each *= 1 if effort.draws else 4
+                other = fit(density, "gibbs", each, BRIDGE_CHAINS, seed=effort.rng)
+                return other if other.attrs["converged"] else drawn
+    return drawn
+
+
+def _divergent_share(drawn: Any) -> float:
+    stats = drawn.children.get("sample_stats", {})
+    return float(stats["diverging"].mean()) if "diverging" in stats else 0.0
 
 
 def _whole(target: Target) -> Density:

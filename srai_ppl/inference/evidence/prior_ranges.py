@@ -37,7 +37,8 @@ def prior_probability(
             f"the prior probability of {describe(ranges)} depends on a parameter that is fixed or "
             "has an improper prior. Under JZS, a range must start or end at 0"
         )
-    count = int(np.clip(MOST_VALUES / density.size, 4000, MOST_DRAWS))
+    count = int(np.clip(MOST_VALUES / density.size, 10_000, MOST_DRAWS))
+    count //= 10 if hasattr(density, "natural") else 1  # PyMC draws them one at a time
     inside = parameters.inside(density.draw_prior(rng, count), ranges)
     sample = Weighted(np.where(inside, 0.0, -np.inf), {})
     problem = f"only {inside.sum()} draws of the prior fell in its range"
