@@ -188,3 +188,9 @@ def test_result_prints_pickles_and_holds_its_null():
 def test_bad_input_is_named(call, words):
     with pytest.raises((sp.DataError, sp.ModelError), match=words):
         call()
+
+
+def test_counts_that_were_summed_say_so():
+    assert "2 counts were summed" in str(sp.poisson_test([10, 23], [100, 120]))
+    assert "2 counts were summed" in str(sp.binomial_test([10, 23], [100, 120]))
+    assert not sp.binomial_test([1, 0, 1]).notes and not sp.poisson_test(3).notes

@@ -230,3 +230,12 @@ def test_results_are_drawn_and_saved(make, tmp_path):
 def test_bad_input_is_named(call, words):
     with pytest.raises((sp.DataError, sp.ModelError), match=words):
         call()
+
+
+def test_totals_do_not_pass_for_categories():
+    table = pd.crosstab(np.arange(60) % 3, np.arange(60) < 25, margins=True)
+    for counts in (table, table.iloc[:-1], table.iloc[:, :-1], table["All"]):
+        with pytest.raises(sp.DataError, match="has a total, 'All'"):
+            sp.chi_squared_test(counts)
+    assert "If they are totals" in str(sp.chi_squared_test(table.to_numpy()))
+    assert sp.chi_squared_test({"none": 20, "some": 30, "all": 10}).df == 2

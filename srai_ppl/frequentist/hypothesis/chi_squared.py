@@ -24,6 +24,7 @@ from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 
 # Probabilities copied with three decimals miss 1 by about this much.
 _ROUNDING = 2e-3
+_TOTALS = ("all", "total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def chi_squared_test(
     fitted = as_whole(fitted, "fitted", 0)
     min_expected = tails.single(min_expected, "min_expected")
     counts = pd.Series(counts) if isinstance(counts, Mapping) else counts
+    _refuse_totals(counts)
     if np.ndim(counts) == 2 and min(np.shape(counts)) > 1:
         if fitted or any(given is not None for given in (expected, values, cells)):
             raise ModelError("A two-way table is tested for independence, and takes counts alone.")
@@ -146,6 +148,18 @@ def _observed(counts: Any) -> np.ndarray:
     if not observed.any():
         raise DataError("counts are all zero, so there is nothing to test.")
     return observed
+
+
+def _refuse_totals(counts: Any) -> None:
+    """A margin, as from `crosstab(margins=True)`, would pass for one more category."""
+    if not isinstance(counts, pd.Series | pd.DataFrame):
+        return
+    for table in (counts, counts.T):
+        for place, label in enumerate(table.index):
+            if str(label).strip().lower() in _TOTALS and np.all(
+                2 * table.iloc[place] == table.sum()
+            ):
+                raise DataError(f"counts has a total, {label!r}. Pass the counts without totals.")
 
 
 def _draw_given(n: float, p: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:
@@ -273,6 +287,9 @@ def _independence(counts: Any) -> _Comparison:
         )
         return pearson(drawn.reshape(size, -1), expected[expected > 0])
 
+    margins = min(table.shape) > 2 and all(
+        (2 * side[-1] == side.sum(axis=0)).all() for side in (table, table.T)
+    )
     return _Comparison(
         "Chi-squared test of independence",
         [f"{row}, {column}" for row in frame.index for column in frame.columns],
@@ -280,4 +297,5 @@ def _independence(counts: Any) -> _Comparison:
         expected,
         max(1, int(np.count_nonzero(rows) - 1) * int(np.count_nonzero(columns) - 1)),
         draw,
+        ("The last row and column sum the others. If they are totals, remove them.",) * margins,
     )

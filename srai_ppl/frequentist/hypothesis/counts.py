@@ -33,6 +33,7 @@ def binomial_test(
     `p`. `minlike` sums the outcomes no more probable than `k`, as R and SciPy do.
     """
     below, above = error_rates(alternative, prob)
+    pooled = () if n is None else _pooled(np.size(k), "proportion_test(successes, trials)")
     k, n = _totals(k, n)
     p = as_probability(p, "p")
     minlike = _is_minlike(alternative, two_sided)
@@ -55,7 +56,7 @@ def binomial_test(
         estimate=k / n,
         interval=Interval(float(lower), float(upper)),
         prob=prob,
-        notes=(NOT_DUAL,) if minlike else (),
+        notes=pooled + (NOT_DUAL,) * minlike,
     )
 
 
@@ -99,7 +100,8 @@ def poisson_test(
         estimate=k / exposure,
         interval=Interval(float(lower / exposure), float(upper / exposure)),
         prob=prob,
-        notes=(NOT_DUAL,) if minlike else (),
+        notes=_pooled(len(counts), "chi_squared_test(k, exposure / sum(exposure))")
+        + (NOT_DUAL,) * minlike,
     )
 
 
@@ -129,6 +131,10 @@ def _totals(k: Any, n: Any) -> tuple[int, int]:
     require(trials > 0, trials, "n", "must be at least 1")
     require(successes <= trials, successes, "k", "must not exceed n")
     return int(successes.sum()), int(trials.sum())
+
+
+def _pooled(count: int, comparison: str) -> tuple[str, ...]:
+    return (f"The {count:,} counts were summed. To compare them, use {comparison}.",) * (count > 1)
 
 
 def _is_minlike(alternative: str, two_sided: str) -> bool:
