@@ -5,7 +5,7 @@ import numpy as np
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.expressions import Evaluator, is_categorical_call, label_of
 from srai_ppl.data.syntax import Call, Name, Node, children
-from srai_ppl.data.values import as_labels, require
+from srai_ppl.data.values import Label, as_labels, require
 from srai_ppl.errors import DataError
 
 RESPONSES = ("numeric", "binary", "ordinal")
@@ -15,12 +15,22 @@ LEVELS_KEY = "~"  # where the response's levels are learnt; no predictor is spel
 def read_response(node: Node, kind: str, evaluator: Evaluator) -> np.ndarray:
     """The response as float64. A binary or ordinal one is the position of each row's level."""
     if kind == "numeric":
+        if evaluator.training and isinstance(node, Name) and _is_categorical(node, evaluator):
+            _refuse_two_words(node.text, evaluator.labels(node).levels)
         return evaluator.numbers(node)
     if not evaluator.training:
         labels = evaluator.labels(node)
     else:
         labels = _binary(node, evaluator) if kind == "binary" else _ordinal(node, evaluator)
     return evaluator.recode(labels, LEVELS_KEY, label_of(node)).codes.astype(np.float64)
+
+
+def _refuse_two_words(name: str, levels: list[Label]) -> None:
+    if len(levels) == 2 and all(isinstance(level, str) and level[0].isalpha() for level in levels):
+        raise DataError(
+            f"{name} must hold numbers, but holds {levels[0]!r} and {levels[1]!r}. For a response "
+            "with two levels, use family='bernoulli'."
+        )
 
 
 def _binary(node: Node, evaluator: Evaluator) -> Labels:

@@ -121,9 +121,12 @@ def as_frame(data: Any) -> pd.DataFrame:
         return pd.DataFrame(columns, copy=False)
     if hasattr(data, "to_pandas") and hasattr(data, "columns"):
         return pd.DataFrame({key: _sort_levels(item) for key, item in data.to_pandas().items()})
+    remedy = ""
+    if isinstance(data, str):
+        remedy = " The formula comes first." if "~" in data else " Read a file with pd.read_csv."
     raise DataError(
         "data must be a table (pandas, Polars, Arrow, an xarray Dataset or a dict of columns), "
-        f"not {type(data).__name__}."
+        f"not {type(data).__name__}.{remedy}"
     )
 
 

@@ -16,6 +16,7 @@ from srai_ppl.results.columns import Columns, Names, Transform, as_draws, as_nam
 INTERVALS = {"eti": "equal-tailed", "hdi": "highest-density"}
 # `arviz.summary` measures the tails beyond its default 89% point.
 ARVIZ_TAIL_SHARE = 0.11
+_DRAWN = {"posterior", "prior", "bootstrap"}
 
 
 def summary(
@@ -53,9 +54,11 @@ def summary(
                 f"summary needs a fit or another result, not {type(result).__name__}. "
                 "Fit a model first: summary(fit(model))."
             )
-        if group is None and not {"posterior", "bootstrap"} & set(result.idata.children):
+        if group is None and not _DRAWN & set(result.idata.children):
             return _own_table(result, var_names, transform, prob, interval)
         result = result.idata
+    if group is None and _is_tabular(result):
+        return _own_table(result, var_names, transform, prob, interval)
     if "bootstrap" in getattr(result, "children", ()) and group in (None, "bootstrap"):
         from srai_ppl.results.bootstrap_summary import bootstrap_summary
 
@@ -142,16 +145,40 @@ def _draws(result: Mapping[str, Any], group: str | None) -> xr.Dataset:
     return result[one_of(group or usual, sampled, "group")].to_dataset()
 
 
+def _is_tabular(result: Any) -> bool:
+    """Whether this is the `.idata` of a small result, which starts with its table.
+
+    Any draws that follow, such as a test's null distribution, are not its answer.
+    """
+    if not isinstance(result, xr.DataTree) or not result.children or _DRAWN & set(result.children):
+        return False
+    name, first = next(iter(result.children.items()))
+    return "draw" not in first.dims and not name.endswith("_data")
+
+
+def _saved_table(result: xr.DataTree) -> pd.DataFrame:
+    name, first = next(iter(result.children.items()))
+    if first.dims:
+        return first.to_dataset().to_dataframe()
+    return pd.DataFrame({key: value.item() for key, value in first.data_vars.items()}, [name])
+
+
 def _own_table(
     result: Any, var_names: Names, transform: Transform, prob: float | None, interval: Any
 ) -> pd.DataFrame:
     """The table of a result whose intervals were settled when it was made."""
-    table = getattr(result, "table", None)
-    table = (result._rows() if table is None else table).copy()
-    if interval is not None or prob not in (None, getattr(result, "prob", 0.95)):
+    saved = isinstance(result, xr.DataTree)
+    level = result.attrs.get("prob", 0.95) if saved else getattr(result, "prob", 0.95)
+    if interval is None and prob in (None, level):
+        table = _saved_table(result) if saved else getattr(result, "table", None)
+        table = (result._rows() if table is None else table).copy()
+    elif interval is None and hasattr(result, "table_at"):
+        table = result.table_at(prob)
+    else:
         raise ModelError("This result's intervals are fixed. Give prob to the call that made it.")
     if var_names is not None:
-        table = table.iloc[_places(result.idata, [str(row) for row in table.index], var_names)]
+        rows = [str(row) for row in table.index]
+        table = table.iloc[_places(result if saved else result.idata, rows, var_names)]
     if transform is None:
         return table
     if not {"estimate", "lower", "upper"} <= set(table.columns):

@@ -269,3 +269,8 @@ def test_arviz_reads_the_result_and_a_file_keeps_it(tmp_path):
 def test_bad_input_is_named(data, options, message):
     with pytest.raises((sp.DataError, sp.ModelError), match=message):
         sp.bootstrap(data, **options)
+
+
+def test_a_list_of_series_is_not_aligned_into_a_table():
+    with pytest.raises(sp.DataError, match="as a tuple"):
+        sp.bootstrap([pd.Series([1, 2, 3]), pd.Series([4, 5, 6], index=[2, 1, 0])], np.mean)

@@ -372,3 +372,18 @@ def test_estimates_draw_their_pictures():
 def test_bad_input_is_named(call, message):
     with pytest.raises((sp.DataError, sp.ModelError), match=message):
         call()
+
+
+def test_an_estimate_names_the_level_that_is_a_success():
+    data = {"x": [1, 2, 3, 4, 5], "fate": ["dead", "alive", "dead", "alive", "alive"]}
+    assert "A success is 'dead'" in str(sp.estimate(sp.Regression("fate ~ x", data, "bernoulli")))
+    with pytest.raises(sp.DataError, match="family='bernoulli'"):
+        sp.Regression("fate ~ x", data)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+def test_an_exact_fit_says_that_its_tests_are_rounding_error(unit):
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    for size in (0, 1e-10):
+        model = sp.Regression("y ~ x", {"x": x, "y": unit * (1 + 2 * x + size * noise)})
+        assert ("The fit is exact" in str(sp.estimate(model))) == (size == 0)

@@ -110,7 +110,25 @@ def test_a_result_without_a_posterior_gives_its_own_table():
     assert sp.summary(result, "beta[x]", np.exp).equals(ratio)
     assert sp.summary(result, "x", np.exp).equals(ratio)
     with pytest.raises(sp.ModelError, match="intervals are fixed"):
-        sp.summary(result, prob=0.5)
+        sp.summary(sp.t_test([1, 2, 4]), prob=0.5)
+
+
+def test_an_estimate_is_summarised_at_any_level():
+    model = sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.2, 1.9, 3.4, 3.8]})
+    assert sp.summary(sp.estimate(model), prob=0.5).equals(sp.estimate(model, prob=0.5).table)
+
+
+def test_a_saved_result_gives_its_table_and_not_its_reference_draws(tmp_path):
+    def again(result):
+        return sp.load(sp.save(result, tmp_path / "result.nc"))
+
+    estimate = sp.estimate(sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.2, 1.9, 3.4, 3.8]}))
+    test, plan = sp.t_test([1, 2, 4]), sp.power("t", 0.5, [5, 10])
+    for result in (estimate, test, plan):
+        ours, theirs = sp.summary(again(result)), sp.summary(result)
+        assert ours.to_dict("list") == theirs.to_dict("list")
+    assert list(sp.summary(again(estimate), "beta[x]").index) == ["x"]
+    assert "r_hat" in sp.summary(again(test), group="null_distribution")
 
 
 @pytest.mark.parametrize(

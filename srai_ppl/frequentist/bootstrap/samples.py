@@ -123,6 +123,10 @@ def _read_rows(data: Any, name: str) -> Rows:
         frame = as_frame(data)
         return frame[frame.notna().any(axis=1)]
     nested = isinstance(data, list) and all(np.ndim(item) == 1 for item in data[:1])
+    if nested and any(isinstance(item, pd.Series) for item in data):
+        raise DataError(
+            "data is a list of Series. Pass separate samples as a tuple, or pairs as a table."
+        )
     if nested and len({np.size(item) for item in data}) > 1:
         raise DataError("data is a list of unequal sequences. Pass separate samples as a tuple.")
     if (nested and data) or getattr(data, "ndim", 1) == 2:

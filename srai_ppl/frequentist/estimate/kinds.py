@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # A linear predictor so far out that its mean is 0, or all the trials.
 CERTAIN = 36.0
+ROUNDING = 32 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -137,7 +138,11 @@ class LinearEstimate(LikelihoodEstimate):
 
     def _notes(self) -> list[str]:
         figures = {"sigma": self.sigma, "R²": self.r_squared, "log-likelihood": self.log_likelihood}
-        return [*super()._notes(), _listed(figures)]
+        notes = [*super()._notes(), _listed(figures)]
+        size = np.abs(self.solution.problem.rows.y * np.sqrt(self.solution.weights)).max()
+        if self.sigma <= ROUNDING * size:
+            notes.append("The fit is exact, so se, statistic and pvalue show only rounding error.")
+        return notes
 
 
 @dataclass(frozen=True, repr=False, eq=False)

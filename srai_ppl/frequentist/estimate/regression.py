@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_frame, as_probability, one_of
 from srai_ppl.frequentist.estimate.covariance import DESCRIPTIONS
-from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, row_lengths
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, row_lengths, wald_table
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.templates.regression.rows import read_rows
 
@@ -56,6 +56,10 @@ class RegressionEstimate(Estimate):
         weighted = np.zeros(X.shape)
         weighted[solution.problem.positions] = solution.Q * np.sqrt(solution.weights)[:, None]
         return X @ np.linalg.solve(solution.triangle, weighted.T)
+
+    def table_at(self, prob: float) -> pd.DataFrame:
+        """`table` with intervals at another level."""
+        return term_table(self.solution, self.root, self.df, as_probability(prob, "prob"))
 
     @property
     def _root(self) -> np.ndarray:
@@ -110,6 +114,7 @@ class RegressionEstimate(Estimate):
         law = f"t with {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else "normal"
         return [
             f"{rows}.",
+            *response_notes(self.model),
             f"se: {DESCRIPTIONS[self.covariance]}. "
             f"lower, upper: {100 * self.prob:g}% confidence interval ({law}).",
         ]
@@ -121,3 +126,29 @@ def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float
     table.columns.name = f"{100 * prob:g}% {kind}"
     table.attrs = {"interval": kind, "prob": prob}
     return table
+
+
+def term_table(solution: Any, root: np.ndarray, df: float, prob: float) -> pd.DataFrame:
+    """The table of a solution whose covariance has this root."""
+    se = row_lengths(root)
+    terms, layout = solution.problem.terms, solution.layout
+    if "quantile" in layout.dims.get("beta", ()):
+        levels = [layout.coords["quantile"], terms]
+        index = pd.MultiIndex.from_product(levels, names=["quantile", "term"])
+    else:
+        index = pd.Index([*terms, *layout.labels()[len(terms) : len(se)]], name="term")
+    table = wald_table(solution.point, se, df, prob, index)
+    if "alpha" in layout.dims:
+        # Its interval is made on the log scale, and zero is no null for it.
+        row = table.iloc[-1]
+        ends = row["estimate"] * np.exp(row[["lower", "upper"]] / row["estimate"] - 1)
+        table.iloc[-1, 2:] = [np.nan, np.nan, *ends]
+    return table
+
+
+def response_notes(model: Any) -> list[str]:
+    """Which level of a labelled response counts as a success. The signs depend on it."""
+    levels = model.design.response_levels
+    if not model.family.is_binary or levels in (None, [0, 1]):
+        return []
+    return [f"A success is {levels[1]!r}, and a failure {levels[0]!r}."]

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.seeds import seed_sequence
@@ -19,7 +16,7 @@ from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, solve
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
-from srai_ppl.frequentist.estimate.result import row_lengths, wald_table
+from srai_ppl.frequentist.estimate.regression import term_table
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
 from srai_ppl.templates.conjugate import Conjugate
 from srai_ppl.templates.regression import Regression
@@ -71,16 +68,21 @@ def estimate(
     if isinstance(solution, CheckLoss):
         solution.warn_if_unknown()
     root, df = covariance_root(solution, kind), degrees_of_freedom(problem, kind)
-    table = _table(solution, row_lengths(root), df, prob)
+    table = term_table(solution, root, df, prob)
     return RESULTS[type(solution)](table, df, prob, seed, model, solution, kind, root)
 
 
 def is_regression(model: Any) -> bool:
     """True for a Regression, False for a Conjugate, and an error for anything else."""
     if not isinstance(model, Regression | Conjugate):
+        remedy = (
+            "For a hierarchy, EmpiricalBayes maximises the marginal likelihood."
+            if hasattr(model, "to_pymc")
+            else 'Pass the template itself, such as Regression("y ~ x", data).'
+        )
         raise NotApplicable(
             f"A frequentist fit needs a Regression or a Conjugate, not {type(model).__name__}. "
-            "For a hierarchy, EmpiricalBayes maximises the marginal likelihood."
+            + remedy
         )
     return isinstance(model, Regression)
 
@@ -96,19 +98,3 @@ def solution_of(problem: Problem, kind: str | None, quantile: Any) -> Solution:
             "Use family='poisson', which is the limit."
         )
     return solution
-
-
-def _table(solution: Solution, se: np.ndarray, df: float, prob: float) -> pd.DataFrame:
-    terms, layout = solution.problem.terms, solution.layout
-    if "quantile" in layout.dims.get("beta", ()):
-        levels = [layout.coords["quantile"], terms]
-        index = pd.MultiIndex.from_product(levels, names=["quantile", "term"])
-    else:
-        index = pd.Index([*terms, *layout.labels()[len(terms) : len(se)]], name="term")
-    table = wald_table(solution.point, se, df, prob, index)
-    if "alpha" in layout.dims:
-        # Its interval is made on the log scale, and zero is no null for it.
-        row = table.iloc[-1]
-        ends = row["estimate"] * np.exp(row[["lower", "upper"]] / row["estimate"] - 1)
-        table.iloc[-1, 2:] = [np.nan, np.nan, *ends]
-    return table
