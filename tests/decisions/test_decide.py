@@ -171,3 +171,16 @@ def test_other_fits_are_told_to_bring_an_experiment():
     )
     with pytest.raises(sp.ModelError, match="experiment="):
         decision.evsi(10)
+
+
+def test_an_update_gives_the_decision_under_the_later_posterior():
+    fit = sp.fit(sp.Conjugate(5, "binomial", trials=10, prior="flat"), seed=1)
+    choice = sp.decide(fit, {"go": lambda posterior: posterior["p"] - 0.45, "stop": 0})
+    after = choice.update(10, 2)
+    assert (choice.best, after.best) == ("go", "stop")
+    assert after.expected["go"] == pytest.approx(8 / 22 - 0.45, abs=4 * 0.1 / np.sqrt(2000))
+    for n, outcome, message in [(10, 11, "extreme"), (10, [1, 2], "2 numbers")]:
+        with pytest.raises(sp.ModelError, match=message):
+            choice.update(n, outcome)
+    with pytest.raises(sp.ModelError, match="effective draws"):
+        choice.update(10**6, 500_000)

@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 from scipy import interpolate, optimize
 
-from srai_ppl.data.values import as_whole, one_of
+from srai_ppl.data.values import as_numbers, as_whole, one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.inference.decisions import preposterior
 from srai_ppl.inference.decisions.choice import Choice
+from srai_ppl.inference.decisions.decision import Decision
 from srai_ppl.inference.decisions.plots import names
 from srai_ppl.inference.decisions.preposterior import Experiment, folds
 from srai_ppl.inference.decisions.sample_size import SampleSize, best_sample_size
@@ -23,6 +24,7 @@ from srai_ppl.results.tree import dataset, tree
 type Seed = int | np.random.Generator | None
 
 _FEWEST_DRAWS = 2 * preposterior.FOLDS
+_FEWEST_WEIGHTED = 200
 _PRICES = 9
 # Keeps simulated data independent of posterior draws that were made from the same seed.
 _STREAM = 0x45565349
@@ -90,6 +92,29 @@ class PosteriorDecision(Choice):
         else:
             labels = pd.MultiIndex.from_arrays(distinct.T)
         return self._after(np.concatenate(means), pd.Series(counts / draws, labels))
+
+    def update(self, n: int, outcome: Any, of: Any = None) -> Decision:
+        """The decision after `n` more observations gave `outcome`, as `preposterior` labels it.
+
+        Its states are the draws, each weighted by the outcome's likelihood.
+        """
+        experiment, draws = self._experiment(n, of), len(self.stakes.payoffs)
+        seen = as_numbers(outcome, "outcome")
+        foreseen = preposterior.simulated(experiment, draws, self._rng(None))
+        if len(seen) != foreseen.shape[1]:
+            raise ModelError(
+                f"outcome has {len(seen)} numbers, but this study gives {foreseen.shape[1]}: a "
+                "row's label in preposterior(n, of). of= names what was observed."
+            )
+        refit = "Check it, or fit the model again with the new data."
+        if (seen < foreseen.min(0)).any() or (seen > foreseen.max(0)).any():
+            raise ModelError(f"No draw foresaw an outcome as extreme as {outcome}. {refit}")
+        weights = np.exp(next(preposterior.log_likelihoods(experiment, seen[None], draws))[0])
+        weights /= weights.sum()
+        if (effective := 1 / (weights @ weights)) < _FEWEST_WEIGHTED:
+            raise ModelError(f"This outcome leaves only {effective:.0f} effective draws. {refit}")
+        payoffs = pd.DataFrame(self._as_given().T, self.actions)
+        return Decision(payoffs, pd.Series(weights), self.stakes.utility, losses=self.losses)
 
     def sample_size(
         self, sizes: Any, cost: Any, of: Any = None, *, seed: Seed = None
