@@ -15,6 +15,7 @@ from srai_ppl.errors import ConvergenceWarning, ModelWarning
 _REWORDINGS = {
     r"Make it an ordered Categorical.*": "Give it, lowest first, as in --levels low,mid,high.",
     r"make the column a Categorical": "list them with --levels",
+    r"Select the columns, or pass a function\..*": "Give --column once for each that it takes.",
     r"Use pd\.to_numeric": "Store them as numbers",
     r"is text that mostly looks like numbers \(": r"\g<0>name marks for gaps with --na; ",
     r"\b(missing|method|family|link|cov|scheme|interval)=[\"'](\w+)[\"']": r"--\1 \2",

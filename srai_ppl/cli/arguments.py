@@ -112,17 +112,19 @@ def _sampling(command: ArgumentParser) -> None:
 def _fitting(command: ArgumentParser) -> None:
     command.add_argument("--cov", help="standard errors: model, HC0 to HC3, cluster, constant")
     command.add_argument("--cluster", metavar="COLUMN", help="groups of dependent rows")
-    command.add_argument("--quantile", type=float, metavar="Q", help="for quantile regression")
+    command.add_argument(
+        "--quantile", type=_levels, metavar="Q,...", help="for quantile regression"
+    )
 
 
 def _resampling(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("--column", help="resample this column, in place of a model")
+    add("--column", action="append", help="in place of a model; twice for a correlation or slope")
     add("--statistic", help="of the column, such as mean (default) or median")
     add("--resamples", type=_count, metavar="N", help="default: 9999")
     add("--scheme", help="pairs, residual, parametric, wild or cluster")
     add("--cluster", metavar="COLUMN", help="groups of rows to resample together")
-    add("--quantile", type=float, metavar="Q", help="for quantile regression")
+    add("--quantile", type=_levels, metavar="Q,...", help="of a column, or for quantile regression")
     add("--interval", help="bca (default), percentile, basic, normal or studentized")
     _seed(command)
 
@@ -154,6 +156,14 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"must be a whole number from 0 up, not {text!r}")
     return int(text)
+
+
+def _levels(text: str) -> float | list[float]:
+    try:
+        levels = [float(level) for level in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"must be like 0.5 or 0.1,0.5,0.9, not {text!r}") from None
+    return levels if len(levels) > 1 else levels[0]
 
 
 def _character(text: str) -> str:

@@ -10,7 +10,8 @@ import pandas as pd
 import srai_ppl as sp
 from srai_ppl.cli.inputs import eight_schools, given, load_model, load_sample, load_table, refuse
 from srai_ppl.cli.outputs import Answer, Folder, table_text
-from srai_ppl.data.values import as_probability
+from srai_ppl.data.values import as_probability, one_of
+from srai_ppl.errors import ModelError
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.summary import describe
 
@@ -40,7 +41,14 @@ def fit(options: Namespace) -> Answer:
 
 def compare(options: Namespace) -> Answer:
     """Fit by several methods, and write each one's draws and the report."""
+    from srai_ppl.comparison.runs import FREQUENTIST
+    from srai_ppl.inference.engines import METHODS
+
     methods = [name for names in options.methods or [] for name in names]
+    for name in methods:
+        one_of(name, (*METHODS, *FREQUENTIST), "each of --methods")
+    if options.reference is not None:
+        one_of(options.reference, METHODS, "--reference")
     folder = Folder(options.out, ["report.html", *(f"{name}.nc" for name in methods)])
     model = eight_schools() if options.command == "demo" else load_model(options)
     keywords = given(options, "reference", "draws", "chains", "seed")
@@ -58,15 +66,21 @@ def estimate(options: Namespace) -> Answer:
     result = sp.estimate(load_model(options), **keywords)
     facts = {name: getattr(result, name, None) for name in ("prob", "log_likelihood", "sigma")}
     files = folder.write({"estimate.nc": partial(sp.save, result)})
-    return Answer(result.table, shown=str(result), facts=facts, files=files)
+    return Answer(
+        result.table.set_axis(result._labels), shown=str(result), facts=facts, files=files
+    )
 
 
 def bootstrap(options: Namespace) -> Answer:
-    """Resample a model, or one column."""
+    """Resample a model, or columns."""
+    from srai_ppl.frequentist.estimate.regression import response_notes
+
     refuse(options, ["prior"], "the bootstrap uses no prior")
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["bootstrap.nc"])
     keywords = given(options, "statistic", "resamples", "scheme", "cluster", "quantile", "seed")
+    if options.column is None and options.formula is None and options.statistic is not None:
+        raise ModelError("--statistic needs a --column to be computed on.")
     if options.column is None:
         data = load_model(options)
     else:
@@ -74,14 +88,18 @@ def bootstrap(options: Namespace) -> Answer:
     result = sp.bootstrap(data, **keywords)
     table = sp.summary(result, prob=prob, interval=options.interval)
     files = folder.write({"bootstrap.nc": partial(sp.save, result)})
-    return Answer(table, facts=dict(table.attrs), files=files)
+    heading = "\n".join(response_notes(data)) if isinstance(data, sp.Regression) else ""
+    return Answer(table, heading, facts=dict(table.attrs), files=files)
 
 
 def predict(options: Namespace) -> Answer:
     """For each new row, the expected response and a new observation, with their intervals."""
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["predictions.csv", "predictions.nc"])
-    result = sp.predict(sp.load(options.fit), load_table(options), **given(options, "seed"))
+    saved = sp.load(options.fit)
+    if "posterior" not in saved.children:
+        raise ModelError(f"{options.fit} holds no posterior. Use a file from fit or compare.")
+    result = sp.predict(saved, load_table(options), **given(options, "seed"))
     draws = result["predictions"].to_dataset()
     if "y_probability" in draws:
         heading = "The probability of each level."

@@ -64,15 +64,18 @@ def load_model(options: Namespace) -> Any:
 
 
 def load_sample(options: Namespace) -> tuple[np.ndarray, pd.Series | None]:
-    """The numbers of `--column`, and their labels in `--cluster` if that was given."""
+    """The numbers of each `--column`, and their labels in `--cluster` if that was given."""
     refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
     table = load_table(options)
-    names = [tidy(name) for name in given(options, "column", "cluster").values()]
+    columns = [tidy(name) for name in options.column]
+    names = columns + [tidy(name) for name in given(options, "cluster").values()]
     require_columns(names, list(table))
     if options.missing == "drop":
         _report_dropped(int(table[names].isna().any(axis=1).sum()))
         table = table.dropna(subset=names)
-    return as_numbers(table[names[0]], names[0]), table[names[1]] if names[1:] else None
+    values = np.column_stack([as_numbers(table[name], name) for name in columns])
+    cluster = None if options.cluster is None else table[names[-1]]
+    return values if len(columns) > 1 else values[:, 0], cluster
 
 
 def eight_schools() -> Any:

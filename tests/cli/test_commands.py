@@ -197,3 +197,18 @@ def test_an_interrupt_exits_quietly(capsys):
     Path("model.py").write_text("raise KeyboardInterrupt\n")
     assert main(["fit", "model.py"]) == 130
     assert capsys.readouterr() == ("", "")
+
+
+def test_every_column_and_quantile_that_is_given_counts(run, fail, line):
+    columns = ["line.csv", "--column", "x", "--column", "y"]
+    answer = run("bootstrap", *columns, "--statistic", "correlation", "--resamples", "99")
+    assert answer["table"]["correlation"]["estimate"] == pytest.approx(line["x"].corr(line["y"]))
+    assert "takes one column" in fail("bootstrap", *columns)
+    assert {"x[0.25]", "x[0.5]"} < set(run("estimate", *LINE, "--quantile", "0.25,0.5")["table"])
+
+
+def test_a_misspelt_method_or_a_file_without_a_posterior_is_an_error(run, fail):
+    assert "'gibs'" in fail("compare", *LINE, "--methods", "laplace,gibs")
+    assert "'gibs'" in fail("compare", *LINE, "--reference", "gibs")
+    run("estimate", *LINE, "--out", "out")
+    assert "holds no posterior" in fail("predict", "out/estimate.nc", "line.csv")
