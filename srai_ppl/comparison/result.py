@@ -50,7 +50,7 @@ class Comparison(Displayed):
         is the least and `r_hat` the largest over all variables. `detectable` is the smallest
         shift that would have been seen, and `speed_rank` orders the methods that agree.
         """
-        table = self.figures(self.methods)
+        table = self.figures(self.methods).fillna({"worst": ""})
         speeds = table["ess_per_second"].where(table["verdict"] == "agrees")
         table.insert(
             table.columns.size - 1, "speed_rank", speeds.rank(ascending=False, method="min")
@@ -83,7 +83,7 @@ class Comparison(Displayed):
     @property
     def idata(self) -> xr.DataTree:
         """The table as the group `comparison`, and each method's tree under `fits`."""
-        table = self.table.fillna({"verdict": "", "worst": ""})
+        table = self.table.fillna({"verdict": ""})
         fits = {f"fit_{place}": fit.copy() for place, fit in enumerate(self.fits.values())}
         for name, fit in zip(self.fits, fits.values(), strict=True):
             fit.attrs = {**fit.attrs, "name": name}
