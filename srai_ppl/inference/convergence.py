@@ -25,10 +25,10 @@ def convergence_problems(draws: Draws, settled: tuple[str, ...]) -> list[str]:
         problems += _mixing_problems(names, columns)
     if "accepted" in draws.stats and _longest_stay(draws.stats["accepted"]) > MOST_REPEATS:
         problems.append(f"a chain stayed at one point for over {MOST_REPEATS} draws")
-    # A kept draw is marked if any of the steps that it stands for diverged.
-    share = np.mean(draws.stats.get("diverging", 0)) / draws.attrs.get("thin", 1)
+    # Not per step: in a funnel, heavy thinning would dilute the one sign of the missing neck.
+    share = np.mean(draws.stats.get("diverging", 0))
     if share > MOST_DIVERGENT_SHARE:
-        problems.append(f"{share:.1%} of the steps diverged")
+        problems.append(f"{share:.1%} of the draws diverged")
     return problems
 
 

@@ -89,6 +89,13 @@ def test_the_screen_flags_constant_slow_and_disagreeing_chains():
         assert cause in " ".join(convergence_problems(Draws({"x": draws}), ()))
 
 
+def test_thinning_does_not_excuse_divergences():
+    rng = np.random.default_rng(0)
+    stats = {"diverging": rng.random((4, 1000)) < 0.06}
+    draws = Draws({"x": rng.normal(size=(4, 1000))}, stats, attrs={"thin": 50})
+    assert "diverged" in convergence_problems(draws, ())[0]
+
+
 def test_auto_moves_on_from_an_engine_that_fails(monkeypatch):
     real = engines.sample
 
