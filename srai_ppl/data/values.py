@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from decimal import Decimal
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -137,6 +138,21 @@ def per_row(array: np.ndarray, rows: int, name: str) -> np.ndarray:
     if len(array) == 1:
         return np.repeat(array, rows)
     raise DataError(f"{name} has {len(array)} values for {rows} rows. Give one, or one per row.")
+
+
+def require_one_order(sequences: Mapping[str, Any]) -> None:
+    """Refuse Series with the same labels in different orders, as from two `value_counts()`.
+
+    Values are matched by position. An unnamed index of whole numbers only numbers the rows.
+    """
+    indexes = {name: item.index for name, item in sequences.items() if isinstance(item, pd.Series)}
+    for (first, ours), (second, theirs) in pairwise(indexes.items()):
+        labelled = ours.name is not None or ours.dtype.kind not in "iu"
+        if labelled and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise DataError(
+                f"{first} and {second} have the same labels in different orders, but are matched "
+                "by position. Use .sort_index() on both, or .to_numpy() to keep them as they are."
+            )
 
 
 def require(

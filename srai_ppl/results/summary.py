@@ -156,6 +156,12 @@ def _is_tabular(result: Any) -> bool:
     return "draw" not in first.dims and not name.endswith("_data")
 
 
+def _main_table(result: Any) -> pd.DataFrame:
+    """A test's `table` is only its detail, such as the cells, and lacks the p-value."""
+    has_table = hasattr(result, "table") and not hasattr(result, "pvalue")
+    return (result.table if has_table else result._rows()).copy()
+
+
 def _saved_table(result: xr.DataTree) -> pd.DataFrame:
     name, first = next(iter(result.children.items()))
     if first.dims:
@@ -170,8 +176,7 @@ def _own_table(
     saved = isinstance(result, xr.DataTree)
     level = result.attrs.get("prob", 0.95) if saved else getattr(result, "prob", 0.95)
     if interval is None and prob in (None, level):
-        table = _saved_table(result) if saved else getattr(result, "table", None)
-        table = (result._rows() if table is None else table).copy()
+        table = _saved_table(result) if saved else _main_table(result)
     elif interval is None and hasattr(result, "table_at"):
         table = result.table_at(prob)
     else:

@@ -16,6 +16,7 @@ from srai_ppl.data.values import (
     as_positive,
     per_row,
     require,
+    require_one_order,
 )
 from srai_ppl.density.units import Units
 from srai_ppl.errors import DataError, ModelError
@@ -27,6 +28,7 @@ LARGEST_COUNT = 2.0**53
 
 def read_units(y: Any, family: str, groups: Any, sizes: dict[str, Any], pool: bool) -> Units:
     """Without groups, `pool` puts all the rows in one unit; otherwise each row is a unit."""
+    require_one_order({"y": y, "groups": groups, **sizes})
     categories = None
     if family == "multinomial":
         y, categories = read_table(y)

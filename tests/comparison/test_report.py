@@ -53,6 +53,7 @@ def test_a_comparison_is_one_file_in_which_names_stay_text(tmp_path):
         "$bad^$": fit_of(2, labels, [0, 1, 0], independent=1),
         "broken": {"<i>": np.zeros((2, 9))},
     }
+    open_figures = plt.get_fignums()
     result = sp.compare("y ~ <script>", methods, fit_of(0, labels, independent=1))
     page = Page(result.to_html(tmp_path / "report.html"))
     assert result.sentence in page.text
@@ -65,7 +66,7 @@ def test_a_comparison_is_one_file_in_which_names_stay_text(tmp_path):
     for part in ("Posteriors", "Forest plot", "Speed", "Trace", "Ranks", "Autocorrelation"):
         assert part in page.text
     assert "$bad^$" not in page.text.partition("Speed")[2].partition("Chains")[0]
-    assert not plt.get_fignums()
+    assert plt.get_fignums() == open_figures
 
     figure = result.plot([r"beta[$\frac$]", "count"])
     figure.savefig(tmp_path / "plot.png")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import xarray as xr
 
+import srai_ppl as sp
 from srai_ppl.data import values
 from srai_ppl.data.limits import LIMITS, check_limit
 from srai_ppl.errors import DataError, ModelError
@@ -127,3 +128,14 @@ def test_limits_pass_large_jobs_and_refuse_larger():
     for kind, limit in LIMITS.items():
         with pytest.raises(ModelError, match=f"the limit is {limit.most:,}"):
             check_limit(kind, limit.most + 1)
+
+
+def test_counts_and_totals_labelled_in_different_orders_are_refused():
+    won, tried = pd.Series({"a": 20, "b": 5}), pd.Series({"b": 50, "a": 25})
+    with pytest.raises(sp.DataError, match="different orders"):
+        sp.proportion_test(won, tried)
+    with pytest.raises(sp.DataError, match="different orders"):
+        sp.Hierarchical(won, "binomial", trials=tried)
+    assert sp.proportion_test(won, tried.sort_index()).estimate == pytest.approx(0.7)
+    numbered = sp.proportion_test(won.set_axis([1, 0]), tried.set_axis([0, 1]))
+    assert numbered.estimate == pytest.approx(0.2)

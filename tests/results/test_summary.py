@@ -124,7 +124,7 @@ def test_a_saved_result_gives_its_table_and_not_its_reference_draws(tmp_path):
 
     estimate = sp.estimate(sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.2, 1.9, 3.4, 3.8]}))
     test, plan = sp.t_test([1, 2, 4]), sp.power("t", 0.5, [5, 10])
-    for result in (estimate, test, plan):
+    for result in (estimate, test, plan, sp.chi_squared_test([[3, 9], [8, 4]])):
         ours, theirs = sp.summary(again(result)), sp.summary(result)
         assert ours.to_dict("list") == theirs.to_dict("list")
     assert list(sp.summary(again(estimate), "beta[x]").index) == ["x"]

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from srai_ppl.data.values import as_counts, as_probability, one_of, per_row, require
+from srai_ppl.data.values import (
+    as_counts,
+    as_probability,
+    one_of,
+    per_row,
+    require,
+    require_one_order,
+)
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.hypothesis.chi_squared import chi_squared_test
 from srai_ppl.frequentist.hypothesis.counts import binomial_test
@@ -40,6 +47,7 @@ def proportion_test(
     """
     rates = error_rates(alternative, prob)
     one_of(method, ("auto", "score", "exact"), "method")
+    require_one_order({"successes": successes, "trials": trials})
     k = as_counts(successes, "successes")
     n = per_row(as_counts(trials, "trials"), len(k), "trials")
     require(n > 0, n, "trials", "must be at least 1")
