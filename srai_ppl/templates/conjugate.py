@@ -16,9 +16,9 @@ from srai_ppl.density.conjugate.unit import Unit, difference_unit, separate, spl
 from srai_ppl.density.conjugate.unpooled import UnpooledDensity
 from srai_ppl.errors import DataError, ModelError, NotApplicable
 from srai_ppl.families.distributions import JOINT
-from srai_ppl.templates.conjugate_priors import JOINT_NORMAL, read_priors
-from srai_ppl.templates.unit_base import UnitTemplate
-from srai_ppl.templates.unit_data import SIZED_BY, new_sizes, read_sizes, read_table, unit_position
+from srai_ppl.templates.units.base import UnitTemplate
+from srai_ppl.templates.units.conjugate_priors import JOINT_NORMAL, read_priors
+from srai_ppl.templates.units.data import SIZED_BY, new_sizes, read_sizes, read_table, unit_position
 
 
 class Conjugate(UnitTemplate):
@@ -176,7 +176,7 @@ class Conjugate(UnitTemplate):
         `priors` is a list of anything that `prior=` takes, or a dict of them by name. A prior
         that is not conjugate is integrated numerically.
         """
-        from srai_ppl.templates.unit_curves import summarise
+        from srai_ppl.templates.units.curves import summarise
 
         prob = as_probability(prob, "prob")
         if not isinstance(priors, Mapping):
@@ -189,7 +189,7 @@ class Conjugate(UnitTemplate):
 
     def plot(self, prob: float = 0.95) -> Any:
         """Draw the prior, the likelihood and the posterior. Returns the Figure."""
-        from srai_ppl.templates.unit_plots import plot_conjugate
+        from srai_ppl.templates.units.plots import plot_conjugate
 
         return plot_conjugate(self, as_probability(prob, "prob"))
 
@@ -240,7 +240,8 @@ class Conjugate(UnitTemplate):
         return UnpooledDensity(self.units, self.parts, self.layout, self.to_pymc)
 
     def to_pymc(self) -> Any:
-        from srai_ppl.templates.unit_pymc import conjugate_variables, new_model, observe
+        from srai_ppl.templates.pymc_data import new_model
+        from srai_ppl.templates.units.pymc_model import conjugate_variables, observe
 
         with new_model(self.layout) as model:
             observe(self.units, self.layout, *conjugate_variables(self.priors, self.layout))

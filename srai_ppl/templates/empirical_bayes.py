@@ -22,7 +22,7 @@ from srai_ppl.density.units import Units
 from srai_ppl.errors import ModelWarning
 from srai_ppl.families.prior import Prior
 from srai_ppl.templates.hierarchical import POPULATIONS, Hierarchical
-from srai_ppl.templates.unit_base import UnitTemplate
+from srai_ppl.templates.units.base import UnitTemplate
 
 
 class EmpiricalBayes(UnitTemplate):
@@ -103,7 +103,7 @@ class EmpiricalBayes(UnitTemplate):
 
     def plot(self, fit: Any = None, prob: float = 0.95, seed: Any = None) -> Any:
         """Draw the shrinkage: each unit's own estimate beside its posterior. Returns the Figure."""
-        from srai_ppl.templates.unit_plots import plot_hierarchy
+        from srai_ppl.templates.units.plots import plot_hierarchy
 
         return plot_hierarchy(self, fit, prob, seed)
 
@@ -136,8 +136,9 @@ class EmpiricalBayes(UnitTemplate):
         import pymc as pm
         import pytensor.tensor as pt
 
+        from srai_ppl.templates.pymc_data import new_model
         from srai_ppl.templates.pymc_priors import prior_variable
-        from srai_ppl.templates.unit_pymc import new_model, observe
+        from srai_ppl.templates.units.pymc_model import observe
 
         with new_model(self.layout) as model:
             if self.complete_pooling:

@@ -13,8 +13,8 @@ from srai_ppl.density.hierarchy.whole import MARGINALS, HierarchyDensity
 from srai_ppl.density.units import Units
 from srai_ppl.errors import ModelError
 from srai_ppl.families.prior import Prior
-from srai_ppl.templates.unit_base import UnitTemplate
-from srai_ppl.templates.unit_priors import stated_priors
+from srai_ppl.templates.units.base import UnitTemplate
+from srai_ppl.templates.units.priors import stated_priors
 
 POPULATIONS = {
     "normal": "theta[unit] ~ Normal(mu, tau)",
@@ -88,7 +88,7 @@ class Hierarchical(UnitTemplate):
 
         Without a `fit`, it takes draws of its own.
         """
-        from srai_ppl.templates.unit_plots import plot_hierarchy
+        from srai_ppl.templates.units.plots import plot_hierarchy
 
         return plot_hierarchy(self, fit, prob, seed)
 
@@ -102,8 +102,9 @@ class Hierarchical(UnitTemplate):
     def to_pymc(self) -> Any:
         import pymc as pm
 
+        from srai_ppl.templates.pymc_data import new_model
         from srai_ppl.templates.pymc_priors import Standardised, prior_variable
-        from srai_ppl.templates.unit_pymc import new_model, observe
+        from srai_ppl.templates.units.pymc_model import observe
 
         with new_model(self.layout) as model:
             top = {name: prior_variable(name, prior) for name, prior in self.priors.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.templates.regression.predictor import RegressionPredictor
-from srai_ppl.templates.unit_predictor import UnitPredictor
+from srai_ppl.templates.units.predictor import UnitPredictor
 
 PREDICTORS: dict[str, Any] = {
     "Regression": RegressionPredictor,

@@ -9,7 +9,7 @@ from posteriors import assert_moments
 from scipy import stats
 
 from srai_ppl import Conjugate, DataError, EmpiricalBayes, Hierarchical, fit, load, save
-from srai_ppl.templates.unit_predictor import UnitPredictor
+from srai_ppl.templates.units.predictor import UnitPredictor
 
 Y, TWO = [3, 9, 4, 4, 7, 2, 6, 5, 8, 1], ["a"] * 4 + ["b"] * 6
 SPREAD = [5, 1, 5, 14, 3, 19, 1, 1, 4, 22]

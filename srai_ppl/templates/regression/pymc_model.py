@@ -14,9 +14,9 @@ import pytensor.tensor as pt
 from srai_ppl.density.base import Layout
 from srai_ppl.density.linear.model import LinearModel
 from srai_ppl.families.likelihoods import Family
+from srai_ppl.templates.pymc_data import data_variable, new_model
 from srai_ppl.templates.regression import pymc_variables as variables
 from srai_ppl.templates.regression.pymc_geometry import RoughFit
-from srai_ppl.templates.unit_pymc import data_variable, new_model
 
 
 def regression_model(model: LinearModel, layout: Layout) -> Any:

@@ -14,8 +14,8 @@ from srai_ppl.density.hierarchy.whole import MARGINALS
 from srai_ppl.density.units import Units
 from srai_ppl.errors import DataError
 from srai_ppl.results.draws import flat_draws
-from srai_ppl.templates.unit_data import SIZED_BY, find_unit, new_sizes, read_sizes, unit_position
-from srai_ppl.templates.unit_experiment import Experiment
+from srai_ppl.templates.units.data import SIZED_BY, find_unit, new_sizes, read_sizes, unit_position
+from srai_ppl.templates.units.experiment import Experiment
 
 type Prediction = tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]
 

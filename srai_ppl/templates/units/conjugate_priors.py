@@ -12,7 +12,7 @@ from srai_ppl.density.hierarchy.normal import spread_of
 from srai_ppl.density.units import Units
 from srai_ppl.errors import ModelError
 from srai_ppl.families.prior import Prior
-from srai_ppl.templates.unit_priors import Domain, stated_priors
+from srai_ppl.templates.units.priors import Domain, stated_priors
 
 JOINT_NORMAL = ("NormalInverseGamma", "JZS")
 DEFAULT_WIDTH = 10.0  # of a mean's prior, in the data's standard deviations

@@ -15,7 +15,7 @@ from srai_ppl.density.conjugate.unit import Unit
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import prior_range
 from srai_ppl.families.transforms import Interval
-from srai_ppl.templates.unit_priors import support
+from srai_ppl.templates.units.priors import support
 
 if TYPE_CHECKING:
     from srai_ppl.templates.conjugate import Conjugate

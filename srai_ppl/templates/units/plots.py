@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.templates.unit_base import UnitTemplate
-from srai_ppl.templates.unit_curves import Curves, curves_of, labelled_parts
+from srai_ppl.templates.units.base import UnitTemplate
+from srai_ppl.templates.units.curves import Curves, curves_of, labelled_parts
 
 if TYPE_CHECKING:
     from srai_ppl.templates.conjugate import Conjugate

@@ -9,7 +9,7 @@ from srai_ppl.density.base import Density
 from srai_ppl.density.units import Units
 from srai_ppl.families.prior import Prior
 from srai_ppl.templates.base import Template
-from srai_ppl.templates.unit_data import SIZED_BY, read_units
+from srai_ppl.templates.units.data import SIZED_BY, read_units
 
 _ALIASES = {"gaussian": "normal", "bernoulli": "binomial"}  # as `Regression` calls them
 

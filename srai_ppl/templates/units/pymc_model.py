@@ -9,14 +9,9 @@ from srai_ppl.density.base import Layout
 from srai_ppl.density.conjugate.unit import separate
 from srai_ppl.density.units import Units
 from srai_ppl.families.prior import Prior
+from srai_ppl.templates.pymc_data import data_variable
 from srai_ppl.templates.pymc_priors import prior_variable
-
-
-def new_model(layout: Layout) -> Any:
-    """An empty model, also inside another's context."""
-    return pm.Model(
-        coords={name: list(labels) for name, labels in layout.coords.items()}, model=None
-    )
+from srai_ppl.templates.units.conjugate_priors import JOINT_NORMAL
 
 
 def conjugate_variables(priors: dict[str, Prior], layout: Layout) -> list[Any]:
@@ -26,7 +21,7 @@ def conjugate_variables(priors: dict[str, Prior], layout: Layout) -> list[Any]:
     if first.name == "Dirichlet":
         shape = [len(layout.coords[dim]) for dim in layout.dims["p"]]
         return [pm.Dirichlet("p", np.broadcast_to(first["a"], shape).copy(), dims=dims["p"])]
-    if first.name not in ("NormalInverseGamma", "JZS"):
+    if first.name not in JOINT_NORMAL:
         return [prior_variable(name, prior, dims[name]) for name, prior in priors.items()]
     origin, parts = separate(first)
     sigma = prior_variable("sigma", parts["sigma"], dims["sigma"])
@@ -60,10 +55,3 @@ def observe(units: Units, layout: Layout, parameter: Any, sigma: Any = None) -> 
         pm.Poisson("y", known["exposure"] * parameter, **options)
     else:
         pm.Exponential("y", parameter, **options)
-
-
-def data_variable(name: str, value: np.ndarray, dims: tuple[str, ...]) -> Any:
-    """`pm.Data`, also for whole numbers that would wrap around in its 32 bits."""
-    if value.dtype.kind == "i" and value.max() > np.iinfo(np.int32).max:
-        return pm.Data(name, value.astype(float), dims=dims).astype("int64")
-    return pm.Data(name, value.copy(), dims=dims)

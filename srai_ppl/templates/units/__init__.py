@@ -1,0 +1,1 @@
+"""The parts of `Conjugate`, `Hierarchical` and `EmpiricalBayes`, whose rows fall into units."""
