@@ -172,17 +172,12 @@ def test_marginal_log_likelihood_is_that_of_a_row_given_the_rest_of_its_unit(nam
         assert abs(gap.mean()) < 4.5 * gap.std() / np.sqrt(len(gap))
 
 
-def test_the_non_centred_transform_gives_standard_normal_values():
-    pymc = MODELS["normal hierarchy"]().to_pymc()
-    point = {"mu": 2.0, "tau_log__": -3.0, "theta_noncentred__": np.linspace(-1, 2, 9)}
-    found = pymc.compile_fn(
-        pymc.logp([pymc["theta"]]),
-        inputs=pymc.value_vars,
-        mode="FAST_COMPILE",
-        on_unused_input="ignore",
-    )(point)
-    assert_allclose(found, -(point["theta_noncentred__"] ** 2 + np.log(2 * np.pi)).sum() / 2)
-    assert "theta" in Hierarchical(Y, "normal", sigma=0.01).to_pymc().initial_point()
+def test_samplers_see_units_that_are_standard_normal_given_the_rest():
+    pymc = Hierarchical(Y, "normal", sigma=3).to_pymc()
+    log_density, z = pymc.compile_logp(mode="FAST_COMPILE"), np.linspace(-1, 2, len(Y))
+    for log_tau in (-3.0, 4.0):
+        at = [{"mu": 2.0, "tau_log__": log_tau, "theta_standardised__": w} for w in (z, 0 * z)]
+        assert_allclose(log_density(at[0]) - log_density(at[1]), -(z @ z) / 2)
 
 
 @pytest.mark.parametrize("name", ["exponential", "separate", "with sigma", "two-sample JZS"])

@@ -13,6 +13,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph import ancestors
 from pytensor.graph.utils import MethodNotDefined
 
 from srai_ppl.density.base import Density, Layout, Values
@@ -26,6 +27,7 @@ from srai_ppl.density.pymc.natural import NaturalModel, shared_values
 from srai_ppl.density.pymc.packing import Packing, is_whole
 from srai_ppl.errors import ModelError, NotApplicable
 
+FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 FEW_PARAMETERS = 12  # up to here, independent proposals usually beat NUTS
 DIFFERENCES_UP_TO = 30  # parameters; beyond, a gradient repays its compilation
 INTERPRETED_UP_TO = 16  # points
@@ -113,7 +115,14 @@ class PyMCDensity(Density):
             return ("gibbs", "pymc")
         if not self.differentiable:
             return ("metropolis", "pymc")
+        if self.size <= FEW_IN_A_HIERARCHY and self._may_have_funnel():
+            return ("nuts", "gibbs")
         return ("metropolis", "nuts") if self.size <= FEW_PARAMETERS else ("nuts",)
+
+    def _may_have_funnel(self) -> bool:
+        """Whether a prior depends on another variable. NUTS shows such a neck by diverging."""
+        free = set(self.model.free_RVs)
+        return any(free.intersection(ancestors(v.owner.inputs)) for v in free)
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
