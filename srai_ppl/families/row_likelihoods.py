@@ -13,6 +13,7 @@ from numba import njit
 
 from srai_ppl.families.rows import Rows
 from srai_ppl.numerics.elementary import exp, inlined, log, log1p, scaled_normal_tail
+from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
 
 GAUSSIAN, LOGIT, PROBIT, POISSON, NEGATIVE_BINOMIAL, ORDINAL_LOGIT, ORDINAL_PROBIT = range(7)
@@ -20,8 +21,6 @@ FAR = 1e10
 NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
 type Row = tuple[float, float, float, float]
-
-vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 @inlined
@@ -144,7 +143,7 @@ def _derivative_loop(row: Any, eta: np.ndarray, rows: Rows, extra: np.ndarray, o
                 kept[i] = weights[i] * block[result, i]
 
 
-@vectorised
+@compiled
 def _add_bernoulli_totals(etas: np.ndarray, rows: Rows, out: np.ndarray) -> None:
     """`logit` for single trials, where Σ log(1 + odds) is one logarithm of a product."""
     for start in range(0, len(rows.y), 1000):  # 2¹⁰⁰⁰ is still a float
@@ -158,7 +157,7 @@ def _add_bernoulli_totals(etas: np.ndarray, rows: Rows, out: np.ndarray) -> None
             out[m] += total - math.log(product)
 
 
-@vectorised
+@compiled
 def add_totals(kind: int, etas: np.ndarray, rows: Rows, extras: np.ndarray, out: Any) -> None:
     """out[m] += Σᵢ weightᵢ ℓ(etas[m, i] + offsetᵢ)."""
     single = kind == LOGIT
@@ -170,7 +169,7 @@ def add_totals(kind: int, etas: np.ndarray, rows: Rows, extras: np.ndarray, out:
         _for_family(_total_loop, kind, etas, rows, extras, out)
 
 
-@vectorised
+@compiled
 def row_derivatives(kind: int, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
     """The four results of each row, times its weight, shaped (4, rows)."""
     out = np.empty((4, len(eta)))

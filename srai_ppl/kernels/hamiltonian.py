@@ -10,19 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.base import Density, Kernel, Stats, Values
 from srai_ppl.density.starts import start_point
 from srai_ppl.errors import ModelError
 from srai_ppl.kernels.metric import learn_root
+from srai_ppl.numerics.algebra import dot
+from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.newton import Maximum
 
 LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
 MOST_LEAPS = 256
 DIVERGENT_ENERGY = 1000.0
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 @compiled
@@ -33,15 +32,7 @@ def _add_product(out: np.ndarray, scale: float, matrix: np.ndarray, vector: np.n
             out[i] += scale * matrix[0, i] * vector[i]
         return
     for i in range(len(out)):
-        out[i] += scale * _dot(matrix[i], vector)
-
-
-@compiled
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+        out[i] += scale * dot(matrix[i], vector)
 
 
 @compiled
@@ -72,7 +63,7 @@ def _transitions(
         leaps = max(1, int(min(share * tuning[TURN_TIME] / step + 0.5, MOST_LEAPS)))
         for i in range(size):
             momentum[i], travelled[i] = rng.standard_normal(), 0.0
-        energy = _dot(momentum, momentum) / 2 - here[0]
+        energy = dot(momentum, momentum) / 2 - here[0]
         position, found, at_end = x.copy(), here, here
         error, turn_time, leap = np.inf, 0.0, 0
         measuring = adapting and rng.random() < 0.4
@@ -84,12 +75,12 @@ def _transitions(
                 travelled[i] += momentum[i]
             found = function((position, data[0], data[1]))[0].copy()
             _add_product(momentum, step / 2, root_transposed, found[1:])
-            change = _dot(momentum, momentum) / 2 - found[0] - energy
+            change = dot(momentum, momentum) / 2 - found[0] - energy
             if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
                 break
             if leap == leaps:
                 error, end, at_end = change, position.copy(), found
-            turned = _dot(travelled, momentum) < 0 or leap == MOST_LEAPS
+            turned = dot(travelled, momentum) < 0 or leap == MOST_LEAPS
             if measuring and turn_time == 0 and turned:
                 turn_time = step * (leap - 0.5)
         acceptance = math.exp(min(0.0, -error))

@@ -1,9 +1,11 @@
-"""Cholesky factors of many small matrices. One that isn't positive definite gives NaN."""
+"""Cholesky factors of many small matrices. One that isn't positive definite gives NaN.
+
+The loops are written out, since calling `algebra` for each tiny matrix takes over twice as long.
+"""
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+from srai_ppl.numerics.jit import compiled
 
 
 def inverse_cholesky(matrices: np.ndarray, ridge: float = 0) -> np.ndarray:

@@ -10,6 +10,7 @@ from srai_ppl.density.linear.model import Priors
 from srai_ppl.families.extras import through_gaps
 from srai_ppl.families.glm import Likelihood
 from srai_ppl.families.log_priors import log_prior
+from srai_ppl.numerics.jit import compiled
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
 
@@ -46,7 +47,7 @@ class FixedPrior(NamedTuple):
         return values[0], gradients[0], (up - down + (up - down).T) / (4 * STEP)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+@compiled
 def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) -> float:
     """The log prior of (γ, the extras' logarithms). Adds its gradient to `gradient`."""
     matrix, centre, relative, rows, extra_rows, ordinal, total = prior

@@ -9,18 +9,16 @@ funnel at either end.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.linear.fixed_prior import FixedPrior, add_fixed_prior
 from srai_ppl.density.linear.scales import read_scales, scale_gradient
 from srai_ppl.families.extras import count_terms, expand, extra_gradient
 from srai_ppl.families.row_likelihoods import row_derivatives
 from srai_ppl.families.rows import Rows
+from srai_ppl.numerics.algebra import add, dot
 from srai_ppl.numerics.elementary import log
-
-LOG_ROOT_2PI = np.log(2 * np.pi) / 2
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.stirling import LOG_ROOT_2PI
 
 
 class Fixed(NamedTuple):
@@ -70,27 +68,13 @@ def joint_density(arguments: Any) -> tuple[np.ndarray]:
         total += count_terms(extra, fixed.tally)[0]
 
     for k in range(width):
-        gradient[k] += _dot(columns[k], slopes)
+        gradient[k] += dot(columns[k], slopes)
     for j, slope in enumerate(extra_gradient(fixed.kind, extra, fixed.rows.y, found, fixed.tally)):
         gradient[width + j] += slope
     for factor in range(len(groups.table)):
         _effect_gradient(x, groups, factor, work, slopes, gradient)
     out[0] = total
     return (out,)
-
-
-@compiled
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@compiled
-def _add_multiple(out: np.ndarray, scale: float, vector: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] += scale * vector[i]
 
 
 @compiled
@@ -125,7 +109,7 @@ def _add_effects(x: np.ndarray, groups: Groups, factor: int, work: Any, eta: np.
             z[t, j] = w[t, j] * shrink[t, j]
             total += log(shrink[t, j]) - z[t, j] ** 2 / 2 - LOG_ROOT_2PI
         for earlier in range(t + 1):
-            _add_multiple(effects[t], sd[t] * root[t, earlier], z[earlier])
+            add(effects[t], sd[t] * root[t, earlier], z[earlier])
         effect, column = effects[t], groups.columns[groups.table[factor, 2] + t]
         for i in range(len(eta)):
             eta[i] += column[i] * effect[codes[i]]
@@ -145,10 +129,10 @@ def _effect_gradient(
         by_effect, column = np.zeros(levels), groups.columns[first + t]
         for i in range(len(slopes)):
             by_effect[codes[i]] += column[i] * slopes[i]
-        by_log_sd[t] = _dot(by_effect, effects[t])
+        by_log_sd[t] = dot(by_effect, effects[t])
         for earlier in range(t + 1):
-            by_root[t, earlier] = sd[t] * _dot(by_effect, z[earlier])
-            _add_multiple(by_z[earlier], sd[t] * root[t, earlier], by_effect)
+            by_root[t, earlier] = sd[t] * dot(by_effect, z[earlier])
+            add(by_z[earlier], sd[t] * root[t, earlier], by_effect)
     for t in range(terms):
         through_shrink = 0.0
         for j in range(levels):

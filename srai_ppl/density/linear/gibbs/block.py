@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srai_ppl.density.linear.gibbs.algebra import (
+from srai_ppl.density.linear.gibbs.levels import (
+    covariance_root,
+    gather,
+    scatter,
+    spreads,
+    times,
+    whiten,
+)
+from srai_ppl.density.linear.gibbs.state import Chain, Group, Working, learn_width
+from srai_ppl.numerics.algebra import (
     add,
     add_noise,
     add_rows,
@@ -20,15 +29,7 @@ from srai_ppl.density.linear.gibbs.algebra import (
     solve_upper,
     zeros,
 )
-from srai_ppl.density.linear.gibbs.levels import (
-    covariance_root,
-    gather,
-    scatter,
-    spreads,
-    times,
-    whiten,
-)
-from srai_ppl.density.linear.gibbs.state import Chain, Group, Working, inner, learn_width, merged
+from srai_ppl.numerics.jit import inner, merged
 from srai_ppl.numerics.slice_sampling import slice_step
 
 

@@ -7,24 +7,18 @@ import numpy as np
 
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.elimination import Elimination
-from srai_ppl.density.linear.gibbs.algebra import assign
 from srai_ppl.density.linear.gibbs.block import draw_block, products
 from srai_ppl.density.linear.gibbs.kernel import RegressionSweep
 from srai_ppl.density.linear.gibbs.mixtures import draw_prior
 from srai_ppl.density.linear.gibbs.nesting import Nests, trade_nested
-from srai_ppl.density.linear.gibbs.state import (
-    Chain,
-    Working,
-    compiled,
-    group_at,
-    inner,
-    learn_width,
-)
+from srai_ppl.density.linear.gibbs.state import Chain, Working, group_at, learn_width
 from srai_ppl.density.linear.joint import Fixed, Groups
 from srai_ppl.families.conjugacy import precision_update
 from srai_ppl.families.log_priors import log_prior
 from srai_ppl.families.rows import Rows
 from srai_ppl.families.tails import precision_gamma
+from srai_ppl.numerics.algebra import assign
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.numerics.slice_sampling import slice_step
 
 

@@ -13,17 +13,18 @@ import numpy as np
 from srai_ppl.density.base import Stats, Values
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.gibbs import moves
-from srai_ppl.density.linear.gibbs.algebra import add_rows, assign, solve_upper, zeros
 from srai_ppl.density.linear.gibbs.block import conditional, draw_block, products, scores
 from srai_ppl.density.linear.gibbs.kernel import RegressionSweep
 from srai_ppl.density.linear.gibbs.latents import DESCRIPTIONS, draw_latents
 from srai_ppl.density.linear.gibbs.mixtures import draw_prior
 from srai_ppl.density.linear.gibbs.nesting import Nests, trade_nested
-from srai_ppl.density.linear.gibbs.state import Chain, Working, compiled, group_at, inner, merged
+from srai_ppl.density.linear.gibbs.state import Chain, Working, group_at
 from srai_ppl.density.linear.joint import Fixed, Groups
 from srai_ppl.families.log_priors import KIND, STUDENT
 from srai_ppl.families.row_likelihoods import row_derivatives
+from srai_ppl.numerics.algebra import add_rows, assign, solve_upper, zeros
 from srai_ppl.numerics.diagnostics import effective_size
+from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import inverse_root
 
 # Every trial has a latent variable, so cells of many trials are cheaper without.

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from srai_ppl.density.linear.gibbs.state import Working, compiled
+from srai_ppl.density.linear.gibbs.state import Working
 from srai_ppl.families.row_likelihoods import LOGIT, ORDINAL_PROBIT, PROBIT
 from srai_ppl.families.rows import Rows
+from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.polya_gamma import polya_gamma
 from srai_ppl.numerics.truncated_normal import truncated_normal
 

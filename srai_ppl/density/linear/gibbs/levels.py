@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
-from srai_ppl.density.linear.gibbs.algebra import add, solve_lower, zeros
-from srai_ppl.density.linear.gibbs.state import Group, inner
+from srai_ppl.density.linear.gibbs.state import Group
 from srai_ppl.density.linear.scales import read_scales
+from srai_ppl.numerics.algebra import add, solve_lower, zeros
 from srai_ppl.numerics.elementary import log
+from srai_ppl.numerics.jit import inner
 
 
 @inner

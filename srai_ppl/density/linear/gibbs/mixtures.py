@@ -8,8 +8,6 @@ import math
 import numpy as np
 
 from srai_ppl.density.linear.fixed_prior import FixedPrior
-from srai_ppl.density.linear.gibbs.algebra import add, dot, zeros
-from srai_ppl.density.linear.gibbs.state import compiled, inner
 from srai_ppl.families.log_priors import (
     FLAT,
     KIND,
@@ -20,6 +18,8 @@ from srai_ppl.families.log_priors import (
     SHAPE,
     STUDENT,
 )
+from srai_ppl.numerics.algebra import add, dot, zeros
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.numerics.polya_gamma import polya_gamma
 
 

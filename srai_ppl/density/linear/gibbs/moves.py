@@ -11,15 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srai_ppl.density.linear.fixed_prior import add_fixed_prior
-from srai_ppl.density.linear.gibbs.algebra import (
-    add,
-    add_noise,
-    add_rows,
-    assign,
-    dot,
-    solve_upper,
-    zeros,
-)
 from srai_ppl.density.linear.gibbs.block import Conditional
 from srai_ppl.density.linear.gibbs.levels import (
     covariance_root,
@@ -29,10 +20,20 @@ from srai_ppl.density.linear.gibbs.levels import (
     times,
     whiten,
 )
-from srai_ppl.density.linear.gibbs.state import Chain, Group, inner, learn_width, merged
+from srai_ppl.density.linear.gibbs.state import Chain, Group, learn_width
 from srai_ppl.density.linear.joint import Fixed
 from srai_ppl.families.extras import count_terms, expand
 from srai_ppl.families.row_likelihoods import add_totals, row_derivatives
+from srai_ppl.numerics.algebra import (
+    add,
+    add_noise,
+    add_rows,
+    assign,
+    dot,
+    solve_upper,
+    zeros,
+)
+from srai_ppl.numerics.jit import inner, merged
 from srai_ppl.numerics.slice_sampling import slice_step
 
 LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's standard deviations

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.density.linear.gibbs.algebra import dot, zeros
 from srai_ppl.density.linear.gibbs.levels import covariance_root, prior_pull
-from srai_ppl.density.linear.gibbs.state import Chain, Group, compiled, group_at, inner
+from srai_ppl.density.linear.gibbs.state import Chain, Group, group_at
 from srai_ppl.density.linear.joint import Groups
 from srai_ppl.families.log_priors import bounded
+from srai_ppl.numerics.algebra import dot, zeros
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.numerics.slice_sampling import slice_step
 
 REPEATS = 3  # in each sweep: a trade reads no rows, so it is cheap

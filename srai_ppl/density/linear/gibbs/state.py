@@ -7,20 +7,9 @@ term): the regression's own axes, but with the effects themselves in place of th
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.linear.joint import Groups
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
-# For functions that only compiled code calls: leaving out their Python entry compiles faster.
-inner = njit(
-    error_model="numpy",
-    fastmath={"contract", "reassoc"},
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
-# Numba compiles a function's callees again with it, so a layer that merely calls others is merged.
-merged = njit(inline="always")
+from srai_ppl.numerics.jit import inner
 
 
 class Chain(NamedTuple):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from srai_ppl.density.linear.gibbs.state import inner
+from srai_ppl.numerics.jit import compiled, inner
 
 
 @inner
@@ -12,7 +12,7 @@ def zeros(size: int) -> np.ndarray:
     return np.zeros(size)
 
 
-@inner
+@compiled  # kernels that run as plain Python call it too
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):

@@ -1,0 +1,13 @@
+"""The numba options that inner loops share. Division by zero gives inf or NaN, as in NumPy."""
+
+from numba import njit
+
+_ANY_ORDER = {"contract", "reassoc"}  # sums may be reordered, which lets them be vectorised
+
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=_ANY_ORDER)
+# Leaving out the Python entry compiles faster, but a call from Python would crash.
+inner = njit(
+    error_model="numpy", fastmath=_ANY_ORDER, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+# Numba compiles a function's callees again with it, so a layer that merely calls others is merged.
+merged = njit(inline="always")
