@@ -167,9 +167,7 @@ def general_density(density: Density) -> "PyMCDensity":
         return density
     if density not in _PYMC_FORMS:
         _PYMC_FORMS[density] = density.to_pymc()
-    general = PyMCDensity(_PYMC_FORMS[density], layout=density.layout)
-    general.improper = density.improper
-    return general
+    return PyMCDensity(_PYMC_FORMS[density], density.layout, density.improper)
 
 
 def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:

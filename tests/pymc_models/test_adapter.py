@@ -88,6 +88,14 @@ def test_a_compiled_density_survives_pickling():
     np.testing.assert_allclose(compiled.evaluate(POINTS)[:, 0], schools_log_density(POINTS))
 
 
+def test_a_templates_improper_prior_is_known_also_after_pickling():
+    prior = {"mu": sp.Prior("Gumbel", mu=0, beta=1), "sigma": "jeffreys"}
+    model = sp.Conjugate([1.0, 2.0, 4.0], "normal", prior=prior)
+    assert pickle.loads(pickle.dumps(model.density)).improper == ("sigma",)
+    with pytest.raises(sp.ModelError, match="sigma is improper"):
+        sp.evidence(model)
+
+
 def grouped(codes):
     with pm.Model() as model:
         u = pm.Normal("u", shape=3)

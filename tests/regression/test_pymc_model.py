@@ -1,5 +1,7 @@
 """A regression's two statements, the hand-written one and PyMC's, are the same model."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -92,6 +94,16 @@ def test_log_densities_are_equal_with_their_constants(name):
         totals = natural.totals.interpret(natural.data, vector)[0]
         expected = [parts[term][row].sum() for term in natural.terms]
         np.testing.assert_allclose(totals, expected, rtol=1e-8, atol=1e-8)
+
+
+def test_a_weighted_row_is_many_observations_under_a_prior_that_only_pymc_knows():
+    data, prior = table(), {"beta": Prior("Gumbel", mu=0, beta=2), "sigma": Prior("LogFlat")}
+    density = sp.Regression("real ~ x", data, prior=prior, frequency_weights="w").density
+    values = {"beta": np.array([[1.0, 0.5]]), "sigma": np.array([2.0])}
+    expected = np.repeat(stats.norm.logpdf(data["real"], 1 + data["x"] / 2, 2), data["w"])
+    for copy in (density, pickle.loads(pickle.dumps(density))):
+        np.testing.assert_allclose(copy.log_likelihood(values)["y"][0], expected)
+        assert copy.improper == ("sigma",)
 
 
 BOUNDED = {"x": Prior("Uniform", lower=-1, upper=2), "z": Prior("TruncatedNormal", upper=0.5)}

@@ -35,9 +35,14 @@ _NO_DERIVATIVE = (NotImplementedError, NullTypeGradError, MethodNotDefined)
 
 
 class PyMCDensity(Density):
-    """A `pm.Model` with the data that it holds now. A template passes its own `layout`."""
+    """A `pm.Model` with the data that it holds now.
 
-    def __init__(self, model: Any, layout: Layout | None = None) -> None:
+    A template passes its own `layout`, and its `improper`, which PyMC's graph doesn't always show.
+    """
+
+    def __init__(
+        self, model: Any, layout: Layout | None = None, improper: tuple[str, ...] = ()
+    ) -> None:
         if not model.free_RVs:
             raise ModelError("The model has no unobserved variable, so there is nothing to fit.")
         self.model, self._memo = model, memo_of(model)
@@ -58,13 +63,13 @@ class PyMCDensity(Density):
         warn_of_negative_codes(self.natural)
         self.layout = layout or layout_of(self.natural)
         self.discrete = tuple(rv.name for rv in model.free_RVs if is_whole(rv))
-        self.improper = tuple(
+        self.improper = improper or tuple(
             rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)
         )
         self.cost = 2e-7 + 1.5e-8 * sum(sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (type(self), cloudpickle.dumps(self.model), self.layout)
+        return _unpickle, (cloudpickle.dumps(self.model), self.layout, self.improper)
 
     @property
     def compile_seconds(self) -> float:  # type: ignore[override]
@@ -280,8 +285,8 @@ class _Portable(Compiled):
         return self.density.compiled, (self.gradient,)
 
 
-def _unpickle(kind: type[PyMCDensity], model: bytes, layout: Layout) -> PyMCDensity:
-    return kind(cloudpickle.loads(model), layout)
+def _unpickle(model: bytes, layout: Layout, improper: tuple[str, ...]) -> PyMCDensity:
+    return PyMCDensity(cloudpickle.loads(model), layout, improper)
 
 
 def _with_gradient(outputs: list[Any], vector: Any) -> list[Any]:

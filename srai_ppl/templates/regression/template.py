@@ -12,7 +12,7 @@ from srai_ppl.data.values import as_frame
 from srai_ppl.density.base import Density
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.model import LinearModel
-from srai_ppl.density.linear.propriety import improper_labels, require_proper_posterior
+from srai_ppl.density.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.likelihoods import Family
@@ -175,12 +175,11 @@ class Regression(Template):
             prior.support[0] == -np.inf for prior in set(signed)
         ):
             return LinearDensity(self.model, self.cells, self.layout, self.to_pymc)
-        from srai_ppl.density.pymc.adapter import PyMCDensity
+        from srai_ppl.templates.regression.pymc_density import PyMCRegressionDensity
 
         require_proper_posterior(self.model, self.cells)
-        density = PyMCDensity(self.to_pymc(), layout=self.layout)
-        density.improper = improper_labels(self.model)
-        return density
+        self._require_rows()
+        return PyMCRegressionDensity(self.model, self.layout)
 
     def _declaration(self) -> dict[str, Any]:
         return {

@@ -81,4 +81,10 @@ class UnitTemplate(Template):
         """The way for a prior that only PyMC knows."""
         from srai_ppl.density.pymc.adapter import PyMCDensity
 
-        return PyMCDensity(self.to_pymc(), layout=self.layout)
+        improper = tuple(
+            label
+            for name, prior in self.priors.items()
+            if not prior.proper
+            for label in (self.units.labels(name) if self.layout.dims[name] else [name])
+        )
+        return PyMCDensity(self.to_pymc(), self.layout, improper)
