@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from srai_ppl.data.values import as_positive
 from srai_ppl.density.base import Density
+from srai_ppl.density.general import general_density
 from srai_ppl.errors import ModelError
 
 if TYPE_CHECKING:
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from srai_ppl.kernels.blocks.sweep import Block, Sweep
 
 type Names = tuple[str, ...]
-
-# What is compiled stays with the pm.Model, so a template's is kept for its next fit.
-_PYMC_FORMS: WeakKeyDictionary[Density, Any] = WeakKeyDictionary()
 
 
 class _Sampler:
@@ -157,17 +154,6 @@ class Independent:
         shaped = tuple(p.reshape(np.shape(part)) for p, part in zip(pieces, parts, strict=True))
         log_ratio = float(np.sum(log_density(old)) - np.sum(log_density(new)))
         return shaped if isinstance(value, tuple) else shaped[0], log_ratio
-
-
-def general_density(density: Density) -> "PyMCDensity":
-    """The same model as PyMC states it, which is where blocks are found."""
-    from srai_ppl.density.pymc.adapter import PyMCDensity
-
-    if isinstance(density, PyMCDensity):
-        return density
-    if density not in _PYMC_FORMS:
-        _PYMC_FORMS[density] = density.to_pymc()
-    return PyMCDensity(_PYMC_FORMS[density], density.layout, density.improper)
 
 
 def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:

@@ -9,13 +9,13 @@ import numpy as np
 from srai_ppl.data.limits import check_limit
 from srai_ppl.density.base import Density, Stats, Values
 from srai_ppl.density.compiled import Compiled
+from srai_ppl.density.general import general_density
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.kernels.driver import SLICE_SECONDS, THINNING_BUDGET_SECONDS
-from srai_ppl.kernels.own import general_density
 from srai_ppl.numerics.diagnostics import effective_size, screen
 
 if TYPE_CHECKING:

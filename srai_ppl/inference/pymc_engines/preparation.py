@@ -8,11 +8,11 @@ import numpy as np
 
 from srai_ppl.approximate.laplace import laplace_target
 from srai_ppl.density.base import Collapsed, Density, Values
+from srai_ppl.density.general import general_density
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
-from srai_ppl.kernels.own import general_density
 
 OVERDISPERSION = 1.5
 LEAST_MODE_SHARE = 0.01

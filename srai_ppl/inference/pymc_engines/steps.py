@@ -10,6 +10,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
 from srai_ppl.density.base import Density, Kernel, Stats, Values
+from srai_ppl.density.general import general_density
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
 from srai_ppl.density.run import Draws, Settings
@@ -17,7 +18,6 @@ from srai_ppl.errors import ModelError
 from srai_ppl.inference.pymc_engines.nuts import STATS
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.kernels.driver import sample
-from srai_ppl.kernels.own import general_density
 
 
 def pymc(density: Density, settings: Settings) -> Draws:
