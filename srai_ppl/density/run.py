@@ -32,10 +32,12 @@ class Settings:
 
     def by_chain(self, values: Values) -> Values:
         """Reshape chains × draws independent draws to (chain, draw, ...)."""
-        return {
-            name: value.reshape(self.chains, self.draws, *value.shape[1:])
-            for name, value in values.items()
-        }
+        return by_chain(values, self.chains, self.draws)
+
+
+def by_chain(values: Values, chains: int, draws: int) -> Values:
+    """From (chain × draw, ...) to (chain, draw, ...)."""
+    return {name: value.reshape(chains, draws, *value.shape[1:]) for name, value in values.items()}
 
 
 @dataclass
@@ -45,9 +47,7 @@ class Draws:
     values: Values
     stats: Stats = field(default_factory=dict)
     warmup: Values = field(default_factory=dict)
-    groups: dict[str, Any] = field(
-        default_factory=dict
-    )  # further Datasets, such as `approximation`
+    groups: dict[str, Any] = field(default_factory=dict)  # further Datasets, by name
     attrs: dict[str, Any] = field(default_factory=dict)
     independent: bool = False  # true if the draws need no convergence screen
     problems: list[str] = field(default_factory=list)  # causes of doubt that the engine itself saw

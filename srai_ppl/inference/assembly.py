@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from srai_ppl.density.base import Density, Values
-from srai_ppl.density.run import Draws
+from srai_ppl.density.base import Density, Layout, Values
+from srai_ppl.density.run import Draws, by_chain
 from srai_ppl.results.tree import dataset, tree
 
 
@@ -22,23 +22,23 @@ def assemble(
     flat = {name: v.reshape(shape[0] * shape[1], *v.shape[2:]) for name, v in posterior.items()}
     if log_likelihood:
         pointwise = density.log_likelihood(flat, marginal=log_likelihood == "marginal")
-        groups["log_likelihood"] = _by_chain(pointwise, shape)
+        groups["log_likelihood"] = by_chain(pointwise, *shape)
     if log_prior:
-        groups["log_prior"] = _by_chain(density.log_prior(flat), shape)
+        groups["log_prior"] = by_chain(density.log_prior(flat), *shape)
     datasets = {
         name: dataset(group, _fitting(layout.dims, group), layout.coords)
         for name, group in groups.items()
     }
-    for name, arrays in {
-        "observed_data": layout.observed,
-        "constant_data": layout.constants,
-    }.items():
-        datasets[name] = dataset(arrays, layout.dims, layout.coords, sampled=False)
-    return tree(datasets | draws.groups, draws.attrs)
+    return tree(datasets | data_groups(layout) | draws.groups, draws.attrs)
 
 
-def _by_chain(values: Values, shape: tuple[int, ...]) -> Values:
-    return {name: value.reshape(*shape, *value.shape[1:]) for name, value in values.items()}
+def data_groups(layout: Layout) -> dict[str, xr.Dataset]:
+    """The groups that hold a model's data."""
+    arrays = {"observed_data": layout.observed, "constant_data": layout.constants}
+    return {
+        name: dataset(group, layout.dims, layout.coords, sampled=False)
+        for name, group in arrays.items()
+    }
 
 
 def _fitting(dims: Mapping[str, tuple[str, ...]], group: Values) -> dict[str, tuple[str, ...]]:

@@ -9,6 +9,7 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.inference.assembly import data_groups
 from srai_ppl.inference.engines import density_of
 from srai_ppl.results.tree import dataset, tree
 
@@ -47,9 +48,4 @@ def simulate(model: Any, draws: int = 1000, *, seed: Any = None) -> xr.DataTree:
         name: dataset({k: v[None] for k, v in group.items()}, layout.dims, layout.coords)
         for name, group in drawn.items()
     }
-    for name, arrays in {
-        "observed_data": layout.observed,
-        "constant_data": layout.constants,
-    }.items():
-        groups[name] = dataset(arrays, layout.dims, layout.coords, sampled=False)
-    return tree(groups, {"seed": str(root.entropy)})
+    return tree(groups | data_groups(layout), {"seed": str(root.entropy)})

@@ -10,7 +10,7 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.density.base import Density, Stats, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.general import general_density
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.density.run import Draws, Settings, by_chain
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
@@ -164,8 +164,7 @@ def _read(
 
 
 def _constrained(form: "PyMCDensity", points: np.ndarray) -> Values:
-    values = form.constrain(points.reshape(-1, form.size))
-    return {name: v.reshape(*points.shape[:2], *v.shape[1:]) for name, v in values.items()}
+    return by_chain(form.constrain(points.reshape(-1, form.size)), *points.shape[:2])
 
 
 def _improved(form: "PyMCDensity", run: Run, draws: Draws, settings: Settings) -> Run:
