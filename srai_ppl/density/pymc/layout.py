@@ -1,6 +1,5 @@
 """A model's names, dimensions and labels."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from srai_ppl.density.base import Layout
 from srai_ppl.density.pymc.natural import NaturalModel
 from srai_ppl.density.pymc.packing import Packing
+from srai_ppl.results.labels import cell_labels
 
 
 def layout_of(natural: NaturalModel) -> Layout:
@@ -40,7 +40,6 @@ def axis_labels(model: Any, packing: Packing, layout: Layout) -> list[str]:
         if tuple(map(len, levels)) != shape:
             levels = [range(length) for length in shape]
         transform = model.rvs_to_transforms[rv]
-        for cell in product(*levels):
-            label = f"{rv.name}[{', '.join(map(str, cell))}]" if cell else rv.name
+        for label in cell_labels(rv.name, levels):
             labels.append(f"{transform.name}({label})" if transform else label)
     return labels

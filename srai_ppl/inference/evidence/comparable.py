@@ -1,13 +1,14 @@
 """When a ratio of evidences means something: the same data, and priors that someone chose."""
 
 from collections.abc import Mapping
-from itertools import permutations, product
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from srai_ppl.density.base import Density, Layout
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.results.labels import cell_labels
 from srai_ppl.templates.base import Template
 from srai_ppl.templates.empirical_bayes import EmpiricalBayes
 
@@ -21,7 +22,7 @@ def element_labels(layout: Layout, name: str, shape: tuple[int, ...] = ()) -> li
     levels = [
         layout.coords.get(dim, range(shape[axis] if shape else 0)) for axis, dim in enumerate(dims)
     ]
-    return [f"{name}[{', '.join(map(str, cell))}]" if cell else name for cell in product(*levels)]
+    return cell_labels(name, levels)
 
 
 def require_full_model(model: Any) -> None:
