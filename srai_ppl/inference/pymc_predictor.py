@@ -17,6 +17,7 @@ from srai_ppl.density.pymc.memo import LOCK
 from srai_ppl.density.pymc.packing import is_whole, tensor
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.results.draws import flat_draws
+from srai_ppl.templates.base import Prediction
 
 
 class PyMCPredictor:
@@ -40,10 +41,8 @@ class PyMCPredictor:
                     )
         self.count = len(self.draws[model.free_RVs[0].name])
 
-    def predict(
-        self, rng: np.random.Generator, data: Any
-    ) -> tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]:
-        """Draws of each observed variable, with their dims, coords and constants."""
+    def predict(self, rng: np.random.Generator, data: Any) -> Prediction:
+        """Draws of each observed variable."""
         layout = self.density.layout
         if data is None:
             check_limit("stored_values", self.count * sum(map(np.size, layout.observed.values())))

@@ -4,8 +4,11 @@ import json
 from functools import cached_property
 from typing import Any
 
-from srai_ppl.density.base import Density, Layout
+from srai_ppl.density.base import Density, Layout, Values
 from srai_ppl.templates.latex import as_latex
+
+# Draws shaped (chain × draw, ...), with their dims, their coords and the new rows' constants.
+type Prediction = tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]
 
 
 class Template:

@@ -45,6 +45,7 @@ class Conjugate(UnitTemplate):
     """
 
     families = ("binomial", "multinomial", "poisson", "exponential", "normal")
+    _pools = True
     prior: dict[str, Any]  # those that the user stated
 
     def __init__(
@@ -57,7 +58,7 @@ class Conjugate(UnitTemplate):
         exposure: Any = None,
         sigma: Any = None,
     ) -> None:
-        self._read(y, family, groups, True, trials=trials, exposure=exposure, sigma=sigma)
+        self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         self._state(prior)
 
     def _state(self, prior: Any) -> "Conjugate":
@@ -117,7 +118,7 @@ class Conjugate(UnitTemplate):
             y = pd.DataFrame(read_table(y, self.units.categories)[0], columns=self.units.categories)
         else:
             sizes = self._new_sizes(sizes)
-        new = object.__new__(Conjugate)._read(y, self.family, groups, True, **sizes)
+        new = object.__new__(Conjugate)._read(y, self.family, groups, **sizes)
         y, joined = np.concatenate([self.y, new.y]), {}
         if self.family == "multinomial":
             y = pd.DataFrame(y, columns=self.units.categories)

@@ -51,7 +51,7 @@ class EmpiricalBayes(UnitTemplate):
         exposure: Any = None,
         sigma: Any = None,
     ) -> None:
-        units = self._read(y, family, groups, False, trials=trials, exposure=exposure, sigma=sigma)
+        units = self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         population = best_population(units)
         found, pooled = population.hyperparameters, population.pooled_at is not None
         if "sigma" in found:

@@ -54,7 +54,7 @@ class Hierarchical(UnitTemplate):
         exposure: Any = None,
         sigma: Any = None,
     ) -> None:
-        self._read(y, family, groups, False, trials=trials, exposure=exposure, sigma=sigma)
+        self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         self._state(prior)
 
     def _state(self, prior: Any) -> "Hierarchical":

@@ -14,6 +14,7 @@ from srai_ppl.density.linear.model import extra_values, linear_predictor
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.results.draws import flat_draws
+from srai_ppl.templates.base import Prediction
 from srai_ppl.templates.regression.experiment import RowExperiment, category_probabilities
 from srai_ppl.templates.regression.rows import read_rows
 
@@ -46,13 +47,8 @@ class RegressionPredictor:
         self.columns = {k: name for k, name in declaration["columns"].items() if k in ROLES}
         self.fit, self.draws = fit, flat_draws(fit)
 
-    def predict(
-        self, rng: np.random.Generator, data: Any
-    ) -> tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]:
-        """Draws of y for the fitted rows, or of y and y_mean for new ones.
-
-        Returns them, each shaped (chain × draw, ...), with their dims, coords and constants.
-        """
+    def predict(self, rng: np.random.Generator, data: Any) -> Prediction:
+        """Draws of y for the fitted rows, or of y and y_mean for new ones."""
         rows = self._fitted_rows() if data is None else self._new_rows(data)
         draws, count = len(next(iter(self.draws.values()))), len(rows.labels)
         levels = self.recipe.response_levels if self.family.name == "ordinal" else None

@@ -18,6 +18,7 @@ class UnitTemplate(Template):
     """Rows of one family, in units that each have a probability, a rate or a mean."""
 
     families: tuple[str, ...] = ("normal", "binomial", "poisson")
+    _pools = False  # whether rows without groups share one unit, or are a unit each
     units: Units
     family: str
     y: np.ndarray
@@ -29,9 +30,9 @@ class UnitTemplate(Template):
     priors: dict[str, Prior]  # in force, by variable
     _sized: bool  # whether the user gave trials, exposure or sigma
 
-    def _read(self, y: Any, family: str, groups: Any, pool: bool, **sizes: Any) -> Units:
+    def _read(self, y: Any, family: str, groups: Any, **sizes: Any) -> Units:
         family = _ALIASES.get(family, family) if isinstance(family, str) else family
-        units = read_units(y, one_of(family, self.families, "family"), groups, sizes, pool)
+        units = read_units(y, one_of(family, self.families, "family"), groups, sizes, self._pools)
         self._adopt(units, any(size is not None for size in sizes.values()))
         return units
 

@@ -8,16 +8,14 @@ import numpy as np
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_column, as_labels
-from srai_ppl.density.base import Values
 from srai_ppl.density.conjugate.unit import PARAMETERS
 from srai_ppl.density.hierarchy.whole import MARGINALS
 from srai_ppl.density.units import Units
 from srai_ppl.errors import DataError
 from srai_ppl.results.draws import flat_draws
+from srai_ppl.templates.base import Prediction
 from srai_ppl.templates.units.data import SIZED_BY, find_unit, new_sizes, read_sizes, unit_position
 from srai_ppl.templates.units.experiment import Experiment
-
-type Prediction = tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]
 
 KEYWORDS = ("groups", "trials", "exposure", "sigma")
 
@@ -56,10 +54,7 @@ class UnitPredictor:
         )
 
     def predict(self, rng: np.random.Generator, data: Mapping[str, Any] | None) -> Prediction:
-        """Draws of y for the fitted rows, or of y, y_mean and any theta for new ones.
-
-        Returns them, each shaped (chain × draw, ...), with their dims, coords and constants.
-        """
+        """Draws of y for the fitted rows, or of y, y_mean and any theta for new ones."""
         units = self.units if data is None else self._new_rows(data)
         parameter, sigma = self.draws[self.name], self.draws.get("sigma")
         check_limit("stored_values", len(parameter) * units.y.size)
