@@ -30,6 +30,9 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
     Without `data`, the group `posterior_predictive` holds `y` for the fitted rows. With it,
     `predictions` holds `y` and its expectation `y_mean`, and for an ordinal response each level's
     `y_probability`. A group that the fit has not seen gets an effect from the population.
+
+    An ordinal `posterior_predictive` counts the levels from 0, as `observed_data` does. In
+    `predictions`, levels that are numbers keep their own values, so `y_mean` is on their scale.
     """
     if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
         raise ModelError(
