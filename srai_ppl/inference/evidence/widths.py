@@ -82,10 +82,10 @@ def stated_priors(template: Any) -> dict[str, Any]:
     """What `with_prior` takes to give the same template again."""
     if hasattr(template, "priors"):
         return {k: prior for k, prior in template.priors.items() if k not in template.defaulted}
-    if "joint" in template._stated:
-        return {"beta": template._stated["joint"]}
+    if "joint" in template.stated:
+        return {"beta": template.stated["joint"]}
     found = {}
-    for name, priors in template._stated.items():
+    for name, priors in template.stated.items():
         if isinstance(priors, list):
             terms = [label[len(name) + 1 : -1] for label in element_labels(template.layout, name)]
             keys = terms if name == "beta" or name.endswith("_sd") else map(str, range(len(priors)))

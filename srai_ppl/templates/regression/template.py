@@ -55,8 +55,8 @@ class Regression(Template):
     family: Family
     design: Design
     columns: dict[str, str]  # by role, such as "trials"
+    stated: dict[str, Any]  # the priors that the user gave, by variable
     _rows: Rows
-    _stated: dict[str, Any]
     _reduction: Reduction | None = None  # in place of the rows of a Dask DataFrame
 
     def __init__(
@@ -103,7 +103,7 @@ class Regression(Template):
         stated = read_prior(prior, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
-        self._set(_stated=stated, defaulted=defaulted_labels(stated, self.design))
+        self._set(stated=stated, defaulted=defaulted_labels(stated, self.design))
 
     def with_prior(self, prior: Any) -> "Regression":
         """The same data under another prior."""
@@ -132,11 +132,11 @@ class Regression(Template):
         """The arrays, with every prior in force."""
         design, rows = self.design, self._rows
         weight = self._reduction.weight if self._reduction else float(rows.weights @ rows.trials)
-        priors = priors_in_force(self._stated, design, self.cells, weight)
+        priors = priors_in_force(self.stated, design, self.cells, weight)
         return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors)
 
     def equations(self) -> list[str]:
-        priors = prior_lines(self.family, self.design, self.model.priors, self._stated.get("joint"))
+        priors = prior_lines(self.family, self.design, self.model.priors, self.stated.get("joint"))
         return likelihood_lines(self.family, self.design, self.columns) + priors
 
     def to_pymc(self) -> Any:
