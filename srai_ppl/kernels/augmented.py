@@ -16,8 +16,12 @@ class Reduced(Kernel):
 
     def __init__(self, inner: Kernel, auxiliaries: Auxiliaries) -> None:
         self.inner, self.auxiliaries, self.plan = inner, auxiliaries, inner.plan
-        self.tune, self.thin, self.block = inner.tune, inner.thin, inner.block
-        self.cost, self.compile_seconds = inner.cost, inner.compile_seconds
+        self.tune, self.thin = inner.tune, inner.thin
+        self.cost, self.block = inner.cost, inner.block
+
+    @property
+    def compile_seconds(self) -> float:  # type: ignore[override]
+        return self.inner.compile_seconds
 
     def init(self, rng: np.random.Generator, start: Values | None) -> Any:
         return self.inner.init(rng, self.auxiliaries.extend(start) if start else start)
