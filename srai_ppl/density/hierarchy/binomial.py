@@ -87,7 +87,6 @@ class BinomialMarginal(Marginal):
     functions = (_batch, _single, _whole)
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
-        self.domains = self.domains_of(units)
         super().__init__(units, priors)
         successes, failures = units.counts
         tallies = tally(successes), tally(failures), tally(successes + failures)

@@ -34,7 +34,6 @@ class Marginal(Collapsed):
     variable less its conditional centre, over its conditional spread, so no funnel is left.
     """
 
-    domains: dict[str, tuple[float, float]]  # of every hyperparameter
     table: Any  # the reduced data, as the compiled functions read them
     plausible: dict[str, Plausible]
     conditionals: list[str]  # of what `complete` draws, for `explain`
@@ -44,7 +43,7 @@ class Marginal(Collapsed):
     def __init__(
         self, units: Units, priors: dict[str, Prior] | None, integrated: tuple[str, ...] = ()
     ) -> None:
-        self.units, self.priors = units, priors or {}
+        self.units, self.priors, self.domains = units, priors or {}, self.domains_of(units)
         rows = {
             name: priors[name].row() if priors else _NO_PRIOR[domain]
             for name, domain in self.domains.items()
@@ -152,6 +151,11 @@ class Marginal(Collapsed):
         """Every unit's theta, drawn without regard to its data."""
         shape = (len(next(iter(values.values()))), self.units.count)
         return self.draw_theta(rng, *(np.broadcast_to(p, shape) for p in self.population(values)))
+
+    @staticmethod
+    def domains_of(units: Units) -> dict[str, tuple[float, float]]:
+        """The range of every hyperparameter."""
+        raise NotImplementedError
 
     def given(self, name: str, value: float) -> dict[str, float]:
         """Guesses for the other hyperparameters, if this one were held at a value."""

@@ -130,7 +130,6 @@ class NormalMarginal(Marginal):
     by_total_and_ratio = False  # see `unreplicated`
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
-        self.domains = self.domains_of(units)
         self.integrates_mu = priors is not None and as_normal(priors["mu"]) is not None
         super().__init__(units, priors, ("mu",) * self.integrates_mu)
         weights, means, squares = units.normal

@@ -84,7 +84,6 @@ class PoissonMarginal(Marginal):
     functions = (_batch, _single, _whole)
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
-        self.domains = self.domains_of(units)
         super().__init__(units, priors)
         events, exposure = units.counts
         distinct, codes = np.unique(exposure, return_inverse=True)
