@@ -73,7 +73,8 @@ class Prior:
 
     def __repr__(self) -> str:
         keywords = [f"{key}={np.asarray(value).tolist()}" for key, value in self.parameters.items()]
-        return f"Prior({', '.join([repr(self.name), *keywords, *[f'on={self.on!r}'] * bool(self.on)])})"
+        keywords += [f"on={self.on!r}"] if self.on else []
+        return f"Prior({', '.join([repr(self.name), *keywords])})"
 
     def __str__(self) -> str:
         keywords = (f"{key}={_show(value)}" for key, value in self.parameters.items())
@@ -118,8 +119,8 @@ class Prior:
             return [self] * size
         if lengths != {size}:
             raise ModelError(
-                f"{variable} has {size} element(s), but its prior {self} has {max(lengths - {size})} "
-                "values. Give one value, or one for each element."
+                f"{variable} has {size} element(s), but its prior {self} has "
+                f"{max(lengths - {size})} values. Give one value, or one for each element."
             )
         columns = {key: np.broadcast_to(value, size) for key, value in self.parameters.items()}
         return [

@@ -35,7 +35,7 @@ _TAIL_SERIES = _tail_series(20)
 
 @njit(inline="always")
 def _polynomial(coefficients: np.ndarray, length: int, x: float) -> float:
-    """Horner's rule on the even and odd powers side by side. `length` is odd; highest power first."""
+    """Horner's rule on even and odd powers side by side, highest first. `length` is odd."""
     square, even, odd = x * x, coefficients[0], coefficients[1]
     for k in range(1, length // 2):
         even, odd = even * square + coefficients[2 * k], odd * square + coefficients[2 * k + 1]

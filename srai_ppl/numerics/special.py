@@ -1,4 +1,7 @@
-"""Special functions for compiled loops, accurate where the obvious formula cancels."""
+"""Special functions for compiled loops, accurate where the obvious formula cancels.
+
+They could be written with `stirling.remainder`, but take up to half as long again that way.
+"""
 
 import math
 

@@ -13,9 +13,7 @@ MOST_TERMS_SPELT = 8
 
 def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) -> list[str]:
     weights = columns.get("precision_weights")
-    mean = {"gaussian": "mu", "bernoulli": "p", "binomial": "p", "ordinal": "eta"}.get(
-        family.name, "mu"
-    )
+    mean = {"bernoulli": "p", "binomial": "p", "ordinal": "eta"}.get(family.name, "mu")
     law = {
         "gaussian": f"Normal(mu, sigma{f'/√{weights}' if weights else ''})",
         "bernoulli": "Bernoulli(p)",
@@ -29,7 +27,8 @@ def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) ->
         first = f"{family.link}(P({design.response} ≤ k)) = cutpoints[k] − eta, for levels {order}"
     else:
         named = family.name == "bernoulli" and levels not in ([], [0, 1], [False, True])
-        first = f"{f'[{design.response} is {levels[1]}]' if named else design.response} ~ {law[family.name]}"
+        response = f"[{design.response} is {levels[1]}]" if named else design.response
+        first = f"{response} ~ {law[family.name]}"
         mean = mean if family.link == "identity" else f"{family.link}({mean})"
     if "frequency_weights" in columns:
         first += f", each row {columns['frequency_weights']} times"

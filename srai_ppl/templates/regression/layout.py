@@ -1,5 +1,6 @@
 """The names, dimensions and data of a regression's results."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     coords: dict[str, Any] = {"term": design.terms} if design.terms else {}
     if family.name == "ordinal":
         levels = design.response_levels or []
-        coords["cutpoint"] = [f"{a}|{b}" for a, b in zip(levels, levels[1:], strict=False)]
+        coords["cutpoint"] = [f"{a}|{b}" for a, b in pairwise(levels)]
     if family.extra:
         variables[family.extra] = ("cutpoint",) * (family.name == "ordinal")
     constants = ({"X": design.X} if design.terms else {}) | design.columns

@@ -61,7 +61,8 @@ def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:
         family.name != "gaussian"
     ):
         raise ModelError(
-            "prior='jeffreys' is available for the Gaussian family only. Use 'flat', or the default."
+            "prior='jeffreys' is available for the Gaussian family only. "
+            "Use 'flat', or the default."
         )
     return {name: "flat" for name in ("beta", family.extra) if name and name != "alpha"}
 
@@ -124,7 +125,8 @@ def priors_in_force(stated: dict[str, Any], design: Design, cells: Cells, weight
     correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
     return Priors(
         tuple(coefficients), mixing, np.zeros(width), np.zeros(width, dtype=bool), tuple(extras),
-        tuple(map(tuple, sds)), tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations),
+        tuple(map(tuple, sds)),
+        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations),
     )  # fmt: skip
 
 
