@@ -31,6 +31,11 @@ def laplace_mode(target: Target) -> tuple[Maximum, list[str]]:
     """The heaviest mode with the exact Hessian, and any reason to doubt it."""
     modes = find_modes(target)
     mode = climb(target, modes[0].point, tolerance=1e-5)
+    for axis, (lower, upper) in target.walls().items():
+        if min(mode.point[axis] - lower, upper - mode.point[axis]) < 2 * np.hypot.reduce(
+            modes[0].root[axis]
+        ):
+            raise NotApplicable(f"{target.labels()[axis]} presses against a bound of its prior")
     root, concave = inverse_root(target.hessian(mode.point))
     if not concave:
         raise NotApplicable("its density is flat in some direction at the mode")

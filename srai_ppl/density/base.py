@@ -54,6 +54,10 @@ class Target:
         """For each axis that is a log scale, a range that covers both the data and the prior."""
         return {}
 
+    def walls(self) -> dict[int, tuple[float, float]]:
+        """For each axis that a prior's bound cuts short, where the density is positive."""
+        return {}
+
     def compiled(self, gradient: bool = False) -> Compiled:
         """The log density, and then its gradient, as a function for compiled loops."""
         raise NotApplicable("it has no compiled log density" + " with a gradient" * gradient)

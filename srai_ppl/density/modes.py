@@ -1,16 +1,20 @@
 """Find every mode that matters. A missed one is the failure that no diagnostic shows."""
 
+from functools import partial
 from itertools import islice
 
 import numpy as np
+from scipy.special import expit
 
 from srai_ppl.density.base import Target
 from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.newton import Maximum, maximise
 
 NEGLIGIBLE_LOG_MASS = 15.0
 SCAN_STEP = 0.25
 MOST_SCANNED = 16
+FAR_WALL = 8.0  # from the start, in logs: stands in for the missing side of a one-sided bound
 
 
 def find_modes(target: Target, tolerance: float = 0.02) -> list[Maximum]:
@@ -57,8 +61,35 @@ def climb(target: Target, start: np.ndarray, tolerance: float) -> Maximum:
     )
 
 
+def _climb_within_walls(target: Target, start: np.ndarray, tolerance: float) -> Maximum:
+    """Where the mass piles up against a wall: the mode on axes that have none, mapped back."""
+    walls = target.walls()
+
+    def place(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, slopes = free.copy(), np.ones_like(free)
+        for axis, (lower, upper) in walls.items():
+            lower, upper = max(lower, start[axis] - FAR_WALL), min(upper, start[axis] + FAR_WALL)
+            points[:, axis] = lower + (upper - lower) * expit(free[:, axis])
+            slopes[:, axis] = (upper - lower) * expit(free[:, axis]) * expit(-free[:, axis])
+        return points, slopes
+
+    def log_density(free: np.ndarray) -> np.ndarray:
+        points, slopes = place(free)
+        return target.log_density(points) + np.log(slopes).sum(axis=1)
+
+    first = start.copy()
+    first[list(walls)] = 0
+    found = maximise(partial(finite_derivatives, log_density), first, tolerance=tolerance)
+    (point,), (slopes,) = place(found.point[None])
+    with np.errstate(all="ignore"):
+        value = found.value - np.log(slopes).sum()
+    return Maximum(point, value, slopes[:, None] * found.root, found.converged)
+
+
 def _climb(target: Target, start: np.ndarray, modes: list[Maximum], tolerance: float) -> None:
     found = climb(target, start, tolerance)
+    if not found.converged and target.walls():
+        found = _climb_within_walls(target, start, tolerance)
     if found.converged and all(
         np.linalg.norm(np.linalg.solve(mode.root, found.point - mode.point)) > 0.5 for mode in modes
     ):

@@ -100,18 +100,25 @@ class Family:
             return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
         return -gammaln(y + 1) if self.is_count else np.zeros(len(y))
 
-    def log_likelihood(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
-        """Each row's log-likelihood, counted once whatever its weight, shaped (m, rows)."""
+    def derivatives(
+        self, eta: np.ndarray, rows: Rows, extra: np.ndarray, kept: slice
+    ) -> np.ndarray:
+        """Some of what `row_derivatives` finds for unweighted rows, each shaped (m, rows)."""
         once = rows._replace(offset=np.zeros(len(rows.y)), weights=np.ones(len(rows.y)))
         if self.name == "ordinal":
             extra = np.pad(extra, ((0, 0), (1, 1)), constant_values=(-kinds.FAR, kinds.FAR))
         eta, extra = np.require(eta, float, "CW"), np.require(extra, float, "CW")
-        out = np.empty(eta.shape)
+        out = np.empty((len(range(4)[kept]), *eta.shape))
         for m in range(len(eta)):
-            out[m] = kinds.row_derivatives(self.kind, eta[m], once, extra[m])[0]
+            out[:, m] = kinds.row_derivatives(self.kind, eta[m], once, extra[m])[kept]
+        return out
+
+    def log_likelihood(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
+        """Each row's log-likelihood, counted once whatever its weight, shaped (m, rows)."""
+        out = self.derivatives(eta, rows, extra, slice(1))[0]
         if self.name == "negative_binomial":
             counts, which = np.unique(rows.y, return_inverse=True)
-            alphas = extra[:, 0].copy()
+            alphas = extra[:, 0].astype(float)
             terms = [count_terms(alphas, np.array([[count], [1.0]])) for count in counts]
             out += np.transpose(terms)[:, which]
         out += self.constants(rows)

@@ -5,6 +5,7 @@ import numpy as np
 from srai_ppl.density.run import Draws
 from srai_ppl.numerics.diagnostics import effective_size, screen
 
+LEAST_DRAWS = 10
 LEAST_ESS = 400
 MOST_R_HAT = 1.02
 MOST_REPEATS = 50
@@ -20,6 +21,8 @@ def convergence_problems(draws: Draws, settled: tuple[str, ...]) -> list[str]:
             problems.append(f"{name} has draws that are not numbers")
     if draws.independent or problems:
         return problems
+    if is_too_short(draws):
+        return [f"chains of fewer than {LEAST_DRAWS} draws are too short to judge"]
     names, columns = _watched(draws, settled)
     if names:
         problems += _mixing_problems(names, columns)
@@ -30,6 +33,10 @@ def convergence_problems(draws: Draws, settled: tuple[str, ...]) -> list[str]:
     if share > MOST_DIVERGENT_SHARE:
         problems.append(f"{share:.1%} of the draws diverged")
     return problems
+
+
+def is_too_short(draws: Draws) -> bool:
+    return next(iter(draws.values.values())).shape[1] < LEAST_DRAWS
 
 
 def _watched(draws: Draws, settled: tuple[str, ...]) -> tuple[list[str], np.ndarray]:

@@ -18,7 +18,7 @@ from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.inference.assembly import assemble
-from srai_ppl.inference.convergence import convergence_problems
+from srai_ppl.inference.convergence import convergence_problems, is_too_short
 from srai_ppl.inference.engines import METHODS, applicable, attempts, density_of, obstacle
 from srai_ppl.inference.initial import read_init
 from srai_ppl.templates.base import Template
@@ -135,7 +135,8 @@ def _first_converged(
     for engine, result in _answers(density, method, name, settings):
         last = engine, result, convergence_problems(result, density.may_be_constant)
         # A run whose length or start the user fixed is theirs to see, converged or not.
-        if not last[2] or (name != "auto" and (settings.init or settings.tune is not None)):
+        is_fixed = name != "auto" and (settings.init or settings.tune is not None)
+        if not last[2] or is_fixed or is_too_short(result):
             break
     assert last is not None
     return last

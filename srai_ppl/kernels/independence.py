@@ -4,6 +4,7 @@ With w = target/proposal, a move is accepted with probability min(1, w(new)/w(ol
 waits for the last decision, so thousands are scored at once, by matrix products.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +16,11 @@ from srai_ppl.density.starts import start_point
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
-from srai_ppl.kernels.proposal import Pilot, fit_proposal
+from srai_ppl.kernels.proposal import Pilot, can_follow_bends, fit_proposal, follow_bends
 from srai_ppl.numerics.newton import Maximum
 
 MOST_THINNING = 12
+LONG_PILOT = 20_000
 DRAW_COST = 2.5e-6  # what a kept draw costs beyond its proposals
 
 
@@ -77,6 +79,20 @@ class IndependenceSampler(Kernel):
             f"{pilot.efficiency:.0%} efficient",
             *([self.collapsed.description] if self.collapsed else []),
         ]
+
+    def strengthened(self, rng: np.random.Generator) -> "IndependenceSampler":
+        """For a tail that the pilot missed: more proposals, and more centres if they help."""
+        stronger = copy(self)
+        stronger.thin *= 4
+        if can_follow_bends(self.target):
+
+            def score(points: np.ndarray) -> np.ndarray:
+                return self._score(rng, points)[0]
+
+            count = int(min(LONG_PILOT, 0.1 / self.cost))
+            pilot = Pilot.run(self.proposal, score, rng, count)
+            stronger.proposal = follow_bends(pilot, score, rng, count).mixture
+        return stronger
 
     def _score(self, rng: np.random.Generator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density at each point, and the row that the chain would keep."""

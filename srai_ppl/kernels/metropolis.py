@@ -1,7 +1,6 @@
 """The `metropolis` engine's choice of proposals, from the cheapest to the most general."""
 
 from collections.abc import Iterator
-from copy import copy
 
 from srai_ppl.density.base import Density, Kernel, Target
 from srai_ppl.density.modes import find_modes
@@ -9,6 +8,7 @@ from srai_ppl.density.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.kernels.hamiltonian import HamiltonianSampler
 from srai_ppl.kernels.independence import IndependenceSampler
+from srai_ppl.kernels.proposal import can_follow_bends
 
 
 def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
@@ -25,9 +25,8 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
         modes = find_modes(target)
         independent = IndependenceSampler(density, target, modes, settings)
         yield independent
-        if settings.thin is None:  # a tail that the pilot missed may only need more proposals
-            independent = copy(independent)
-            independent.thin *= 4
+        for _ in range(1 + can_follow_bends(target) if settings.thin is None else 0):
+            independent = independent.strengthened(settings.rng())
             yield independent
     except NotApplicable as reason:
         reasons = [f"Not independent proposals, because {reason}."]

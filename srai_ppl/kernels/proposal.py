@@ -1,4 +1,4 @@
-"""An independent proposal: Laplace's approximation, given heavy tails and refitted to the target."""
+"""An independent proposal: Laplace's approximation, with heavy tails, refitted to the target."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from srai_ppl.density.base import Target
+from srai_ppl.density.base import Collapsed, Target
 from srai_ppl.numerics.newton import Maximum
 from srai_ppl.numerics.normals import standard_normals
 
@@ -16,6 +16,7 @@ LEAST_HEAVY_SHARE = 0.04
 ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
 TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
 LONG_TAIL, MOST_OUTPOSTS = 0.012, 8  # a normal's mass at those distances is 0.005
+MOST_BENT_SIZE, MOST_ADDED, MOST_WEIGHT = 6, 12, 5.0  # for more centres along a curved ridge
 
 type Score = Callable[[np.ndarray], np.ndarray]
 
@@ -65,6 +66,17 @@ class Mixture:
         shares = np.vstack([self.shares, np.outer(added, self.shares[0])])
         centres, roots = [*self.centres, *centres], [*self.roots, *roots]
         return Mixture(shares / shares.sum(), np.array(centres), np.array(roots), len(long))
+
+    def with_centre(self, point: np.ndarray) -> "Mixture":
+        """One more centre, first shaped like the one that lies nearest."""
+        nearest = self._log_components(point[None])[:, 1, 0].argmax()
+        place = len(self.centres) - self.outposts
+        return Mixture(
+            np.insert(0.85 * self.shares, place, 0.15 * self.shares.sum(axis=0), axis=0),
+            np.insert(self.centres, place, point, axis=0),
+            np.insert(self.roots, place, self.roots[nearest], axis=0),
+            self.outposts,
+        )
 
     @property
     def size(self) -> int:
@@ -186,4 +198,26 @@ def fit_proposal(
         latest = Pilot.run(latest.mixture.refitted(latest.points, weights), score, rng, larger)
         # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
         best = latest if latest.efficiency > 0.85 * best.efficiency else best
-    return best
+    is_good = best.efficiency > 0.6 and best.weights.max() < 3 * MOST_WEIGHT
+    if is_good or not can_follow_bends(target):
+        return best
+    return follow_bends(best, score, rng, larger)
+
+
+def can_follow_bends(target: Target) -> bool:
+    """More centres help only where a heavy weight marks a place, and isn't a correction's noise."""
+    is_noisy = isinstance(target, Collapsed) and not target.is_exact
+    return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and not is_noisy
+
+
+def follow_bends(pilot: Pilot, score: Score, rng: np.random.Generator, count: int) -> Pilot:
+    """Add centres where the proposal is thinnest, so that it covers a curved ridge."""
+    for _ in range(MOST_ADDED):
+        if pilot.weights.max() < MOST_WEIGHT or not pilot.efficiency:
+            break
+        mixture = pilot.mixture.with_centre(pilot.points[pilot.weights.argmax()])
+        weights = np.minimum(pilot.weights, math.sqrt(len(pilot.weights)))
+        for _ in range(3):
+            mixture = mixture.refitted(pilot.points, weights)
+        pilot = Pilot.run(mixture, score, rng, count)
+    return pilot

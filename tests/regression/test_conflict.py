@@ -1,4 +1,4 @@
-"""Posteriors with one mode for the prior and one for the data, against sums over a grid."""
+"""Priors that the data contest, and other awkward regressions, against sums over a grid."""
 
 import numpy as np
 import pytest
@@ -90,3 +90,61 @@ def test_default_cutpoints_follow_the_origin_of_an_offset():
         return sp.fit(model, "laplace", seed=1)["posterior"]["cutpoints"].values - origin
 
     np.testing.assert_allclose(cutpoints(100), cutpoints(0), atol=1e-3)
+
+
+def test_sigma_piles_up_against_a_binding_bound():
+    priors = {"beta": "flat", "sigma": sp.Prior("Uniform", lower=0, upper=0.5)}
+    model = sp.Regression("y ~ 1", {"y": NOISE}, prior=priors)
+    fit, sigma = sp.fit(model, seed=1), np.linspace(0.4, 0.5, 20_000)
+    assert "independent proposals from" in fit.attrs["plan"]
+    masses = softmax(-39 * np.log(sigma) - 20 / sigma**2)
+    assert_moments(fit["posterior"]["sigma"].values, mean=masses @ sigma)
+    with pytest.raises(sp.ModelError, match="presses against a bound"):
+        sp.fit(model, "laplace", seed=1)
+
+
+def test_one_row_a_group_splits_the_variance_evenly_under_like_priors():
+    half = sp.Prior("HalfNormal", sigma=2)
+    data = {"y": NOISE + X + GROUPS, "g": np.arange(40)}
+    fit = sp.fit(sp.Regression("y ~ (1 | g)", data, prior={"sigma": half, "g_sd": half}), seed=1)
+    assert "independent proposals from" in fit.attrs["plan"]
+    angle = np.arctan2(fit["posterior"]["sigma"].values, fit["posterior"]["g_sd"].values[..., 0])
+    assert_moments(angle, mean=np.pi / 4, sd=np.pi / 2 / np.sqrt(12))
+
+
+def test_huge_effects_of_an_outer_factor_leave_sigma_alone():
+    def sigma(size):
+        data = {"y": X + size * GROUPS, "g": GROUPS, "h": np.arange(40) // 2}
+        fit = sp.fit(sp.Regression("y ~ (1 | g/h)", data), seed=1)
+        assert "independent proposals from" in fit.attrs["plan"]
+        return fit["posterior"]["sigma"].values
+
+    assert_moments(sigma(1e6), mean=sigma(1e2).mean(), z=6)
+
+
+def test_a_vague_gamma_on_a_doubtful_standard_deviation_is_refused():
+    prior = {"g_sd": sp.Prior("Gamma", alpha=0.001, beta=0.001)}
+    with pytest.raises(sp.ModelError, match="on='precision'"):
+        sp.fit(sp.Regression("y ~ (1 | g)", {"y": X, "g": GROUPS}, prior=prior), seed=1)
+
+
+def test_a_random_slope_far_from_zero_is_pointed_out():
+    model = sp.Regression("y ~ x + (x | g)", {"y": NOISE, "x": X + 2000, "g": GROUPS})
+    assert "Centre x" in model.density.cautions()[0]
+
+
+@pytest.mark.parametrize(("intercept", "sd"), [(-3.0, 0.3), (0.0, 2.0), (-5.0, 6.0)])
+def test_marginal_log_likelihood_holds_for_zeros_and_outliers(intercept, sd):
+    y = np.array([0, 1, 7, 300])
+    model = sp.Regression("y ~ (1 | g)", {"y": y, "g": range(4)}, "poisson")
+    values = {"beta": np.array([[intercept]]), "g_sd": np.array([[sd]])}
+    eta, step = np.linspace(-50, 10, 20_000, retstep=True)
+    terms = stats.poisson.logpmf(y[:, None], np.exp(eta)) + stats.norm.logpdf(eta, intercept, sd)
+    found = model.density.log_likelihood(values, marginal=True)["y"][0]
+    np.testing.assert_allclose(found, logsumexp(terms, axis=1) + np.log(step), atol=2e-3)
+
+
+def test_a_single_draw_comes_from_the_first_engine():
+    with pytest.warns(sp.ConvergenceWarning, match="too short to judge"):
+        fit = sp.fit(sp.Regression("y ~ x", {"y": NOISE, "x": X}), draws=1, seed=1)
+    assert fit.attrs["method"] == "metropolis"

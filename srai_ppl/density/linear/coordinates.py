@@ -4,6 +4,7 @@ A point is (γ, the extras' logarithms, each factor's scales, each factor's w by
 """
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -49,7 +50,7 @@ class Coordinates:
         sizes = [scales.size for scales in self.scales]
         sizes += [len(factor.levels) * len(factor.terms) for factor in cells.factors]
         ends = np.cumsum([self.fixed_size, *sizes]).tolist()
-        parts = [slice(*pair) for pair in zip(ends, ends[1:], strict=False)]
+        parts = [slice(*pair) for pair in pairwise(ends)]
         self.scale_axes, self.effect_axes = parts[: len(self.scales)], parts[len(self.scales) :]
         self.size = ends[-1]
 
@@ -188,12 +189,12 @@ class Coordinates:
         return point
 
     def scale_starts(self) -> np.ndarray:
-        """The start and, in a conflict, a point for each scale at which it alone takes the blame."""
+        """The start and, in a conflict, for each scale a point where it alone takes the blame."""
         if not self.in_conflict:
             return self.start[None]
         calm, blamed = self.start.copy(), {}
         if self.model.family.name == "gaussian":
-            blamed[self.width] = np.log(self.reach)
+            blamed[self.width] = np.log(_inside(self.reach, *self.model.priors.extras[0].support))
         for scales, axes, sds in zip(
             self.scales, self.scale_axes, self.model.priors.sds, strict=True
         ):
@@ -205,6 +206,15 @@ class Coordinates:
         points = np.tile(calm, (len(blamed), 1))
         points[range(len(blamed)), list(blamed)] = list(blamed.values())
         return np.vstack([self.start, points])
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        """The bounds that a prior puts on log σ or log α."""
+        if self.model.is_ordinal or not self.model.family.extra:
+            return {}
+        lower, upper = self.model.priors.extras[0].support
+        if (lower, upper) == (0, np.inf):
+            return {}
+        return {self.width: (np.log(lower) if lower else -np.inf, np.log(upper))}
 
     def scans(self) -> dict[int, tuple[float, float]]:
         """For σ and each standard deviation, a range over both the data and the prior."""

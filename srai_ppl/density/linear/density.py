@@ -17,7 +17,12 @@ from srai_ppl.density.linear.heavy_tails import ScaleMixture
 from srai_ppl.density.linear.joint import Fixed, Groups, joint_density
 from srai_ppl.density.linear.mixed import ScaleMarginal
 from srai_ppl.density.linear.model import LinearModel
-from srai_ppl.density.linear.propriety import cautions, improper_labels, require_proper_posterior
+from srai_ppl.density.linear.propriety import (
+    cautions,
+    improper_labels,
+    require_proper_posterior,
+    require_representable,
+)
 from srai_ppl.density.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
@@ -41,11 +46,21 @@ class LinearDensity(Density):
         most = MOST_DENSE_GAUSSIAN if model.family.name == "gaussian" else MOST_DENSE_OTHERWISE
         if len(model.factors) > 1 and dense_size(model.factors, 0) > most:
             self.fastest = ("gibbs", "metropolis", "nuts")
+        if self._suits_only_sweeps():
+            self.fastest = ("gibbs", "metropolis", "nuts")
         terms = sum(len(factor.terms) for factor in model.factors)
         self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:
             eliminating = elimination_cost(model.factors, width)
             self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
+            require_representable(self.coordinates, self.collapsed)
+
+    def _suits_only_sweeps(self) -> bool:
+        at = self.coordinates
+        if self.model.family.name != "gaussian":  # α's Gaussian proposal would ignore its bounds
+            return bool(self.model.factors and self.walls())
+        # With no rows to spare there is a funnel in σ, and heavy tails forbid integrating it away.
+        return bool(at.is_heavy.any()) and at.cells.count <= at.width
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
@@ -80,6 +95,9 @@ class LinearDensity(Density):
 
     def scans(self) -> dict[int, tuple[float, float]]:
         return self.coordinates.scans()
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        return self.coordinates.walls()
 
     def compiled(self, gradient: bool = False) -> Compiled:
         return self._compiled

@@ -7,6 +7,7 @@ from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.elimination import Elimination, dense_size
 from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.differences import DROP, finite_derivatives
 
 MOST_DENSE_SIZE = 1200
 
@@ -62,6 +63,8 @@ class ScaleMarginal(GroupMarginal):
             at.likelihood.columns, rows.y, rows.weights * rows.trials, at.cells.factors, prior_rows
         )
         self.is_exact = self.stand_in.is_exact
+        # Only the largest factor is taken out of the response before its squares cancel.
+        self.cancelling = rows.y**2 @ (rows.weights * rows.trials) * (len(at.scales) > 1)
         self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * at.size)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
@@ -70,6 +73,18 @@ class ScaleMarginal(GroupMarginal):
         log_prior += self.stand_in.constant + self.stand_in.log_sigma_prior(points[:, :1])
         integral = self.elimination.log_marginal(np.exp(log_sigma), roots)
         return log_prior + cells.constant - cells.count * log_sigma + integral
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Differences take longer steps where huge effects leave rounding in the log density."""
+        rounding = np.finfo(float).eps * self.cancelling * np.exp(-2 * point[0])
+        stretch = float(np.clip(1e4 * rounding / DROP, 1, 1e4) ** 0.5)
+        value, gradient, hessian = finite_derivatives(
+            lambda points: self.log_density(points * stretch) / stretch**2, point / stretch
+        )
+        return value * stretch**2, gradient * stretch, hessian
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.at.width: ends for axis, ends in self.at.walls().items()}
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         roots, _ = self.covariances(points)

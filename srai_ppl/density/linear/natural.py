@@ -12,7 +12,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.families.log_priors import log_priors
 from srai_ppl.families.prior import Prior
 
-NODES = 24
+NODES = 33
 
 
 def log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
@@ -43,22 +43,37 @@ def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
         sds = values[f"{factor.name}_sd"]
         covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
         variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
-    # Gauss-Hermite nodes, placed by a Gaussian guess at each row's own posterior.
-    family, extra = model.family, extra_values(model.family, values)
-    response, precision = family.working_data(model.rows)
+    family, rows, extra = model.family, model.rows, extra_values(model.family, values)
     if family.name == "gaussian":
-        precision = precision / extra**2
-    elif family.name == "negative_binomial":
-        precision = precision * extra / (precision + extra)
-    narrowed = 1 / (1 / variance + precision)
-    centre = narrowed * precision * (response + model.rows.offset - eta)
+        variance += extra**2 / rows.trials
+        return -((rows.y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    # A zero count's posterior has a cliff on one side and the prior's tail on the other, so the
+    # trapezoid rule's nodes spread out from the mode like sinh.
+    centre, spread = _own_posteriors(model, eta, variance, extra)
+    near = np.minimum(spread, 2)
+    span = np.arcsinh(np.minimum(7 * np.sqrt(variance), 40 * spread) / near)
     total = np.full_like(eta, -np.inf)
-    for node, weight in zip(*np.polynomial.hermite_e.hermegauss(NODES), strict=True):
-        effect = centre + np.sqrt(narrowed) * node
-        ratio = node**2 - effect**2 / variance + np.log(narrowed / variance / (2 * np.pi))
-        term = family.log_likelihood(eta + effect, model.rows, extra) + ratio / 2 + np.log(weight)
-        total = np.logaddexp(total, term)
-    return total
+    for node in np.linspace(-1, 1, NODES):
+        effect = centre + near * np.sinh(node * span)
+        term = family.log_likelihood(eta + effect, rows, extra) - effect**2 / variance / 2
+        total = np.logaddexp(total, term + np.log(np.cosh(node * span)))
+    return total + np.log(near * span * 2 / (NODES - 1) / np.sqrt(2 * np.pi * variance))
+
+
+def _own_posteriors(
+    model: LinearModel, eta: np.ndarray, variance: np.ndarray, extra: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mode and spread of each row's own effect, by Newton steps of limited length."""
+    response, precision = model.family.working_data(model.rows)
+    centre = precision * (response + model.rows.offset - eta) / (1 / variance + precision)
+    for iteration in range(40):
+        slope, curvature = model.family.derivatives(eta + centre, model.rows, extra, slice(1, 3))
+        precision = curvature + 1 / variance
+        step, longest = (slope - centre / variance) / precision, 3 * 0.93**iteration
+        centre += step.clip(-longest, longest)
+        if (step**2 * precision).max() < 0.1:
+            break
+    return centre, precision**-0.5
 
 
 def log_prior(at: Coordinates, values: Values) -> Values:

@@ -1,11 +1,14 @@
 """Whether a regression's posterior exists, and what its user should be told."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.density.base import Collapsed
 from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.identification import maximum_likelihood, require_full_rank
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from srai_ppl.density.linear.coordinates import Coordinates
 
 REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
+LEAST_ORDER = 0.015  # of a prior at zero; below it, 1e-300 is no longer far out in the tail
+FAR_ORIGIN = 10.0  # a random slope's mean, in its standard deviations
 CONFLICT = 4.5  # standard deviations between a Normal prior and the data
 
 
@@ -41,8 +46,8 @@ def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
         _require_identified(model, cells, flat)
     if name == "gaussian" and cells.count - flat.sum() + tail_orders(priors.extras[0])[1] <= 0:
         raise ModelError(
-            f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under flat "
-            "priors: the posterior is improper. Give sigma or beta a proper prior."
+            f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under "
+            "flat priors: the posterior is improper. Give sigma or beta a proper prior."
         )
     if name == "gaussian" and model.factors:
         _require_residuals(model, cells)
@@ -74,9 +79,29 @@ def _require_residuals(model: LinearModel, cells: Cells) -> None:
             cause = "" if cells.fits_exactly else f" within each level of {factor.name}"
             raise ModelError(
                 f"The response has no variation left{cause}, so the data drive sigma to zero and "
-                f"the posterior is improper. Fit one row for each level, without (1 | {factor.name}), "
-                "or give sigma a prior that rules out zero, such as InverseGamma."
+                "the posterior is improper. Fit one row for each level, without group effects, or "
+                "give sigma a prior that rules out zero, such as InverseGamma."
             )
+
+
+def require_representable(at: "Coordinates", marginal: Callable[[], Collapsed]) -> None:
+    """Refuse a proper prior that leaves a standard deviation's mass below the smallest float."""
+    for factor, sds, axes in zip(at.model.factors, at.model.priors.sds, at.scale_axes, strict=True):
+        for term, prior in enumerate(sds):
+            order = tail_orders(prior)[0]
+            if order > LEAST_ORDER:
+                continue
+            target, axis = marginal(), axes.start + term - at.scale_axes[-1].stop
+            mode = climb(target, target.starts()[0], tolerance=0.1)
+            towards_zero = mode.point.copy()
+            towards_zero[axis] -= 20
+            plateau = target.log_density(towards_zero[None])[0] - np.log(order)
+            if not plateau < mode.value - NEGLIGIBLE_LOG_MASS:
+                raise ModelError(
+                    f"{prior} on {factor.name}_sd[{factor.terms[term]}] spreads its mass over "
+                    "hundreds of powers of ten near zero, and these data can't rule them out. Did "
+                    "you mean on='precision'? Otherwise use a prior such as HalfStudentT."
+                )
 
 
 def _require_identified(model: LinearModel, cells: Cells, flat: np.ndarray) -> None:
@@ -122,6 +147,16 @@ def cautions(at: "Coordinates") -> list[str]:
             "The model fits the data exactly, so they drive sigma to zero, which under most priors "
             "makes the posterior improper. The draws treat the residuals as rounding error."
         )
+    for factor in model.factors:
+        if factor.terms[0] == "Intercept" and len(factor.terms) > 1:
+            slopes = factor.Z[:, 1:]
+            far = np.abs(slopes.mean(axis=0)) > FAR_ORIGIN * slopes.std(axis=0)
+            notes += [
+                f"{term} lies far from zero, where {factor.name}'s intercepts are defined. Slopes "
+                "that vary then need a correlation of almost ±1, which the prior doubts, so their "
+                f"spread is understated. Centre {term}."
+                for term in np.array(factor.terms[1:])[far]
+            ]
     surprise = at.tension
     if model.family.name == "gaussian" and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.

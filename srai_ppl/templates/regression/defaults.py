@@ -38,7 +38,7 @@ class Spread:
 
     @property
     def own_sds(self) -> np.ndarray:
-        """What is left of each column after regressing it on the others, unless they are collinear."""
+        """What is left of each column after regressing it on the others, if not collinear."""
         lengths = np.linalg.norm(self.triangle, axis=0)
         if (np.abs(self.triangle.diagonal()) <= OWN_SHARE * lengths).any():
             return self.sds
