@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit, typeof, types
 from numba.core.dispatcher import Dispatcher
 
+from srai_ppl.numerics.jit import as_plain_floats
+
 _VECTOR = types.float64[::1]
 _RESULT = types.UniTuple(types.float64[:], 1)
 _COMPILING = threading.Lock()
@@ -50,7 +52,7 @@ class Compiled:
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """The function's vector at each of the points."""
-        return self.run(_evaluate, np.require(points, float, "CW"))
+        return self.run(_evaluate, as_plain_floats(points))
 
 
 @njit(cache=True, nogil=True)

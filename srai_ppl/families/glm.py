@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.extras import count_terms, expand, extra_gradient
 from srai_ppl.families.row_likelihoods import add_totals, row_derivatives
+from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.qr import triangular_factor
 
 # One block of linear predictors stays in the processor's cache between its product and its sum.
@@ -68,7 +69,7 @@ class Likelihood:
 
     def natural(self, coefficients: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reported β, and σ or α or the cutpoints, for batches of both."""
-        extras = expand(self.kind, np.require(logs, float, "CW"))
+        extras = expand(self.kind, as_plain_floats(logs))
         if self.family.name == "ordinal":
             return coefficients[:, 1:], extras[:, 1:-1] - coefficients[:, :1]
         return coefficients, extras
@@ -95,7 +96,7 @@ class Likelihood:
         return out
 
     def _begin(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        extras = expand(self.kind, np.require(logs, float, "CW"))
+        extras = expand(self.kind, as_plain_floats(logs))
         out = np.full(len(logs), self.cells.constant)
         if self.tally.size:
             out += count_terms(extras[:, 0].copy(), self.tally)

@@ -9,6 +9,7 @@ from srai_ppl.data.values import one_of
 from srai_ppl.families import row_likelihoods as kinds
 from srai_ppl.families.extras import count_terms
 from srai_ppl.families.rows import Rows
+from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.normals import standard_normals
 
 # Each family's links, the default first.
@@ -107,7 +108,7 @@ class Family:
         once = rows._replace(offset=np.zeros(len(rows.y)), weights=np.ones(len(rows.y)))
         if self.name == "ordinal":
             extra = np.pad(extra, ((0, 0), (1, 1)), constant_values=(-kinds.FAR, kinds.FAR))
-        eta, extra = np.require(eta, float, "CW"), np.require(extra, float, "CW")
+        eta, extra = as_plain_floats(eta), as_plain_floats(extra)
         out = np.empty((len(range(4)[kept]), *eta.shape))
         for m in range(len(eta)):
             out[:, m] = kinds.row_derivatives(self.kind, eta[m], once, extra[m])[kept]

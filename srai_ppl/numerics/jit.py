@@ -1,5 +1,6 @@
 """The numba options that inner loops share. Division by zero gives inf or NaN, as in NumPy."""
 
+import numpy as np
 from numba import njit
 
 _ANY_ORDER = {"contract", "reassoc"}  # sums may be reordered, which lets them be vectorised
@@ -11,3 +12,8 @@ inner = njit(
 )
 # Numba compiles a function's callees again with it, so a layer that merely calls others is merged.
 merged = njit(inline="always")
+
+
+def as_plain_floats(array: np.ndarray) -> np.ndarray:
+    """Contiguous and writeable, since numba compiles a function again for each other kind."""
+    return np.require(array, float, ["C", "W"])

@@ -26,6 +26,7 @@ from srai_ppl.density.linear.propriety import (
 from srai_ppl.density.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
+from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
 
@@ -73,7 +74,7 @@ class LinearDensity(Density):
     def log_density(self, points: np.ndarray) -> np.ndarray:
         if self.model.factors:
             return super().log_density(points)
-        points = np.require(points, float, "CW")
+        points = as_plain_floats(points)
         return self.likelihood.values(points) + fixed_priors(self.coordinates.prior, points)[0]
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

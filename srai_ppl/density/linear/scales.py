@@ -14,6 +14,7 @@ from numba import njit
 from srai_ppl.data.factors import Factor
 from srai_ppl.families.log_priors import LOWER, UPPER, bounded
 from srai_ppl.families.transforms import Interval
+from srai_ppl.numerics.jit import as_plain_floats
 
 
 @njit(cache=True, nogil=True)
@@ -101,7 +102,7 @@ class Scales:
 
     def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Standard deviations, roots of the correlations, and the log prior of the points."""
-        return _read_many(np.require(points, float, "CW"), self.rows, self.lkj)
+        return _read_many(as_plain_floats(points), self.rows, self.lkj)
 
     def values(self, sds: np.ndarray, roots: np.ndarray) -> dict[str, np.ndarray]:
         values = {f"{self.factor.name}_sd": sds}
