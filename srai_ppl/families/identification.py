@@ -25,11 +25,11 @@ def require_full_rank(triangle: np.ndarray, terms: Sequence[str], remedy: str) -
     dependent = np.flatnonzero(np.abs(factor.diagonal()) <= OWN_SHARE * lengths)
     if not len(dependent):
         return
-    k = dependent[0]
+    k = int(dependent[0])
     if lengths[k] == 0:
         raise ModelError(f"The column {terms[k]} is zero in every row. {remedy}")
     shares = np.abs(solve_triangular(factor[:k, :k], factor[:k, k])) * lengths[:k] / lengths[k]
-    others = ", ".join(terms[j] for j in np.flatnonzero(shares > 1e-6))
+    others = ", ".join(terms[j] for j in np.flatnonzero(shares > 1e-6).tolist())
     raise ModelError(
         f"The column {terms[k]} is collinear with {others}, so the data can't tell their "
         f"coefficients apart. {remedy}"
@@ -82,7 +82,7 @@ def _refuse_separation(cells: Cells, terms: Sequence[str], remedy: str) -> None:
         return
     sizes = found.x.reshape(2, -1).sum(axis=0)[: len(terms)]
     used = sizes > 1e-6 * found.x.max()
-    named = [terms[j] for j in np.flatnonzero(used & ~constant)]
+    named = [terms[j] for j in np.flatnonzero(used & ~constant).tolist()]
     cause = f"{', '.join(named)} predicts" if named else "a constant predicts"
     raise ModelError(
         f"Separation: {cause} some or all of the responses perfectly, so the likelihood rises for "

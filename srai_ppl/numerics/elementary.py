@@ -5,6 +5,7 @@ versions have no calls and no branches, which makes a likelihood about ten times
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -22,7 +23,7 @@ _ATANH_SERIES = np.array([2 / k for k in range(17, 0, -2)])
 def _tail_series(degree: int) -> np.ndarray:
     """Φ(−x) exp(x²/2) / t as a polynomial in 2t − 1, where t = 4/(4 + x)."""
 
-    def smooth(u: np.ndarray) -> np.ndarray:
+    def smooth(u: Any) -> Any:
         t = (u + 1) / 2
         return erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t)
 

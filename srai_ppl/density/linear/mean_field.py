@@ -6,7 +6,7 @@ eliminated; γ and the other factors' levels form the dense rest.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -89,7 +89,7 @@ class GaussianField:
         self.diagonal = own.diagonal()[self.dense - at.width :]
         self.score = np.concatenate([columns @ (self.weights * self.y), weighted @ self.y])
         together = ["beta"] * bool(at.width) + [f"{f.name}_effect" for f in self.factors]
-        self.plan = [f"{', '.join(together)}: one joint Normal"] + [
+        self.plan: Sequence[str] = [f"{', '.join(together)}: one joint Normal"] + [
             f"{name}: " + ("Gamma on its precision" if precision_gamma(prior) else "by quadrature")
             for name, prior in zip(self.names, self.priors, strict=True)
         ]
