@@ -6,6 +6,7 @@ from typing import Any
 
 from srai_ppl.approximate.quadrature import integrands, is_quick
 from srai_ppl.approximate.sources import weighted_target
+from srai_ppl.data.values import one_of
 from srai_ppl.density.base import Density, Kernel
 from srai_ppl.density.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
@@ -40,11 +41,28 @@ def density_of(model: Any) -> Density:
         return model
     if isinstance(model, Template):
         return model.density
-    if not hasattr(model, "free_RVs"):
-        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+    require_pymc_model(model)
     from srai_ppl.density.pymc.adapter import PyMCDensity
 
     return PyMCDensity(model)
+
+
+def require_pymc_model(model: Any) -> None:
+    """For what is not a template. It doesn't import PyMC to find out."""
+    if not hasattr(model, "free_RVs"):
+        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+
+
+def method_name(method: Any) -> str:
+    """The name of a valid `method=`, as a fit records it."""
+    if isinstance(method, str):
+        return one_of(method, METHODS, "method")
+    if isinstance(method, type) or not (hasattr(method, "bind") or hasattr(method, "sample")):
+        raise ModelError(
+            f"method must be one of {', '.join(METHODS)}, or a kernel such as Metropolis(), "
+            f"not {method!r}."
+        )
+    return type(method).__name__.lower()
 
 
 def exact(density: Density, settings: Settings) -> Draws:

@@ -11,8 +11,14 @@ from srai_ppl.density.base import Collapsed, Density
 from srai_ppl.density.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.tasks import single_threaded_blas
-from srai_ppl.inference.engines import SAMPLERS, applicable, density_of, engine_named, obstacle
-from srai_ppl.inference.fit import _name_of
+from srai_ppl.inference.engines import (
+    SAMPLERS,
+    applicable,
+    density_of,
+    engine_named,
+    method_name,
+    obstacle,
+)
 
 WIDTH = 100
 
@@ -34,7 +40,7 @@ def explain(model: Any, method: Any = "auto") -> Explanation:
     It gives each block with its full conditional or proposal, and why each faster way doesn't
     apply. For a method that can't fit the model, it says why, and lists those that can.
     """
-    name = _name_of(method)
+    name = method_name(method)
     with single_threaded_blas():
         density = density_of(model)
         lines = _automatic(density) if name == "auto" else _chosen(density, method, name)

@@ -19,7 +19,7 @@ from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.inference.assembly import assemble
 from srai_ppl.inference.convergence import convergence_problems, is_too_short
-from srai_ppl.inference.engines import METHODS, applicable, attempts, density_of, obstacle
+from srai_ppl.inference.engines import applicable, attempts, density_of, method_name, obstacle
 from srai_ppl.inference.initial import read_init
 from srai_ppl.templates.base import Template
 
@@ -66,7 +66,7 @@ def fit(
     A fit that has not converged issues a `ConvergenceWarning`.
     """
     began = time.perf_counter()
-    name = _name_of(method)
+    name = method_name(method)
     one_of(log_likelihood, [False, True, "marginal"], "log_likelihood")
     draws, chains = as_whole(draws, "draws"), as_whole(chains, "chains")
     check_limit("draws", draws * chains)
@@ -114,17 +114,6 @@ def fit(
     if problems:
         warnings.warn(_advice(name, problems, result), ConvergenceWarning, stacklevel=2)
     return tree
-
-
-def _name_of(method: Any) -> str:
-    if isinstance(method, str):
-        return one_of(method, METHODS, "method")
-    if isinstance(method, type) or not (hasattr(method, "bind") or hasattr(method, "sample")):
-        raise ModelError(
-            f"method must be one of {', '.join(METHODS)}, or a kernel such as Metropolis(), "
-            f"not {method!r}."
-        )
-    return type(method).__name__.lower()
 
 
 def _first_converged(

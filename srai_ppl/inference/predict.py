@@ -8,6 +8,7 @@ import xarray as xr
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.inference.engines import require_pymc_model
 from srai_ppl.results.draws import SAMPLE, beside_posterior
 from srai_ppl.results.tree import dataset
 from srai_ppl.templates.base import Template
@@ -61,8 +62,7 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
 def _predictor(fit: xr.DataTree, model: Any) -> Any:
     if model is None or isinstance(model, Template):
         return predictor_for(fit)
-    if not hasattr(model, "free_RVs"):
-        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+    require_pymc_model(model)
     from srai_ppl.inference.pymc_predictor import PyMCPredictor
 
     return PyMCPredictor(model, fit)
