@@ -41,7 +41,9 @@ def is_too_short(draws: Draws) -> bool:
 
 def _watched(draws: Draws, settled: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
     """Every scalar, and the slowest few elements of the arrays."""
-    names, columns, slowest = [], [], []
+    names: list[str] = []
+    columns: list[np.ndarray] = []
+    slowest = []
     for name, value in draws.values.items():
         flat = value.reshape(*value.shape[:2], -1)
         if not flat.size:
