@@ -180,7 +180,7 @@ class Coordinates:
         point[: self.fixed_size] = self.likelihood.start
         if self.model.family.extra and not self.model.is_ordinal:
             lower, upper = self.model.priors.extras[0].support
-            point[self.width] = np.log(_inside(np.exp(point[self.width]), lower, upper))
+            point[self.width] = np.log(_inside(float(np.exp(point[self.width])), lower, upper))
         for scales, axes in zip(self.scales, self.scale_axes, strict=True):
             guesses = self.cells.unit / 2 / _sizes(scales.factor.Z)
             for term, transform in enumerate(scales.transforms):
