@@ -20,9 +20,7 @@ if __name__ == "__main__":
             for method in ("auto", "gibbs"):
                 result = sp.calibrate(build, y, method, runs, seed=2, executor=pool)
                 failures += not result.passed
-                worst = result.table["pvalue"].idxmin()
+                worst, least = result.table["pvalue"].agg(["idxmin", "min"])
                 verdict = "passed" if result.passed else "FAILED"
-                print(
-                    f"{name:42} {method:6} {verdict}, least p {result.table['pvalue'][worst]:.2g} ({worst})"
-                )
+                print(f"{name:42} {method:6} {verdict}, least p {least:.2g} ({worst})")
     sys.exit(failures > 0)

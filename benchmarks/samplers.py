@@ -104,7 +104,7 @@ def race(name, workload, target):
     for form, model in workload.pymc().items():
         compiled = nutpie.compile_pymc_model(model)
         for label, adaptation in (("nutpie low-rank", "low_rank"), ("nutpie", "diag")):
-            # A run that takes this long can't win even if every draw is an effective one, twice over.
+            # A run that takes this long can't win, even with two effective draws for each draw.
             hopeless = 8000 / max((peer.speed for peer in peers.values()), default=1e-2)
             with suppress(TimeoutError):
                 peers[label + form] = measure(

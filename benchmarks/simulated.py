@@ -6,7 +6,7 @@ from scipy.special import expit, ndtr
 
 
 def regression_table(family, rows, columns, *, link=None, groups=(), slopes=False, sd=0.7, seed=0):
-    """A formula and its data. The first grouping is balanced, and any others are crossed with it."""
+    """A formula and its data. The first grouping is balanced, and any others cross it."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, columns))
     eta = X @ rng.normal(size=columns) / np.sqrt(columns)

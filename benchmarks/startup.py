@@ -20,7 +20,8 @@ import sys, pandas as pd, pymc as pm, arviz_stats as az
 data = pd.read_csv(sys.argv[1])
 X = data[["dist100", "arsenic", "educ4"]]
 with pm.Model():
-    eta = pm.Normal("a", 0, 2.5) + pm.math.dot((X - X.mean()).values, pm.Normal("b", 0, 2.5, shape=3))
+    slopes = pm.Normal("slopes", 0, 2.5, shape=3)
+    eta = pm.Normal("middle", 0, 2.5) + pm.math.dot((X - X.mean()).values, slopes)
     pm.Bernoulli("y", logit_p=eta, observed=data["switched"])
     print(az.summary(pm.sample(chains=4, random_seed=1, quiet=True, {})))
 """

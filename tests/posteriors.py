@@ -27,7 +27,7 @@ def assert_converged(draws, least_ess=1000, most_r_hat=1.01, name=""):
 
 
 def assert_matches_reference(case, draws_by_name, least_ess=1000, most_r_hat=1.01):
-    """Every parameter of a `posterior` case, from draws shaped (chain, draw) by the case's names."""
+    """Every parameter of a `posterior` case, from (chain, draw) arrays by the case's names."""
     for name, expected in case["expected"]["parameters"].items():
         assert_converged(draws_by_name[name], least_ess, most_r_hat, name)
         for statistic, (got, error) in statistics(draws_by_name[name]).items():

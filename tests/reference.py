@@ -1,4 +1,4 @@
-"""Real data with answers from outside the project. Tests that need them skip when they are absent."""
+"""Real data with answers from outside the project. Tests that need them skip without them."""
 
 import json
 import os

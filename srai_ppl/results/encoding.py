@@ -138,4 +138,5 @@ def _untagged(tagged: dict[str, Any]) -> Any:
     if not tagged:
         return {}
     ((kind, items),) = tagged.items()
-    return {"tuple": tuple, "array": np.array, "dict": dict}[kind](items)
+    builders: dict[str, Any] = {"tuple": tuple, "array": np.array, "dict": dict}
+    return builders[kind](items)

@@ -126,7 +126,8 @@ def test_an_interrupt_ends_a_long_run_and_its_threads(threads):
 def test_a_template_fit_imports_neither_pymc_nor_plotting():
     script = (
         "import sys, srai_ppl as sp;"
-        "sp.summary(sp.fit(sp.Regression('y ~ x', {'x': [1, 2, 4, 5], 'y': [0, 1, 0, 1]}, 'bernoulli')));"
+        "data = {'x': [1, 2, 4, 5], 'y': [0, 1, 0, 1]};"
+        "sp.summary(sp.fit(sp.Regression('y ~ x', data, 'bernoulli')));"
         "print([m for m in ('pymc', 'pytensor', 'matplotlib') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

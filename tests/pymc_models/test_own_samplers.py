@@ -38,7 +38,7 @@ def rates(kernel, **options):
         sp.Metropolis(proposal=stats.expon(scale=3)),
         sp.Gibbs({"rate": draw_rate}),
     ],
-    ids=repr,
+    ids=lambda kernel: repr(kernel).split("(distribution")[0],
 )
 def test_each_kernel_has_the_exact_posterior(kernel):
     draws = rates(kernel)
