@@ -1,5 +1,6 @@
 """Find every mode that matters. A missed one is the failure that no diagnostic shows."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
@@ -14,6 +15,7 @@ from srai_ppl.numerics.newton import Maximum, maximise
 NEGLIGIBLE_LOG_MASS = 15.0
 SCAN_STEP = 0.25
 MOST_SCANNED = 16
+SEARCH_SECONDS, LEAST_CLIMBS = 0.3, 10
 FAR_WALL = 8.0  # from the start, in logs: stands in for the missing side of a one-sided bound
 
 
@@ -24,19 +26,23 @@ def find_modes(target: Target, tolerance: float = 0.02) -> list[Maximum]:
     log scale: where prior and data conflict, a scale has a mode for each of them.
     """
     modes: list[Maximum] = []
-    for start in target.starts():
+    affordable = SEARCH_SECONDS / (15 * target.size**2 * target.cost + 1e-3)
+    for start in islice(_starts(target, modes), max(LEAST_CLIMBS, int(affordable))):
         _climb(target, start, modes, tolerance)
     if not modes:
         raise NotApplicable("Newton's method found no mode of its density")
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+
+def _starts(target: Target, modes: list[Maximum]) -> Iterator[np.ndarray]:
+    """`modes` grows meanwhile, so the scans reach modes that differ along several axes."""
+    yield from target.starts()
     scans = target.scans()
-    # Scans from each mode in turn, the new ones too, reach those that differ along several axes.
     for mode in islice(modes, MOST_SCANNED):
         if mode.log_mass > max(other.log_mass for other in modes) - NEGLIGIBLE_LOG_MASS:
             for axis, ends in scans.items():
-                for peak in _other_peaks(target, mode.point, axis, *ends):
-                    _climb(target, peak, modes, tolerance)
-    modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+                yield from _other_peaks(target, mode.point, axis, *ends)
 
 
 def _other_peaks(

@@ -28,6 +28,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
 from srai_ppl.numerics.jit import as_plain_floats
 
+MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
 MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
 
 
@@ -163,7 +164,9 @@ class LinearDensity(Density):
         if self.model.priors.relative.any() or not self.coordinates.contested.any():
             return None
         mixture = ScaleMixture(self.coordinates)
-        return LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc), mixture
+        larger = LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc)
+        larger.collapses_cheaply &= len(mixture.names) <= MOST_MIXED
+        return larger, mixture
 
     def exact(self) -> Exact:
         return conjugate_posterior(self.coordinates, self.log_density)
