@@ -84,12 +84,13 @@ def test_separation_under_a_flat_prior_is_named(family, y, prior):
         sp.fit(sp.Regression("y ~ x", SEPARATED | {"y": y}, family, prior=prior))
 
 
-def test_collinear_columns_are_named_under_a_flat_prior_only():
+def test_collinear_columns_are_named_and_refused_under_a_flat_prior():
     u = np.repeat([1, 0], 3)
     data = {"u": u, "v": 1 - u, "y": [10.2, 9.8, 10.3, 10.1, 9.7, 10.2]}
     with pytest.raises(sp.ModelError, match="v is collinear with Intercept, u"):
         sp.fit(sp.Regression("y ~ u + v", data, prior="flat"))
-    fit = sp.fit(sp.Regression("y ~ u + v", data), seed=1)
+    with pytest.warns(sp.ModelWarning, match="collinear"):
+        fit = sp.fit(sp.Regression("y ~ u + v", data), seed=1)
     assert_converged(beta(fit, "u") - beta(fit, "v"))
 
 
@@ -141,6 +142,11 @@ def test_frequency_weights_are_repeated_rows(family):
 def test_a_mistake_is_named(data, options, message):
     with pytest.raises(ValueError, match=message):
         sp.fit(sp.Regression("y ~ x", data, **options))
+
+
+def test_a_grouping_with_one_level_is_pointed_out():
+    with pytest.warns(sp.ModelWarning, match="g has one level"):
+        sp.fit(sp.Regression("y ~ x + (1 | g)", WEIGHTED.assign(g="a")), seed=1)
 
 
 def test_an_improper_group_prior_is_refused():

@@ -147,7 +147,15 @@ def cautions(at: "Coordinates") -> list[str]:
             "The model fits the data exactly, so they drive sigma to zero, which under most priors "
             "makes the posterior improper. The draws treat the residuals as rounding error."
         )
+    if at.cells.count > at.width:  # with fewer rows, the user knows that the prior must decide
+        try:
+            terms = ["the cutpoints"] * model.is_ordinal + model.terms
+            require_full_rank(at.cells.triangle[:, :-1], terms, "Only the prior does.")
+        except ModelError as collinear:
+            notes.append(str(collinear))
     for factor in model.factors:
+        if len(factor.levels) == 1:
+            notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
         if factor.terms[0] == "Intercept" and len(factor.terms) > 1:
             slopes = factor.Z[:, 1:]
             far = np.abs(slopes.mean(axis=0)) > FAR_ORIGIN * slopes.std(axis=0)
