@@ -34,7 +34,7 @@ def regression(family, link, effects, y):
 
 
 def _regression_case(family, link, effects):
-    y = np.arange(ROWS) % (3 if family == "ordinal" else 2)
+    y = np.arange(ROWS) % {"ordinal": 3, "gaussian": 7}.get(family, 2)
     return partial(regression, family, link, effects), y
 
 

@@ -122,6 +122,10 @@ class Kernel:
         """
         raise NotImplementedError
 
+    def step_cost(self, state: Any) -> float:
+        """Rough seconds a step, for a kernel whose steps grow or shrink in warm-up."""
+        return self.cost
+
     def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
         """Learn from one window of warm-up. Stats whose names start with `_` come only here."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -60,8 +60,11 @@ def run_tasks[S, T, R](
         with ThreadPoolExecutor(workers) as pool:
             try:
                 futures = [pool.submit(work, shared, task, progress) for task in tasks]
-                for future in as_completed(futures):
-                    future.result()
+                running = set(futures)
+                while running:  # Ctrl-C may reach another thread, and not wake an endless wait
+                    done, running = wait(running, 0.1, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
             except BaseException:
                 progress.cancelled = True
                 pool.shutdown(cancel_futures=True)

@@ -94,7 +94,7 @@ class _Chain:
 
     def choose_thin(self, draws: int) -> int:
         """Thin until a pilot run's slowest coordinate yields about one effective draw in two."""
-        affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.cost)
+        affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.step_cost(self.state))
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
         while True:
             memories = self._memories(thin)

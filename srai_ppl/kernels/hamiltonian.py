@@ -147,6 +147,10 @@ class HamiltonianSampler(Kernel):
         found = {"lp": stats[0], "accepted": stats[1], "diverging": stats[2] > 0}
         return rows, found | ({"_gradient": gradients} if tuning else {})
 
+    def step_cost(self, state: _State) -> float:
+        leaps = state.tuning[TURN_TIME] / math.exp(state.tuning[MEAN_LOG_STEP])
+        return max(self.cost, min(leaps, MOST_LEAPS) * (self.density.cost + 5e-7))
+
     def adapt(self, state: _State, rows: np.ndarray, stats: Stats, last: bool) -> None:
         if not last:
             state.root = learn_root(state.root, rows, stats["_gradient"])
