@@ -12,7 +12,7 @@ from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.qr import triangular_factor
 
 # One block of linear predictors stays in the processor's cache between its product and its sum.
-BLOCK_ROWS, BLOCK_CELLS = 1000, 48_000
+BLOCK_ROWS, BLOCK_CELLS = 1000, 96_000
 LOG_STEP = 1e-5
 
 

@@ -128,19 +128,10 @@ def _total_loop(row: Any, etas: np.ndarray, rows: Rows, extras: np.ndarray, out:
 
 @njit(inline="always")
 def _derivative_loop(row: Any, eta: np.ndarray, rows: Rows, extra: np.ndarray, out: Any) -> None:
-    block = scratch()
-    for start in range(0, len(eta), SCRATCH_COLUMNS):
-        part = slice(start, start + SCRATCH_COLUMNS)
-        some, y, trials = eta[part], rows.y[part], rows.trials[part]
-        offset, weights = rows.offset[part], rows.weights[part]
-        for i in range(len(some)):
-            block[0, i], block[1, i], block[2, i], block[3, i] = row(
-                some[i] + offset[i], y[i], trials[i], extra
-            )
-        for result in range(4):
-            kept = out[result, part]
-            for i in range(len(some)):
-                kept[i] = weights[i] * block[result, i]
+    y, trials, offset, _ = rows
+    for i in range(len(eta)):
+        value, slope, curvature, side = row(eta[i] + offset[i], y[i], trials[i], extra)
+        out[0, i], out[1, i], out[2, i], out[3, i] = value, slope, curvature, side
 
 
 @compiled
@@ -172,6 +163,13 @@ def add_totals(kind: int, etas: np.ndarray, rows: Rows, extras: np.ndarray, out:
 @compiled
 def row_derivatives(kind: int, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
     """The four results of each row, times its weight, shaped (4, rows)."""
-    out = np.empty((4, len(eta)))
-    _for_family(_derivative_loop, kind, eta, rows, extra, out)
+    out, block = np.empty((4, len(eta))), scratch()
+    for start in range(0, len(eta), SCRATCH_COLUMNS):
+        part = slice(start, start + SCRATCH_COLUMNS)
+        some = Rows(rows.y[part], rows.trials[part], rows.offset[part], rows.weights[part])
+        _for_family(_derivative_loop, kind, eta[part], some, extra, block)
+        for result in range(4):
+            kept = out[result, part]
+            for i in range(len(kept)):
+                kept[i] = some.weights[i] * block[result, i]
     return out
