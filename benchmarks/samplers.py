@@ -103,7 +103,9 @@ def race(name, workload, target):
     us, peers = measure(partial(ours, workload.template)), {}
     for form, model in workload.pymc().items():
         compiled = nutpie.compile_pymc_model(model)
-        for label, adaptation in (("nutpie low-rank", "low_rank"), ("nutpie", "diag")):
+        metrics = [("nutpie low-rank", "low_rank"), ("nutpie", "diag")]
+        # The likelier winner goes first, since it sets how long the other may take.
+        for label, adaptation in metrics[:: 1 if compiled.n_dim <= 50 else -1]:
             # A run that takes this long can't win, even with two effective draws for each draw.
             hopeless = 8000 / max((peer.speed for peer in peers.values()), default=1e-2)
             with suppress(TimeoutError):

@@ -31,6 +31,9 @@ class Reduced(Kernel):
     ) -> tuple[np.ndarray, Stats]:
         return self.inner.run(rng, state, draws, thin, tuning)
 
+    def step_cost(self, state: Any) -> float:
+        return self.inner.step_cost(state)
+
     def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
         self.inner.adapt(state, rows, stats, last)
 

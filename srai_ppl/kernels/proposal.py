@@ -104,8 +104,8 @@ class Mixture:
         counts = rng.multinomial(count, self.shares.ravel()).reshape(-1, 2)
         parts = []
         for centre, root, (light, heavy) in zip(self.centres, self.roots, counts, strict=True):
-            degrees = np.repeat(self._degrees, (light, heavy))
-            radii = np.sqrt(degrees / rng.chisquare(degrees))
+            pairs = zip(self._degrees, (light, heavy), strict=True)
+            radii = np.sqrt(np.concatenate([nu / rng.chisquare(nu, n) for nu, n in pairs]))
             radii[light:] *= HEAVY_STRETCH
             parts.append(
                 (root @ standard_normals(rng, (self.size, light + heavy)) * radii).T + centre

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 
 type Arrays = Mapping[str, Any]
 type Dims = Mapping[str, Sequence[str]]
@@ -23,8 +25,14 @@ def dataset(
         ]
         variables[name] = xr.Variable((*leading, *own), array, fastpath=True)
     sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
-    labels = {dim: (coords or {}).get(str(dim), np.arange(size)) for dim, size in sizes.items()}
-    return xr.Dataset(variables, coords=labels)
+    # Ready-made indexes skip most of the checks, which would be a tenth of a small fit's time.
+    known: Mapping[Any, Any] = coords or {}
+    indexes = {
+        dim: PandasIndex(np.asarray(known[dim]) if dim in known else pd.RangeIndex(size), dim)
+        for dim, size in sizes.items()
+    }
+    labels = {dim: index.create_variables()[dim] for dim, index in indexes.items()}
+    return xr.Dataset(variables, coords=xr.Coordinates(labels, indexes))
 
 
 def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
