@@ -30,8 +30,10 @@ def regression(template, centred_effects):
             intercept, eta = middle - means @ slopes, eta + middle
             pm.Potential("prior", pm.logp(priors.coefficients[0].pymc_distribution(), intercept))
             pm.Deterministic("beta", pt.concatenate([intercept[None], slopes]))
-        for factor, sds, lkj in zip(design.factors, priors.sds, priors.lkj, strict=True):
-            eta += _effects(factor, sds[0], lkj, centred_effects)
+        for index, factor in enumerate(design.factors):
+            # Centred effects mix best about the coefficients that they vary.
+            mean = pt.stack([middle, slopes[0]])[: len(factor.terms)] * float(index == 0)
+            eta += _effects(factor, priors.sds[index][0], priors.lkj[index], centred_effects, mean)
         y = design.y
         if family.name == "gaussian":
             pm.Normal("y", eta, _variable("sigma", priors.extras[0]), observed=y)
@@ -53,14 +55,15 @@ def _variable(name, prior, **options):
     return getattr(pm, prior.name)(name, **prior.parameters, **options)
 
 
-def _effects(factor, prior, lkj, centred):
+def _effects(factor, prior, lkj, centred, mean):
     name, shape = factor.name, (len(factor.levels), len(factor.terms))
     if shape[1] == 1:
         sd = _variable(f"{name}_sd", prior, shape=1)
         if centred:
-            return pm.Normal(f"{name}_effect", 0, sd, shape=shape)[:, 0][factor.codes]
-        effects = pm.Deterministic(f"{name}_effect", sd * pm.Normal(f"{name}_z", shape=shape))
-        return effects[:, 0][factor.codes]
+            effects = pm.Normal(f"{name}_level", mean[0], sd[0], shape=shape[0]) - mean[0]
+        else:
+            effects = sd[0] * pm.Normal(f"{name}_z", shape=shape[0])
+        return pm.Deterministic(f"{name}_effect", effects)[factor.codes]
     sd_dist = prior.pymc_distribution(shape=shape[1])
     root, correlation, sd = pm.LKJCholeskyCov(
         f"{name}_root", n=shape[1], eta=lkj, sd_dist=sd_dist, store_in_trace=False
@@ -68,9 +71,10 @@ def _effects(factor, prior, lkj, centred):
     pm.Deterministic(f"{name}_sd", sd)
     pm.Deterministic(f"{name}_corr", correlation)
     if centred:
-        effects = pm.MvNormal(f"{name}_effect", np.zeros(shape[1]), chol=root, shape=shape)
+        effects = pm.MvNormal(f"{name}_level", mean, chol=root, shape=shape) - mean
     else:
-        effects = pm.Deterministic(f"{name}_effect", pm.Normal(f"{name}_z", shape=shape) @ root.T)
+        effects = pm.Normal(f"{name}_z", shape=shape) @ root.T
+    pm.Deterministic(f"{name}_effect", effects)
     return sum(effects[:, k][factor.codes] * factor.Z[:, k] for k in range(shape[1]))
 
 

@@ -47,7 +47,7 @@ def log_prior(row: np.ndarray, x: float) -> tuple[float, float, float]:
     if not row[LOWER] <= x <= row[UPPER]:
         return -np.inf, 0.0, 0.0
     power = row[POWER]
-    v = x if power == 1 else x**power
+    v = x if power == 1 else x * x if power == 2 else 1 / (x * x)
     value, first, second = _kernel(int(row[KIND]), v, row[LOCATION], row[SCALE], row[SHAPE])
     if power == 1:
         return value + row[CONSTANT], first, second

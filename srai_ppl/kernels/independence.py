@@ -21,7 +21,7 @@ from srai_ppl.numerics.newton import Maximum
 
 MOST_THINNING = 12
 LONG_PILOT = 20_000
-DRAW_COST = 2.5e-6  # what a kept draw costs beyond its proposals
+DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 
 @njit(cache=True, nogil=True)
@@ -155,8 +155,9 @@ def _thinning(pilot: Pilot, cost: float) -> int:
     moving = (np.cumsum(weights) / weights + np.arange(count - 1, -1, -1)) / count
     thins = np.arange(1, MOST_THINNING + 1)
     staying = (1 - moving) ** thins[:, None]
-    memory = ((1 + staying) / (1 - staying)) @ weights / count
-    enough = (memory < 1.8) & (staying[:, -1] < 0.8)
+    # The slowest variable is the one that follows the weights, so it remembers longer.
+    memory = 1 + (3 * staying / (1 - staying)) @ weights / count
+    enough = (memory < 2.2) & (staying[:, -1] < 0.8)
     if pilot.efficiency < 0.1 or not enough.any():
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"

@@ -91,7 +91,7 @@ class BinomialMarginal(Marginal):
         successes, failures = units.counts
         tallies = tally(successes), tally(failures), tally(successes + failures)
         self.table = (*tallies, float(units.row_constants.sum()))
-        self.cost = 2e-7 + 2e-8 * sum(map(len, tallies))
+        self.cost = 2e-7 + 8e-9 * sum(map(len, tallies))
         self.plausible = _plausible(successes, successes + failures)
         self.conditionals = ["theta: Beta(mu·kappa + successes, (1 − mu)·kappa + failures)"]
 

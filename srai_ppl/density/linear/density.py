@@ -23,6 +23,7 @@ from srai_ppl.density.linear.propriety import (
     require_proper_posterior,
     require_representable,
 )
+from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.density.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
@@ -76,7 +77,21 @@ class LinearDensity(Density):
         if self.model.factors:
             return super().log_density(points)
         points = as_plain_floats(points)
-        return self.likelihood.values(points) + fixed_priors(self.coordinates.prior, points)[0]
+        return self.likelihood.values(points) + self._fixed_prior(points)
+
+    def _fixed_prior(self, points: np.ndarray) -> np.ndarray:
+        at, stand_in = self.coordinates, self._stand_in
+        if not stand_in.is_exact or at.model.priors.relative.any():
+            return fixed_priors(at.prior, points)[0]
+        # Normal priors are one matrix product, many times quicker than a point at a time.
+        total = stand_in.log_density(points[:, : at.width])
+        return (
+            total + stand_in.log_sigma_prior(points[:, at.width :]) if at.size > at.width else total
+        )
+
+    @cached_property
+    def _stand_in(self) -> StandIn:
+        return StandIn(self.coordinates)
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         if self.model.factors:
