@@ -25,14 +25,9 @@ DIVERGENT_ENERGY = 1000.0
 
 
 @compiled
-def _add_product(out: np.ndarray, scale: float, matrix: np.ndarray, vector: np.ndarray) -> None:
-    """out += scale × matrix @ vector, where a matrix of one row stands for a diagonal."""
-    if len(matrix) == 1:
-        for i in range(len(out)):
-            out[i] += scale * matrix[0, i] * vector[i]
-        return
-    for i in range(len(out)):
-        out[i] += scale * dot(matrix[i], vector)
+def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """matrix @ vector, where a matrix of one row stands for a diagonal."""
+    return matrix[0] * vector if len(matrix) == 1 else np.dot(matrix, vector)
 
 
 @compiled
@@ -64,17 +59,21 @@ def _transitions(
         for i in range(size):
             momentum[i], travelled[i] = rng.standard_normal(), 0.0
         energy = dot(momentum, momentum) / 2 - here[0]
-        position, found, at_end = x.copy(), here, here
+        position, force, at_end = x.copy(), _times(root_transposed, here[1:]), here
         error, turn_time, leap = np.inf, 0.0, 0
         measuring = adapting and rng.random() < 0.4
         while leap < leaps or (measuring and turn_time == 0):
             leap += 1
-            _add_product(momentum, step / 2, root_transposed, found[1:])
-            _add_product(position, step, root, momentum)
             for i in range(size):
+                momentum[i] += step / 2 * force[i]
+            velocity = _times(root, momentum)
+            for i in range(size):
+                position[i] += step * velocity[i]
                 travelled[i] += momentum[i]
             found = function((position, data[0], data[1]))[0].copy()
-            _add_product(momentum, step / 2, root_transposed, found[1:])
+            force = _times(root_transposed, found[1:])
+            for i in range(size):
+                momentum[i] += step / 2 * force[i]
             change = dot(momentum, momentum) / 2 - found[0] - energy
             if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
                 break

@@ -49,11 +49,7 @@ def joint_density(arguments: Any) -> tuple[np.ndarray]:
     gradient, columns = out[1:], fixed.columns
     width, count = columns.shape
 
-    eta = np.zeros(count)
-    for k in range(width):
-        column, gamma = columns[k], x[k]
-        for i in range(count):
-            eta[i] += gamma * column[i]
+    eta = np.dot(x[:width], columns)
     work = np.zeros((3, len(x)))
     total = fixed.constant + add_fixed_prior(fixed.prior, x, gradient)
     for factor in range(len(groups.table)):
@@ -67,8 +63,7 @@ def joint_density(arguments: Any) -> tuple[np.ndarray]:
     if fixed.tally.size:
         total += count_terms(extra, fixed.tally)[0]
 
-    for k in range(width):
-        gradient[k] += dot(columns[k], slopes)
+    add(gradient, 1.0, np.dot(columns, slopes))
     for j, slope in enumerate(extra_gradient(fixed.kind, extra, fixed.rows.y, found, fixed.tally)):
         gradient[width + j] += slope
     for factor in range(len(groups.table)):
