@@ -8,14 +8,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import srai_ppl as sp
+from srai_ppl.execution.tasks import available_cores
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 if __name__ == "__main__":
     from calibration_models import MODELS
 
-    runs, failures = int(sys.argv[1]) if sys.argv[1:] else 500, 0
-    with ProcessPoolExecutor() as pool:
+    runs, failures = int(sys.argv[1]) if sys.argv[1:] else 200, 0
+    with ProcessPoolExecutor(available_cores()) as pool:
         for name, (build, y) in MODELS.items():
             for method in ("auto", "gibbs"):
                 result = sp.calibrate(build, y, method, runs, seed=2, executor=pool)

@@ -17,7 +17,7 @@ SLICE_SECONDS = 0.1  # between looks at Ctrl-C
 THREADS_FROM_SECONDS = 0.02  # shorter jobs finish before threads pay
 MOST_THINNING = 200
 THINNING_BUDGET_SECONDS = 30  # a chain's sampling time that thinning may grow to
-PILOT_DRAWS, SUSPECTS = 200, 6
+PILOT_DRAWS, SUSPECTS = 200, 3
 
 
 def sample(kernel: Kernel, settings: Settings) -> Draws:
@@ -98,7 +98,7 @@ class _Chain:
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
         while True:
             memories = self._memories(thin)
-            if len(memories) > 4 * SUSPECTS and 2.5 < memories.max() < 10:
+            if len(memories) > 4 * SUSPECTS and 2.5 < memories.max() < 30:
                 # The worst of many estimates is mostly noise, so measure the suspects afresh.
                 suspects = np.argsort(memories)[-SUSPECTS:]
                 memories = self._memories(thin)[suspects]

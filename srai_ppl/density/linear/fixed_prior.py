@@ -10,6 +10,7 @@ from srai_ppl.density.linear.model import Priors
 from srai_ppl.families.extras import through_gaps
 from srai_ppl.families.glm import Likelihood
 from srai_ppl.families.log_priors import log_prior
+from srai_ppl.numerics.algebra import add, dot
 from srai_ppl.numerics.jit import compiled
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
@@ -53,9 +54,7 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
     matrix, centre, relative, rows, extra_rows, ordinal, total = prior
     width = len(centre)
     for k in range(width):
-        v = centre[k]
-        for j in range(k, width):
-            v += matrix[k, j] * point[j]
+        v = centre[k] + dot(matrix[k], point)
         if ordinal and k == 0:
             value, slope = _cutpoint_prior(extra_rows, v, point[width:], gradient[width:])
         elif relative[k]:
@@ -66,8 +65,7 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
         else:
             value, slope, _ = log_prior(rows[k], v)
         total += value
-        for j in range(k, width):
-            gradient[j] += slope * matrix[k, j]
+        add(gradient, slope, matrix[k])
     if len(extra_rows) and not ordinal:
         extra = math.exp(point[width])
         value, slope, _ = log_prior(extra_rows[0], extra)
