@@ -119,10 +119,11 @@ def peak_megabytes(job):
 def million_rows():
     """The whole process's peak, in a process of its own."""
     script = (
-        "import resource, time, srai_ppl as sp; from simulated import regression_table;"
+        "import time, srai_ppl as sp; from simulated import regression_table;"
         "table = regression_table('gaussian', 10**6, 5, groups=[10**4]); began = time.time();"
         "sp.fit(sp.Regression(*table), seed=1);"
-        "print(time.time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)"
+        "status = open('/proc/self/status').read();"
+        "print(time.time() - began, int(status.split('VmHWM:')[1].split()[0]) / 1e3)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
     took, peak = map(float, printed.split())

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from srai_ppl.data.limits import check_limit
 from srai_ppl.density.base import Density, Layout, Values
 from srai_ppl.density.run import Draws, by_chain
 from srai_ppl.results.tree import dataset, tree
+
+CHUNK_CELLS = 1_000_000
 
 
 def assemble(
@@ -21,7 +24,7 @@ def assemble(
         groups["warmup_posterior"] = {name: draws.warmup[name] for name in layout.variables}
     flat = {name: v.reshape(shape[0] * shape[1], *v.shape[2:]) for name, v in posterior.items()}
     if log_likelihood:
-        pointwise = density.log_likelihood(flat, marginal=log_likelihood == "marginal")
+        pointwise = _pointwise(density, flat, marginal=log_likelihood == "marginal")
         groups["log_likelihood"] = by_chain(pointwise, *shape)
     if log_prior:
         groups["log_prior"] = by_chain(density.log_prior(flat), *shape)
@@ -48,3 +51,17 @@ def _fitting(dims: Mapping[str, tuple[str, ...]], group: Values) -> dict[str, tu
 
 def _independent_stats(shape: tuple[int, ...]) -> Values:
     return {"accepted": np.ones(shape)}
+
+
+def _pointwise(density: Density, values: Values, marginal: bool) -> Values:
+    """The log-likelihood, some draws at a time, so that no temporary is as large as the result."""
+    count, found = len(next(iter(values.values()))), {}
+    step = max(1, CHUNK_CELLS // sum(map(np.size, density.layout.observed.values())))
+    for part in (slice(start, start + step) for start in range(0, count, step)):
+        some = {name: value[part] for name, value in values.items()}
+        for name, terms in density.log_likelihood(some, marginal).items():
+            if name not in found:
+                check_limit("stored_values", count * terms[0].size)
+                found[name] = np.empty((count, *terms.shape[1:]))
+            found[name][part] = terms
+    return found
