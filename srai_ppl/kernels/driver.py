@@ -23,7 +23,8 @@ PILOT_DRAWS, SUSPECTS = 200, 3
 def sample(kernel: Kernel, settings: Settings) -> Draws:
     """Run the chains. Each has its own stream, so no result depends on the number of threads."""
     steps = settings.chains * settings.draws * (settings.thin or kernel.thin or 2)
-    quick = steps * kernel.cost < THREADS_FROM_SECONDS
+    finishing = settings.chains * settings.draws * kernel.finish_cost
+    quick = max(steps * kernel.cost, finishing) < THREADS_FROM_SECONDS
     chains = run_tasks(
         _run_chain,
         (kernel, replace(settings, executor=None, progress=None), not quick),
