@@ -114,6 +114,7 @@ def test_auto_moves_on_from_an_engine_that_fails(monkeypatch):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_an_interrupt_ends_a_long_run_and_its_threads(threads):
     sp.fit(LOGISTIC, seed=1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     before = threading.active_count()
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
