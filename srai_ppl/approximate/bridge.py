@@ -15,6 +15,7 @@ from srai_ppl.approximate.basins import MOST_EXPLORED_SIZE, find_basins, heights
 from srai_ppl.density.base import Target
 from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.diagnostics import effective_size
 
 FEWEST_DRAWS = 100
@@ -33,7 +34,7 @@ def bridge(
     if cut * len(chains) < FEWEST_DRAWS or not np.isfinite(chains).all():
         raise NotApplicable(f"it needs {3 * FEWEST_DRAWS} or more draws, all inside the support")
     centre, root = _shape(chains[:, :cut].reshape(-1, size))
-    constant = np.log(root.diagonal()).sum() + size * math.log(2 * math.pi) / 2 - math.log(2)
+    constant = np.log(root.diagonal()).sum() + size * LOG_2PI / 2 - math.log(2)
 
     def log_ratios(z: np.ndarray) -> np.ndarray:
         moves = z @ root.T

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from srai_ppl.density.base import Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
+from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.newton import inverse_root
 
 MOST_MATCHED_SIZE = 300  # up to here, the base draws match every covariance too
@@ -53,7 +54,7 @@ class Elbo:
                 values, slopes[part] = self.target.gradients(mean + sds * self.noise[part])
                 total += values.sum()
                 self.progress.advance()
-            entropy = np.log(sds).sum() + len(sds) * (1 + math.log(2 * math.pi)) / 2
+            entropy = np.log(sds).sum() + len(sds) * (1 + LOG_2PI) / 2
             value = total / len(slopes) + entropy
             return (float(value) if np.isfinite(value + slopes.sum()) else -math.inf), slopes
 

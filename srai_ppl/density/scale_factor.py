@@ -11,6 +11,7 @@ from srai_ppl.families.conjugacy import precision_update
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import precision_gamma
 from srai_ppl.families.transforms import Interval
+from srai_ppl.numerics.constants import LOG_2PI
 
 NODES = 257
 NEGLIGIBLE = 36.0  # a drop in log density beyond which double precision sees nothing
@@ -35,7 +36,7 @@ class ScaleFactor(Protocol):
 
 def scale_factor(prior: Prior, count: float, squares: float) -> ScaleFactor:
     """In closed form where the prior is conjugate, else by the trapezoid rule."""
-    constant = -count * math.log(2 * math.pi) / 2
+    constant = -count * LOG_2PI / 2
     conjugate = precision_gamma(prior)
     if conjugate is None:
         return _on_grid(prior, count, squares, constant)

@@ -1,6 +1,5 @@
 """Rows of data sorted into units, with each unit's sufficient statistics."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,8 +8,8 @@ import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from srai_ppl.density.base import Layout, Values
+from srai_ppl.numerics.constants import LOG_2PI
 
-LOG_2PI = math.log(2 * math.pi)
 LARGEST_POISSON_MEAN = 1e18  # NumPy draws no more; the spread is then a billionth of the mean
 
 

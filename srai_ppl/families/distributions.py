@@ -8,10 +8,10 @@ import numpy as np
 from scipy import special
 
 from srai_ppl.families import log_priors as kinds
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 
 INF = math.inf
 LOG_2 = math.log(2)
-LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from srai_ppl.numerics.constants import LOG_2PI
+
 type Derivatives = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
@@ -22,9 +24,7 @@ class Maximum:
     @property
     def log_mass(self) -> float:
         """Laplace's approximation of the integral: f(mode) (2π)^(p/2) |−H|^(−1/2)."""
-        return (
-            self.value + len(self.point) * np.log(2 * np.pi) / 2 + np.linalg.slogdet(self.root)[1]
-        )
+        return self.value + len(self.point) * LOG_2PI / 2 + np.linalg.slogdet(self.root)[1]
 
 
 def inverse_root(hessian: np.ndarray) -> tuple[np.ndarray, bool]:

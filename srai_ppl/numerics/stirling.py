@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from scipy.special import betaln, gammaln
 
-LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
+
 SERIES_FROM = 10.0
 
 

@@ -10,10 +10,11 @@ from scipy.special import betaln, gammaln
 from srai_ppl.density.base import Values
 from srai_ppl.density.conjugate import kernel
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.units import LOG_2PI, off_the_ends
+from srai_ppl.density.units import off_the_ends
 from srai_ppl.families import conjugacy
 from srai_ppl.families.log_priors import CONSTANT
 from srai_ppl.families.tails import as_beta, as_gamma, as_normal, precision_gamma
+from srai_ppl.numerics.constants import LOG_2PI
 
 
 @dataclass(frozen=True)

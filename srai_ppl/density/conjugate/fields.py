@@ -11,9 +11,9 @@ from srai_ppl.density.conjugate import kernel
 from srai_ppl.density.conjugate.closed import Closed
 from srai_ppl.density.conjugate.unit import Unit
 from srai_ppl.density.scale_factor import ScaleFactor, scale_factor
-from srai_ppl.density.units import LOG_2PI
 from srai_ppl.families.conjugacy import normal_update
 from srai_ppl.families.tails import as_normal
+from srai_ppl.numerics.constants import LOG_2PI
 
 
 class OneFactor:

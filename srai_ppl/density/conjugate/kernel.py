@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.families.log_priors import bounded, log_prior
-from srai_ppl.numerics.stirling import LOG_ROOT_2PI
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 
 # Forms of the likelihood. Under SCALED, the prior is that of (mu − origin)/sigma.
 SHARE, RATE, MEAN, MEAN_AND_SCALE, SCALED = range(5)

@@ -11,10 +11,11 @@ from srai_ppl.density.axes import STEP, Plausible, differenced, inside, location
 from srai_ppl.density.base import Target
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.conjugate import kernel
-from srai_ppl.density.units import LOG_2PI, Units
+from srai_ppl.density.units import Units
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import prior_range, tail_orders
 from srai_ppl.families.transforms import Interval
+from srai_ppl.numerics.constants import LOG_2PI
 
 PARAMETERS = {
     "binomial": "p",

@@ -18,8 +18,8 @@ from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.families.conjugacy import beta_update
 from srai_ppl.families.log_priors import bounded
 from srai_ppl.families.prior import Prior
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.stirling import (
-    LOG_ROOT_2PI,
     log_rising,
     remainder,
     remainder_slope,

@@ -9,9 +9,9 @@ from srai_ppl.density.base import Values
 from srai_ppl.density.hierarchy.normal import NormalMarginal
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.scale_factor import ScaleFactor, scale_factor
-from srai_ppl.density.units import LOG_2PI
 from srai_ppl.families.conjugacy import normal_update
 from srai_ppl.families.tails import as_normal, precision_gamma
+from srai_ppl.numerics.constants import LOG_2PI
 
 
 class NormalField:

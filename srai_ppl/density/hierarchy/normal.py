@@ -13,11 +13,12 @@ from numba import njit
 from srai_ppl.density.axes import Plausible, location_step
 from srai_ppl.density.base import Values
 from srai_ppl.density.hierarchy.marginal import POSITIVE, REAL, Marginal
-from srai_ppl.density.units import LOG_2PI, Units, log_normal
+from srai_ppl.density.units import Units, log_normal
 from srai_ppl.families.conjugacy import normal_update
 from srai_ppl.families.log_priors import CONSTANT, KIND, LOCATION, NORMAL, SCALE, bounded
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import as_normal
+from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.normals import standard_normals
 
 NOISE, COUNT, MEAN, SQUARES = range(4)  # a cell's 1/w, its units, and their means' mean and spread

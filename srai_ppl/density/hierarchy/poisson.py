@@ -18,8 +18,8 @@ from srai_ppl.families.conjugacy import gamma_update
 from srai_ppl.families.log_priors import bounded
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import prior_range
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.stirling import (
-    LOG_ROOT_2PI,
     log_one_plus,
     log_rising,
     remainder,

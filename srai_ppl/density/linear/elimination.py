@@ -12,6 +12,7 @@ from numba import njit
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.families.cells import distinct_rows
+from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 
@@ -176,7 +177,7 @@ class Elimination:
             factor, total = self._factorise(sigma[part], some, self._loadings(sigma[part], some))
             pivots = np.einsum("mii->im", factor)
             out[part] = total - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
-        return out + self.width * np.log(2 * np.pi) / 2
+        return out + self.width * LOG_2PI / 2
 
     def draw(
         self, rng: np.random.Generator, sigma: np.ndarray, roots: list[np.ndarray], noise: float = 1

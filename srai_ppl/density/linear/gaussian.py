@@ -12,6 +12,7 @@ from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.conjugacy import precision_update
 from srai_ppl.families.tails import precision_gamma
+from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.normals import standard_normals
 
 
@@ -37,7 +38,7 @@ def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.
     # The evidence is joint over posterior, at any one point: here γ = 0 and σ² = rate/shape.
     log_sigma = math.log(rate / shape) / 2
     posterior = math.log(2) + shape * (math.log(shape) - 1) - math.lgamma(shape)
-    posterior -= width * (log_sigma - math.log(unit) + math.log(2 * math.pi) / 2)
+    posterior -= width * (log_sigma - math.log(unit) + LOG_2PI / 2)
     joint = log_density(np.append(np.zeros(width), log_sigma)[None])[0]
     return Exact(
         f"1/sigma² from Gamma(shape={shape:.4g}, rate={rate:.4g}), then beta from its Normal",

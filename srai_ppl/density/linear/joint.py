@@ -16,9 +16,9 @@ from srai_ppl.families.extras import count_terms, expand, extra_gradient
 from srai_ppl.families.row_likelihoods import row_derivatives
 from srai_ppl.families.rows import Rows
 from srai_ppl.numerics.algebra import add, dot
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.elementary import log
 from srai_ppl.numerics.jit import compiled
-from srai_ppl.numerics.stirling import LOG_ROOT_2PI
 
 
 class Fixed(NamedTuple):

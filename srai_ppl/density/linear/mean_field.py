@@ -24,8 +24,8 @@ from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.density.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.tails import precision_gamma
+from srai_ppl.numerics.constants import LOG_2PI
 
-LOG_2PI = math.log(2 * math.pi)
 MOST_DENSE_SIZE = 1000
 
 
