@@ -1,7 +1,6 @@
 """Coronary deaths among British doctors, by smoking and by age band, from 35-44 (1) to 75-84 (5).
 
-Doll and Hill (1966), as tabulated by Dobson and Barnett, An Introduction to Generalized Linear
-Models.
+Doll and Hill (1966), as tabulated by Breslow (1985), Cohort analysis in epidemiology.
 """
 
 import srai_ppl as sp

@@ -1,6 +1,6 @@
 """The yield of five samples from each of six batches of a dye.
 
-Davies's data, as in MRC Biostatistics Unit, BUGS Examples, Volume 1 (Dyes).
+Davies and Goldsmith (1972), Statistical Methods in Research and Production, section 6.4.
 """
 
 import numpy as np
