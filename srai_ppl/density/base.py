@@ -13,6 +13,7 @@ import numpy as np
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.differences import finite_derivatives
+from srai_ppl.numerics.newton import Maximum
 
 type Values = dict[str, np.ndarray]
 type Stats = dict[str, np.ndarray]
@@ -49,6 +50,10 @@ class Target:
     def starts(self) -> np.ndarray:
         """Points from which to look for modes: the best guess first, then other likely basins."""
         raise NotImplementedError
+
+    def known_modes(self) -> list[Maximum]:
+        """Gaussians that cover the mass, heaviest first, if the target has its own way to them."""
+        return []
 
     def scans(self) -> dict[int, tuple[float, float]]:
         """For each axis that is a log scale, a range that covers both the data and the prior."""
@@ -166,6 +171,8 @@ class Layout:
     coords: Mapping[str, Any] = field(default_factory=dict)
     observed: Mapping[str, np.ndarray] = field(default_factory=dict)
     constants: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # Adds to the posterior's values any free variables of `to_pymc()` that aren't among them.
+    to_free: Callable[[Values], Values] = dict
 
 
 class Density(Target):
@@ -208,6 +215,10 @@ class Density(Target):
 
     def cautions(self) -> list[str]:
         """What the user should be told about any fit, such as a conflict of prior and data."""
+        return []
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        """What these (chain, draw, ...) arrays miss that no diagnostic of chains would show."""
         return []
 
     def augmented(self) -> "tuple[Density, Auxiliaries] | None":

@@ -128,11 +128,6 @@ def test_a_vague_gamma_on_a_doubtful_standard_deviation_is_refused():
         sp.fit(sp.Regression("y ~ (1 | g)", {"y": X, "g": GROUPS}, prior=prior), seed=1)
 
 
-def test_a_random_slope_far_from_zero_is_pointed_out():
-    model = sp.Regression("y ~ x + (x | g)", {"y": NOISE, "x": X + 2000, "g": GROUPS})
-    assert "Centre x" in model.density.cautions()[0]
-
-
 @pytest.mark.parametrize(("intercept", "sd"), [(-3.0, 0.3), (0.0, 2.0), (-5.0, 6.0)])
 def test_marginal_log_likelihood_holds_for_zeros_and_outliers(intercept, sd):
     y = np.array([0, 1, 7, 300])

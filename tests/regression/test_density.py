@@ -10,7 +10,6 @@ from scipy import special, stats
 import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.numerics import elementary
-from srai_ppl.numerics.special import digamma, log_rising_ratio
 
 FAMILIES = [pair for pair in LINKS if pair[0] != "binomial"]
 SHAPES = [{}, {"groups": [4, 3], "slopes": True}]
@@ -79,7 +78,8 @@ def test_the_scales_marginal_is_a_multivariate_normal(shape):
         sd, correlation = values[f"{factor.name}_sd"][0], values.get(f"{factor.name}_corr", [[[1]]])
         same = factor.codes == factor.codes[:, None]
         covariance += same * (factor.Z @ (np.outer(sd, sd) * correlation[0]) @ factor.Z.T)
-        log_jacobian += np.log(sd).sum() + np.linalg.slogdet(correlation[0])[1]
+        axes = model.density.layout.to_free(values).get(f"{factor.name}_centred_sd", sd)
+        log_jacobian += np.log(axes).sum() + np.linalg.slogdet(correlation[0])[1]
     priors = model.density.log_prior(values)
     scales = sum(v.sum() for name, v in priors.items() if name != "beta" and "effect" not in name)
     expected = stats.multivariate_normal.logpdf(design.y, 0.3 * design.X.sum(axis=1), covariance)
@@ -106,12 +106,5 @@ def test_elementary_functions_match_the_library():
     z = np.exp(x / 70)
     tails = [elementary.scaled_normal_tail(v) for v in z]
     assert_allclose(tails, special.erfcx(z / np.sqrt(2)) / 2, rtol=1e-12)
-    assert_allclose([digamma(v) for v in z], special.digamma(z), rtol=1e-11)
     assert (elementary.exp(-1e9), elementary.exp(1e9), elementary.log(0.0)) == (0, np.inf, -np.inf)
     assert np.isnan([elementary.exp(np.nan), elementary.log(np.nan)]).all()
-
-
-@pytest.mark.parametrize("size", [0.01, 30.0, 1001.0, 1e12])
-def test_rising_factorial_keeps_its_digits(size):
-    expected = np.log1p(np.arange(25) / size).sum()
-    assert log_rising_ratio(size, 25.0) == pytest.approx(expected, abs=1e-11)

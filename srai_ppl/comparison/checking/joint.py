@@ -37,7 +37,7 @@ def draw_joint(density: PyMCDensity, rng: np.random.Generator) -> JointDraws:
     """All the draws are used or none, since choosing among them would change their law."""
     count = int(np.clip(MOST_VALUES // sum(density.term_sizes.values()), FEWEST_DRAWS, MOST_DRAWS))
     try:
-        values = density.draw_prior(rng, count)
+        values = density.layout.to_free(density.draw_prior(rng, count))
         draws = JointDraws(density.natural.packing.join(values), density.draw_data(rng, values))
     except NotApplicable:
         raise

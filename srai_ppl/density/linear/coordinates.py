@@ -24,7 +24,10 @@ CUTPOINT_WIDTH = 10.0  # stands in for the cutpoints' prior on an ordinal model'
 
 
 class Coordinates:
-    """The reduced data and the priors, in the basis that all the regression's engines share."""
+    """The reduced data and the priors, in the basis that all the regression's engines share.
+
+    The factors in `cells` have the centred columns, and those in `model` the formula's own.
+    """
 
     def __init__(self, model: LinearModel, cells: Cells) -> None:
         self.model, self.cells, priors = model, cells, model.priors
@@ -43,8 +46,10 @@ class Coordinates:
         self.likelihood = Likelihood(cells, self.pseudo_rows[~self.is_flat])
         self.prior = FixedPrior.of(priors, rows, self.likelihood)
         self.scales = [
-            Scales(factor, np.array([prior.row() for prior in sds]), lkj)
-            for factor, sds, lkj in zip(cells.factors, priors.sds, priors.lkj, strict=True)
+            Scales(factor, np.array([prior.row() for prior in sds]), lkj, centring)
+            for factor, sds, lkj, centring in zip(
+                cells.factors, priors.sds, priors.lkj, priors.centrings, strict=True
+            )
         ]
         self.width, self.fixed_size = self.likelihood.width, self.likelihood.size
         sizes = [scales.size for scales in self.scales]
@@ -79,10 +84,8 @@ class Coordinates:
             sds, roots, _ = scales.read(points[:, self.scale_axes[index]])
             w = points[:, self.effect_axes[index]].reshape(len(points), sds.shape[1], -1)
             z = w / self._stretch(index, sds)
-            values |= scales.values(sds, roots)
-            values[f"{scales.factor.name}_effect"] = np.einsum(
-                "mab,mbj->mja", sds[:, :, None] * roots, z
-            )
+            effects = np.einsum("mab,mbj->mja", sds[:, :, None] * roots, z)
+            values |= scales.values(sds, roots, effects)
         return values
 
     def coefficients(self, values: Values) -> np.ndarray:
@@ -100,8 +103,8 @@ class Coordinates:
             np.diff(extra) if self.model.is_ordinal else extra
         )
         for index, scales in enumerate(self.scales):
-            sds, roots = scales.natural(values)
-            z = np.linalg.solve(sds[:, :, None] * roots, values[f"{scales.factor.name}_effect"].mT)
+            sds, roots, effects = scales.natural(values)
+            z = np.linalg.solve(sds[:, :, None] * roots, effects.mT)
             points[:, self.scale_axes[index]] = scales.unconstrain(sds, roots)
             points[:, self.effect_axes[index]] = (z * self._stretch(index, sds)).reshape(len(z), -1)
         return points
@@ -118,8 +121,10 @@ class Coordinates:
         labels = ["first cutpoint"] * self.model.is_ordinal
         labels += [f"beta[{term}]" for term in self.model.terms] + self.extra_labels()
         labels += [label for scales in self.scales for label in scales.labels()]
-        for f in self.cells.factors:
-            labels += [f"scaled({f.name}_effect[{j}, {t}])" for t in f.terms for j in f.levels]
+        for scales in self.scales:
+            for k, term in enumerate(scales.factor.terms):
+                name = scales.label("effect", k)
+                labels += [f"scaled({name}[{level}, {term}])" for level in scales.factor.levels]
         return labels
 
     @cached_property

@@ -37,6 +37,7 @@ class ScaleMixture:
             coefficients=tuple(coefficients),
             sds=priors.sds + tuple((_mixing_law(at.prior.rows[k]),) for k in chosen),
             lkj=priors.lkj + (1.0,) * len(chosen),
+            centrings=priors.centrings + (np.eye(1),) * len(chosen),
         )
         X = np.column_stack([np.ones((len(model.X), self.first)), model.X])
         self.model = replace(model, factors=model.factors + self._factors(X), priors=priors)

@@ -36,7 +36,7 @@ class GroupMarginal(Collapsed):
     def named(self, fixed: np.ndarray, points: np.ndarray, effects: list[np.ndarray]) -> Values:
         values = self.at.fixed_values(fixed)
         for scales, found, effect in zip(self.at.scales, self._read(points), effects, strict=True):
-            values |= scales.values(*found[:2]) | {f"{scales.factor.name}_effect": effect}
+            values |= scales.values(*found[:2], effect)
         return values
 
     def starts(self) -> np.ndarray:

@@ -1,12 +1,13 @@
 """A regression as plain arrays and priors: what every way of fitting it starts from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.density.linear.effects import is_centred
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.rows import Rows
@@ -22,6 +23,9 @@ class Priors:
 
     An ordinal model has a leading intercept with a flat prior, which stands for minus its first
     cutpoint. `extras` then holds the priors of cutpointₖ − mixing[0, 1:] @ β, held in order.
+
+    A factor's `sds` and `lkj` are the priors of centring @ effect, where the centring is the
+    identity unless default priors sit on centred columns.
     """
 
     coefficients: tuple[Prior, ...]
@@ -31,6 +35,7 @@ class Priors:
     extras: tuple[Prior, ...]  # of σ, or α, or each cutpoint
     sds: tuple[tuple[Prior, ...], ...]  # for each factor, one for each term
     lkj: tuple[float, ...]  # for each factor, the η of its correlations
+    centrings: tuple[np.ndarray, ...]  # for each factor
 
     @cached_property
     def log_ordered(self) -> float:
@@ -65,6 +70,11 @@ class LinearModel:
     @property
     def is_ordinal(self) -> bool:
         return self.family.name == "ordinal"
+
+
+def centred(factor: Factor, centring: np.ndarray) -> Factor:
+    """The factor with the columns that centring @ effect multiplies."""
+    return replace(factor, Z=factor.Z @ np.linalg.inv(centring)) if is_centred(centring) else factor
 
 
 def linear_predictor(

@@ -6,6 +6,7 @@ from scipy.linalg import solve_triangular
 from srai_ppl.data.limits import check_limit
 from srai_ppl.density.base import Values
 from srai_ppl.density.linear.coordinates import Coordinates
+from srai_ppl.density.linear.effects import Effects
 from srai_ppl.density.linear.model import LinearModel, extra_values, linear_predictor
 from srai_ppl.density.linear.scales import Scales, log_lkj_peak
 from srai_ppl.errors import ModelError
@@ -40,9 +41,8 @@ def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
     eta = linear_predictor(model.X, shared, model.rows.offset, values)
     variance = np.zeros_like(eta)
     for factor in own:
-        sds = values[f"{factor.name}_sd"]
-        covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
-        variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
+        roots = Effects.read(values, factor.name).covariance_roots
+        variance += ((factor.Z @ roots) ** 2).sum(axis=2)
     family, rows, extra = model.family, model.rows, extra_values(model.family, values)
     if family.name == "gaussian":
         variance += extra**2 / rows.trials
@@ -91,18 +91,26 @@ def log_prior(at: Coordinates, values: Values) -> Values:
     elif model.family.extra:
         found[model.family.extra] = log_priors(at.prior.extra_rows, extra.copy())[:, 0]
     for scales in at.scales:
-        name, (sds, roots) = scales.factor.name, scales.natural(values)
-        covariance_root, terms = sds[:, :, None] * roots, sds.shape[1]
-        z = np.linalg.solve(covariance_root, values[f"{name}_effect"].mT)
-        widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", covariance_root)
-        found[f"{name}_effect"] = (-(z**2) / 2 - np.log(widths)[:, :, None]).mT
-        found[f"{name}_sd"] = log_priors(scales.rows, sds.copy())
-        if terms > 1:
-            at_identity = sum(
-                log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
-            )
-            log_determinant = 2 * np.log(np.einsum("mii->mi", roots)).sum(axis=1)
-            found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity
+        found |= _factor_log_prior(scales, values)
+    return found
+
+
+def _factor_log_prior(scales: Scales, values: Values) -> Values:
+    name, own = scales.factor.name, scales.natural(values)
+    terms, z = own.sds.shape[1], np.linalg.solve(own.covariance_roots, own.effects.mT)
+    widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", own.covariance_roots)
+    found = {
+        f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
+        f"{name}_sd": log_priors(scales.rows, own.sds.copy()),
+    }
+    if terms > 1:
+        at_identity = sum(
+            log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
+        )
+        log_determinant = 2 * np.log(np.einsum("mii->mi", own.roots)).sum(axis=1)
+        # Centring keeps the volume dΣ, which is ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
+        log_jacobian = terms * np.log(values[f"{name}_sd"] / own.sds).sum(axis=1)
+        found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity + log_jacobian
     return found
 
 
@@ -119,15 +127,17 @@ def draw_prior(model: LinearModel, rng: np.random.Generator, count: int) -> Valu
         values["cutpoints"] = extra + (beta @ priors.mixing[0, 1:])[:, None]
     elif model.family.extra:
         values[model.family.extra] = extra[:, 0]
-    for factor, sd_priors, lkj in zip(model.factors, priors.sds, priors.lkj, strict=True):
+    for factor, sd_priors, lkj, centring in zip(
+        model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
+    ):
         terms = len(factor.terms)
-        scales = Scales(factor, np.tile(Prior("HalfFlat").row(), (terms, 1)), lkj)
+        scales = Scales(factor, np.tile(Prior("HalfFlat").row(), (terms, 1)), lkj, centring)
         shapes = lkj + (terms - 2 - np.tril_indices(terms, -1)[1]) / 2
         partials = np.arctanh(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1)
         _, roots, _ = scales.read(np.hstack([np.zeros((count, terms)), partials]))
         sds = _columns(sd_priors, rng, count)
         z = rng.standard_normal((count, len(factor.levels), terms))
-        values |= scales.values(sds, roots) | {f"{factor.name}_effect": z @ roots.mT * sds[:, None]}
+        values |= scales.values(sds, roots, z @ roots.mT * sds[:, None])
     return values
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.density.base import Collapsed
-from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.density.linear.model import LinearModel, centred
 from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
-from srai_ppl.families.identification import maximum_likelihood, require_full_rank
+from srai_ppl.families.identification import OWN_SHARE, maximum_likelihood, require_full_rank
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.tails import tail_orders
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
 LEAST_ORDER = 0.015  # of a prior at zero; below it, 1e-300 is no longer far out in the tail
 FAR_ORIGIN = 10.0  # a random slope's mean, in its standard deviations
+FARTHEST_ORIGIN = 1e6  # beyond it, correlations lie within rounding of ±1
 CONFLICT = 4.5  # standard deviations between a Normal prior and the data
 
 
@@ -153,18 +154,10 @@ def cautions(at: "Coordinates") -> list[str]:
             require_full_rank(at.cells.triangle[:, :-1], terms, "Only the prior does.")
         except ModelError as collinear:
             notes.append(str(collinear))
-    for factor in model.factors:
+    for factor, centring in zip(model.factors, model.priors.centrings, strict=True):
         if len(factor.levels) == 1:
             notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
-        if factor.terms[0] == "Intercept" and len(factor.terms) > 1:
-            slopes = factor.Z[:, 1:]
-            far = np.abs(slopes.mean(axis=0)) > FAR_ORIGIN * slopes.std(axis=0)
-            notes += [
-                f"{term} lies far from zero, where {factor.name}'s intercepts are defined. Slopes "
-                "that vary then need a correlation of almost ±1, which the prior doubts, so their "
-                f"spread is understated. Centre {term}."
-                for term in np.array(factor.terms[1:])[far]
-            ]
+        notes += _origin_cautions(factor, centring)
     surprise = at.tension
     if model.family.name == "gaussian" and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.
@@ -177,4 +170,29 @@ def cautions(at: "Coordinates") -> list[str]:
             f"The prior and the data conflict about {named}: the data lie far in the prior's tail. "
             "The fit is right for the model as written; check the prior's location and units."
         )
+    return notes
+
+
+def _origin_cautions(factor: Factor, centring: np.ndarray) -> list[str]:
+    """About slopes that vary, where their column's distance from zero matters."""
+    name, own = factor.name, centred(factor, centring).Z
+    spreads, notes = own.std(axis=0), []
+    for k in np.flatnonzero(spreads > OWN_SHARE * np.abs(own).max(axis=0)):
+        term = factor.terms[k]
+        if abs(own[:, k].mean()) > FAR_ORIGIN * spreads[k]:
+            cause = (
+                f"the prior stated for {name}_sd or {name}_corr is about {term} = 0, where they "
+                "need a correlation of almost ±1"
+                if factor.terms[0] == "Intercept"
+                else f"this model has the groups' lines fan out from {term} = 0"
+            )
+            notes.append(
+                f"{term} lies far from zero, and {cause}. That can hide how much the slopes vary. "
+                f"Write center({term}), unless zero is meant."
+            )
+        elif abs(factor.Z[:, k].mean()) > FARTHEST_ORIGIN * spreads[k]:
+            notes.append(
+                f"{term} lies so far from zero that {name}_corr is within rounding of ±1, which "
+                f"spoils log_prior, bridge sampling and predictions for new groups. Centre {term}."
+            )
     return notes

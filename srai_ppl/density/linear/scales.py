@@ -12,6 +12,8 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.density.base import Values
+from srai_ppl.density.linear.effects import Effects, centred_name, moved_terms
 from srai_ppl.families.log_priors import LOWER, UPPER, bounded
 from srai_ppl.families.transforms import Interval
 from srai_ppl.numerics.jit import as_plain_floats
@@ -78,11 +80,12 @@ def _read_many(
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """One factor's scales, for batches of points."""
+    """The scales of one factor's centred columns, for batches of points."""
 
     factor: Factor
     rows: np.ndarray  # the prior of each standard deviation
     lkj: float
+    centring: np.ndarray
 
     @property
     def size(self) -> int:
@@ -92,10 +95,18 @@ class Scales:
     def transforms(self) -> list[Interval]:
         return [Interval(row[LOWER], row[UPPER]) for row in self.rows]
 
+    def label(self, part: str, term: int) -> str:
+        """`g_sd`, say, if that term's effects are the ones that results show."""
+        name = self.factor.name
+        moved = moved_terms(self.centring)[term]
+        return f"{centred_name(name, self.centring) if moved else name}_{part}"
+
     def labels(self) -> list[str]:
-        name, terms = self.factor.name, self.factor.terms
-        pairs = zip(self.transforms, terms, strict=True)
-        return [transform.label(f"{name}_sd[{term}]") for transform, term in pairs] + [
+        name, terms = centred_name(self.factor.name, self.centring), self.factor.terms
+        return [
+            transform.label(f"{self.label('sd', k)}[{terms[k]}]")
+            for k, transform in enumerate(self.transforms)
+        ] + [
             f"atanh({name}_partial_corr[{terms[i]}, {terms[j]}])"
             for i, j in zip(*np.tril_indices(len(terms), -1), strict=True)
         ]
@@ -104,19 +115,13 @@ class Scales:
         """Standard deviations, roots of the correlations, and the log prior of the points."""
         return _read_many(as_plain_floats(points), self.rows, self.lkj)
 
-    def values(self, sds: np.ndarray, roots: np.ndarray) -> dict[str, np.ndarray]:
-        values = {f"{self.factor.name}_sd": sds}
-        if len(self.rows) > 1:
-            correlations = roots @ roots.mT
-            np.einsum("mii->mi", correlations)[:] = 1
-            values[f"{self.factor.name}_corr"] = correlations
-        return values
+    def values(self, sds: np.ndarray, roots: np.ndarray, effects: np.ndarray) -> Values:
+        """The factor's posterior variables, which describe the formula's own columns."""
+        return Effects(sds, roots, effects).raw(self.centring).named(self.factor.name)
 
-    def natural(self, values: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The standard deviations and roots that named values hold."""
-        sds = values[f"{self.factor.name}_sd"]
-        correlations = values.get(f"{self.factor.name}_corr", np.ones((len(sds), 1, 1)))
-        return sds, np.linalg.cholesky(correlations)
+    def natural(self, values: Values) -> Effects:
+        """The inverse of `values`."""
+        return Effects.read(values, self.factor.name).centred(self.centring)
 
     def unconstrain(self, sds: np.ndarray, roots: np.ndarray) -> np.ndarray:
         left = np.sqrt(np.cumsum(roots[:, :, ::-1] ** 2, axis=2)[:, :, ::-1])

@@ -80,8 +80,8 @@ class Defaults:
             return Prior("Normal", mu=self.centre, sigma=2 * WIDTH)
         return Prior("LogNormal", mu=1, sigma=2)
 
-    def sds(self, factor: Factor) -> list[Prior]:
-        triangle = triangular_factor([factor.Z]) / np.sqrt(len(factor.Z))
+    def sds(self, factor: Factor, shares: np.ndarray) -> list[Prior]:
+        triangle = triangular_factor([factor.Z], shares)
         own = Spread(triangle, factor.terms[0] == "Intercept").own_sds
         unit = self.unit if self.family.name == "gaussian" else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]

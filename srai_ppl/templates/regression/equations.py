@@ -4,6 +4,7 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
+from srai_ppl.density.linear.effects import centred_name, moved_terms
 from srai_ppl.density.linear.model import Priors
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.prior import Prior
@@ -56,8 +57,8 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
         lines += [prior.statement(f"cutpoints[{k}]") + ", in rising order" for k, prior in each]
     else:
         lines += [prior.statement(str(family.extra)) for prior in priors.extras]
-    for factor, sds, lkj in zip(design.factors, priors.sds, priors.lkj, strict=True):
-        lines += _factor_lines(factor, sds, lkj)
+    for each in zip(design.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
+        lines += _factor_lines(*each)
     return lines
 
 
@@ -70,23 +71,31 @@ def _centring(means: np.ndarray, terms: list[str], subtract: bool) -> str:
         return ""
     if len(terms) > MOST_TERMS_SPELT // 2:
         return f" {'−' if subtract else '+'} Σ mean(term)·beta[term]"
-    return "".join(
-        f" {'−' if (mean < 0) != subtract else '+'} {abs(mean):.4g}·beta[{term}]"
-        for mean, term in zip(means, terms, strict=True)
-    )
+    return _sum(-means if subtract else means, [f"beta[{term}]" for term in terms])
 
 
-def _factor_lines(factor: Factor, sds: tuple[Prior, ...], lkj: float) -> list[str]:
-    name = factor.name
-    lines = [prior.statement(f"{name}_sd[{t}]") for t, prior in zip(factor.terms, sds, strict=True)]
-    levels = f"for {len(factor.levels):,} levels"
+def _sum(multiples: np.ndarray, names: list[str]) -> str:
+    pairs = zip(multiples, names, strict=True)
+    return "".join(f" {'−' if k < 0 else '+'} {abs(k):.4g}·{name}" for k, name in pairs if k)
+
+
+def _factor_lines(
+    factor: Factor, sds: tuple[Prior, ...], lkj: float, centring: np.ndarray
+) -> list[str]:
+    name, levels = factor.name, f"for {len(factor.levels):,} levels"
+    law = f"MvNormal(0, sd={name}_sd, corr={name}_corr)"
     if len(sds) == 1:
-        return [f"{name}_effect[{name}] ~ Normal(0, {name}_sd), {levels}", *lines]
-    return [
-        f"{name}_effect[{name}] ~ MvNormal(0, sd={name}_sd, corr={name}_corr), {levels}",
-        *lines,
-        f"{name}_corr ~ LKJCorr(eta={lkj:g})",
-    ]
+        law = f"Normal(0, {name}_sd)"
+    lines, own = [f"{name}_effect[{name}] ~ {law}, {levels}"], centred_name(name, centring)
+    effects = [f"{name}_effect[{name}, {term}]" for term in factor.terms]
+    for k, (term, moved) in enumerate(zip(factor.terms, moved_terms(centring), strict=True)):
+        if moved:
+            later = _sum(centring[k, k + 1 :], effects[k + 1 :])
+            lines.append(f"{own}_sd[{term}] = sd({effects[k]}{later})")
+        lines.append(sds[k].statement(f"{own if moved else name}_sd[{term}]"))
+    if len(sds) > 1:
+        lines.append(f"{own}_corr ~ LKJCorr(eta={lkj:g})")
+    return lines
 
 
 def _joint_lines(design: Design, priors: Priors, joint: Prior) -> list[str]:

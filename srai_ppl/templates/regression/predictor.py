@@ -10,6 +10,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import require
 from srai_ppl.density.base import Values
+from srai_ppl.density.linear.effects import Effects
 from srai_ppl.density.linear.model import extra_values, linear_predictor
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.families.likelihoods import Family
@@ -140,12 +141,9 @@ class RegressionPredictor:
             if np.array(fitted).astype(str).tolist() not in learnt:
                 raise _incomplete(f"every level of {name}, in the fitted order")
             if new := len(factor.levels) - len(fitted):
-                sds = values[f"{name}_sd"]
-                effects = rng.standard_normal((len(sds), new, sds.shape[1]))
-                if sds.shape[1] > 1:
-                    effects = effects @ np.linalg.cholesky(values[f"{name}_corr"]).mT
-                both = [values[f"{name}_effect"], effects * sds[:, None]]
-                values[f"{name}_effect"] = np.concatenate(both, axis=1)
+                own = Effects.read(values, name)
+                z = rng.standard_normal((len(own.sds), new, own.sds.shape[1]))
+                values[f"{name}_effect"] = np.hstack([own.effects, z @ own.covariance_roots.mT])
         return values
 
 

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.data.design import Design
+from srai_ppl.data.factors import Factor
 from srai_ppl.data.values import one_of
-from srai_ppl.density.linear.model import Priors
+from srai_ppl.density.linear.effects import moved_terms
+from srai_ppl.density.linear.model import Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.distributions import JOINT
 from srai_ppl.families.identification import require_full_rank
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.prior import Prior
+from srai_ppl.templates.regression.centring import centring_of
 from srai_ppl.templates.regression.defaults import Defaults
 
 FLAT = Prior("Flat")
@@ -105,7 +108,10 @@ def defaulted_labels(stated: dict[str, Any], design: Design) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def priors_in_force(stated: dict[str, Any], design: Design, cells: Cells, weight: float) -> Priors:
+def priors_in_force(
+    stated: dict[str, Any], design: Design, cells: Cells, weight: float, shares: np.ndarray
+) -> Priors:
+    """`weight` is the rows' total weight, and `shares` is each row's part of it."""
     family, width = cells.family, cells.X.shape[1]
     ordinal = family.name == "ordinal"
     has_intercept = ordinal or design.terms[:1] == ["Intercept"]
@@ -114,6 +120,7 @@ def priors_in_force(stated: dict[str, Any], design: Design, cells: Cells, weight
     coefficients = [FLAT] * ordinal + stated["beta"]
     extras, mixing = stated.get(family.extra or "", []), np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
+    centrings = tuple(_centring(stated, factor, shares) for factor in design.factors)
     if any(None in priors for priors in (coefficients, extras, *sds)):
         defaults = Defaults(cells, has_intercept, weight)
         if has_intercept and (extras if ordinal else coefficients)[0] is None:
@@ -121,13 +128,24 @@ def priors_in_force(stated: dict[str, Any], design: Design, cells: Cells, weight
         if None in coefficients:
             coefficients = _filled(coefficients, defaults.coefficients())
         extras = [prior or defaults.extra() for prior in extras]
-        sds = [_filled(own, defaults.sds(f)) for own, f in zip(sds, design.factors, strict=True)]
+        factors = map(centred, design.factors, centrings)
+        sds = [_filled(own, defaults.sds(f, shares)) for own, f in zip(sds, factors, strict=True)]
     correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
     return Priors(
         tuple(coefficients), mixing, np.zeros(width), np.zeros(width, dtype=bool), tuple(extras),
         tuple(map(tuple, sds)),
-        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations),
+        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations), centrings,
     )  # fmt: skip
+
+
+def _centring(stated: dict[str, Any], factor: Factor, shares: np.ndarray) -> np.ndarray:
+    """A stated prior is about the formula's own columns, so none may change by centring them."""
+    unchanged = np.eye(len(factor.terms))
+    if len(factor.terms) == 1 or f"{factor.name}_corr" in stated:
+        return unchanged
+    centring = centring_of(factor, shares)
+    is_stated = [prior is not None for prior in stated[f"{factor.name}_sd"]]
+    return unchanged if moved_terms(centring)[is_stated].any() else centring
 
 
 def _filled(stated: list[Prior | None], defaults: list[Prior]) -> list[Prior]:
@@ -159,5 +177,5 @@ def _joint(prior: Prior, design: Design, cells: Cells, defaults: Defaults) -> Pr
         mixing[first:, first:] = np.diag(spans[first:])
         scaled = [Prior("Cauchy", alpha=0, beta=prior["scale"])] * (width - first)
     return Priors(
-        (*[FLAT] * first, *scaled), mixing, shift, np.arange(width) >= first, (sigma,), (), ()
+        (*[FLAT] * first, *scaled), mixing, shift, np.arange(width) >= first, (sigma,), (), (), ()
     )

@@ -20,7 +20,7 @@ from srai_ppl.templates.regression.pymc_geometry import RoughFit
 
 
 def regression_model(model: LinearModel, layout: Layout) -> Any:
-    """The model, with the posterior's variables as its free variables and `y` observed."""
+    """The model, with the posterior's variables by name and `y` observed."""
     family, rough = model.family, RoughFit(model)
     with new_model(layout) as pymc_model:
         data = {
@@ -37,8 +37,11 @@ def regression_model(model: LinearModel, layout: Layout) -> Any:
         parts = [] if beta is None else [pt.dot(data["X"], beta)]
         parts += [data["offset"]] if "offset" in data else []
         parts += [pt.log(data["exposure"])] if "exposure" in data else []
-        for factor, sds, lkj in zip(model.factors, model.priors.sds, model.priors.lkj, strict=True):
-            effect = variables.group_effects(factor, sds, lkj, rough)
+        priors = model.priors
+        for factor, *own in zip(
+            model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
+        ):
+            effect = variables.group_effects(rough, factor, *own)
             index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
             parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
         eta = sum(parts[1:], parts[0]) if parts else pt.zeros(y.shape)

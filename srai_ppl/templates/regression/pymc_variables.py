@@ -11,7 +11,8 @@ from scipy.linalg import solve_triangular
 from scipy.special import betaln
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.density.linear.model import LinearModel, Priors
+from srai_ppl.density.linear.effects import centred_name
+from srai_ppl.density.linear.model import LinearModel, Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.families.prior import Prior
 from srai_ppl.templates.pymc_priors import POWER_LAWS, prior_variable, support_of
@@ -126,16 +127,30 @@ def cutpoints(priors: Priors, rough: RoughFit, beta: Any) -> Any:
     )  # fmt: skip
 
 
-def group_effects(factor: Factor, priors: Sequence[Prior], lkj: float, rough: RoughFit) -> Any:
-    """A factor's standard deviations, correlations and effects. Returns the effects."""
-    name, term = factor.name, f"{factor.name}_term"
+def group_effects(
+    rough: RoughFit, factor: Factor, priors: Sequence[Prior], lkj: float, centring: np.ndarray
+) -> Any:
+    """A factor's standard deviations, correlations and effects. Returns the effects.
+
+    Where the priors are for centred columns, those are the free variables and these follow.
+    """
+    name, term = centred_name(factor.name, centring), f"{factor.name}_term"
+    by_level, by_pair = (factor.name, term), (term, f"{term}_2")
     sds = positive(f"{name}_sd", priors, term)
-    options = {"dims": (name, term), "default_transform": PartlyCentred(rough.information(factor))}
+    transform = PartlyCentred(rough.information(centred(factor, centring)))
+    options = {"dims": by_level, "default_transform": transform}
     if len(priors) == 1:
         return pm.Normal(f"{name}_effect", 0, sds, **options)
-    correlation = _lkj(f"{name}_corr", len(priors), lkj, (term, f"{term}_2"))
-    covariance = sds[:, None] * correlation * sds
-    return pm.MvNormal(f"{name}_effect", np.zeros(len(priors)), covariance, **options)
+    covariance = sds[:, None] * _lkj(f"{name}_corr", len(priors), lkj, by_pair) * sds
+    effects = pm.MvNormal(f"{name}_effect", np.zeros(len(priors)), covariance, **options)
+    if name == factor.name:
+        return effects
+    inverse = np.linalg.inv(centring)
+    covariance = pt.dot(pt.dot(inverse, covariance), inverse.T)
+    sds = pm.Deterministic(f"{factor.name}_sd", pt.sqrt(pt.diagonal(covariance)), dims=term)
+    correlation = pt.switch(np.eye(len(priors), dtype=bool), 1.0, covariance / pt.outer(sds, sds))
+    pm.Deterministic(f"{factor.name}_corr", correlation, dims=by_pair)
+    return pm.Deterministic(f"{factor.name}_effect", pt.dot(effects, inverse.T), dims=by_level)
 
 
 def _lkj(name: str, count: int, eta: float, dims: tuple[str, str]) -> Any:

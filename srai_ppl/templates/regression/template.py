@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from srai_ppl.data.design import Design, build_design
 from srai_ppl.data.values import as_frame
 from srai_ppl.density.base import Density
 from srai_ppl.density.linear.density import LinearDensity
-from srai_ppl.density.linear.model import LinearModel
+from srai_ppl.density.linear.effects import centred_values
+from srai_ppl.density.linear.model import LinearModel, centred
 from srai_ppl.density.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.families.cells import Cells
@@ -131,8 +132,9 @@ class Regression(Template):
     def model(self) -> LinearModel:
         """The arrays, with every prior in force."""
         design, rows = self.design, self._rows
-        weight = self._reduction.weight if self._reduction else float(rows.weights @ rows.trials)
-        priors = priors_in_force(self.stated, design, self.cells, weight)
+        weights = rows.weights * rows.trials
+        weight = self._reduction.weight if self._reduction else float(weights.sum())
+        priors = priors_in_force(self.stated, design, self.cells, weight, weights / weight)
         return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors)
 
     def equations(self) -> list[str]:
@@ -171,15 +173,21 @@ class Regression(Template):
         priors = self.model.priors
         signed = [*priors.coefficients, *(priors.extras if self.model.is_ordinal else ())]
         every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
+        names = [factor.name for factor in self.design.factors]
+        to_free = partial(centred_values, dict(zip(names, priors.centrings, strict=True)))
+        layout = replace(self.layout, to_free=to_free)
         if all(prior.native for prior in every) and all(
             prior.support[0] == -np.inf for prior in set(signed)
         ):
-            return LinearDensity(self.model, self.cells, self.layout, self.to_pymc)
+            factors = tuple(map(centred, self.cells.factors, priors.centrings))
+            return LinearDensity(
+                self.model, replace(self.cells, factors=factors), layout, self.to_pymc
+            )
         from srai_ppl.templates.regression.pymc_density import PyMCRegressionDensity
 
         require_proper_posterior(self.model, self.cells)
         self._require_rows()
-        return PyMCRegressionDensity(self.model, self.layout)
+        return PyMCRegressionDensity(self.model, layout)
 
     def _declaration(self) -> dict[str, Any]:
         return {

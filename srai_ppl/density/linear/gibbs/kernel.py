@@ -85,10 +85,9 @@ class RegressionSweep(Kernel):
         at = self.at
         values = at.fixed_values(rows)
         for index, scales in enumerate(at.scales):
-            values |= scales.values(*scales.read(rows[:, at.scale_axes[index]])[:2])
-            values[f"{scales.factor.name}_effect"] = self._effects(rows)[index]
-            sds = values[f"{scales.factor.name}_sd"] * at.cells.unit
-            ratios = (sds / values.get("sigma", np.ones(1))[:, None]) ** 2
+            sds, roots, _ = scales.read(rows[:, at.scale_axes[index]])
+            values |= scales.values(sds, roots, self._effects(rows)[index])
+            ratios = (sds * at.cells.unit / values.get("sigma", np.ones(1))[:, None]) ** 2
             if (np.median(ratios, axis=0) * at.information[index].max(axis=1)).max() > MOST_RATIO:
                 raise NotApplicable(
                     f"the effects of {scales.factor.name} are over ten million times their errors, "
@@ -103,8 +102,8 @@ class RegressionSweep(Kernel):
 
     def _point(self, values: Values) -> np.ndarray:
         point = self.at.unconstrain(values)
-        for factor, effects in zip(self.at.cells.factors, self._effects(point), strict=True):
-            effects[:] = values[f"{factor.name}_effect"]
+        for scales, effects in zip(self.at.scales, self._effects(point), strict=True):
+            effects[:] = scales.natural(values).effects
         return point[0]
 
     def _eta(self, point: np.ndarray) -> np.ndarray:
