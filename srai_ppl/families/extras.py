@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.families.row_likelihoods import FAR, GAUSSIAN, NEGATIVE_BINOMIAL, ORDINAL_LOGIT
-from srai_ppl.numerics.special import log_rising_ratio, log_rising_slope
+from srai_ppl.numerics.stirling import log_rising_ratio
 
 
 @njit(cache=True, nogil=True)
@@ -33,11 +33,7 @@ def expand(kind: int, logs: np.ndarray) -> np.ndarray:
 @njit(cache=True, nogil=True)
 def count_terms(alphas: np.ndarray, tally: np.ndarray) -> np.ndarray:
     """Σ log Γ(y + α)/(Γ(α) α^y) for each α. `tally` has the distinct counts and their weights."""
-    out = np.zeros(len(alphas))
-    for m in range(len(alphas)):
-        for j in range(tally.shape[1]):
-            out[m] += tally[1, j] * log_rising_ratio(alphas[m], tally[0, j])
-    return out
+    return log_rising_ratio(alphas, tally, np.bool_(False))[0]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -47,9 +43,7 @@ def extra_gradient(
     """∂ℓ/∂(the logarithms), from what `row_derivatives` found."""
     slopes, sides = found[1], found[3]
     if kind in (GAUSSIAN, NEGATIVE_BINOMIAL):
-        total = sides.sum()
-        for j in range(tally.shape[1]):
-            total += tally[1, j] * log_rising_slope(extra[0], tally[0, j])
+        total = sides.sum() + log_rising_ratio(extra, tally, np.bool_(True))[1, 0]
         return np.full(1, total * extra[0])
     if kind < ORDINAL_LOGIT:
         return np.zeros(0)

@@ -10,6 +10,7 @@ from srai_ppl.families.extras import count_terms, expand, extra_gradient
 from srai_ppl.families.row_likelihoods import add_totals, row_derivatives
 from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.qr import triangular_factor
+from srai_ppl.numerics.stirling import tally
 
 # One block of linear predictors stays in the processor's cache between its product and its sum.
 BLOCK_ROWS, BLOCK_CELLS = 1000, 96_000
@@ -54,8 +55,7 @@ class Likelihood:
     def _tally(self) -> np.ndarray:
         if self.family.name != "negative_binomial":
             return np.zeros((2, 0))
-        counts, which = np.unique(self.rows.y, return_inverse=True)
-        return np.stack([counts, np.bincount(which, self.rows.weights)])
+        return tally(self.rows.y, self.rows.weights)
 
     def _first_extras(self) -> np.ndarray:
         if self.family.name != "ordinal":
@@ -69,7 +69,7 @@ class Likelihood:
 
     def natural(self, coefficients: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reported β, and σ or α or the cutpoints, for batches of both."""
-        extras = expand(self.kind, as_plain_floats(logs))
+        extras = self._expanded(logs)
         if self.family.name == "ordinal":
             return coefficients[:, 1:], extras[:, 1:-1] - coefficients[:, :1]
         return coefficients, extras
@@ -95,8 +95,14 @@ class Likelihood:
                 add_totals(self.kind, etas, rows, extras[part], out[part])
         return out
 
+    def _expanded(self, logs: np.ndarray) -> np.ndarray:
+        # Here and for the gradient, a family without extras is spared a second of compiling.
+        return (
+            expand(self.kind, as_plain_floats(logs)) if self.family.extra else np.zeros(logs.shape)
+        )
+
     def _begin(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        extras = expand(self.kind, as_plain_floats(logs))
+        extras = self._expanded(logs)
         out = np.full(len(logs), self.cells.constant)
         if self.tally.size:
             out += count_terms(extras[:, 0].copy(), self.tally)
@@ -106,7 +112,9 @@ class Likelihood:
         """ℓ, what `row_derivatives` finds, and the gradient in the logarithms."""
         extras, constant = self._begin(logs[None])
         found = row_derivatives(self.kind, eta, self.rows, extras[0])
-        gradient = extra_gradient(self.kind, extras[0], self.rows.y, found, self.tally)
+        gradient = np.zeros(0)
+        if self.family.extra:
+            gradient = extra_gradient(self.kind, extras[0], self.rows.y, found, self.tally)
         return constant[0] + found[0].sum(), found, gradient
 
     def extra_hessian(self, eta: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,11 +9,14 @@ import math
 import numpy as np
 from numba import njit
 
+from srai_ppl.numerics.jit import inlined
+
 FLAT, NORMAL, STUDENT, LAPLACE, LOGISTIC, GAMMA, INVERSE_GAMMA, BETA, LOG_NORMAL = range(9)
 KIND, LOCATION, SCALE, SHAPE, CONSTANT, POWER, LOWER, UPPER = range(8)
+VALUE, STEP, LOG_DENSITY, SLOPE = range(4)  # what `bounded` returns
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inlined
 def _kernel(kind: int, x: float, a: float, b: float, nu: float) -> tuple[float, float, float]:
     """Unnormalised log density, and its first two derivatives."""
     if kind == FLAT:
@@ -41,7 +44,7 @@ def _kernel(kind: int, x: float, a: float, b: float, nu: float) -> tuple[float, 
     return -abs(z) - 2 * math.log1p(math.exp(-abs(z))), -slope / b, (slope**2 - 1) / (2 * b**2)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inlined
 def log_prior(row: np.ndarray, x: float) -> tuple[float, float, float]:
     """log p(x) and its first two derivatives, on the variable's natural scale."""
     if not row[LOWER] <= x <= row[UPPER]:
@@ -59,7 +62,7 @@ def log_prior(row: np.ndarray, x: float) -> tuple[float, float, float]:
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inlined
 def bounded(row: np.ndarray, u: float) -> tuple[float, float, float, float]:
     """Map an unconstrained u into the prior's support, as `transforms.Interval` does.
 
@@ -80,6 +83,15 @@ def bounded(row: np.ndarray, u: float) -> tuple[float, float, float, float]:
     if not value < np.inf:  # x has rounded onto a bound where the density is infinite
         value = -np.inf
     return x, dx, value + log_jacobian, first * dx + jacobian_slope
+
+
+@njit(cache=True, nogil=True)
+def all_bounded(row: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The four results of `bounded` for each u, shaped (4, len(u))."""
+    out = np.empty((4, len(u)))
+    for i in range(len(u)):
+        out[0, i], out[1, i], out[2, i], out[3, i] = bounded(row, u[i])
+    return out
 
 
 @njit(cache=True, nogil=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from scipy.special import erfcx
 
-inlined = njit(cache=True, forceinline=True, error_model="numpy", fastmath={"contract"})
+from srai_ppl.numerics.jit import inlined
 
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the lowest bits

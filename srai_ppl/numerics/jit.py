@@ -6,6 +6,8 @@ from numba import njit
 _ANY_ORDER = {"contract", "reassoc"}  # sums may be reordered, which lets them be vectorised
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=_ANY_ORDER)
+# For small functions in hot loops: a call that passes an array costs 30 ns, and can't be vectorised.
+inlined = njit(cache=True, forceinline=True, error_model="numpy", fastmath={"contract"})
 # Leaving out the Python entry compiles faster, but a call from Python would crash.
 inner = njit(
     error_model="numpy", fastmath=_ANY_ORDER, no_cpython_wrapper=True, no_cfunc_wrapper=True

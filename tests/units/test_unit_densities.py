@@ -6,13 +6,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import digamma, gammaln
 from scipy.stats import differential_entropy
 
 from srai_ppl import Conjugate, EmpiricalBayes, Hierarchical, Prior, fit
 from srai_ppl.density.scale_factor import _on_grid, scale_factor
 from srai_ppl.numerics.differences import finite_derivatives
-from srai_ppl.numerics.stirling import tally, total_log_rising
 
 Y = np.random.default_rng(1).normal(1, 2, 9) + np.repeat([0, 5, -3], [4, 3, 2])
 SIGMA = np.linspace(0.5, 3, 9)
@@ -144,17 +142,6 @@ def test_a_scale_factor_by_quadrature_equals_the_closed_one(prior, count, square
         [closed.elbo, closed.precision, *closed.log_moments()],
         rtol=1e-8,
     )
-
-
-@pytest.mark.parametrize("a", [1e-12, 0.3, 9.99, 10.0, 400.0, 1e9, 1e200])
-def test_rising_factorials_keep_their_digits_at_any_size(a):
-    steps = np.concatenate([np.arange(n) for n in (1, 7, 7, 300)])
-    found = total_log_rising(a, tally(np.array([0.0, 1, 7, 7, 300])), True)
-    assert_allclose(found, [np.log(a + steps).sum(), (1 / (a + steps)).sum()], rtol=1e-12)
-    if a < 1e3:
-        found = total_log_rising(a, tally(np.array([1e9])), True)
-        expected = gammaln(a + 1e9) - gammaln(a), digamma(a + 1e9) - digamma(a)
-        assert_allclose(found, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["with sigma", "binomial hierarchy", "poisson hierarchy"])

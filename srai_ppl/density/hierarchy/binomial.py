@@ -16,31 +16,36 @@ from srai_ppl.density.base import Values
 from srai_ppl.density.hierarchy.marginal import POSITIVE, SHARE, Marginal
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.families.conjugacy import beta_update
-from srai_ppl.families.log_priors import bounded
+from srai_ppl.families.log_priors import LOG_DENSITY, SLOPE, STEP, VALUE, all_bounded, bounded
 from srai_ppl.families.prior import Prior
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
+from srai_ppl.numerics.gammas import betas
 from srai_ppl.numerics.stirling import (
     log_rising,
+    log_rising_ratio,
     remainder,
     remainder_slope,
     tally,
-    total_log_rising,
 )
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
-    successes, failures, trials, constant = table
+    successes, failures, trials, (hits, misses, constant) = table
+    first, second = all_bounded(rows[0], points[:, 0]), all_bounded(rows[1], points[:, 1])
+    mu, kappa = first[VALUE], second[VALUE]
+    of_a = log_rising_ratio(mu * kappa, successes, slopes)
+    of_b = log_rising_ratio((1 - mu) * kappa, failures, slopes)
+    of_size = log_rising_ratio(kappa, trials, slopes)
     out = np.empty((len(points), 3))
     for i in range(len(points)):
-        mu, mu_step, mu_prior, mu_slope = bounded(rows[0], points[i, 0])
-        kappa, kappa_step, kappa_prior, kappa_slope = bounded(rows[1], points[i, 1])
-        first, by_a = total_log_rising(mu * kappa, successes, slopes)
-        second, by_b = total_log_rising((1 - mu) * kappa, failures, slopes)
-        both, by_size = total_log_rising(kappa, trials, slopes)
-        out[i, 0] = constant + mu_prior + kappa_prior + first + second - both
-        out[i, 1] = mu_slope + kappa * (by_a - by_b) * mu_step
-        out[i, 2] = kappa_slope + (mu * by_a + (1 - mu) * by_b - by_size) * kappa_step
+        priors = first[LOG_DENSITY, i] + second[LOG_DENSITY, i]
+        pooled = hits * math.log(mu[i]) + misses * math.log1p(-mu[i])
+        by_mu = hits / mu[i] - misses / (1 - mu[i]) + kappa[i] * (of_a[1, i] - of_b[1, i])
+        by_kappa = mu[i] * of_a[1, i] + (1 - mu[i]) * of_b[1, i] - of_size[1, i]
+        out[i, 0] = constant + priors + pooled + of_a[0, i] + of_b[0, i] - of_size[0, i]
+        out[i, 1] = first[SLOPE, i] + by_mu * first[STEP, i]
+        out[i, 2] = second[SLOPE, i] + by_kappa * second[STEP, i]
     return out
 
 
@@ -90,8 +95,9 @@ class BinomialMarginal(Marginal):
         super().__init__(units, priors)
         successes, failures = units.counts
         tallies = tally(successes), tally(failures), tally(successes + failures)
-        self.table = (*tallies, float(units.row_constants.sum()))
-        self.cost = 2e-7 + 8e-9 * sum(map(len, tallies))
+        sums = tuple(float(values.sum()) for values in (successes, failures, units.row_constants))
+        self.table = (*tallies, sums)
+        self.cost = 2e-7 + 4e-9 * sum(each.size for each in tallies)
         self.plausible = _plausible(successes, successes + failures)
         self.conditionals = ["theta: Beta(mu·kappa + successes, (1 − mu)·kappa + failures)"]
 
@@ -123,7 +129,7 @@ class BinomialMarginal(Marginal):
 
     @staticmethod
     def draw_theta(rng: np.random.Generator, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return off_the_ends(rng.beta(first, second), 1)
+        return off_the_ends(betas(rng, first, second), 1)
 
     def log_population(self, values: Values) -> np.ndarray:
         (a, b), theta = self.population(values), values["theta"]

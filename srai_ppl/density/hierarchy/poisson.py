@@ -15,39 +15,43 @@ from srai_ppl.density.base import Values
 from srai_ppl.density.hierarchy.marginal import POSITIVE, Marginal
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.families.conjugacy import gamma_update
-from srai_ppl.families.log_priors import bounded
+from srai_ppl.families.log_priors import LOG_DENSITY, SLOPE, STEP, VALUE, all_bounded, bounded
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import prior_range
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
+from srai_ppl.numerics.elementary import log1p
+from srai_ppl.numerics.gammas import standard_gammas
+from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.stirling import (
-    log_one_plus,
     log_rising,
+    log_rising_ratio,
     remainder,
     remainder_slope,
     tally,
-    total_log_rising,
 )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
     counts, cells, all_events, constant = table
+    first, second = all_bounded(rows[0], points[:, 0]), all_bounded(rows[1], points[:, 1])
+    alpha, beta = first[VALUE], second[VALUE]
+    rising = log_rising_ratio(alpha, counts, slopes)
+    total, by_alpha, by_beta = rising[0], rising[1], np.zeros(len(points))
+    for c in range(len(cells)):
+        exposure, units, events = cells[c, 0], cells[c, 1], cells[c, 2]
+        for i in range(len(points)):
+            total[i] -= (units * alpha[i] + events) * log1p(exposure / beta[i])
+        for i in range(len(points) if slopes else 0):
+            by_alpha[i] -= units * log1p(exposure / beta[i])
+            by_beta[i] += (units * alpha[i] * exposure / beta[i] - events) / (beta[i] + exposure)
     out = np.empty((len(points), 3))
     for i in range(len(points)):
-        alpha, alpha_step, alpha_prior, alpha_slope = bounded(rows[0], points[i, 0])
-        beta, beta_step, beta_prior, beta_slope = bounded(rows[1], points[i, 1])
-        total, by_alpha = total_log_rising(alpha, counts, slopes)
-        total, by_beta, scale = total - all_events * math.log(beta), 0.0, 1 / beta
-        for c in range(len(cells)):
-            exposure, units, events = cells[c, 0], cells[c, 1], cells[c, 2]
-            growth = log_one_plus(exposure * scale)
-            total -= (units * alpha + events) * growth
-            if slopes:
-                by_alpha -= units * growth
-                by_beta += (units * alpha * exposure * scale - events) / (beta + exposure)
-        out[i, 0] = constant + alpha_prior + beta_prior + total
-        out[i, 1] = alpha_slope + by_alpha * alpha_step
-        out[i, 2] = beta_slope + by_beta * beta_step
+        priors = first[LOG_DENSITY, i] + second[LOG_DENSITY, i]
+        log_rate = math.log(alpha[i]) - math.log(beta[i])
+        out[i, 0] = constant + priors + total[i] + all_events * log_rate
+        out[i, 1] = first[SLOPE, i] + (by_alpha[i] + all_events / alpha[i]) * first[STEP, i]
+        out[i, 2] = second[SLOPE, i] + by_beta[i] * second[STEP, i]
     return out
 
 
@@ -89,7 +93,7 @@ class PoissonMarginal(Marginal):
         distinct, codes = np.unique(exposure, return_inverse=True)
         cells = np.column_stack([distinct, np.bincount(codes), np.bincount(codes, events)])
         self.table = tally(events), cells, float(events.sum()), float(units.row_constants.sum())
-        self.cost = 2e-7 + 2e-8 * len(self.table[0]) + 1e-8 * len(cells)
+        self.cost = 2e-7 + 1e-8 * self.table[0].size + 1e-8 * len(cells)
         self.rate, shape = _plausible(events, exposure)
         self.plausible = {
             "alpha": shape,
@@ -124,7 +128,7 @@ class PoissonMarginal(Marginal):
     @staticmethod
     def draw_theta(rng: np.random.Generator, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return off_the_ends(rng.standard_gamma(first) / second)
+            return off_the_ends(standard_gammas(rng, first) / second)
 
     def log_population(self, values: Values) -> np.ndarray:
         (alpha, beta), theta = self.population(values), values["theta"]

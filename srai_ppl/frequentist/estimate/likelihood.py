@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.linalg.lapack import dtrtri
 
 from srai_ppl.errors import ModelError
@@ -16,7 +17,7 @@ from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.numerics.newton import Maximum, maximise
-from srai_ppl.numerics.special import log_rising_slope
+from srai_ppl.numerics.stirling import log_rising_ratio
 
 
 def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
@@ -81,7 +82,10 @@ class MaximumLikelihood(Solution):
             scores -= (slopes + sides)[:, None] * by_cutpoint[level]
         elif len(self.extra):
             counts, which = np.unique(rows.y, return_inverse=True)
-            counted = np.array([log_rising_slope(self.extra[0], count) for count in counts])[which]
+            tallies = np.stack([counts, np.ones(len(counts))], axis=1)[:, :, None]
+            counted = np.array([log_rising_ratio(self.extra, t, True)[1, 0] for t in tallies])[
+                which
+            ]
             scores += np.outer(sides + rows.weights * counted, self.root[p])
         return scores
 
@@ -101,6 +105,22 @@ class MaximumLikelihood(Solution):
         if not (peak.converged or self._is_poisson(peak)) or variances.max() > SUSPECT_VARIANCE:
             raise ModelError("The likelihood has no peak.")
         return self._natural(peak.point)
+
+    def profile(self, j: int, shift: float) -> float:
+        """The highest log-likelihood with coefficient j held at `shift` from its estimate."""
+        # The search starts where the quadratic approximation peaks. A fresh fit with the term as
+        # an offset can start where every probability is 0 or 1, and never leave.
+        root, along = self.peak.root, self._jacobian()[j]
+        spread = along @ root
+        length = np.hypot.reduce(np.abs(spread))
+        start = self.peak.point + root @ (spread / length) * (shift / length)
+        free = null_space(along[None])
+
+        def derivatives(move: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            value, gradient, hessian = self.likelihood.derivatives(start + free @ move)
+            return value, gradient @ free, free.T @ hessian @ free
+
+        return float(maximise(derivatives, np.zeros(free.shape[1]), tolerance=1e-4).value)
 
     def _is_poisson(self, peak: Maximum) -> bool:
         """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
