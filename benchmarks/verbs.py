@@ -142,7 +142,7 @@ def run(words=()):
             for suffix, inputs in sizes.items():
                 once = partial(job, inputs)
                 first_time = seconds(once, 1)  # this also compiles
-                row[f"Seconds{suffix}"] = seconds(once, 3 if first_time < 1 else 1)
+                row[f"Seconds{suffix}"] = seconds(once, 3 if first_time < 5 else 1)
                 if not name.startswith("srai-ppl"):
                     row[f"Peak MB{suffix}"] = peak_megabytes(once)
             print(row, file=sys.stderr)

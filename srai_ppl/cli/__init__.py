@@ -1,5 +1,7 @@
 """The command `srai-ppl`. Nothing heavy is imported until the arguments have been read."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -16,8 +18,11 @@ _REWORDINGS = {
     r"Make it an ordered Categorical.*": "Give it, lowest first, as in --levels low,mid,high.",
     r"make the column a Categorical": "list them with --levels",
     r"Select the columns, or pass a function\..*": "Give --column once for each that it takes.",
-    r"Use pd\.to_numeric": "Store them as numbers",
-    r"is text that mostly looks like numbers \(": r"\g<0>name marks for gaps with --na; ",
+    r"Use pd\.to_numeric": "Store them as numbers, or give --decimal or --thousands",
+    r" \(see pd\.to_numeric\)": "",
+    r"must hold numbers, .*\(rows count from 1\)\.": (
+        r"\g<0> Name marks for gaps with --na, and marks in numbers with --decimal or --thousands."
+    ),
     r"\b(missing|method|family|link|cov|scheme|interval)=[\"'](\w+)[\"']": r"--\1 \2",
     r"\b(trials|exposure|cluster|draws|tune|thin|chains|resamples)=(?=[\s.,)]|$)": r"--\1",
 }
@@ -25,6 +30,11 @@ _REWORDINGS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. Returns 0, or 1 after an error, or 130 after Ctrl-C."""
+    if arguments is None:
+        # The process is ours, and nearly all its objects come from imports and last to the end.
+        # Searching them for garbage, on the way and again at exit, takes a quarter of the time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     options = build_parser().parse_args(arguments)
     warned: list[str] = []
 
@@ -44,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             answer = COMMANDS[options.command](options)
         text = answer.to_json(warned) if options.json else answer.to_text()
         encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

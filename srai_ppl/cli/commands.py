@@ -5,15 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 import srai_ppl as sp
 from srai_ppl.cli.inputs import eight_schools, given, load_model, load_sample, load_table, refuse
 from srai_ppl.cli.outputs import Answer, Folder, table_text
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ModelError
-from srai_ppl.results.columns import flatten
-from srai_ppl.results.summary import describe
 
 _SHOWN_ROWS = 50
 
@@ -94,34 +90,28 @@ def bootstrap(options: Namespace) -> Answer:
 
 def predict(options: Namespace) -> Answer:
     """For each new row, the expected response and a new observation, with their intervals."""
+    from srai_ppl.cli.predictions import tabulate, tabulate_in_parts
+
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["predictions.csv", "predictions.nc"])
     saved = sp.load(options.fit)
     if "posterior" not in saved.children:
         raise ModelError(f"{options.fit} holds no posterior. Use a file from fit or compare.")
-    result = sp.predict(saved, load_table(options), **given(options, "seed"))
-    draws = result["predictions"].to_dataset()
-    if "y_probability" in draws:
-        heading = "The probability of each level."
-        facts: dict[str, Any] = {}
-        table = draws["y_probability"].mean(["chain", "draw"]).to_pandas()
+    rows, writers = load_table(options), {}
+    if options.out is None:
+        table = tabulate_in_parts(saved, rows, prob, options.seed)
     else:
-        heading = (
-            f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "
-            "response,\nlower to upper for a new observation."
-        )
-        table, facts = _intervals(draws, prob), {"interval": "eti", "prob": prob}
-    table.index = pd.RangeIndex(1, len(table) + 1, name="row")
-    writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
-    return Answer(table, heading, facts=facts, files=folder.write(writers))
-
-
-def _intervals(draws: Any, prob: float) -> pd.DataFrame:
-    expected, new = (describe(flatten(draws, name), prob=prob) for name in ("y_mean", "y"))
-    expected = expected.drop(columns="sd").rename(
-        columns={"lower": "mean_lower", "upper": "mean_upper"}
+        result = sp.predict(saved, rows, seed=options.seed)
+        table = tabulate(result, prob)
+        writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
+    files = folder.write(writers)
+    if "cutpoints" in saved["posterior"]:
+        return Answer(table, "The probability of each level.", files=files)
+    heading = (
+        f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "
+        "response,\nlower to upper for a new observation."
     )
-    return pd.concat([expected.set_axis(new.index), new.drop(columns="mean")], axis=1)
+    return Answer(table, heading, facts={"interval": "eti", "prob": prob}, files=files)
 
 
 def _equations(model: Any) -> str:

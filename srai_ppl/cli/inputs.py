@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 
 import srai_ppl as sp
-from srai_ppl.data.columns import require_columns
+from srai_ppl.data.columns import Columns, require_columns
 from srai_ppl.data.design import design_columns
-from srai_ppl.data.tables import TableOptions, read_table, tidy
+from srai_ppl.data.levels import tidy, tidy_label
+from srai_ppl.data.tables import TableOptions, read_table
 from srai_ppl.data.values import as_numbers, labels_with_gaps
 from srai_ppl.errors import DataError, ModelError, ModelWarning
 
@@ -63,18 +64,17 @@ def load_model(options: Namespace) -> Any:
     return model
 
 
-def load_sample(options: Namespace) -> tuple[np.ndarray, pd.Series | None]:
+def load_sample(options: Namespace) -> tuple[np.ndarray, np.ndarray | None]:
     """The numbers of each `--column`, and their labels in `--cluster` if that was given."""
     refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
     table = load_table(options)
     columns = [tidy(name) for name in options.column]
     names = columns + [tidy(name) for name in given(options, "cluster").values()]
     require_columns(names, list(table))
-    if options.missing == "drop":
-        _report_dropped(int(table[names].isna().any(axis=1).sum()))
-        table = table.dropna(subset=names)
-    values = np.column_stack([as_numbers(table[name], name) for name in columns])
-    cluster = None if options.cluster is None else table[names[-1]]
+    kept = Columns(table, names, drop=options.missing == "drop", predicting=False)
+    _report_dropped(kept.dropped)
+    values = np.column_stack([as_numbers(kept.numbers(name), name) for name in columns])
+    cluster = None if options.cluster is None else kept.labels(names[-1]).per_row()
     return values if len(columns) > 1 else values[:, 0], cluster
 
 
@@ -114,9 +114,9 @@ def _order_levels(table: pd.DataFrame, text: str, formula: str) -> None:
     if name not in table or not listed:
         name, listed = design_columns(formula, list(table))[0], text
     require_columns([name], list(table))
-    order = [level.strip() for level in next(csv.reader([listed], skipinitialspace=True))]
+    order = [tidy_label(level) for level in next(csv.reader([listed], skipinitialspace=True))]
     codes, levels = labels_with_gaps(table[name], name)
-    found = [str(level) for level in levels]
+    found = [tidy_label(level) for level in levels]
     if len(set(order)) < len(order) or not set(found) <= set(order):
         raise DataError(f"--levels must list each level of {name} once: {found[:20]}, not {order}.")
     ranks = np.array([*map(order.index, found), -1])

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 import xarray as xr
 
 from srai_ppl.errors import DataError
-from srai_ppl.results.columns import SAMPLE_DIMS
+from srai_ppl.results.draws import SAMPLE_DIMS
 
 
 def patterns_of(posteriors: Iterable[xr.Dataset]) -> dict[Hashable, xr.DataArray]:

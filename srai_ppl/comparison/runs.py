@@ -13,7 +13,8 @@ import xarray as xr
 
 from srai_ppl.errors import ConvergenceWarning, DataError, ModelWarning
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.results.columns import SAMPLE_DIMS, as_draws
+from srai_ppl.results.columns import as_draws
+from srai_ppl.results.draws import SAMPLE_DIMS
 
 FREQUENTIST = ("mle", "bootstrap")
 

@@ -1,8 +1,6 @@
 """The columns that a model uses, cut down together to the rows that it keeps."""
 
 import re
-import unicodedata
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.data.levels import warn_of_respelling
 from srai_ppl.data.values import (
     Label,
     as_column,
@@ -20,12 +19,17 @@ from srai_ppl.data.values import (
     require,
     spells_number,
 )
-from srai_ppl.errors import DataError, ModelWarning
+from srai_ppl.errors import DataError
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Numbers as people write them: 1,5 and 1 234.5 and $12 and 12%.
 _LOOKS_NUMERIC = re.compile(r"[-+−(]?[$€£]? ?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
-_LOOKS_LIKE_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# 2024-01-31, 2024/1/31, 31.01.2024, 1/31/24, 31 Jan 2024, 31-Jan-24 and January 31, 2024.
+_LOOKS_LIKE_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d\d|{_MONTH} \d\d?, \d{{4}}"
+)
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,7 @@ class Columns:
         if not isinstance(value, Labels):
             return value
         if self._raw[name].dtype.kind not in "mM":
-            numeric = spells_number(value.levels)[value.codes]
-            require(numeric, value.per_row(), name, "must hold numbers", self.rows)
+            self._require_numbers(value, name, "must hold numbers")
         return numbers_with_gaps(self._raw[name][self.rows], name)
 
     def labels(self, name: str) -> Labels:
@@ -112,29 +115,22 @@ class Columns:
         timed = pd.api.types.infer_dtype(self._raw[name]).startswith(("date", "time", "period"))
         if timed or all(_LOOKS_LIKE_DATE.match(str(level)) for level in labels.levels):
             raise DataError(f"{name} holds dates or times. Convert them to numbers, or {remedy}.")
-        looks = [bool(_LOOKS_NUMERIC.fullmatch(str(level).strip())) for level in labels.levels]
-        if np.array(looks)[labels.codes].mean() > 0.5:
+        if _look_numeric(labels.levels)[labels.codes].mean() > 0.5:
             rule = f"is text that mostly looks like numbers ({remedy}). It must hold numbers"
-            numeric = spells_number(labels.levels)[labels.codes]
-            require(numeric, labels.per_row(), name, rule, self.rows)
+            self._require_numbers(labels, name, rule)
             raise DataError(f"{name} holds numbers as text. Use pd.to_numeric, or {remedy}.")
 
     def warn_of_respellings(self, name: str) -> None:
         """Warn if two levels of plain text differ only in case, spacing or a final stop."""
         value = self._values[name]
-        if not isinstance(value, Labels) or self.declared(name) is not None:
-            return
-        spellings: dict[str, Label] = {}
-        for level in value.levels:
-            plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
-            if (other := spellings.setdefault(plain.rstrip("."), level)) != level:
-                warnings.warn(
-                    f"{name} has the levels {other!r} and {level!r}, which count as different. "
-                    "Spell them alike if they are one, or make the column a Categorical if not.",
-                    ModelWarning,
-                    stacklevel=2,
-                )
-                return
+        if isinstance(value, Labels) and self.declared(name) is None:
+            warn_of_respelling(name, value.levels, "or make the column a Categorical if not")
+
+    def _require_numbers(self, labels: Labels, name: str, rule: str) -> None:
+        """Point at a stray word before the numbers, such as 1,5, that it left unread."""
+        readable = spells_number(labels.levels)
+        for ok in (readable | _look_numeric(labels.levels), readable):
+            require(ok[labels.codes], labels.per_row(), name, rule, self.rows)
 
     def _leave_out(
         self, frame: pd.DataFrame, gaps: dict[str, np.ndarray], drop: bool, predicting: bool
@@ -164,6 +160,10 @@ def _read(column: Any, name: str) -> np.ndarray | Labels:
     if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMERIC:
         return numbers_with_gaps(column, name)
     return Labels(*labels_with_gaps(column, name))
+
+
+def _look_numeric(levels: list[Label]) -> np.ndarray:
+    return np.array([bool(_LOOKS_NUMERIC.fullmatch(str(level).strip())) for level in levels])
 
 
 def _gaps(value: np.ndarray | Labels) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.data.columns import Columns, Labels
+from srai_ppl.data.levels import match_levels, tidy_label, warn_of_respelling
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.polynomials import learn_polynomials, orthogonal_polynomials
 from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, Unary
@@ -96,19 +97,16 @@ class Evaluator:
             self.learnt.levels[key] = list(labels.levels)
             return labels
         known = _recall(self.learnt.levels, key)
-        # By text, since 2 in a file of new rows is the level "2" of a Categorical.
-        position = {str(level): code for code, level in enumerate(known)}
-        if not isinstance(labels.levels[0], str):
-            # A file whose labels are all digits, like 007, is read as numbers.
-            position = {text.lstrip("0") or "0": code for text, code in position.items()} | position
-        unseen = [level for level in labels.levels if str(level) not in position]
+        codes = np.array(match_levels(labels.levels, known, tidy_label), dtype=np.int64)
+        unseen = [level for level, code in zip(labels.levels, codes, strict=True) if code < 0]
         if unseen and not extend:
             raise DataError(
                 f"{name} has levels that the model has not seen: {_list(unseen)}. "
                 f"It was fitted to {_list(known)}."
             )
-        position |= {str(level): code for code, level in enumerate(unseen, len(known))}
-        codes = np.array([position[str(level)] for level in labels.levels], dtype=np.int64)
+        if unseen:
+            warn_of_respelling(name, unseen, "or the second is predicted as a new group", known)
+        codes[codes < 0] = len(known) + np.arange(len(unseen))
         return Labels(codes[labels.codes], known + unseen)
 
     def _evaluate(self, node: Node) -> Any:
@@ -139,12 +137,11 @@ class Evaluator:
         """Equality, which unlike the rest of arithmetic also serves labels."""
         if operator != "%in%" and not (isinstance(right, Constant) and isinstance(left, Name)):
             return _apply(_OPERATORS[operator], self._evaluate(left), self._evaluate(right))
-        labels, wanted = self.labels(left), _listed_levels(right)
-        texts = [str(level) for level in labels.levels]
-        if self.training and set(wanted).isdisjoint(texts):
+        labels = self.labels(left)
+        found = np.array(match_levels(labels.levels, _listed_levels(right))) >= 0
+        if self.training and not found.any():
             raise DataError(f"{left} is never {right}. It holds {_list(labels.levels)}.")
-        found = np.isin(texts, wanted, invert=operator == "!=")
-        return found.astype(np.float64)[labels.codes]
+        return (~found if operator == "!=" else found).astype(np.float64)[labels.codes]
 
     def _function(self, call: Call) -> Any:
         name = call.function.removeprefix("np.") or "I"

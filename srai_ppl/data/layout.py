@@ -28,18 +28,21 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
     return best[0]
 
 
-def read_header(lines: list[str], separator: str, skipped: int) -> tuple[dict[int, str], int]:
-    """The columns' names by position, and the number of lines up to the header's end.
+def read_layout(lines: list[str], separator: str, skipped: int) -> tuple[dict[int, str], list[int]]:
+    """The columns' names by position, and the last line of each row that is not empty.
 
-    Every row must reach the last named column, and hold nothing where the header has no name.
-    The first column may lack one, as the row names of R and pandas do.
+    The first of those rows is the header. Every other must reach the last named column, and hold
+    nothing where the header has no name. The first column may lack one, as the row names of R and
+    pandas do: it is called "".
     """
     rows = _rows(lines, separator)
     end, header = next(rows, (0, []))
     names = {position: name for position, name in enumerate(header) if name.strip()}
     unnamed = [position for position in range(1, len(header)) if position not in names]
-    line, needed = end, max(names, default=0) + 1
+    ends, needed = [end], max(names, default=0) + 1
     for line, cells in rows:
+        if line > ends[-1] + 1 and "\n" in "".join(cells):
+            _require_paired_quotes(lines, separator, skipped, ends[-1], line)
         stray = [cells[k] for k in unnamed if k < len(cells)] + cells[len(header) :]
         if len(cells) < needed or "".join(stray).strip():
             raise DataError(
@@ -47,9 +50,10 @@ def read_header(lines: list[str], separator: str, skipped: int) -> tuple[dict[in
                 f"{skipped + end}, which names {len(names)} column{'s' * (len(names) > 1)}. "
                 + _remedy(lines, separator, skipped, line)
             )
-    if line == end:
+        ends.append(line)
+    if len(ends) == 1:
         raise DataError("there are no rows of data under a header.")
-    return names, end
+    return {0: ""} | names, ends
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -58,6 +62,19 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     for cells in reader:
         if "".join(cells).strip():
             yield reader.line_num, cells
+
+
+def _require_paired_quotes(
+    lines: list[str], separator: str, skipped: int, start: int, end: int
+) -> None:
+    """A stray quote swallows the rows up to the next one, and what is left may fit the header."""
+    try:
+        list(csv.reader(lines[start:end], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise DataError(
+            f"lines {skipped + start + 1} to {skipped + end} are read as one row, but their "
+            "quotes don't pair up. Close the quote, or take it out."
+        ) from None
 
 
 def _remedy(lines: list[str], separator: str, skipped: int, line: int) -> str:

@@ -2,13 +2,14 @@
 
 import csv
 import io
-import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from srai_ppl.data.layout import find_separator, read_header
+from srai_ppl.data.layout import find_separator, read_layout
+from srai_ppl.data.levels import tidy, tidy_label
+from srai_ppl.data.totals import find_totals
 from srai_ppl.errors import DataError
 
 MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
@@ -28,14 +29,21 @@ class TableOptions:
     sheet: str | None = None
     na: tuple[str, ...] = MISSING_MARKS
 
+    @property
+    def point(self) -> str:
+        """The mark before a fraction, whether it was stated or not."""
+        return self.decimal or ("," if self.thousands == "." else ".")
+
 
 def read_table(path: str | Path, options: TableOptions | None = None) -> pd.DataFrame:
     """Read CSV, TSV, Excel or Parquet, without empty rows and without columns that have no name."""
     path, options = Path(path), options or TableOptions()
+    if options.point == options.thousands:
+        raise DataError("--decimal and --thousands must differ.")
     content, suffix = path.read_bytes(), path.suffix.lower()
     try:
         if suffix in (".parquet", ".pq"):
-            return _read_parquet(content)
+            return _read_parquet(content, options)
         if suffix in _SPREADSHEETS:
             return _read_text(_sheet_as_text(content, options), replace(options, separator="\t"))
         return _read_text(_decode(content, options.encoding), options)
@@ -45,20 +53,20 @@ def read_table(path: str | Path, options: TableOptions | None = None) -> pd.Data
         raise DataError(f"{path}: this is no table ({error}). Check its quotes.") from None
 
 
-def tidy(text: str) -> str:
-    """Text without outer spaces, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def _read_parquet(content: bytes) -> pd.DataFrame:
+def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
     from pyarrow import ArrowException
 
+    if options.na != MISSING_MARKS or options.skip_rows or options.skip_footer:
+        raise DataError(
+            "a Parquet file states its own rows and gaps. Leave out --na, --skip-rows and "
+            "--skip-footer."
+        )
     try:
         frame = pd.read_parquet(io.BytesIO(content))
     except (ArrowException, OSError) as error:
         raise DataError(f"this is not a whole Parquet file ({error}).") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    return frame.rename(columns=lambda name: tidy(str(name))).dropna(how="all", ignore_index=True)
+    return _without_empty_rows(frame.rename(columns=lambda name: tidy(str(name))))
 
 
 def _sheet_as_text(content: bytes, options: TableOptions) -> str:
@@ -75,9 +83,8 @@ def _sheet_as_text(content: bytes, options: TableOptions) -> str:
     name = filled[0] if len(filled) == 1 and options.sheet is None else options.sheet
     if name not in filled:
         raise DataError(f"the sheets with data are {filled}. Choose one with --sheet.")
-    mark = options.decimal or "."
     cells = sheets[name].map(
-        lambda x: str(x).replace(".", mark) if isinstance(x, float) else str(x)
+        lambda x: str(x).replace(".", options.point) if isinstance(x, float) else str(x)
     )
     return cells.to_csv(sep="\t", header=False, index=False)
 
@@ -99,17 +106,32 @@ def _read_text(text: str, options: TableOptions) -> pd.DataFrame:
     lines = io.StringIO(text, newline=None).readlines()
     while lines and not lines[-1].strip(" \n\t,;|\x1a"):
         lines.pop()
-    lines = lines[options.skip_rows : max(len(lines) - (options.skip_footer or 0), 0)]
+    length = len(lines) - options.skip_rows
+    lines = lines[options.skip_rows :][: max(length - (options.skip_footer or 0), 0)]
     separator = options.separator or find_separator(lines, options.decimal)
-    decimal = options.decimal or ("," if options.thousands == "." else ".")
-    if decimal == options.thousands:
-        raise DataError("--decimal and --thousands must differ.")
-    names, header_lines = read_header(lines, separator, options.skip_rows)
+    names, ends = read_layout(lines, separator, options.skip_rows)
+    frame = _parse(lines[ends[0] :], names, separator, options)
+    if options.skip_footer != 0 and (totals := find_totals(frame)):
+        row, sign = totals
+        line = ends[row - len(frame)]
+        raise DataError(
+            f"line {options.skip_rows + line} looks like a total: {sign}. Leave it out with "
+            f"--skip-footer {length - line + 1}, or keep every line with --skip-footer 0."
+        )
+    return _without_empty_rows(frame.drop(columns="", errors="ignore"))
+
+
+def _parse(
+    body: list[str], names: dict[int, str], separator: str, options: TableOptions
+) -> pd.DataFrame:
+    """The lines under the header as columns of numbers, truth values or text."""
     numbered = separator.join(map(str, range(max(names) + 1)))
+    # A lone quote is no empty row: it closes a cell of several lines.
+    filled = [line for line in body if line.strip(f' \t\n"{separator}') or line.count('"') % 2]
     frame = pd.read_csv(
-        io.StringIO("".join([numbered, "\n", *lines[header_lines:]])),
+        io.StringIO("".join([numbered, "\n", *filled])),
         sep=separator,
-        decimal=decimal,
+        decimal=options.point,
         index_col=False,
         usecols=list(names),
         skipinitialspace=True,
@@ -121,21 +143,20 @@ def _read_text(text: str, options: TableOptions) -> pd.DataFrame:
         dtype=str if options.thousands or (separator == ";" and not options.decimal) else None,
     )
     for key, name in zip(list(frame), names.values(), strict=True):
-        if isinstance(frame[key].dtype, pd.StringDtype) or frame[key].dtype == object:
-            frame[key] = _read_cells(frame[key], name, separator, decimal, options)
-    frame = frame.set_axis([tidy(name) for name in names.values()], axis=1)
-    frame = frame.dropna(how="all", ignore_index=True)
-    if options.skip_footer is None:
-        _refuse_totals(frame)
-    return frame
+        if name and (isinstance(frame[key].dtype, pd.StringDtype) or frame[key].dtype == object):
+            frame[key] = _read_cells(frame[key], name, separator, options)
+    return frame.set_axis([tidy(name) for name in names.values()], axis=1)
 
 
-def _read_cells(
-    column: pd.Series, name: str, separator: str, decimal: str, options: TableOptions
-) -> pd.Series:
+def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """A gap in a lone column is a missing value, and skipping it would shift the predictions."""
+    return frame.dropna(how="all", ignore_index=True) if frame.shape[1] > 1 else frame
+
+
+def _read_cells(column: pd.Series, name: str, separator: str, options: TableOptions) -> pd.Series:
     """A column of text, as numbers or truth values if every cell is one."""
-    cells = pd.Series({cell: tidy(str(cell)) for cell in column.dropna().unique()}, dtype=object)
-    cells = cells[~cells.isin(["", *options.na])]
+    cells = pd.Series({cell: tidy_label(cell) for cell in column.dropna().unique()}, dtype=object)
+    cells, decimal = cells[~cells.isin(["", *options.na])], options.point
     if not (options.decimal or options.thousands):
         _refuse_unclear_marks(cells, name, separator)
     if cells.str.lower().isin(["true", "false"]).all():
@@ -164,14 +185,3 @@ def _refuse_unclear_marks(cells: pd.Series, name: str, separator: str) -> None:
             "--decimal , or --decimal . before a fraction, "
             "--thousands , or --thousands . between groups of digits."
         )
-
-
-def _refuse_totals(frame: pd.DataFrame) -> None:
-    for _, column in frame.items():
-        last = str(column.iloc[-1]) if len(column) else ""
-        named_total = last.lower().rstrip(":") in ("total", "totals", "grand total", "sum")
-        if named_total and column.isin([last]).sum() == 1:
-            raise DataError(
-                f"the last row, {last!r}, looks like a total. Leave it out with --skip-footer 1, "
-                "or keep it with --skip-footer 0."
-            )

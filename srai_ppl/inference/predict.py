@@ -9,7 +9,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.inference.engines import require_pymc_model
-from srai_ppl.results.draws import SAMPLE, beside_posterior
+from srai_ppl.results.draws import SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset
 from srai_ppl.templates.base import Template
 from srai_ppl.templates.predictors import predictor_for
@@ -41,9 +41,9 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
         )
     result, root = fit.copy(), seed_sequence(seed)
     posterior = fit["posterior"].to_dataset()
-    if lone := [dim for dim in SAMPLE if dim not in posterior.dims]:
-        result["posterior"] = posterior.expand_dims(lone).transpose(*SAMPLE, ...)
-    if not all(result["posterior"].sizes[dim] for dim in SAMPLE):
+    if lone := [dim for dim in SAMPLE_DIMS if dim not in posterior.dims]:
+        result["posterior"] = posterior.expand_dims(lone).transpose(*SAMPLE_DIMS, ...)
+    if not all(result["posterior"].sizes[dim] for dim in SAMPLE_DIMS):
         raise ModelError("The fit's posterior has no draws.")
     if isinstance(model, Template):
         result.attrs = {"model": model.declaration(), **fit.attrs}

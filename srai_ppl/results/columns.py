@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.results.draws import SAMPLE_DIMS
+from srai_ppl.results.labels import cell_labels
 from srai_ppl.results.tree import dataset
 
 type Names = str | Iterable[str] | None
 type Transform = Callable[[xr.Dataset], Any] | None
 
-SAMPLE_DIMS = ("chain", "draw")
 BLOCK_VALUES = 250_000
 
 
@@ -64,14 +64,8 @@ class Columns:
 
 def labels_of(variable: xr.DataArray) -> list[str]:
     """The labels of a variable's elements, in C order, leaving out `chain` and `draw`."""
-    levels = [
-        [str(level) for level in variable.get_index(dim)]
-        for dim in variable.dims
-        if dim not in SAMPLE_DIMS
-    ]
-    if not levels:
-        return [str(variable.name)]
-    return [f"{variable.name}[{', '.join(element)}]" for element in product(*levels)]
+    levels = [variable.get_index(dim) for dim in variable.dims if dim not in SAMPLE_DIMS]
+    return cell_labels(str(variable.name), levels)
 
 
 def flatten(draws: xr.Dataset, var_names: Names = None, transform: Transform = None) -> Columns:

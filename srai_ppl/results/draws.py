@@ -7,18 +7,18 @@ import xarray as xr
 
 from srai_ppl.results.tree import Arrays, Dims, dataset
 
-SAMPLE = ("chain", "draw")
+SAMPLE_DIMS = ("chain", "draw")
 
 
 def flat_draws(fit: Any) -> dict[str, np.ndarray]:
     """Each posterior variable shaped (chain × draw, ...)."""
-    posterior = fit["posterior"].to_dataset().transpose(*SAMPLE, ...)
+    posterior = fit["posterior"].to_dataset().transpose(*SAMPLE_DIMS, ...)
     return {str(name): v.values.reshape(-1, *v.shape[2:]) for name, v in posterior.items()}
 
 
 def beside_posterior(fit: Any, values: Arrays, dims: Dims, coords: Arrays) -> xr.Dataset:
     """The inverse of `flat_draws`: a group with the posterior's chains and draws."""
-    sample = {dim: fit["posterior"][dim].values for dim in SAMPLE}
+    sample = {dim: fit["posterior"][dim].values for dim in SAMPLE_DIMS}
     shape = [len(labels) for labels in sample.values()]
     arrays = {name: value.reshape(*shape, *value.shape[1:]) for name, value in values.items()}
     return dataset(arrays, dims, {**coords, **sample})

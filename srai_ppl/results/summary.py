@@ -1,5 +1,6 @@
 """One table for any result: estimates, intervals and diagnostics, a row for each element."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -62,7 +63,7 @@ def summary(
     if "bootstrap" in getattr(result, "children", ()) and group in (None, "bootstrap"):
         from srai_ppl.results.bootstrap_summary import bootstrap_summary
 
-        return bootstrap_summary(result, var_names, transform, level, interval or "bca")
+        return bootstrap_summary(result, var_names, transform, level, interval)
     kind = one_of(interval or "eti", INTERVALS, "interval")
     columns = flatten(_draws(result, group), var_names, transform)
     table = describe(columns, point, level, kind)
@@ -83,7 +84,7 @@ def describe(
 
 def _describe_rows(rows: np.ndarray, point: str, prob: float, interval: str) -> np.ndarray:
     rows.sort(axis=1)
-    lower, median, upper = np.quantile(rows, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
+    lower, median, upper = (_quantile(rows, q) for q in ((1 - prob) / 2, 0.5, (1 + prob) / 2))
     if interval == "hdi":
         from arviz_stats.base import array_stats
 
@@ -94,6 +95,14 @@ def _describe_rows(rows: np.ndarray, point: str, prob: float, interval: str) -> 
         centre = median if point == "median" else rows.mean(axis=1)
     sd = rows.std(axis=1, ddof=1) if rows.shape[1] > 1 else np.full(len(rows), np.nan)
     return np.column_stack([centre, sd, lower, upper])
+
+
+def _quantile(rows: np.ndarray, share: float) -> np.ndarray:
+    """`np.quantile` of sorted rows. It would search them again, for longer than the sort took."""
+    place = share * (rows.shape[1] - 1)
+    below, above = rows[:, math.floor(place)], rows[:, math.ceil(place)]
+    between = np.where(below == above, below, below + (above - below) * (place % 1))
+    return np.where(np.isnan(rows[:, -1]), np.nan, between)
 
 
 def _mode(draws: np.ndarray) -> float:

@@ -120,6 +120,34 @@ def test_an_ordinal_prediction_gives_each_levels_probability(run):
     assert row == pytest.approx({"low": 0.6, "mid": 0.3, "high": 0.1}, abs=0.01)
 
 
+def test_a_long_table_is_predicted_in_parts_under_its_own_row_numbers(run, fail, line, monkeypatch):
+    fit = sp.fit(sp.Regression("y ~ x", line), seed=1)
+    sp.save(fit, "fit.nc")
+    command = ["predict", "fit.nc", "line.csv", "--seed", "1"]
+    whole = pd.DataFrame(run(*command)["table"]).T
+    monkeypatch.setattr("srai_ppl.cli.predictions.PART_VALUES", 7 * 4000)
+    parts = pd.DataFrame(run(*command)["table"]).T
+    expected = ["mean", "mean_lower", "mean_upper"]
+    pd.testing.assert_frame_equal(parts[expected], whole[expected], rtol=1e-12)
+    np.testing.assert_allclose(parts["sd"], whole["sd"], rtol=5 / 4000**0.5)
+    line.assign(x=line["x"].mask(line.index == 24)).to_csv("line.csv")
+    assert "x is missing in row 25" in fail(*command)
+
+
+def test_a_multinomial_prediction_names_its_rows_and_categories(run):
+    sp.save(sp.fit(sp.Conjugate({"a": 29, "b": 9}, "multinomial", prior="flat"), seed=1), "fit.nc")
+    Path("new.csv").write_text("trials\n4\n8\n")
+    table = run("predict", "fit.nc", "new.csv")["table"]
+    means = {label: row["mean"] for label, row in table.items()}
+    assert means == pytest.approx({"1[a]": 3, "1[b]": 1, "2[a]": 6, "2[b]": 2}, abs=0.05)
+
+
+def test_a_stray_word_is_named_before_the_numbers_around_it(fail):
+    Path("line.csv").write_text("x;y\n1;1,5\n2;?\n3;2,5\n")
+    message = fail("estimate", *LINE, "--decimal", ",")
+    assert "but row 2 is '?' (" in message and "--na" in message
+
+
 def test_bootstrap_takes_a_column_or_a_model(run, line):
     (mean,) = run("bootstrap", "line.csv", "--column", "y", "--seed", "1")["table"].values()
     assert mean["estimate"] == pytest.approx(line["y"].mean())

@@ -152,6 +152,7 @@ def test_dropped_rows_leave_every_array_at_once():
         (["1", "2", "3", "4"], "numbers as text"),
         (pd.date_range("2020", periods=4), "dates"),
         (["2020-01-01", "2020-01-02"] * 2, "dates"),
+        (["2020/1/31", "1/31/20", "31 Jan 2020", "January 31, 2020"], "dates"),
     ],
 )
 def test_text_becomes_categories_only_if_it_is_plainly_meant_to(x, message):
@@ -200,3 +201,28 @@ def test_an_ordinal_response_needs_a_stated_order():
     ]:
         design = build_design(formula, TREES | {"y": y}, response="ordinal")
         assert design.y.tolist() == [1, 0, 2, 0] and design.terms == ["g[oak]"]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "codes"),
+    [
+        ([1, 2, 7, 7], ["007", "other"], [2, 3]),
+        (["1.50", "a", "a", "a"], [1.5, 2.5], [0, 2]),
+        (["Bern ", "New\xa0York"] * 2, ["New York", "Bern"], [1, 0]),
+        (["07", "7", "x", "x"], ["7", "007"], [1, 3]),
+    ],
+)
+def test_a_group_is_known_however_a_file_spelt_it(fitted, new, codes):
+    recipe = build_design("y ~ (1 | h)", TREES | {"h": fitted}).recipe
+    assert recipe.apply({"h": new}).factors[0].codes.tolist() == codes
+
+
+def test_a_comparison_with_a_label_holds_for_new_rows_read_as_numbers():
+    recipe = build_design("y ~ 0 + I(h == '07')", TREES | {"h": ["07", "a", "a", "a"]}).recipe
+    assert recipe.apply({"h": [7, 8]}).X[:, 0].tolist() == [1, 0]
+
+
+def test_a_new_group_that_respells_a_fitted_one_is_pointed_out():
+    recipe = build_design("y ~ (1 | g)", TREES).recipe
+    with pytest.warns(ModelWarning, match="'oak' and 'Oak'.*new group"):
+        recipe.apply({"g": ["Oak"]})

@@ -49,6 +49,9 @@ def test_harmless_differences_change_nothing(tmp_path, content):
         ("Results, 2024\n\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
         ("Results,,\n" + CLEAN, "--skip-rows 1", {"skip_rows": 1}),
         (CLEAN + "3.65,1207,Total\n", "--skip-footer 1", {"skip_footer": 1}),
+        (CLEAN + "3.65,1207,Total\n\nSource,,\n", "line 5.*--skip-footer 3", {"skip_footer": 3}),
+        (CLEAN + "1.22,402,Average\n", "--skip-footer 1", {"skip_footer": 1}),
+        (pd.DataFrame(EXPECTED).to_csv() + "Total,4,1207,\n", "footer 1", {"skip_footer": 1}),
         (CLEAN + "\nSource: a survey\n\n", "--skip-footer 1", {"skip_footer": 1}),
     ],
 )
@@ -67,6 +70,8 @@ def test_the_advice_mends_the_file(tmp_path, content, advice, options):
         ("x;y\n1.200;3\n950;4\n", "--thousands"),
         ("mass, kg;n\n1,5;2\n", "--separator"),
         ('x,y\n1,"a\n2,b\n', "quotes"),
+        ('x,y\n"a,1\nb,2\n"c,3\nd,4\n', "lines 2 to 4.*quotes"),
+        ("id,y\na,1\nb,2\nc,4\nd,3\ne,5.5\nSumme,15.5\n", "line 7.*y is the sum"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
     ],
@@ -74,6 +79,34 @@ def test_the_advice_mends_the_file(tmp_path, content, advice, options):
 def test_what_could_be_misread_is_refused(tmp_path, content, message):
     with pytest.raises(DataError, match=message):
         read(tmp_path, content)
+
+
+def test_a_total_is_still_found_above_a_skipped_note(tmp_path):
+    with pytest.raises(DataError, match="--skip-footer 2"):
+        read(tmp_path, CLEAN + "3.65,1207,Total\nSource: a survey\n", skip_footer=1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["g,x\npoor,1\ngood,1\naverage,1\n", "x\n1\n2\n3\n6\n", "x\n1\n-2\n3\n-4\n3\n1\n"],
+)
+def test_a_coincidence_is_not_taken_for_a_total(tmp_path, content):
+    assert len(read(tmp_path, content)) == content.count("\n") - 1
+
+
+def test_a_cell_may_span_lines_or_hold_no_break_spaces(tmp_path):
+    table = read(tmp_path, 'x,g\n1,"a,\nb\n"\n"",""\n2,New\xa0York\n')
+    assert table.to_dict("list") == {"x": [1, 2], "g": ["a,\nb", "New York"]}
+
+
+def test_a_gap_in_a_lone_column_keeps_its_row(tmp_path):
+    assert read(tmp_path, 'x\n1\nNA\n\n""\n3\n')["x"].isna().tolist() == [False, True, False]
+
+
+def test_a_spreadsheets_own_fractions_are_not_taken_for_grouping(tmp_path):
+    pd.DataFrame({"x": [1.234, 2], "n": ["1.200", "3"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    table = read_table(tmp_path / "a.xlsx", TableOptions(thousands="."))
+    assert table.to_dict("list") == {"x": [1.234, 2], "n": [1200, 3]}
 
 
 def test_a_decimal_point_is_not_taken_for_grouping(tmp_path):
@@ -100,6 +133,8 @@ def test_parquet_keeps_its_index_and_its_order_of_levels(tmp_path):
     found = read_table(tmp_path / "table.parquet")
     assert found.to_dict("list") == EXPECTED
     assert found["site name"].cat.categories[0] == "None"
+    with pytest.raises(DataError, match="Leave out --na"):
+        read_table(tmp_path / "table.parquet", TableOptions(na=("3",)))
 
 
 def test_a_spreadsheet_needs_its_sheet_and_its_header(tmp_path):

@@ -1,0 +1,60 @@
+"""When two labels are one level, and when they only look as if they should be."""
+
+import unicodedata
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from srai_ppl.data.values import Label
+from srai_ppl.errors import ModelWarning
+
+
+def tidy(text: str) -> str:
+    """Text without outer spaces, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def tidy_label(label: Label) -> str:
+    """As `tidy`, and with plain spaces for the no-break ones of text copied from a web page."""
+    return tidy(str(label)).replace("\xa0", " ")
+
+
+def match_levels(
+    levels: Sequence[Label], known: Sequence[Label], key: Callable[[Label], Label] = str
+) -> list[int]:
+    """Each level's place in `known`, or -1. Without an exact match, one with its `key` will do.
+
+    Numbers meet text by value, since a file's 007 is read as 7 unless its column also has words.
+    """
+    if not all(isinstance(level, str) for level in (*levels, *known)):
+        key = _by_value
+    exact = {str(level): place for place, level in enumerate(known)}
+    loose = {key(level): place for place, level in enumerate(known)}
+    return [exact.get(str(level), loose.get(key(level), -1)) for level in levels]
+
+
+def warn_of_respelling(
+    name: str, levels: Sequence[Label], remedy: str, known: Sequence[Label] = ()
+) -> None:
+    """Warn if one of `levels` differs from another only in case, spacing or a final stop."""
+    spellings = {_folded(level): level for level in known}
+    for level in levels:
+        if (other := spellings.setdefault(_folded(level), level)) != level:
+            warnings.warn(
+                f"{name} has the levels {other!r} and {level!r}, which count as different. "
+                f"Spell them alike if they are one, {remedy}.",
+                ModelWarning,
+                stacklevel=2,
+            )
+            return
+
+
+def _by_value(level: Label) -> Label:
+    for read in (int, float):  # long identifiers stay exact
+        with suppress(ValueError):
+            return read(str(level))
+    return level
+
+
+def _folded(level: Label) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split()).rstrip(".")
