@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 from calibration_models import MODELS
 from distributed import Client, LocalCluster, WorkerPlugin
+from planted_bugs import normal, normal_kernel
 from regression_tables import regression_table
 
 import srai_ppl as sp
@@ -23,6 +24,7 @@ JOBS = {
     "bootstrap": lambda **where: sp.bootstrap(SAMPLE, "median", seed=1, **where)[
         "bootstrap"
     ].to_dataset(),
+    "check": lambda **where: sp.check(normal(), normal_kernel(), seed=1, **where).table.to_xarray(),
     "calibrate": lambda **where: sp.calibrate(
         *MODELS["hierarchical poisson"], runs=20, seed=1, **where
     ).ranks.to_xarray(),
