@@ -6,7 +6,9 @@ import pickle
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -35,6 +37,41 @@ def test_bayes_rule_matches_states_by_label():
         assert [seen.posterior["good"], seen.predictive] == pytest.approx([27 / 41, 0.41])
 
 
+@pytest.mark.parametrize("states", [[1, 0], [0, 1], ["b", "a"]])
+def test_input_without_labels_is_matched_by_position(states):
+    beliefs, signal = dict(zip(states, [0.3, 0.7], strict=True)), [[0.9, 0.2], [0.1, 0.8]]
+    for table in (sp.bayes_table(beliefs, signal[0]), sp.bayes_table(beliefs, signal, 0)):
+        assert table.posterior[states[0]] == pytest.approx(27 / 41)
+    for payoffs, chances in [
+        (PAYOFFS.set_axis(states, axis=1), [0.3, 0.7]),
+        (PAYOFFS.values, beliefs),
+    ]:
+        decision = sp.Decision(payoffs, chances)
+        assert decision.evsi(signal) == pytest.approx(24)
+        assert decision.update(signal, 0).probabilities[states[0]] == pytest.approx(27 / 41)
+
+
+def test_labels_count_even_if_they_look_like_positions():
+    payoffs = PAYOFFS.set_axis([1, 0], axis=1)
+    assert sp.Decision(payoffs, {0: 0.7, 1: 0.3}).expected["act"] == pytest.approx(-6)
+    shuffled = pl.DataFrame({"bad": [-60, 0], "good": [120, 0]})
+    assert sp.Decision(shuffled, BELIEFS).expected[0] == pytest.approx(-6)
+
+
+def test_actions_and_outcomes_may_be_called_as_the_states_are():
+    stocking = sp.Decision({10: [50, 50], 20: [0, 100]}, {10: 0.4, 20: 0.6})
+    assert stocking.expected.to_dict() == pytest.approx({10: 50, 20: 60})
+    by_outcome, by_state = {10: [0.9, 0.2], 20: [0.1, 0.8]}, {10: [0.9, 0.1], 20: [0.2, 0.8]}
+    assert [stocking.evsi(by_outcome), stocking.evsi(by_state)] == pytest.approx([12, 12])
+
+
+def test_a_posterior_survives_a_likelihood_too_small_for_a_float():
+    rates = [0.1, 0.1001]
+    table = sp.bayes_table(dict.fromkeys(rates, 0.5), "binomial", 5000, n=10_000)
+    log_odds = np.diff(stats.binom.logpmf(5000, 10_000, rates))[0]
+    assert table.posterior[0.1001] == pytest.approx(stats.logistic.cdf(log_odds))
+
+
 def test_binomial_sampling_updates_in_steps():
     prior = {0.1: 0.5, 0.3: 0.3, 1.0: 0.2}
     stepwise = sp.bayes_table(prior, "binomial", 1, n=4).update("binomial", 2, n=6)
@@ -50,6 +87,9 @@ def test_binomial_sampling_updates_in_steps():
         sp.Decision(-PAYOFFS, BELIEFS, losses=True),
         sp.Decision(PAYOFFS, BELIEFS, utility=lambda x: 3 * x + 7),
         sp.Decision({"act": {"bad": -60, "good": 120}, "wait": {"good": 0, "bad": 0}}, BELIEFS),
+        sp.Decision(PAYOFFS.T, BELIEFS),
+        sp.Decision(xr.DataArray(PAYOFFS[["bad", "good"]]), BELIEFS),
+        sp.Decision(PAYOFFS, pd.Series({"bad": 0.7, "good": 0.3}).to_xarray()),
     ],
 )
 def test_value_of_information_ignores_how_payoffs_are_stated(decision):
@@ -149,6 +189,10 @@ def test_results_are_drawn_saved_and_pickled(make, tmp_path):
         ),
         (lambda: sp.Decision(PAYOFFS, BELIEFS).evsi(SIGNAL.to_numpy().T), "sums to"),
         (lambda: sp.Decision(PAYOFFS, BELIEFS).update(SIGNAL, "unsure"), "positive"),
+        (lambda: sp.Decision(PAYOFFS + 5e3, BELIEFS, lambda x: 1 - np.exp(-x / 100)), "rounding"),
+        (lambda: sp.bayes_table(BELIEFS, SIGNAL, 2, n=2), "a count for each"),
+        (lambda: sp.bayes_table(BELIEFS, SIGNAL, n=2).given(2), "must be one of"),
+        (lambda: sp.bayes_table({0.1: 0.5, 0.2: 0.5}, "binomial", 5, n=4), "from 0 to 4"),
         (lambda: sp.bayes_table([1, 0], [0, 1]), "probability 0"),
         (lambda: sp.bayes_table([0.5, 0.5], "binomial"), "labelled"),
     ],

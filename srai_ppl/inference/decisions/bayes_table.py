@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
+from srai_ppl.data.values import as_whole
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.inference.decisions import plots, tables
 from srai_ppl.results.display import Displayed, format_number
@@ -51,7 +53,10 @@ class BayesTable(Displayed):
         leading = [] if self._observed else ["outcome"]
         dims = dict.fromkeys(("likelihood", "joint", "posterior"), (*leading, "state"))
         dims |= {"prior": ("state",), "predictive": tuple(leading)}
-        coords = {"state": plots.names(self.prior.index), "outcome": plots.names(self.joint.index)}
+        coords = {
+            "state": tables.names(self.prior.index),
+            "outcome": tables.names(self.joint.index),
+        }
         arrays = {name: getattr(self, name) for name in dims}
         return tree({"bayes_table": dataset(arrays, dims, coords, sampled=False)})
 
@@ -90,7 +95,7 @@ def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1)
         n: The number of independent observations. An outcome is then a count of successes, or a
             tuple with a count for each row of the table.
     """
-    prior = tables.as_distribution(prior, "prior")
+    prior, n = tables.as_distribution(prior, "prior"), as_whole(n, "n", 0)
     if isinstance(likelihood, pd.DataFrame) and len(likelihood) == 1 and n == 1:
         outcome = likelihood.index[0] if outcome is None else outcome
         likelihood, outcome = tables.outcome_row(likelihood, outcome), None
@@ -99,6 +104,9 @@ def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1)
             raise ModelError("outcome= and n= need a likelihood with a row for every outcome.")
         row = tables.as_series(likelihood, "likelihood").to_frame("observed").T
         return _observed(prior, tables.by_state(row, prior.index, "likelihood").iloc[0])
+    if outcome is not None and n != 1:
+        logs = tables.log_likelihood_of(outcome, likelihood, prior.index, n)
+        return _observed(prior, np.exp(logs), logs)
     table = tables.as_likelihood(likelihood, prior.index, n)
     if outcome is not None:
         return _observed(prior, tables.outcome_row(table, outcome))
@@ -108,9 +116,12 @@ def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1)
     return BayesTable(prior, table, joint, predictive, joint.div(predictive, axis=0))
 
 
-def _observed(prior: pd.Series, likelihood: pd.Series) -> BayesTable:
+def _observed(prior: pd.Series, likelihood: Any, logs: Any = None) -> BayesTable:
+    """`logs` of the likelihood keep the posterior right where the likelihood rounds to 0."""
     prior = prior.set_axis(likelihood.index)
-    joint = prior * likelihood.to_numpy()
-    if not np.any(joint > 0):
+    with np.errstate(divide="ignore"):
+        log_joint = np.log(prior) + (np.log(likelihood) if logs is None else logs)
+    if log_joint.max() == -np.inf:
         raise DataError("The outcome has probability 0 in every state that the prior allows.")
-    return BayesTable(prior, likelihood, joint, float(joint.sum()), joint / joint.sum())
+    joint, posterior = prior * likelihood, pd.Series(softmax(log_joint), prior.index)
+    return BayesTable(prior, likelihood, joint, float(joint.sum()), posterior)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from srai_ppl.inference.decisions.plots import names, plot_actions
+from srai_ppl.inference.decisions.plots import plot_actions
 from srai_ppl.inference.decisions.stakes import Stakes
+from srai_ppl.inference.decisions.tables import names
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset
 

@@ -15,10 +15,10 @@ from srai_ppl.errors import ModelError
 from srai_ppl.inference.decisions import preposterior
 from srai_ppl.inference.decisions.choice import Choice
 from srai_ppl.inference.decisions.decision import Decision
-from srai_ppl.inference.decisions.plots import names
 from srai_ppl.inference.decisions.preposterior import Experiment, folds
 from srai_ppl.inference.decisions.sample_size import SampleSize, best_sample_size
 from srai_ppl.inference.decisions.stakes import Stakes, Utility, Value, undefined_utility
+from srai_ppl.inference.decisions.tables import names
 from srai_ppl.results.tree import dataset, tree
 
 type Seed = int | np.random.Generator | None

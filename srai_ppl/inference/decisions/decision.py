@@ -10,7 +10,6 @@ from srai_ppl.data.values import one_of
 from srai_ppl.inference.decisions import tables
 from srai_ppl.inference.decisions.bayes_table import bayes_table
 from srai_ppl.inference.decisions.choice import Choice
-from srai_ppl.inference.decisions.plots import names
 from srai_ppl.inference.decisions.sample_size import SampleSize, best_sample_size
 from srai_ppl.inference.decisions.stakes import Stakes, Utility, Value
 from srai_ppl.results.tree import dataset, tree
@@ -95,7 +94,7 @@ class Decision(Choice):
         given = dataset(
             {"payoffs": self.payoffs, "probabilities": self.probabilities},
             {"payoffs": ["action", "state"], "probabilities": ["state"]},
-            {"action": names(self.actions), "state": names(self._states)},
+            {"action": tables.names(self.actions), "state": tables.names(self._states)},
             sampled=False,
         )
         groups = {"decision": self._summary_group(), "constant_data": given}

@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.inference.decisions.tables import names
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_OUTCOMES = 6
 _MOST_MARKS = 30
-
-
-def names(labels: pd.Index) -> list[str]:
-    """Labels as text, which any file or axis can hold."""
-    return [f"{label:.10g}" if isinstance(label, float) else str(label) for label in labels]
 
 
 def plot_beliefs(prior: pd.Series, posteriors: pd.DataFrame) -> "Figure":

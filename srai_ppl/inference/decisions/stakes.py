@@ -52,7 +52,13 @@ class Stakes:
         utilities = self.utility_of(levels)
         if not np.isfinite(utilities).all():
             raise undefined_utility(levels[~np.isfinite(utilities)][0])
-        if np.any(np.diff(utilities) < -8 * np.spacing(np.abs(utilities).max())):
+        rounding = np.spacing(np.abs(utilities).max())
+        if len(levels) > 1 and np.ptp(utilities) <= 1000 * rounding:
+            raise ModelError(
+                f"utility must rise with the payoff, but is {utilities[0]:g} from {levels[0]:g} to "
+                f"{levels[-1]:g}, up to rounding. Rescale it, or drop a constant that it adds."
+            )
+        if np.any(np.diff(utilities) < -8 * rounding):
             raise ModelError(
                 "utility must rise with the payoff, but falls between "
                 f"{levels[np.diff(utilities).argmin()]:g} and the next payoff up."
