@@ -2,19 +2,25 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from srai_ppl.density.base import Density, Target
-from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb, find_modes
+from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb, distant_peaks, find_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum
 
 BATCH_SECONDS = 0.1  # so that Ctrl-C works, and temporaries stay small
 MOST_EXPLORED_SIZE = 12
 MOST_CLIMBS, MOST_FAILURES = 6, 3
-RAY = np.sinh(np.linspace(-14, 14, 201))  # in standard deviations
 PROBES = 2.0 ** np.arange(-24, 25)
+LOGITS = ("logit(", "logodds(", "interval(")  # as templates and PyMC label them
+LOGIT_DEPTH = 8.0  # shallow enough to pass the tail of Jeffreys' prior
+UNREPRESENTABLE = (
+    "its posterior reaches beyond the range of floating-point numbers, so a prior is improper or "
+    "too vague"
+)
 
 
 def heights(target: Target, points: np.ndarray) -> np.ndarray:
@@ -41,7 +47,8 @@ def find_basins(target: Target) -> list[Maximum]:
     modes = [_calibrated(target, mode) for mode in modes]
     if not target.scans():  # a target with scans knows where its other modes can be
         failures = 0  # in a funnel every climb fails, and slowly
-        for start in [*_distant_peaks(target, modes[0]), *_prior_points(target)]:
+        peaks = distant_peaks(partial(heights, target), modes[0].point, modes[0].root, target.cost)
+        for start in [*peaks, *_prior_points(target)]:
             if failures < MOST_FAILURES and _is_new(start, modes, 2.0):
                 found = climb(target, start, 0.02)
                 failures += not found.converged
@@ -51,37 +58,26 @@ def find_basins(target: Target) -> list[Maximum]:
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
 
 
+def logit_axes(target: Target) -> np.ndarray:
+    """Which axes stand for a parameter between two bounds, onto which it rounds past ±37."""
+    if not isinstance(target, Density):
+        return np.zeros(target.size, dtype=bool)
+    return np.array([label.startswith(LOGITS) for label in target.labels()])
+
+
 def _require_representable(target: Target, mode: Maximum) -> None:
-    """Under a prior such as Gamma(0.001, 0.001), a logarithm can have mass where exp gives 0."""
-    is_moved = np.eye(target.size, dtype=bool)
-    points = np.where(is_moved, np.reshape([-700, 700, -760, 760], (4, 1, 1)), mode.point)
-    near, beyond = heights(target, points.reshape(-1, target.size)).reshape(2, -1)
-    if ((near > mode.value - NEGLIGIBLE_LOG_MASS) & (beyond == -np.inf)).any():
-        raise NotApplicable(
-            "its posterior reaches beyond the range of floating-point numbers, so a prior is "
-            "improper or too vague"
-        )
+    """Under Gamma(0.001, 0.001) or Beta(0.01, 0.01), there can be mass where a parameter rounds."""
+    is_logit, is_moved = logit_axes(target), np.eye(target.size, dtype=bool)
+    edges = np.where(is_logit, np.c_[[-36, 36, -38, 38]], np.c_[[-700, 700, -760, 760]])
+    points = np.where(is_moved, edges[:, None], mode.point).reshape(-1, target.size)
+    near, beyond = heights(target, points).reshape(2, 2, -1)
+    depths = np.where(is_logit, LOGIT_DEPTH, NEGLIGIBLE_LOG_MASS)
+    if ((near > mode.value - depths) & (beyond == -np.inf)).any():
+        raise NotApplicable(UNREPRESENTABLE)
 
 
 def _is_new(point: np.ndarray, modes: list[Maximum], distance: float) -> bool:
-    return all(np.linalg.norm(np.linalg.solve(m.root, point - m.point)) > distance for m in modes)
-
-
-def _distant_peaks(target: Target, mode: Maximum) -> np.ndarray:
-    """The highest bumps along lines through the mode, and its mirror images."""
-    size = target.size
-    slanted = np.random.default_rng(0).standard_normal((8 * (size > 1), size)) @ mode.root.T
-    sds = np.linalg.norm(mode.root, axis=1)
-    directions = np.vstack([np.diag(sds), np.full(size, sds.min()), slanted])
-    directions = directions[: max(1, int(2e-4 / target.cost))]
-    lines = mode.point + RAY[:, None, None] * directions
-    found = heights(target, lines.reshape(-1, size)).reshape(len(RAY), -1)
-    is_peak = (found[1:-1] > found[:-2]) & (found[1:-1] > found[2:])
-    is_peak[np.abs(RAY[1:-1]) < 1] = False
-    mirrors = mode.point * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-    mirrors = mirrors[heights(target, mirrors) > mode.value - NEGLIGIBLE_LOG_MASS]
-    best = np.argsort(-found[1:-1][is_peak])[:MOST_CLIMBS]
-    return np.vstack([mirrors, lines[1:-1][is_peak][best]])
+    return all(mode.squares(point) > distance**2 for mode in modes)
 
 
 def _prior_points(target: Target) -> np.ndarray:

@@ -11,7 +11,13 @@ from contextlib import suppress
 import numpy as np
 from scipy.special import expit
 
-from srai_ppl.approximate.basins import MOST_EXPLORED_SIZE, find_basins, heights
+from srai_ppl.approximate.basins import (
+    MOST_EXPLORED_SIZE,
+    UNREPRESENTABLE,
+    find_basins,
+    heights,
+    logit_axes,
+)
 from srai_ppl.density.base import Target
 from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
@@ -20,6 +26,8 @@ from srai_ppl.numerics.diagnostics import effective_size
 
 FEWEST_DRAWS = 100
 LEAST_OVERLAP = 50  # draws' worth of mass that the two densities share
+ROUNDING_LOGIT, MOST_ROUNDING_SHARE = 33, 0.003
+MOST_IMBALANCE = 5.0  # in standard errors
 
 
 def bridge(
@@ -33,6 +41,10 @@ def bridge(
     cut, size = chains.shape[1] // 3, target.size
     if cut * len(chains) < FEWEST_DRAWS or not np.isfinite(chains).all():
         raise NotApplicable(f"it needs {3 * FEWEST_DRAWS} or more draws, all inside the support")
+    if (np.abs(chains[..., logit_axes(target)]) > ROUNDING_LOGIT).any(
+        2
+    ).mean() > MOST_ROUNDING_SHARE:
+        raise NotApplicable(UNREPRESENTABLE)
     centre, root = _shape(chains[:, :cut].reshape(-1, size))
     constant = np.log(root.diagonal()).sum() + size * LOG_2PI / 2 - math.log(2)
 
@@ -49,6 +61,27 @@ def bridge(
     return log_value, se, problems + _missed_modes(target, chains.reshape(-1, size), log_value)
 
 
+def could_be_drawn_from(target: Target, chains: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether mirroring the draws, and scaling them, are each in detailed balance.
+
+    If a move that undoes itself lowers the log density (with its Jacobian) by d, then for true
+    draws E tanh(d) expit(−d) = 0. Draws that are off-centre, or too wide or narrow, break this.
+    """
+    cut, size = chains.shape[1] // 3, target.size
+    centre, points = chains[:, :cut].mean(axis=(0, 1)), chains[:, cut:].reshape(-1, size)
+    own = heights(target, points)
+    scalings = np.exp(rng.choice([-1, 1], len(points)) / math.sqrt(2 * size))
+    for factors in (-np.ones(len(points)), scalings):
+        moved = heights(target, centre + factors[:, None] * (points - centre))
+        falls = own - moved - size * np.log(np.abs(factors))
+        terms = (np.tanh(falls) * expit(-falls)).reshape(len(chains), -1)
+        count = _effective(terms)
+        # The terms' spread misses an event too rare to be seen, which is worth up to 1/count.
+        if abs(terms.mean()) > MOST_IMBALANCE * (terms.std() / math.sqrt(count) + 1 / count):
+            return False
+    return True
+
+
 def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[str]:
     """The bridge measures only the mass that the chains have visited."""
     if target.size > MOST_EXPLORED_SIZE:
@@ -57,8 +90,7 @@ def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[
         return []
     with suppress(NotApplicable):
         for mode in find_basins(target):
-            squares = (np.linalg.solve(mode.root, (points - mode.point).T) ** 2).sum(axis=0)
-            if mode.log_mass > log_value - 4 and squares.min() > 4 * target.size + 9:
+            if mode.log_mass > log_value - 4 and mode.squares(points).min() > 4 * target.size + 9:
                 return ["the posterior has a mode that its chains never visited"]
     return []
 

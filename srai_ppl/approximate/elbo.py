@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 from scipy.special import ndtri
 
+from srai_ppl.approximate.basins import BATCH_SECONDS
 from srai_ppl.density.base import Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
@@ -17,7 +18,7 @@ from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.newton import inverse_root
 
 MOST_MATCHED_SIZE = 300  # up to here, the base draws match every covariance too
-EVALUATION_SECONDS, BATCH_SECONDS = 0.02, 0.1
+EVALUATION_SECONDS = 0.02
 MOST_STEPS, MEMORY = 3000, 20
 # What Newton's method expects to gain, in nats: at the optimum, and where a kink ends the climb.
 SETTLED, STALLED = 1e-9, 1e-3

@@ -1,11 +1,21 @@
-"""The `approximation` group of a fit."""
+"""What the Gaussian approximations share: their group in a fit, and their doubt."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from srai_ppl.numerics.newton import Maximum
 from srai_ppl.results.tree import dataset
+
+MOST_LEFT_OUT = 0.01  # the mass of the other modes, over that of the heaviest
+
+
+def modes_left_out(modes: list[Maximum]) -> list[str]:
+    """The reason, if any, to doubt one Gaussian on the first of these modes."""
+    others = sum(np.exp(other.log_mass - modes[0].log_mass) for other in modes[1:])
+    doubt = "the posterior has another mode, which one Gaussian leaves out"
+    return [doubt] if others > MOST_LEFT_OUT else []
 
 
 def approximation_group(

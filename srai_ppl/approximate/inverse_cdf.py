@@ -114,11 +114,18 @@ def _tabulate(
         grid = np.insert(grid, cells + 1, middles[cells])
     else:
         raise ModelError("density varies too wildly to be tabulated. Give narrower bounds.")
-    sizes = np.abs(middles)
-    extreme = (sizes > DISTANCES[-1] / 10) | (sizes < DISTANCES[0] * 10)
-    if masses[extreme].sum() > MOST_END_SHARE * masses.sum():
-        raise ModelError(
-            "density has no finite integral between these bounds, or its mass lies beyond 1e29 or "
-            "within 1e-29 of zero. Narrow the bounds, or rescale x."
-        )
+    _require_resolved(grid, heights, masses)
     return grid, masses, float(heights.max())
+
+
+def _require_resolved(grid: np.ndarray, heights: np.ndarray, masses: np.ndarray) -> None:
+    """Mass at the grid's extremes, or at a pole between neighbouring floats, means more unseen."""
+    sizes = np.abs(grid[1:] + grid[:-1]) / 2
+    extreme = (sizes > DISTANCES[-1] / 10) | (sizes < DISTANCES[0] * 10)
+    with np.errstate(invalid="ignore"):
+        at_pole = (np.diff(grid) <= np.spacing(sizes)) & (np.abs(np.diff(heights)) > 0.1)
+    if masses[extreme | at_pole].sum() > MOST_END_SHARE * masses.sum():
+        raise ModelError(
+            "density has no finite integral between these bounds, or its mass lies beyond 1e29, "
+            "within 1e-29 of zero or within rounding of a pole. Narrow the bounds, or transform x."
+        )

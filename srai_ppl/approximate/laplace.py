@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srai_ppl.approximate.gaussian import approximation_group
+from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
 from srai_ppl.density.base import Collapsed, Density, Target
 from srai_ppl.density.modes import climb, find_modes
 from srai_ppl.density.run import Draws, Settings
@@ -32,16 +32,13 @@ def laplace_mode(target: Target) -> tuple[Maximum, list[str]]:
     modes = find_modes(target)
     mode = climb(target, modes[0].point, tolerance=1e-5)
     for axis, (lower, upper) in target.walls().items():
-        if min(mode.point[axis] - lower, upper - mode.point[axis]) < 2 * np.hypot.reduce(
-            modes[0].root[axis]
-        ):
+        room = min(mode.point[axis] - lower, upper - mode.point[axis])
+        if room < 2 * np.linalg.norm(modes[0].root[axis]):
             raise NotApplicable(f"{target.labels()[axis]} presses against a bound of its prior")
     root, concave = inverse_root(target.hessian(mode.point))
     if not concave:
         raise NotApplicable("its density is flat in some direction at the mode")
-    others = sum(np.exp(other.log_mass - modes[0].log_mass) for other in modes[1:])
-    doubts = ["the posterior has another mode, which one Gaussian leaves out"] * bool(others > 0.01)
-    return Maximum(mode.point, mode.value, root, True), doubts
+    return Maximum(mode.point, mode.value, root, True), modes_left_out(modes)
 
 
 def laplace(density: Density, settings: Settings) -> Draws:

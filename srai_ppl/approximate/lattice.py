@@ -47,9 +47,8 @@ class Lattice:
         self._spread(self.origin + np.append(self._cube(RADIUS[size]), others @ self.strides))
 
     def _cube(self, radius: int) -> np.ndarray:
-        return np.array([*product(range(-radius, radius + 1), repeat=self.target.size)]) @ (
-            self.strides
-        )
+        offsets = product(range(-radius, radius + 1), repeat=self.target.size)
+        return np.array([*offsets]) @ self.strides
 
     def places(self, keys: np.ndarray) -> np.ndarray:
         """The t of these nodes."""
@@ -127,10 +126,9 @@ class Lattice:
 
 
 def _claim(mode: Maximum, points: np.ndarray) -> np.ndarray:
-    squares = (np.linalg.solve(mode.root, (points - mode.point).T) ** 2).sum(axis=0)
-    return mode.value - (SHARING_DEGREES + len(mode.point)) / 2 * np.log1p(
-        squares / SHARING_DEGREES
-    )
+    """The log height of a Student t on the mode."""
+    power = (SHARING_DEGREES + len(mode.point)) / 2
+    return mode.value - power * np.log1p(mode.squares(points) / SHARING_DEGREES)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,11 @@ USUAL_NODES = {1: 300, 2: 10_000, 3: 100_000}
 QUICK_SECONDS = 3.0
 
 
+def require_continuous(target: Target) -> None:
+    if isinstance(target, Density) and target.discrete:
+        raise NotApplicable(f"{', '.join(target.discrete)} takes whole numbers")
+
+
 def reduced(target: Target) -> Target:
     """The target with whatever has a closed form integrated out."""
     if not isinstance(target, Density):
@@ -27,8 +32,7 @@ def reduced(target: Target) -> Target:
 
 def integrands(target: Target) -> Sequence[Target]:
     """Independent pieces, each small enough to integrate, whose integrals multiply."""
-    if discrete := getattr(target, "discrete", ()):
-        raise NotApplicable(f"{', '.join(discrete)} takes whole numbers")
+    require_continuous(target)
     pieces = getattr(target, "parts", None) or [reduced(target)]
     if not 0 < pieces[0].size <= MOST_DIMENSIONS:
         raise NotApplicable(

@@ -103,7 +103,7 @@ class Rejection:
         if self._stated is None:
             return highest + MARGIN if highest > log_bound else log_bound
         if highest > self._stated + ROUNDING * (1 + abs(highest)):
-            plain = f"{math.exp(highest):.6g}, or " * (abs(highest) < 700) if highest < 700 else ""
+            plain = f"{math.exp(highest):.6g}, or " if abs(highest) < 700 else ""
             raise ModelError(
                 f"The envelope is too low: likelihood × prior / proposal reaches {plain}"
                 f"{highest:.6g} in logs, but the log of the bound is {self._stated:.6g}. Raise the "

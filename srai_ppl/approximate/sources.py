@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.approximate.basins import BATCH_SECONDS, find_basins, heights
-from srai_ppl.approximate.quadrature import reduced
+from srai_ppl.approximate.quadrature import reduced, require_continuous
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.density.base import Collapsed, Density, Target, Values
 from srai_ppl.errors import ModelError, NotApplicable
@@ -105,11 +105,10 @@ class Automatic(Source):
 
 def weighted_target(whole: Target) -> Target:
     """What the automatic proposal covers. For a hierarchy, an approximate marginal will do."""
-    target = reduced(whole)
-    if isinstance(whole, Density):
-        if whole.discrete:
-            raise NotApplicable(f"{', '.join(whole.discrete)} takes whole numbers")
-        target = whole.collapsed() if whole.is_hierarchy else target
+    require_continuous(whole)
+    target = (
+        whole.collapsed() if isinstance(whole, Density) and whole.is_hierarchy else reduced(whole)
+    )
     if not 0 < target.size <= MOST_PARAMETERS:
         raise NotApplicable(
             f"it has {target.size} parameters, and one proposal can cover 1 to {MOST_PARAMETERS}"
@@ -217,7 +216,6 @@ def check_proposal(proposal: Any) -> None:
 
 
 def source_of(density: Density, proposal: Any, rng: np.random.Generator) -> Source:
-    check_proposal(proposal)
     if proposal is None:
         return Automatic(density, rng)
     return FromPrior(density) if isinstance(proposal, str) else Stated(density, proposal)

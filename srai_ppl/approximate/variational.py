@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.approximate.elbo import Elbo, maximise_elbo
-from srai_ppl.approximate.gaussian import approximation_group
+from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
 from srai_ppl.density.base import Density, MeanField
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.run import Draws, Settings
@@ -89,11 +89,10 @@ def _start(density: Density) -> tuple[np.ndarray, np.ndarray, list[str]]:
         marginal = density.collapsed() if density.is_hierarchy else None
         if marginal is None and not density.has_cheap_hessian:
             raise NotApplicable("it has too many parameters for Newton's method")
-        best, *others = find_modes(marginal or density)
+        modes = find_modes(marginal or density)
     except NotApplicable:
         return density.starts()[0], np.full(density.size, 0.1), []
-    rivals = sum(math.exp(other.log_mass - best.log_mass) for other in others)
-    doubts = ["the posterior has another mode, which one Gaussian leaves out"] * (rivals > 0.01)
+    best, doubts = modes[0], modes_left_out(modes)
     sds = 1 / np.linalg.norm(np.linalg.inv(best.root), axis=0)
     if marginal is None:
         return best.point, sds, doubts

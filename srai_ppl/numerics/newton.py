@@ -26,6 +26,10 @@ class Maximum:
         """Laplace's approximation of the integral: f(mode) (2π)^(p/2) |−H|^(−1/2)."""
         return self.value + len(self.point) * LOG_2PI / 2 + np.linalg.slogdet(self.root)[1]
 
+    def squares(self, points: np.ndarray) -> np.ndarray:
+        """The squared distance of a point, or of each row, in standard deviations."""
+        return (np.linalg.solve(self.root, (points - self.point).T) ** 2).sum(axis=0)
+
 
 def inverse_root(hessian: np.ndarray) -> tuple[np.ndarray, bool]:
     """A root of (−H)⁻¹, and whether −H is positive definite. If not, |eigenvalues| stand in."""

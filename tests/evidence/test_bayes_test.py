@@ -107,13 +107,45 @@ def test_a_range_in_the_prior_s_own_tail_and_its_two_sided_complement():
     assert sp.bayes_test(model, {"mu": (7, 8)}).log_value == pytest.approx(-expected, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("factor", "words"),
+    [
+        (2.9, "evidence for the alternative, barely worth mentioning"),
+        (3.1, "positive evidence for the alternative"),
+        (1 / 19, "positive evidence for the null"),
+        (21, "strong evidence for the alternative"),
+        (1 / 149, "strong evidence for the null"),
+        (151, "very strong evidence for the alternative"),
+    ],
+)
+def test_the_verbal_scale_steps_at_3_20_and_150(factor, words):
+    model = sp.Conjugate(math.log(factor) + 0.5, "normal", sigma=1, prior=STANDARD)
+    found = sp.bayes_test(model, {"mu": 0}, {"mu": 1})
+    assert (found.bayes_factor, found.label) == (pytest.approx(factor), words)
+
+
+def test_a_factor_that_overflows_keeps_its_logarithm():
+    found = sp.bayes_test(sp.Conjugate(9000, "binomial", trials=10_000, prior=UNIFORM), {"p": 0.5})
+    expected = -math.log(10_001) - stats.binom.logpmf(9000, 10_000, 0.5)
+    assert (found.bayes_factor, found.log_bayes_factor) == (math.inf, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("successes", [0, 10])
+def test_a_u_shaped_prior_keeps_the_mass_where_p_rounds_to_an_end(successes):
+    prior = sp.Prior("Beta", alpha=0.01, beta=0.01)
+    model = sp.Conjugate(successes, "binomial", trials=10, prior=prior)
+    found = sp.bayes_test(model, {"p": (0.1, 0.9)}, prior_probability=None)
+    expected = np.diff(stats.beta.cdf([0.1, 0.9], successes + 0.01, 10.01 - successes))[0]
+    assert found.null_probability == pytest.approx(expected, rel=1e-5)
+
+
 def test_costs_and_prior_odds_decide():
     model = sp.Conjugate(9, "binomial", trials=10, prior=UNIFORM)
     factor = (1 / 11) / stats.binom.pmf(9, 10, 0.5)
     found = sp.bayes_test(model, {"p": 0.5}, prior_probability=0.8)
     assert found.null_probability == pytest.approx(0.8 / (0.8 + 0.2 * factor))
     assert found.reject
-    assert found.label == "moderate evidence for the alternative"
+    assert found.label == "positive evidence for the alternative"
     assert not sp.bayes_test(model, {"p": 0.5}, None, 0.8, costs=(3, 1)).reject
     two_points = sp.bayes_test(sp.Conjugate(9, "binomial", trials=10), {"p": 0.5}, {"p": 0.8})
     assert two_points.bayes_factor == pytest.approx(0.8**9 * 0.2 / 0.5**10)

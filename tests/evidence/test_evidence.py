@@ -93,6 +93,24 @@ def test_an_unreliable_estimate_says_so(model, method):
         assert "Not reliable" in repr(found)
 
 
+@pytest.mark.parametrize(("mu", "sigma"), [(0.6, 1), (0, 0.3)], ids=["shifted", "narrower"])
+def test_the_bridge_notices_a_fit_under_another_prior(mu, sigma):
+    model = sp.Conjugate([-0.5, 0.5], "normal", sigma=1, prior=STANDARD)
+    other = sp.fit(model.with_prior(sp.Prior("Normal", mu=mu, sigma=sigma)), seed=1)
+    with pytest.warns(sp.ConvergenceWarning, match="does not follow"):
+        assert not sp.evidence(model, "bridge", fit=other, seed=1).reliable
+    for own in (model, line()):
+        assert sp.evidence(own, "bridge", fit=sp.fit(own, seed=1), seed=1).reliable
+
+
+def test_the_bridge_refuses_draws_that_round_to_a_bound():
+    prior = sp.Prior("Beta", alpha=0.05, beta=0.05)
+    model = sp.Conjugate(10, "binomial", trials=10, prior=prior)
+    found = sp.evidence(model, ["exact", "quadrature", "bridge"], seed=1)
+    assert found["quadrature"].log_value == pytest.approx(found["exact"].log_value, abs=1e-6)
+    assert "too vague" in found.refusals["bridge"]
+
+
 def test_independent_groups_multiply():
     prior = sp.Prior("Gamma", alpha=2, beta=1)
     model = sp.Conjugate([3, 0, 9, 4, 1], "poisson", groups=list("abcde"), prior=prior)

@@ -149,6 +149,8 @@ def test_inverse_cdf_draws_from_the_density(density, options, law, integral):
     [
         (np.sin, (0, 6), "must not be negative"),
         (lambda x: 1 / x, (0, 1), "no finite integral"),
+        (lambda x: 1 / abs(x - 1), (0, 3), "no finite integral"),
+        (stats.beta(1, 0.1), (0, 1), "rounding of a pole"),
         (lambda x: 1.0, (0, np.inf), "no finite integral"),
         (lambda x: 0 * x, (0, 1), "zero wherever"),
         (np.exp, (1, 0), "lower one first"),

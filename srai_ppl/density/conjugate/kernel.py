@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from srai_ppl.families.log_priors import bounded, log_prior
+from srai_ppl.families.log_priors import (
+    BETA,
+    KIND,
+    LOCATION,
+    LOWER,
+    SCALE,
+    UPPER,
+    bounded,
+    log_prior,
+)
+from srai_ppl.families.log_priors import CONSTANT as PRIOR_CONSTANT
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 
 # Forms of the likelihood. Under SCALED, the prior is that of (mu − origin)/sigma.
@@ -29,6 +39,22 @@ def _likelihood(form: float, x: float, first: float, second: float) -> tuple[flo
     return value, slope
 
 
+@njit(cache=True, nogil=True)
+def _is_beta(row: np.ndarray) -> bool:
+    return row[KIND] == BETA and row[LOWER] == 0 and row[UPPER] == 1
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _beta_binomial(
+    row: np.ndarray, u: float, successes: float, failures: float
+) -> tuple[float, float]:
+    """From u = logit p, since a U-shaped prior can leave much mass where p rounds to 1."""
+    a, b = row[LOCATION] + successes, row[SCALE] + failures
+    log_p, log_q = -np.logaddexp(0.0, -u), -np.logaddexp(0.0, u)
+    value = row[PRIOR_CONSTANT] + a * log_p + b * log_q
+    return value, a * math.exp(log_q) - b * math.exp(log_p)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def log_posterior(arguments: Any) -> tuple[np.ndarray]:
     """With its gradient. The axes are the locations, any scales, then any standard normals."""
@@ -37,6 +63,10 @@ def log_posterior(arguments: Any) -> tuple[np.ndarray]:
     out[0] = 0.0
     for j in range(units):
         form, first, second = statistics[j, FORM], statistics[j, FIRST], statistics[j, SECOND]
+        if form == SHARE and _is_beta(rows[j, 0]):
+            value, out[1 + j] = _beta_binomial(rows[j, 0], point[j], first, second)
+            out[0] += statistics[j, CONSTANT] + value
+            continue
         if form < MEAN_AND_SCALE:
             x, step, prior, prior_slope = bounded(rows[j, 0], point[j])
             value, slope = _likelihood(form, x, first, second)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.approximate.bridge import bridge
+from srai_ppl.approximate.bridge import bridge, could_be_drawn_from
 from srai_ppl.approximate.laplace import laplace_mode, laplace_target
 from srai_ppl.approximate.lattice import integrate
-from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick
+from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick, require_continuous
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.density.base import Density, Target
@@ -111,13 +111,14 @@ def _mean_weight(source: Source, effort: Effort, method: str) -> Evidence:
 
 def by_bridge(target: Target, effort: Effort) -> Evidence:
     density = _whole(target)
-    if density.discrete:
-        raise NotApplicable(f"{', '.join(density.discrete)} takes whole numbers")
+    require_continuous(density)
     drawn = _posterior(density, effort) if effort.fit is None else effort.fit
     values, sizes = flat_draws(drawn), drawn["posterior"].sizes
     with np.errstate(all="ignore"):
         points = density.unconstrain(values).reshape(sizes["chain"], sizes["draw"], -1)
     log_value, se, problems = bridge(density, points, effort.rng)
+    if effort.fit is not None and not could_be_drawn_from(density, points, effort.rng):
+        problems.append("fit does not follow this model's posterior, as if its priors were others")
     if not drawn.attrs.get("converged", True):
         problems.append("the chains behind it have not converged")
     if (share := _divergent_share(drawn)) > MOST_DIVERGENT_SHARE:
@@ -173,7 +174,7 @@ def estimate(target: Target, method: str, effort: Effort) -> Evidence:
         raise NotApplicable(
             f"The method {method!r} can't give this evidence: {str(reason).rstrip('.')}. "
             "method='auto' chooses one that can."
-        ) from None
+        ) from reason
 
 
 def _most_accurate(target: Target, effort: Effort) -> Evidence:

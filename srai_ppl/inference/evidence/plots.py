@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-SCALE = {1: "anecdotal", 3: "moderate", 10: "strong", 30: "very strong", 100: "extreme"}
+from srai_ppl.inference.evidence.scale import SCALE
+
 LOG_10 = math.log(10)
 
 

@@ -147,7 +147,16 @@ class EvidenceTable(Displayed):
         return table.assign(**{name: table[name].map(show) for name, show in shown.items()})
 
     def _notes(self) -> list[str]:
-        results = self.results.items()
-        doubts = [f"{name} is not reliable: {p}." for name, own in results for p in own.problems]
         refusals = [f"{name} does not apply: {why}." for name, why in self.refusals.items()]
-        return [*doubts, *refusals, *self.best.notes]
+        return [*_doubts(self.results), *refusals, *self.best.notes]
+
+
+def evidence_notes(evidences: Mapping[Any, Evidence]) -> list[str]:
+    """What to print under a table of several evidences."""
+    notes = dict.fromkeys(note for found in evidences.values() for note in found.notes)
+    return [*_doubts(evidences), *notes]
+
+
+def _doubts(evidences: Mapping[Any, Evidence]) -> list[str]:
+    pairs = evidences.items()
+    return [f"{name} is not reliable: {why}." for name, found in pairs for why in found.problems]

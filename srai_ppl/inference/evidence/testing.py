@@ -13,7 +13,7 @@ from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.inference.evidence.comparable import default_refusal, require_full_model
 from srai_ppl.inference.evidence.estimators import METHODS, warn_if_unreliable
-from srai_ppl.inference.evidence.factors import CANCELLED, Ratio, show_factor, shown
+from srai_ppl.inference.evidence.factors import CANCELLED, Ratio, shown
 from srai_ppl.inference.evidence.hypotheses import (
     Hypothesis,
     complement,
@@ -22,6 +22,7 @@ from srai_ppl.inference.evidence.hypotheses import (
     read_hypothesis,
 )
 from srai_ppl.inference.evidence.results import Evidence
+from srai_ppl.inference.evidence.scale import show_factor
 from srai_ppl.inference.evidence.verb import effort_of, normalised
 from srai_ppl.inference.evidence.weighing import Weigher, require_normalised
 from srai_ppl.inference.evidence.widths import WidthCurve
@@ -43,6 +44,7 @@ class BayesTest(Ratio):
 
     @property
     def log_bayes_factor(self) -> float:
+        """Its logarithm, which stays finite where the factor overflows."""
         return self.log_value
 
     @property

@@ -95,7 +95,7 @@ def _side_by_side(model: Any, density: Density, methods: Any, effort: Effort) ->
         try:
             results[method] = integral_of(model, density, method, effort)
         except NotApplicable as error:
-            refusals[method] = str(error.__context__).rstrip(".")
+            refusals[method] = str(error.__cause__).rstrip(".")
     if not results:
         raise ModelError(f"None of the methods {list(methods)} applies. Try method='auto'.")
     return EvidenceTable(results, refusals)

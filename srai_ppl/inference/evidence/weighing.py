@@ -59,9 +59,9 @@ class Weigher:
         density = self.density
         if not box:
             return estimate(density, self.method, self.effort)
-        if (log_value := self._likelihood_at(points_of(box))) is not None:
-            return Evidence(log_value, 0.0, "exact")
         points = points_of(box)
+        if (log_value := self._likelihood_at(points)) is not None:
+            return Evidence(log_value, 0.0, "exact")
         if means := {label: value for label, value in points.items() if self._is_mean(label)}:
             rest = {label: ends for label, ends in box.items() if label not in means}
             return Weigher(self._pinned(means), self.method, self.effort)._integral(rest)
@@ -136,7 +136,8 @@ class Weigher:
     def _by_counting(self, box: Hypothesis) -> Evidence:
         """Importance sampling, in which proposals outside the box weigh nothing."""
         density, effort = self.density, self.effort
-        if self.method not in ("auto", "importance"):
+        method = "prior" if density.discrete else "importance"
+        if self.method not in ("auto", "importance", method):
             raise NotApplicable(f"it takes importance sampling, not {self.method}")
         source = FromPrior(density) if density.discrete else Automatic(density, effort.rng)
         boxed = _Boxed(source, self.parameters, box)
@@ -146,7 +147,7 @@ class Weigher:
             *affordable_draws(boxed, effort),
             lambda s: 0 if can_scan and s.ess < len(s) / 100 else (s.se / WANTED_SE) ** 2,
         )
-        found = Evidence(sample.log_mean, sample.se, "importance", tuple(sample.problems()))
+        found = Evidence(sample.log_mean, sample.se, method, tuple(sample.problems()))
         if can_scan and found.se > GOOD_ENOUGH_SE:  # the box lies in a tail
             return min(self._by_scanning(box), found, key=lambda result: result.se)
         return found
