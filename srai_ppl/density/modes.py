@@ -1,6 +1,6 @@
 """Find every mode that matters. A missed one is the failure that no diagnostic shows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
@@ -16,6 +16,8 @@ NEGLIGIBLE_LOG_MASS = 15.0
 SCAN_STEP = 0.25
 MOST_SCANNED = 16
 SEARCH_SECONDS, LEAST_CLIMBS = 0.3, 10
+RAY = np.sinh(np.linspace(-14, 14, 201))  # in standard deviations
+MOST_BUMPS = 6
 FAR_WALL = 8.0  # from the start, in logs: stands in for the missing side of a one-sided bound
 
 
@@ -55,6 +57,23 @@ def _other_peaks(
         heights = np.concatenate([[-np.inf], target.log_density(line), [-np.inf]])
     peaks = line[(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])]
     return peaks[np.abs(peaks[:, axis] - point[axis]) > (upper - lower) / (count - 1)]
+
+
+def distant_peaks(
+    heights: Callable[[np.ndarray], np.ndarray], point: np.ndarray, root: np.ndarray, cost: float
+) -> np.ndarray:
+    """The highest bumps along lines through a mode, and its mirror images."""
+    size, sds = len(point), np.linalg.norm(root, axis=1)
+    slanted = np.random.default_rng(0).standard_normal((8 * (size > 1), root.shape[1])) @ root.T
+    directions = np.vstack([np.diag(sds), np.full(size, sds.min()), slanted])
+    lines = point + RAY[:, None, None] * directions[: max(1, int(2e-4 / cost))]
+    found = heights(lines.reshape(-1, size)).reshape(len(RAY), -1)
+    is_peak = (found[1:-1] > found[:-2]) & (found[1:-1] > found[2:])
+    is_peak[np.abs(RAY[1:-1]) < 1] = False
+    mirrors = point * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
+    mirrors = mirrors[heights(mirrors) > found[len(RAY) // 2, 0] - NEGLIGIBLE_LOG_MASS]
+    best = np.argsort(-found[1:-1][is_peak])[:MOST_BUMPS]
+    return np.vstack([mirrors, lines[1:-1][is_peak][best]])
 
 
 def climb(target: Target, start: np.ndarray, tolerance: float) -> Maximum:

@@ -1,13 +1,13 @@
 """Gibbs sampling on a collapsed model: slice steps on the marginal, then the rest given it."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Target, Values
+from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Values
+from srai_ppl.density.jumps import carry, frames_of
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.starts import start_point
 from srai_ppl.numerics.slice_sampling import slice_step
@@ -25,7 +25,7 @@ class SliceSweep(Kernel):
 
     def __init__(self, density: Density, target: Collapsed, rest: Sequence[str] = ()) -> None:
         self.density, self.target, self.compiled = density, target, target.compiled()
-        self.centres, self.roots = frames_of(target)
+        self.centres, self.roots = frames_of(find_modes(target))
         modes = len(self.centres)
         self.cost = 7 * target.size * target.cost
         jumps = f", and a Metropolis jump between its {modes} modes" * (modes > 1)
@@ -48,41 +48,12 @@ class SliceSweep(Kernel):
         return self.target.complete(rng, rows)[0]
 
 
-def frames_of(target: Target) -> tuple[np.ndarray, np.ndarray]:
-    """Each mode, and the lower triangular root of the covariance there."""
-    modes = find_modes(target)
-    return np.array([m.point for m in modes]), np.array([_triangular(m.root) for m in modes])
-
-
-def _triangular(root: np.ndarray) -> np.ndarray:
-    """The Cholesky factor of root @ root.T, without squaring its condition number."""
-    upper = np.linalg.qr(root.T, mode="r")
-    return upper.T * np.sign(upper.diagonal())
-
-
 @njit(inline="always")
 def _along(distance: float, arguments: Any) -> float:
     point, direction, trial, data, function = arguments
     for i in range(len(point)):
         trial[i] = point[i] + distance * direction[i]
     return function((trial, data[0], data[1]))[0][0]
-
-
-@njit(cache=True, nogil=True)
-def _carry(
-    point: np.ndarray, centres: np.ndarray, roots: np.ndarray, old: int, new: int
-) -> tuple[np.ndarray, float]:
-    """The point that lies to the new mode as this one does to the old, and the log Jacobian."""
-    z, moved, log_jacobian = np.empty(len(point)), np.empty(len(point)), 0.0
-    for i in range(len(point)):
-        z[i], moved[i] = point[i] - centres[old, i], centres[new, i]
-        for j in range(i):
-            z[i] -= roots[old, i, j] * z[j]
-        z[i] /= roots[old, i, i]
-        for j in range(i + 1):
-            moved[i] += roots[new, i, j] * z[j]
-        log_jacobian += math.log(roots[new, i, i] / roots[old, i, i])
-    return moved, log_jacobian
 
 
 @njit(cache=True, nogil=True)
@@ -110,7 +81,7 @@ def slice_sweep(
             for i in range(size):
                 point[i] += distance * direction[i]
         if old != new:
-            moved, log_jacobian = _carry(point, centres, roots, old, new)
+            moved, log_jacobian = carry(point, centres, roots, old, new)
             gain = function((moved, data[0], data[1]))[0][0]
             gain -= function((point, data[0], data[1]))[0][0]
             if gain + log_jacobian > -rng.standard_exponential():

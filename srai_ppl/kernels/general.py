@@ -1,12 +1,33 @@
 """What `gibbs` and `metropolis` fall back on for a model that offers nothing faster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from srai_ppl.density.base import Density, Kernel
 from srai_ppl.density.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.kernels.metropolis import metropolis_kernels
-from srai_ppl.kernels.own import Gibbs, Metropolis
+from srai_ppl.kernels.own import Gibbs, Metropolis, Names
+
+if TYPE_CHECKING:
+    from srai_ppl.density.pymc.adapter import PyMCDensity
+    from srai_ppl.kernels.blocks.sweep import Block
+
+
+class EachVariable(Gibbs):
+    """The same kind of update for each variable in turn, and then moves of several together."""
+
+    def __init__(self, update: Any) -> None:
+        super().__init__()
+        self.update = update
+
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
+        return dict.fromkeys(super().assignments(density), self.update)
+
+    def planned(self, density: "PyMCDensity") -> list["Block"]:
+        from srai_ppl.kernels.blocks.planning import joint_moves
+
+        return super().planned(density) + joint_moves(density)
 
 
 def gibbs_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
@@ -14,17 +35,27 @@ def gibbs_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
     try:
         kernel = density.sweep()
     except NotApplicable:
-        kernel = Gibbs().bind(density)
+        kernel = EachVariable("auto").bind(density)
     yield kernel
 
 
 def metropolis_or_walk(density: Density, settings: Settings) -> Iterator[Kernel]:
-    """A random walk serves where whole numbers or a missing gradient rule out better proposals."""
+    """Walks serve in a funnel, between modes, and where there is no gradient to follow."""
+    landscape = getattr(density, "landscape", None)  # which only a PyMC model needs
+    if landscape and landscape.necks:
+        yield _walk(density, f"{landscape.necks[0]} makes a funnel", EachVariable(Metropolis()))
+        return
     try:
         if density.discrete:
             raise NotApplicable(f"{', '.join(density.discrete)} takes whole numbers")
         yield from metropolis_kernels(density, settings)
     except NotApplicable as reason:
-        kernel = Metropolis().bind(density)
-        kernel.plan = [*kernel.plan, f"No better proposal, because {reason}."]
-        yield kernel
+        yield _walk(density, str(reason), Metropolis())
+    if landscape and landscape.has_traps:
+        yield _walk(density, "it has separated modes", EachVariable(Metropolis()))
+
+
+def _walk(density: Density, reason: str, sampler: Gibbs | Metropolis) -> Kernel:
+    kernel = sampler.bind(density)
+    kernel.plan = [*kernel.plan, f"No better proposal, because {reason}."]
+    return kernel

@@ -18,11 +18,11 @@ def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]
         target = density.collapsed() if density.collapses_cheaply else density
     except NotApplicable:
         target = density
-    reasons, modes = [], []
+    reasons, modes = [], target.known_modes()
     try:
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
-        modes = find_modes(target)
+        modes = modes or find_modes(target)
         independent = IndependenceSampler(density, target, modes, settings)
         yield independent
         for _ in range(1 + can_follow_bends(target) if settings.thin is None else 0):

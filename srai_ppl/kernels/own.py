@@ -38,8 +38,10 @@ class _Sampler:
         from srai_ppl.kernels.blocks.sweep import Sweep
 
         check_discrete_indices(density)
-        pairs = self.assignments(density).items()
-        return Sweep(density, [b for pair in pairs for b in _blocks(density, *pair)], self)
+        return Sweep(density, self.planned(density), self)
+
+    def planned(self, density: "PyMCDensity") -> list["Block"]:
+        return [b for pair in self.assignments(density).items() for b in _blocks(density, *pair)]
 
     def to_pymc(self, model: Any = None) -> Any:
         """A step for `pm.sample(step=...)`, on this `pm.Model` or the one in context.

@@ -157,8 +157,8 @@ def test_both_modes_under_a_heavy_tailed_prior_get_their_mass(method):
 def test_quadrature_catches_a_jump_without_its_jacobian(monkeypatch):
     model = Conjugate(4.0, "normal", sigma=1, prior=Prior("Cauchy", alpha=0, beta=0.01))
     kernel, rng = model.density.sweep(), np.random.default_rng(1)
-    carry = slice_sweep._carry
-    monkeypatch.setattr(slice_sweep, "_carry", lambda *given: (carry(*given)[0], 0.0))
+    carry = slice_sweep.carry
+    monkeypatch.setattr(slice_sweep, "carry", lambda *given: (carry(*given)[0], 0.0))
     compiled, frames = kernel.compiled, (kernel.centres, kernel.roots)
     sweep = slice_sweep.slice_sweep.py_func
     monkeypatch.setattr(slice_sweep, "slice_step", slice_sweep.slice_step.py_func)

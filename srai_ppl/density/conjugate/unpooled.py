@@ -15,7 +15,8 @@ from srai_ppl.density.conjugate.closed import Closed, closed_form
 from srai_ppl.density.conjugate.fields import MeanAndScale, OneFactor
 from srai_ppl.density.conjugate.sweeps import MeanAndVariance, OneBlock, UnitByUnit
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.slice_sweep import frames_of
+from srai_ppl.density.jumps import frames_of
+from srai_ppl.density.modes import find_modes
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.log_priors import LOWER, UPPER, log_priors
@@ -101,7 +102,7 @@ class UnpooledDensity(UnitsDensity):
 
     @cached_property
     def _frames(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return list(map(frames_of, self.parts))
+        return [frames_of(find_modes(part)) for part in self.parts]
 
     def starts(self) -> np.ndarray:
         """Every combination of the units' modes or, of too many, those with one unit changed."""

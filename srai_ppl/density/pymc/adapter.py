@@ -16,16 +16,18 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import ancestors
 from pytensor.graph.utils import MethodNotDefined
 
-from srai_ppl.density.base import Density, Layout, Values
+from srai_ppl.density.base import Density, Layout, Stats, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.pymc import simulation
 from srai_ppl.density.pymc.functions import GraphFunction, without_c
 from srai_ppl.density.pymc.indices import explaining_shapes, warn_of_negative_codes
+from srai_ppl.density.pymc.landscape import Landscape
 from srai_ppl.density.pymc.layout import axis_labels, layout_of
 from srai_ppl.density.pymc.memo import LOCK, memo_of
 from srai_ppl.density.pymc.natural import NaturalModel, shared_values
 from srai_ppl.density.pymc.packing import Packing, is_whole
 from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.numerics.newton import Maximum
 
 FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 FEW_PARAMETERS = 12  # up to here, independent proposals usually beat NUTS
@@ -120,9 +122,39 @@ class PyMCDensity(Density):
             return ("gibbs", "pymc")
         if not self.differentiable:
             return ("metropolis", "pymc")
-        if self.size <= FEW_IN_A_HIERARCHY and self._may_have_funnel():
-            return ("nuts", "gibbs")
-        return ("metropolis", "nuts") if self.size <= FEW_PARAMETERS else ("nuts",)
+        if self.landscape.contenders > 1:  # NUTS can't weigh them
+            return ("gibbs", "metropolis") if self._may_have_funnel() else ("metropolis", "gibbs")
+        if self.is_simple:
+            return ("metropolis", "nuts")
+        if self.landscape.necks:
+            return ("gibbs", "nuts")
+        if self.landscape.has_traps:
+            return ("nuts", "metropolis")
+        is_small = self.size <= FEW_IN_A_HIERARCHY and self._may_have_funnel()
+        return ("nuts", "gibbs") if is_small else ("nuts",)
+
+    @cached_property
+    def is_simple(self) -> bool:
+        """Whether independent proposals are likely to serve, so that no gradient is needed."""
+        return self.size <= FEW_PARAMETERS and not self._may_have_funnel()
+
+    @property
+    def landscape(self) -> Landscape:
+        with LOCK:  # chains on several threads ask at once
+            return self._landscape
+
+    @cached_property
+    def _landscape(self) -> Landscape:
+        return Landscape(self)
+
+    def known_modes(self) -> list[Maximum]:
+        return self.landscape.maxima()
+
+    def cautions(self) -> list[str]:
+        return self.landscape.conflicts()
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        return self.landscape.doubts(values, stats)
 
     def _may_have_funnel(self) -> bool:
         """Whether a prior depends on another variable. NUTS shows such a neck by diverging."""
@@ -247,7 +279,7 @@ class PyMCDensity(Density):
         return dict(zip(names, function.evaluate(self._shared, points), strict=True))
 
     def unconstrain(self, values: Values) -> np.ndarray:
-        vectors, data = self.natural.packing.join(values), self.natural.data
+        vectors, data = self.natural.packing.join(self.layout.to_free(values)), self.natural.data
         if len(vectors) > INTERPRETED_UP_TO:
             return self.from_natural.compiled(data).evaluate(vectors)
         found = [self.from_natural.interpret(data, vector) for vector in vectors]
@@ -256,10 +288,12 @@ class PyMCDensity(Density):
     def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
         if marginal:
             raise NotApplicable("a PyMC model doesn't say which variable to integrate out")
-        return self.natural.pointwise(list(self.natural.observed), values)
+        return self.natural.pointwise(list(self.natural.observed), self.layout.to_free(values))
 
     def log_prior(self, values: Values) -> Values:
-        return self.natural.pointwise(list(self.natural.packing.shapes), values)
+        return self.natural.pointwise(
+            list(self.natural.packing.shapes), self.layout.to_free(values)
+        )
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
         if self.improper:
@@ -268,7 +302,7 @@ class PyMCDensity(Density):
         return {name: values[name] for name in self.layout.variables}
 
     def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
-        return simulation.draw_data(self.natural, rng, values)
+        return simulation.draw_data(self.natural, rng, self.layout.to_free(values))
 
     def to_pymc(self) -> Any:
         return self.model

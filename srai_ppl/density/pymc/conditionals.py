@@ -11,8 +11,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.functions import GraphFunction
-from srai_ppl.density.pymc.links import reads
-from srai_ppl.density.pymc.neighbours import Neighbourhood
+from srai_ppl.density.pymc.links import reads, spread
+from srai_ppl.density.pymc.neighbours import Factor, Neighbourhood, factor_of
 from srai_ppl.density.pymc.packing import Packing, is_whole, tensor
 
 
@@ -30,9 +30,18 @@ class Conditional:
 
 
 def conditional(
-    density: PyMCDensity, names: Sequence[str], *, unconstrained: bool, split: bool
+    density: PyMCDensity,
+    names: Sequence[str],
+    *,
+    unconstrained: bool,
+    split: bool,
+    carried: Sequence[str] = (),
 ) -> Conditional:
-    """With `split`, a variable whose elements are independent gets a density for each."""
+    """With `split`, a variable whose elements are independent gets a density for each.
+
+    Variables that are `carried` keep (value − location) / scale as the block moves, and their
+    natural values follow the block's.
+    """
     natural, model = density.natural, density.model
     moved = [n for n in names if unconstrained and model.rvs_to_transforms[model[n]] is not None]
     shapes = [
@@ -44,7 +53,7 @@ def conditional(
     size = int(sum(np.prod(shape) for shape in shapes))
     alone = Neighbourhood(natural, names[0]) if split and len(names) == 1 and size > 1 else None
     apart = alone if alone and alone.separable and _is_elementwise(density, names[0]) else None
-    symbols = [natural.symbol(name) for name in names]
+    symbols = [natural.symbol(name) for name in (*names, *carried)]
     touched = [name for name, term in natural.terms.items() if reads([term], symbols)]
 
     def build() -> GraphFunction:
@@ -56,14 +65,14 @@ def conditional(
             {**natural.packing.variables, **{f"/{name}": trials[name] for name in names}},
             [*natural.packing.shapes.values(), *shapes],
         )
-        outputs = _outputs(density, trials, moved, touched, apart)
+        outputs = _outputs(density, trials, moved, carried, touched, apart)
         return GraphFunction(natural.memo, packing, outputs)
 
     def forward() -> list[Any]:
         return [natural.forward(name) if name in moved else natural.symbol(name) for name in names]
 
     return Conditional(
-        natural.remember(("conditional", *names, bool(moved), bool(apart)), build),
+        natural.remember(("conditional", *names, bool(moved), bool(apart), *carried), build),
         natural.function(("forward", *names), forward) if moved else None,
         size,
         size if apart else 1,
@@ -80,6 +89,7 @@ def _outputs(
     density: PyMCDensity,
     trials: dict[str, Any],
     moved: list[str],
+    carried: Sequence[str],
     touched: list[str],
     apart: Neighbourhood | None,
 ) -> list[Any]:
@@ -91,20 +101,31 @@ def _outputs(
         if rv.name in moved:
             transform, inputs = model.rvs_to_transforms[rv], rv.owner.inputs
             pair = [transform.backward(value, *inputs), transform.log_jac_det(value, *inputs)]
-            value, jacobian = graph_replace(natural.given(pair), new, strict=False)
+            value, jacobian = _replaced(natural.given(pair), new)
             jacobians.append(tensor(jacobian))
+        elif rv.name in carried:
+            value, jacobian = _carried(factor_of(natural, rv.name), new)
+            jacobians.append(jacobian)
         if value is not None:
             new[natural.symbols[rv]] = rv.type.filter_variable(value)
     if apart:
-        height = natural.terms[apart.name].ravel() + sum(j.ravel() for j in jacobians)
+        height, jacobian = natural.terms[apart.name].ravel(), sum(j.ravel() for j in jacobians)
         for child in apart.children:
             term = natural.terms[child.name]
             height += apart.collect(apart.owner(child), term, like=term)
     else:
-        parts = [natural.terms[name] for name in touched] + jacobians
-        height = pt.add(0.0, *(part.sum() for part in parts))
-    values = [new[natural.symbol(name)] for name in trials]
-    return [_within_arrays(height, new), *values]
+        height = pt.add(0.0, *(natural.terms[name].sum() for name in touched))
+        jacobian = sum(part.sum() for part in jacobians)
+    values = [new[natural.symbol(name)] for name in (*trials, *carried)]
+    return [_within_arrays(height, new) + jacobian, *values]
+
+
+def _carried(effect: Factor, new: dict[Any, Any]) -> tuple[Any, Any]:
+    """An effect at the same standardised place under its new prior, and the log Jacobian."""
+    location, scale = effect.parameters[-2:]
+    new_location, new_scale = _replaced([location, scale], new)
+    stretch = spread(pt.atleast_Nd(new_scale / scale, n=effect.value.ndim), effect.value)
+    return new_location + stretch * (effect.value - location), pt.log(stretch)
 
 
 def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:
@@ -119,13 +140,15 @@ def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:
                     index, length = pt.as_tensor(index), array.shape[axis]
                     escapes.append(((index >= length) | (index < -length)).any())
     if not escapes:
-        return graph_replace(height, new, strict=False)
-    escaped = graph_replace(pt.any(escapes), new, strict=False)
-    # The current value is known to be safe. A stand-in keeps the replacement from recurring.
+        return _replaced(height, new)
+    escaped = _replaced(pt.any(escapes), new)
+    # The current value is known to be safe.
     safe = {old: old.type.filter_variable(pt.switch(escaped, old, new[old])) for old in whole}
+    return pt.switch(escaped, -np.inf, _replaced(height, new | safe))
+
+
+def _replaced(graphs: Any, new: dict[Any, Any]) -> Any:
+    """Stand-ins keep the replacement from recurring where a new value reads an old one."""
     stand_ins = {old: old.type() for old in new}
-    height = graph_replace(height, stand_ins, strict=False)
-    height = graph_replace(
-        height, {stand_ins[old]: safe.get(old, new[old]) for old in new}, strict=False
-    )
-    return pt.switch(escaped, -np.inf, height)
+    graphs = graph_replace(graphs, stand_ins, strict=False)
+    return graph_replace(graphs, {stand_ins[old]: new[old] for old in new}, strict=False)

@@ -10,9 +10,22 @@ from srai_ppl.errors import ModelError
 TRIES = 30
 
 
+def chain_start(
+    density: PyMCDensity, rng: np.random.Generator, given: Values, turn: int | None = None
+) -> np.ndarray:
+    """As `dispersed`, but where a chain could be trapped, at a mode that matters.
+
+    The modes are taken in `turn`, or else at random.
+    """
+    if given or not density.landscape.has_traps:
+        return dispersed(density, rng, given)
+    turn = int(rng.integers(2**30)) if turn is None else turn
+    return density.natural_start(density.landscape.near_mode(rng, turn))
+
+
 def dispersed(density: PyMCDensity, rng: np.random.Generator, given: Values) -> np.ndarray:
     """Packed natural values around the model's initial point, but as `given` where it has them."""
-    natural = density.natural
+    natural, given = density.natural, _as_free(density, given)
     whole = natural.packing.positions(density.discrete)
     lower, upper = (end[whole] for end in bounds(natural))
     finite = np.isfinite(upper - lower)
@@ -29,6 +42,16 @@ def dispersed(density: PyMCDensity, rng: np.random.Generator, given: Values) -> 
         if not natural.impossible(vector):
             return vector
     raise density.no_start(vector)
+
+
+def _as_free(density: PyMCDensity, given: Values) -> Values:
+    """Values of a template's own variables, as those of the free ones that they follow from."""
+    free, shown = density.natural.packing.shapes.keys(), set(density.layout.variables)
+    if given.keys() <= free or free <= shown:
+        return given
+    usual = density.constrain(density.start[None])
+    values = density.layout.to_free(usual | {name: value[None] for name, value in given.items()})
+    return {name: values[name][0] for name in free if name in given or name not in shown}
 
 
 def _overlay(density: PyMCDensity, vector: np.ndarray, given: Values) -> None:

@@ -36,14 +36,15 @@ class Preparation:
 
 def starting_points(density: Density, settings: Settings, spread: bool = True) -> np.ndarray:
     """An unconstrained point of the PyMC form for each chain, at `init` where that has a say."""
-    from srai_ppl.density.pymc.starts import dispersed
+    from srai_ppl.density.pymc.starts import chain_start
 
     form, rng = general_density(density), settings.rng()
     packing, points = form.natural.packing, []
     guesses = {} if form is density else _near_modes(density, rng, settings.chains, spread)
+    guesses = form.layout.to_free(guesses)
     for chain in range(settings.chains):
         given = {name: guess[chain] for name, guess in guesses.items() if name in packing.shapes}
-        vector = dispersed(form, rng, given | (settings.start(chain) or {}))
+        vector = chain_start(form, rng, given | (settings.start(chain) or {}), chain)
         points.append(form.unconstrain(packing.split(vector[None]))[0])
     return np.array(points)
 

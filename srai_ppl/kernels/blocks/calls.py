@@ -32,6 +32,7 @@ TASK = np.dtype(
         ("heights", *_ARRAY),  # the log density of each independent part at the point
         ("widths", *_ARRAY),
         ("root", *_ARRAY),  # of the proposal's covariance, if that is not diagonal
+        ("centres", *_ARRAY),  # of the modes to jump between, each with a root
         ("stretch", np.float64),  # a factor on the whole proposal
         ("trial", np.int64),  # where the trial point starts in x
         ("cells", np.int64),  # the length of the block's last axis

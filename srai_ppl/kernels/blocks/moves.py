@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from srai_ppl.density.jumps import carry
 from srai_ppl.kernels.blocks.calls import call_step, evaluate, floats, integers
 from srai_ppl.numerics.slice_sampling import slice_step
 
@@ -71,10 +72,10 @@ def _correction(task: Any, surplus: float) -> float:
 @njit(cache=True, nogil=True)
 def _shifted(rng: Any, task: Any, j: int) -> float:
     """A symmetric proposal for coordinate j. A finite range of integers wraps around."""
-    value, jump = floats(task.point)[j], floats(task.widths)[j] * rng.standard_normal()
+    value, shift = floats(task.point)[j], floats(task.widths)[j] * rng.standard_normal()
     if not task.kind:
-        return value + jump
-    value += np.sign(jump) * np.ceil(abs(jump))
+        return value + shift
+    value += np.sign(shift) * np.ceil(abs(shift))
     lower, upper = floats(task.lower)[j], floats(task.upper)[j]
     return lower + (value - lower) % (upper - lower + 1) if upper - lower < np.inf else value
 
@@ -157,6 +158,21 @@ def hastings(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     _refresh(x, task)
     log_ratio = call_step(task.move, (rng, x, task, tuning))
     return log_ratio if np.isnan(log_ratio) else _consider(rng, x, task, log_ratio)
+
+
+@njit(cache=True, nogil=True)
+def jump(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
+    """Metropolis-Hastings from one mode to another. Neither pick looks at the point."""
+    _refresh(x, task)
+    point, modes = floats(task.point), task.cells
+    size, old = len(point), int(modes * rng.random())
+    new = (old + 1 + int((modes - 1) * rng.random())) % modes
+    centres = floats(task.centres).reshape((modes, size))
+    roots = floats(task.root).reshape((modes, size, size))
+    moved, log_jacobian = carry(point, centres, roots, old, new)
+    for j in range(size):
+        x[task.trial + j] = moved[j]
+    return _consider(rng, x, task, log_jacobian)
 
 
 @njit(cache=True, nogil=True)

@@ -8,13 +8,14 @@ import numpy as np
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.conditionals import conditional
 from srai_ppl.density.pymc.conjugate import conjugate
+from srai_ppl.density.pymc.hierarchy import centred_effects, hyperparameters
 from srai_ppl.density.pymc.indices import explaining_shapes
 from srai_ppl.density.pymc.neighbours import bounds, factor_of
 from srai_ppl.density.pymc.starts import dispersed
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.kernels.blocks import moves
 from srai_ppl.kernels.blocks.functions import OwnConditional, OwnProposal
-from srai_ppl.kernels.blocks.steps import Closed, Enumeration, Searching, Walk
+from srai_ppl.kernels.blocks.steps import Carrying, Closed, Enumeration, Jump, Searching, Walk
 from srai_ppl.kernels.blocks.sweep import Block
 
 MOST_ENUMERATED = 1_000_000  # values × the terms that each one needs
@@ -117,6 +118,21 @@ def _enumerated(density: PyMCDensity, name: str) -> Block:
     )
     step = Enumeration(density, name, given, int(values))
     return Block((name,), (step,), f"full conditional by enumerating the {values:.0f} values{each}")
+
+
+def joint_moves(density: PyMCDensity) -> list[Block]:
+    """What one variable at a time can't do: pass through a funnel's neck, or change modes."""
+    natural, blocks = density.natural, []
+    if names := tuple(hyperparameters(natural)):
+        effects = tuple(effect.name for effect in centred_effects(natural))
+        given = conditional(density, names, unconstrained=True, split=False, carried=effects)
+        how = f"random-walk Metropolis that shifts and rescales {', '.join(effects)} with them"
+        blocks.append(Block(names, (Carrying(density, names + effects, given),), how))
+    if (count := len(density.known_modes())) > 1:
+        names = tuple(natural.packing.shapes)
+        step = Jump(density, names, conditional(density, names, unconstrained=True, split=False))
+        blocks.append(Block(names, (step,), f"a Metropolis jump between {count} modes"))
+    return blocks
 
 
 def check_discrete_indices(density: PyMCDensity) -> None:

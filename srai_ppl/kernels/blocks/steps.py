@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.density.jumps import frames_of
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.conditionals import Conditional
 from srai_ppl.density.pymc.conjugate import Conjugate
@@ -176,3 +177,26 @@ class Walk(Searching):
             spread = np.vstack([(points - points.mean(axis=0)) / np.sqrt(len(rows)), trust * root])
             chain.give(index, root=np.ascontiguousarray(np.linalg.qr(spread, mode="r")))
         task["singly"], task["stretch"], task["count"] = False, 2.38 / np.sqrt(size), 0
+
+
+class Carrying(Walk):
+    """A walk on each hyperparameter in turn, which takes the effects along."""
+
+    rejects = False
+
+    def __init__(self, density: PyMCDensity, names: tuple[str, ...], given: Conditional) -> None:
+        super().__init__(density, names, given, scale=None, pairs=False)
+        self.correlated, self.tune = False, Step.tune
+        self.cost *= (1 + given.size) / 2
+
+
+class Jump(Searching):
+    def __init__(self, density: PyMCDensity, names: tuple[str, ...], given: Conditional) -> None:
+        super().__init__(density, names, given, moves.jump, looks=2)
+        self.centres, self.roots = frames_of(density.known_modes())
+        self.cells = len(self.centres)
+        self.cost += 1e-9 * given.size**2
+
+    def prepare(self, chain: Chain, index: int) -> None:
+        super().prepare(chain, index)
+        chain.give(index, centres=self.centres, root=self.roots)

@@ -12,12 +12,13 @@ import numpy as np
 from srai_ppl.density.base import Kernel, Stats, Values
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.memo import LOCK
-from srai_ppl.density.pymc.starts import dispersed
+from srai_ppl.density.pymc.starts import chain_start
 from srai_ppl.errors import ModelError
 from srai_ppl.kernels.blocks.calls import run_sweeps
-from srai_ppl.kernels.blocks.steps import Chain, Step
+from srai_ppl.kernels.blocks.steps import Chain, Jump, Step
 
 ROWS_INSPECTED = 8  # of each chain, for values that the model rules out
+JUMPING_SECONDS = 1e-3  # for each kept draw of a sweep that jumps between modes
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Sweep(Kernel):
         self.plan = [f"{block.name}: {block.description}" for block in blocks]
         self.tune = max(Kernel.tune, *(step.tune for step in self.steps))
         self.cost = sum(step.cost for step in self.steps)
+        if any(isinstance(step, Jump) for step in self.steps):  # too rare for a pilot run to time
+            self.thin = int(np.clip(JUMPING_SECONDS / self.cost, 10, 100))
         # Threads that fight over the interpreter at every step are slower than those that wait.
         self._turn = Lock() if any(step.in_python for step in self.steps) else nullcontext()
 
@@ -57,7 +60,7 @@ class Sweep(Kernel):
         return _rebind, (cloudpickle.dumps(self.method), self.density)
 
     def init(self, rng: np.random.Generator, start: Values | None) -> Chain:
-        return self.chain_at(rng, dispersed(self.density, rng, start or {}))
+        return self.chain_at(rng, chain_start(self.density, rng, start or {}))
 
     def chain_at(self, rng: np.random.Generator, vector: np.ndarray) -> Chain:
         """A new chain at these packed natural values."""

@@ -1,0 +1,139 @@
+"""What a search of a PyMC model's posterior means for samplers: where to start, and what to doubt.
+
+A chain that never leaves one mode passes every diagnostic, and so may one that misses a neck.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import softmax
+
+from srai_ppl.density.axes import conflict
+from srai_ppl.density.base import Stats, Values
+from srai_ppl.density.pymc import hierarchy
+from srai_ppl.density.pymc.profile import Profile, Summit, are_independent
+from srai_ppl.density.pymc.search import Search, gaps
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.newton import Maximum
+
+if TYPE_CHECKING:
+    from srai_ppl.density.pymc.adapter import PyMCDensity
+
+MOST_SCALES, MOST_JOINT = 8, 150  # axes; a model with more is not searched
+MOST_JOINT_WITHOUT_GRADIENT = 30
+MOST_DENSE = 500  # axes, for a mode's covariance as a matrix
+PRIOR_DRAWS = 6
+LEAST_SHARE = 0.01  # of the mass, for a mode that chains must visit
+CONFLICT = 12.5  # a fall in a log prior, as at five standard deviations
+
+
+class Landscape:
+    """`modes` are those of any weight, heaviest first. There are none if the search failed."""
+
+    def __init__(self, density: "PyMCDensity") -> None:
+        self.density, profile = density, _profile(density)
+        self._search = Search(profile, density.start, _guesses(density)) if profile else None
+        self.modes: list[Summit] = self._search.heavy() if self._search else []
+        # A mode of no weight traps a chain as well as any other.
+        self.has_traps = bool(self._search and len(self._search.modes) > 1)
+        self.shares = softmax([mode.log_mass for mode in self.modes] or [0.0])
+        self.contenders = int(np.count_nonzero(self.shares > LEAST_SHARE))
+
+    @cached_property
+    def necks(self) -> list[str]:
+        """Scales of centred effects that range so widely that no one step size suits them."""
+        natural, wide = self.density.natural, self._search.wide if self._search else set()
+        names = hierarchy.scale_names(natural) if wide else []
+        loose = [name for name in names if wide.intersection(_axes(self.density, [name]))]
+        return [name for name in loose if hierarchy.centred_effects(natural, [name])]
+
+    def maxima(self) -> list[Maximum]:
+        """The modes as Gaussians, each with its true mass."""
+        if self.density.size > MOST_DENSE:
+            return []
+        unit = [Maximum(mode.point, 0.0, mode.root, True) for mode in self.modes]
+        return [
+            Maximum(mode.point, mode.log_mass - shape.log_mass, shape.root, True)
+            for mode, shape in zip(self.modes, unit, strict=True)
+        ]
+
+    def near_mode(self, rng: np.random.Generator, turn: int) -> np.ndarray:
+        """A point to start a chain at. The modes that matter take turns."""
+        mode = self.modes[turn % self.contenders]
+        return mode.point + mode.widths * rng.uniform(-1, 1, self.density.size)
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        diverged = np.count_nonzero(stats.get("diverging", 0))
+        if diverged and self.necks:
+            return [
+                f"{diverged} of the draws diverged, and the effects that {self.necks[0]} governs "
+                "are centred, so the draws miss some of its range (method='gibbs' reaches it)"
+            ]
+        return self._missed_modes(values) if self.has_traps else []
+
+    def _missed_modes(self, values: Values) -> list[str]:
+        assert self._search
+        flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
+        points = self.density.unconstrain(flat)
+        for mode, share in zip(self.modes, self.shares, strict=True):
+            inside = np.ones(len(points), bool)
+            for other in (other for other in self._search.modes if other is not mode):
+                axis = int(gaps(mode, other).argmax())
+                near, far = (abs(points - m.point)[:, axis] / m.sds[axis] for m in (mode, other))
+                inside &= near < far
+                if share > LEAST_SHARE and inside.mean() < share / 5:
+                    return [
+                        f"the posterior has separated modes, and the one where "
+                        f"{self.density.labels()[axis]} is near {mode.point[axis]:.3g} has about "
+                        f"{share:.0%} of the mass but {inside.mean():.0%} of the draws"
+                    ]
+        return []
+
+    def conflicts(self) -> list[str]:
+        """Where one mode of a scale follows the data, far from a prior that another one follows."""
+        density, natural = self.density, self.density.natural
+        for pair in self._search.rivals if self._search else []:
+            vectors = [density.natural_start(mode.point) for mode in pair]
+            first, second = (natural.totals.interpret(natural.data, v)[0] for v in vectors)
+            for name, fall in zip(natural.terms, first - second, strict=True):
+                if abs(fall) > CONFLICT and name in hierarchy.top_locations(natural):
+                    far = vectors[int(fall > 0)][natural.packing.slices[name]]
+                    return [conflict(name, "its prior", far[np.abs(far).argmax()])]
+        return []
+
+
+def _axes(density: "PyMCDensity", names: list[str]) -> np.ndarray:
+    model = density.model
+    return density.packing.positions(model.rvs_to_values[model[name]].name for name in names)
+
+
+def _profile(density: "PyMCDensity") -> Profile | None:
+    """None where a search would cost more than a fit, or can't be made."""
+    if density.discrete:
+        return None
+    natural = density.natural
+    names = hierarchy.scale_names(natural)
+    if len(_axes(density, names)) > MOST_SCALES:
+        names = [name for name in names if hierarchy.centred_effects(natural, [name])]
+    scales, apart = _axes(density, names), _axes(density, [])
+    # Whichever function the model's usual engine needs, so that no other is compiled.
+    gradient = density.differentiable and not density.is_simple
+    if gradient:
+        largest = max((_axes(density, [name]) for name in natural.packing.shapes), key=len)
+        point = density.start + np.random.default_rng(0).uniform(-0.1, 0.1, density.size)
+        if len(largest) > hierarchy.FEW_ELEMENTS and are_independent(density, point, largest):
+            apart = largest
+    profile = Profile(density, scales, apart, gradient)
+    most = MOST_JOINT if gradient else MOST_JOINT_WITHOUT_GRADIENT
+    return profile if len(scales) <= MOST_SCALES and len(profile.joint) <= most else None
+
+
+def _guesses(density: "PyMCDensity") -> np.ndarray:
+    """Points around the initial one, and draws from the prior."""
+    rng, drawn = np.random.default_rng(0), []
+    spreads = np.array([1, 1, 2, 2, 5, 5])[:, None]
+    with suppress(NotApplicable), np.errstate(all="ignore"):
+        drawn = [*density.unconstrain(density.draw_prior(rng, PRIOR_DRAWS))]
+    return np.array([*density.start + spreads * rng.uniform(-1, 1, (6, density.size)), *drawn])

@@ -1,0 +1,154 @@
+"""Look for the separated modes of a model about which nothing is known."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, distant_peaks
+from srai_ppl.density.pymc.profile import Profile, Summit
+from srai_ppl.numerics.differences import finite_derivatives
+from srai_ppl.numerics.newton import maximise
+
+SCAN = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 6, 8, 10, 12, 15])  # from a mode, in the log of a scale
+WIDE = 0.003  # a marginal density at the second of those distances
+FIRST_SCALES = (0, 4, -4, 8)  # moves of all log scales, should the initial point not serve
+ROUGH, FINE = 0.5, 0.01  # tolerances, in standard deviations
+COARSENESS = 100  # the marginal is noisier than a joint density, so its differences are this larger
+SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
+MOST_MODES = 12
+MOST_GUESSED = 30  # joint axes
+# The search may spend this long, and besides as much as so many evaluations of the density take.
+SECONDS, EVALUATIONS = 0.5, 15_000
+
+
+class Search:
+    """`modes` come heaviest first, and `rivals` are the pairs that a scan of a scale joined.
+
+    `wide` holds the scales that have weight at several times, or a fraction of, their mode.
+    """
+
+    def __init__(self, profile: Profile, start: np.ndarray, guesses: np.ndarray) -> None:
+        self.profile, self.scales = profile, profile.scales
+        self.budget = SECONDS + EVALUATIONS * profile.target.cost
+        self.modes: list[Summit] = []
+        self.rivals: list[tuple[Summit, Summit]] = []
+        self.wide: set[int] = set()
+        with np.errstate(all="ignore"):
+            self._begin(start, guesses)
+            explored: set[int] = set()
+            while waiting := [mode for mode in self.heavy() if id(mode) not in explored]:
+                self._explore(waiting[0], guesses[:0] if explored else guesses)
+                explored.add(id(waiting[0]))
+
+    @property
+    def _can_go_on(self) -> bool:
+        return self.profile.spent < self.budget and len(self.modes) < MOST_MODES
+
+    def heavy(self) -> list[Summit]:
+        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+    def _begin(self, start: np.ndarray, guesses: np.ndarray) -> None:
+        shifted = np.tile(start, (len(FIRST_SCALES), 1))
+        shifted[:, self.scales] += np.array(FIRST_SCALES)[:, None]
+        for point in (*shifted, *guesses):
+            if not self.modes and self._can_go_on:
+                self._settle(self.profile.summit(point, np.full(len(point), 0.01), ROUGH))
+
+    def _explore(self, mode: Summit, guesses: np.ndarray) -> None:
+        for axis in self.scales:
+            for peak in self._scan(mode, axis):
+                if rival := self._settle(peak):
+                    self.rivals.append((mode, rival))
+        for point in self._other_starts(mode, guesses):
+            if self._can_go_on:
+                self._settle(self.profile.summit(point, mode.widths, ROUGH))
+
+    def _scan(self, mode: Summit, axis: int) -> Iterator[Summit]:
+        """The marginal's other peaks along one scale. Each climb starts where the last ended."""
+        for sign in (-1, 1):
+            line = [mode]
+            for distance in SCAN:
+                point = line[-1].point.copy()
+                point[axis] = mode.point[axis] + sign * distance
+                found = self._can_go_on and self.profile.summit(point, line[-1].widths, ROUGH)
+                if not found:
+                    break
+                line.append(found)
+            masses = [found.log_mass for found in line[1:]] + [-np.inf]
+            if len(line) > 2 and masses[1] > self.modes[0].log_mass + np.log(WIDE):
+                self.wide.add(axis)
+            for k in range(1, len(masses) - 1):
+                if masses[k - 1] < masses[k] > masses[k + 1]:
+                    yield line[k + 1]
+
+    def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
+        """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
+        joint = self.profile.joint
+        if len(joint) > MOST_GUESSED:
+            return guesses[:0]
+        axes = np.concatenate([self.scales, joint])
+
+        def placed(parts: np.ndarray, where: np.ndarray = axes) -> np.ndarray:
+            points = np.tile(mode.point, (len(parts), 1))
+            points[:, where] = parts
+            return points
+
+        peaks = distant_peaks(
+            lambda parts: self.profile.heights(placed(parts)),
+            mode.point[axes],
+            mode.columns[axes],
+            self.profile.target.cost,
+        )
+        return np.vstack([placed(peaks), placed(guesses[:, joint], joint)])
+
+    def _settle(self, start: Summit | None) -> Summit | None:
+        """Climb the scales' marginal from here, and keep the mode if it is a new one."""
+        if start is None or not self._is_new(start):
+            return None
+        mode = self._climb(start) if len(self.scales) else self._at(start, start.point[:0])
+        if mode is None or not self._is_new(mode):
+            return None
+        self.modes = sorted([*self.modes, mode], key=lambda mode: -mode.log_mass)
+        return mode
+
+    def _is_new(self, found: Summit) -> bool:
+        return all(gaps(found, mode).max() > SEPARATION for mode in self.modes)
+
+    def _at(self, near: Summit, scales: np.ndarray) -> Summit | None:
+        point = near.point.copy()
+        point[self.scales] = scales
+        return self.profile.summit(point, near.widths, FINE)
+
+    def _climb(self, near: Summit) -> Summit | None:
+        def marginal(scales: np.ndarray) -> float:
+            nonlocal near
+            found = self._can_go_on and self._at(near, scales)
+            if found and found.log_mass > near.log_mass:
+                near = found
+            return found.log_mass if found else -np.inf
+
+        def derivatives(scales: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            value, gradient, hessian = finite_derivatives(
+                lambda points: np.array([*map(marginal, points)]) / COARSENESS, scales
+            )
+            return value * COARSENESS, gradient * COARSENESS, hessian * COARSENESS
+
+        top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
+        if not top.converged:
+            return None
+        found = [self._at(near, top.point + move) for move in (0, *top.root.T / 2)]
+        if not all(found):
+            return None
+        mode, *beside = filter(None, found)
+        # The rest of the model follows the scales, which gives these their columns.
+        columns = np.column_stack([2 * (other.point - mode.point) for other in beside])
+        widths = mode.widths.copy()
+        widths[self.scales] = np.linalg.norm(top.root, axis=1)
+        columns = np.hstack([columns, mode.columns])
+        return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
+
+
+def gaps(first: Summit, second: Summit) -> np.ndarray:
+    """How far apart two modes lie on each axis, in the sum of their standard deviations."""
+    return np.abs(first.point - second.point) / (first.sds + second.sds)
