@@ -111,7 +111,8 @@ def _run_model_file(path: Path) -> Any:
 def _order_levels(table: pd.DataFrame, text: str, formula: str) -> None:
     """Make an ordered Categorical of the column that `text` names, or else of the response."""
     name, _, listed = map(str.strip, text.partition("="))
-    if name not in table or not listed:
+    # Levels may hold the sign too, as in <=5,>5.
+    if not (listed and (name in table or (name.isidentifier() and "=" not in listed))):
         name, listed = design_columns(formula, list(table))[0], text
     require_columns([name], list(table))
     order = [tidy_label(level) for level in next(csv.reader([listed], skipinitialspace=True))]

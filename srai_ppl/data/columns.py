@@ -157,7 +157,7 @@ class Columns:
 
 
 def _read(column: Any, name: str) -> np.ndarray | Labels:
-    if column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMERIC:
+    if column.dtype.kind in "biufc" or pd.api.types.infer_dtype(column) in _NUMERIC:
         return numbers_with_gaps(column, name)
     return Labels(*labels_with_gaps(column, name))
 

@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from srai_ppl.data.values import as_probability, one_of
-from srai_ppl.errors import ConvergenceWarning, ModelError
+from srai_ppl.errors import ConvergenceWarning, DataError, ModelError
 from srai_ppl.numerics.diagnostics import effective_size, screen
-from srai_ppl.results.columns import Columns, Names, Transform, as_draws, as_names, choose, flatten
+from srai_ppl.results.columns import Columns, Names, Transform, as_draws, flatten
+from srai_ppl.results.own_tables import DRAWN, is_tabular, own_table
 
 INTERVALS = {"eti": "equal-tailed", "hdi": "highest-density"}
 # `arviz.summary` measures the tails beyond its default 89% point.
 ARVIZ_TAIL_SHARE = 0.11
-_DRAWN = {"posterior", "prior", "bootstrap"}
 
 
 def summary(
@@ -55,11 +55,11 @@ def summary(
                 f"summary needs a fit or another result, not {type(result).__name__}. "
                 "Fit a model first: summary(fit(model))."
             )
-        if group is None and not _DRAWN & set(result.idata.children):
-            return _own_table(result, var_names, transform, prob, interval)
+        if group is None and not DRAWN & set(result.idata.children):
+            return own_table(result, var_names, transform, prob, interval)
         result = result.idata
-    if group is None and _is_tabular(result):
-        return _own_table(result, var_names, transform, prob, interval)
+    if group is None and is_tabular(result):
+        return own_table(result, var_names, transform, prob, interval)
     if "bootstrap" in getattr(result, "children", ()) and group in (None, "bootstrap"):
         from srai_ppl.results.bootstrap_summary import bootstrap_summary
 
@@ -146,71 +146,15 @@ def _add_diagnostics(table: pd.DataFrame, columns: Columns, independent: bool) -
 
 def _draws(result: Mapping[str, Any], group: str | None) -> xr.Dataset:
     if not (isinstance(result, xr.DataTree) and result.children):
-        return as_draws(result)
+        draws = as_draws(result)
+        if "draw" not in draws.dims:
+            raise DataError(
+                f"The draws need a dimension called draw, but have {list(draws.dims)}. Unstack "
+                "them, or call arviz.extract with combined=False."
+            )
+        return draws
     sampled = [name for name, child in result.children.items() if "draw" in child.dims]
     if not sampled:
         raise ModelError(f"This result has no draws. Its groups are {', '.join(result.children)}.")
     usual = next(name for name in ("posterior", "prior", *sampled) if name in sampled)
     return result[one_of(group or usual, sampled, "group")].to_dataset()
-
-
-def _is_tabular(result: Any) -> bool:
-    """Whether this is the `.idata` of a small result, which starts with its table.
-
-    Any draws that follow, such as a test's null distribution, are not its answer.
-    """
-    if not isinstance(result, xr.DataTree) or not result.children or _DRAWN & set(result.children):
-        return False
-    name, first = next(iter(result.children.items()))
-    return "draw" not in first.dims and not name.endswith("_data")
-
-
-def _main_table(result: Any) -> pd.DataFrame:
-    """A test's `table` is only its detail, such as the cells, and lacks the p-value."""
-    has_table = hasattr(result, "table") and not hasattr(result, "pvalue")
-    return (result.table if has_table else result._rows()).copy()
-
-
-def _saved_table(result: xr.DataTree) -> pd.DataFrame:
-    name, first = next(iter(result.children.items()))
-    if first.dims:
-        return first.to_dataset().to_dataframe()
-    return pd.DataFrame({key: value.item() for key, value in first.data_vars.items()}, [name])
-
-
-def _own_table(
-    result: Any, var_names: Names, transform: Transform, prob: float | None, interval: Any
-) -> pd.DataFrame:
-    """The table of a result whose intervals were settled when it was made."""
-    saved = isinstance(result, xr.DataTree)
-    level = result.attrs.get("prob", 0.95) if saved else getattr(result, "prob", 0.95)
-    if interval is None and prob in (None, level):
-        table = _saved_table(result) if saved else _main_table(result)
-    elif interval is None and hasattr(result, "table_at"):
-        table = result.table_at(prob)
-    else:
-        raise ModelError("This result's intervals are fixed. Give prob to the call that made it.")
-    if var_names is not None:
-        rows = [str(row) for row in table.index]
-        table = table.iloc[_places(result if saved else result.idata, rows, var_names)]
-    if transform is None:
-        return table
-    if not {"estimate", "lower", "upper"} <= set(table.columns):
-        raise ModelError("transform needs draws or intervals, and this result has neither.")
-    mapped = table[["estimate", "lower", "upper"]].apply(transform)
-    mapped[["lower", "upper"]] = np.sort(mapped[["lower", "upper"]], axis=1)
-    return mapped
-
-
-def _places(tree: xr.DataTree, rows: list[str], var_names: Names) -> list[int]:
-    """The rows asked for. An estimate's terms also answer to the posterior's names: `beta[x]`."""
-    labels = {row: [row] for row in rows}
-    if "estimate" in tree.children:
-        columns = flatten(tree["estimate"].to_dataset())
-        aliases = dict(zip(rows, columns.labels, strict=False))
-        var_names = [aliases.get(name, name) for name in as_names(var_names)]
-        rows, labels = list(aliases.values()), {}
-        for label, variable in zip(rows, columns.variables, strict=False):
-            labels.setdefault(variable, []).append(label)
-    chosen = choose(labels, var_names)
-    return [rows.index(labels[name][place]) for name, places in chosen for place in places]

@@ -106,6 +106,7 @@ def test_levels_give_an_ordinal_response_its_order(run, fail):
     command = ["estimate", *LINE, "--family", "ordinal"]
     assert "--levels low,mid,high" in fail(*command)
     assert "each level of y once" in fail(*command, "--levels", "low,high")
+    assert "no column 'xx'" in fail(*command, "--levels", "xx=1,0")
     table = run(*command, "--levels", "low,mid,high")["table"]
     assert table["x"]["estimate"] == pytest.approx(np.log(7))
     table = run(*command, "--levels", "low,mid,high", "--levels", "x=1,0")["table"]

@@ -155,3 +155,18 @@ def test_a_summary_imports_nothing_slow():
         "print(*{'arviz', 'arviz_stats', 'scipy.stats', 'matplotlib', 'pymc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_stacked_draws_are_refused_and_not_taken_for_one_draw(fit):
+    with pytest.raises(sp.DataError, match="combined=False"):
+        sp.summary(fit["posterior"].to_dataset().stack(sample=["chain", "draw"]))
+
+
+def test_an_estimates_interval_passes_only_through_a_monotone_transform():
+    table = {"x": [-2, -1, 0, 1, 2], "y": [9, 11, 10, 12, 9]}
+    result = sp.estimate(sp.Regression("y ~ x", table), seed=1)
+    squares = sp.summary(result, "~x", np.square)
+    np.testing.assert_allclose(squares, result.table.loc[["Intercept"], squares.columns] ** 2)
+    with pytest.raises(sp.ModelError, match="turns within the interval of x"):
+        sp.summary(result, transform=np.square)
+    assert sp.summary(result, "beta[x]", np.square, group="sampling")["lower"].item() < 0.01
