@@ -1,9 +1,10 @@
-"""The bootstrap, quantile regression and maximum likelihood beside their peers, on one core.
+"""The bootstrap, estimates and classical tests beside their peers, on one core.
 
     python benchmarks/frequentist.py
 
 Times are CPU seconds, the best of a few runs, from raw data to the finished table. A ratio is the
-peer's time over ours. Every pair of answers is checked for agreement.
+peer's time over ours. Every pair of answers is checked for agreement. A classical test runs from
+raw data to its p-value, at a small and a large size, and the size with the lower ratio is shown.
 """
 
 import time
@@ -28,8 +29,8 @@ def timed(work, repeats):
     return min(seconds), np.asarray(answer, float)
 
 
-def race(workload, ours, peer, theirs, target, tolerance, peer_repeats=2):
-    our_seconds, our_answer = timed(ours, 4)
+def race(workload, ours, peer, theirs, target, tolerance, peer_repeats=2, repeats=4):
+    our_seconds, our_answer = timed(ours, repeats)
     peer_seconds, peer_answer = timed(theirs, peer_repeats)
     if not np.all(np.abs(our_answer - peer_answer) <= tolerance):
         raise AssertionError(f"{workload}: {our_answer} differs from {peer}'s {peer_answer}.")
@@ -116,7 +117,7 @@ def logistic_regression(rng):
     X, y = np.asfortranarray(X[:, 1:]), y.astype(float)
 
     def ours():
-        return sp.estimate(sp.Regression("y ~ .", frame, "bernoulli")).table["estimate"]
+        return sp.estimate(logistic("y ~ .", frame)).table["estimate"]
 
     def theirs():
         fit = GeneralizedLinearRegressor(family="binomial", alpha=0).fit(X, y)
@@ -124,6 +125,152 @@ def logistic_regression(rng):
 
     workload = "Logistic regression with standard errors, 1,000,000 × 20"
     return race(workload, ours, "glum (without standard errors)", theirs, 1, 1e-3, peer_repeats=3)
+
+
+def classical_tests(rng, n):
+    """For each test: our call, the peer's name and call, and how far their p-values may differ."""
+    from statsmodels.formula.api import logit
+    from statsmodels.stats import diagnostic, multitest, power, proportion, rates, weightstats
+
+    (x, y), p, cells = rng.normal(size=(2, n)), rng.random(n), rng.poisson(30, n)
+    k, normal, sd, grid = int(0.4 * n), stats.norm(), x.std(ddof=1), cells.reshape(-1, 10)
+    frame = pd.DataFrame({"x": x, "z": y, "y": 1 * (rng.logistic(x) > 0)})
+    formulas = "y ~ x + z", "y ~ x"
+    fit, their_fit = (
+        sp.estimate(logistic(formulas[0], frame)),
+        logit(formulas[0], frame).fit(disp=0),
+    )
+
+    def their_ratio():
+        larger, smaller = (logit(formula, frame).fit(disp=0).llf for formula in formulas)
+        return stats.chi2.sf(2 * (larger - smaller), 1)
+
+    def their_adjustment():
+        reject, adjusted, *_ = multitest.multipletests(p, method="fdr_bh")
+        return pd.DataFrame({"pvalue": p, "adjusted": adjusted, "reject": reject})["adjusted"]
+
+    return {
+        "z test": (
+            lambda: sp.z_test(x, 0, sd).pvalue,
+            "statsmodels ztest",
+            lambda: weightstats.ztest(x)[1],
+            1e-9,
+        ),
+        "Welch's t test": (
+            lambda: sp.t_test(x, y).pvalue,
+            "statsmodels ttest_ind",
+            lambda: weightstats.ttest_ind(x, y, usevar="unequal")[1],
+            1e-9,
+        ),
+        "Binomial test": (
+            lambda: sp.binomial_test(k, n, 0.401, two_sided="minlike").pvalue,
+            "scipy.stats.binomtest",
+            lambda: stats.binomtest(k, n, 0.401).pvalue,
+            1e-9,
+        ),
+        "Poisson test": (
+            lambda: sp.poisson_test(k, n, 0.401).pvalue,
+            "statsmodels test_poisson",
+            lambda: rates.test_poisson(k, n, 0.401, "exact-c").pvalue,
+            1e-9,
+        ),
+        "Two proportions": (
+            lambda: sp.proportion_test([k, k + 3], [n, n]).pvalue,
+            "statsmodels proportions_ztest",
+            lambda: proportion.proportions_ztest([k, k + 3], [n, n])[1],
+            1e-9,
+        ),
+        "Fisher's test": (
+            lambda: sp.proportion_test([1, 6], [n, n]).pvalue,
+            "scipy.stats.fisher_exact",
+            lambda: stats.fisher_exact([[1, n - 1], [6, n - 6]]).pvalue,
+            1e-9,
+        ),
+        "Chi-squared test of fit": (
+            lambda: sp.chi_squared_test(cells).pvalue,
+            "scipy.stats.chisquare",
+            lambda: stats.chisquare(cells).pvalue,
+            1e-9,
+        ),
+        "Chi-squared test of independence": (
+            lambda: sp.chi_squared_test(grid).pvalue,
+            "scipy.stats.chi2_contingency",
+            lambda: stats.chi2_contingency(grid).pvalue,
+            1e-9,
+        ),
+        "Kolmogorov-Smirnov, one sample": (
+            lambda: sp.ks_test(x, normal).pvalue,
+            "scipy.stats.ks_1samp",
+            lambda: stats.ks_1samp(x, normal.cdf).pvalue,
+            1e-9,
+        ),
+        "Kolmogorov-Smirnov, two samples": (
+            lambda: sp.ks_test(x, y).pvalue,
+            "scipy.stats.ks_2samp",
+            lambda: stats.ks_2samp(x, y).pvalue,
+            1e-9,
+        ),
+        # Ours simulates once for each size. The peer reads a table, which it extrapolates to a
+        # large n: at 100,000 its p-values are too small by up to about 0.15.
+        "Lilliefors, after the first of its size": (
+            lambda: sp.ks_test(x, "normal").pvalue,
+            "statsmodels lilliefors",
+            lambda: diagnostic.lilliefors(x)[1],
+            0.2,
+        ),
+        "Likelihood-ratio test": (
+            lambda: sp.lr_test(*(logistic(f, frame) for f in formulas)).pvalue,
+            "statsmodels logit, twice",
+            their_ratio,
+            1e-5,
+        ),
+        "Wald test": (
+            lambda: fit.wald_test(np.eye(3)[::2]).pvalue,
+            "statsmodels wald_test",
+            lambda: their_fit.wald_test(np.eye(3)[::2], scalar=True).pvalue,
+            1e-5,
+        ),
+        "Benjamini-Hochberg": (
+            lambda: sp.adjust_pvalues(p, "bh")["adjusted"],
+            "statsmodels multipletests, as a table",
+            their_adjustment,
+            1e-9,
+        ),
+        "Power of a t test": (
+            lambda: sp.power("two_sample_t", 0.01, n),
+            "statsmodels TTestIndPower",
+            lambda: power.TTestIndPower().power(0.01, n, 0.05),
+            1e-9,
+        ),
+    }
+
+
+def logistic(formula, frame):
+    return sp.Regression(formula, frame, "bernoulli")
+
+
+def worse_of_two_sizes(rng):
+    rows = {}
+    for n, repeats in (30, 50), (100_000, 5):
+        for name, (ours, peer, theirs, tolerance) in classical_tests(rng, n).items():
+            row = race(f"{name}, n = {n:,}", ours, peer, theirs, 1, tolerance, repeats, repeats)
+            rows.setdefault(name, []).append(row)
+    return [min(pair, key=lambda row: row["ratio"]) for pair in rows.values()]
+
+
+def first_lilliefors(rng):
+    """A Generator as the seed simulates afresh on every call, as the first call of a size does."""
+    x = rng.normal(size=100)
+
+    def ours():
+        return sp.ks_test(x, "normal", resamples=RESAMPLES, seed=rng).pvalue
+
+    def theirs():
+        options = {"statistic": "ks", "n_mc_samples": RESAMPLES, "rng": 1}
+        return stats.goodness_of_fit(stats.norm, x, **options).pvalue
+
+    workload, peer = "Lilliefors by 9,999 simulations, n = 100", "scipy.stats.goodness_of_fit"
+    return race(workload, ours, peer, theirs, 1, 5 * (0.5 / RESAMPLES) ** 0.5, peer_repeats=4)
 
 
 def run() -> list[dict]:
@@ -140,6 +287,8 @@ def run() -> list[dict]:
             regression_bootstrap(rng, "wild"),
             quantile_regression(rng),
             logistic_regression(rng),
+            *worse_of_two_sizes(rng),
+            first_lilliefors(rng),
         ]
 
 

@@ -13,8 +13,8 @@ from scipy import special, stats
 from srai_ppl.data.values import as_positive, as_probability, as_whole, one_of, require
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.hypothesis.counts import binomial_tails, poisson_tails
-from srai_ppl.frequentist.hypothesis.proportions import fisher_tails, is_thin, score_tails
-from srai_ppl.frequentist.hypothesis.tails import error_rates, single, tail_pvalue
+from srai_ppl.frequentist.hypothesis.proportions import fisher_tails, is_thin, pooled_z
+from srai_ppl.frequentist.hypothesis.tails import error_rates, normal_tails, single, tail_pvalue
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import tree
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Rates = tuple[float, float]
-# The power at each size, and both tail areas of the null at the statistic's median.
-type Outlook = tuple[np.ndarray, tuple[Any, Any]]
+# The power at each size, and a call for both tail areas of the null at the statistic's median.
+type Outlook = tuple[np.ndarray, Callable[[], Any]]
 
 _TESTS = ("z", "t", "paired_t", "two_sample_z", "two_sample_t")
 _TESTS_OF_COUNTS = ("binomial", "poisson", "proportion", "chi_squared")
@@ -141,25 +141,28 @@ def power(
         chance, areas = outlook(p, truth, sizes, rates)
     if np.ndim(n) == 0:
         return float(chance[0])
-    columns = {"power": chance, "typical_pvalue": tail_pvalue(*areas, alternative)}
+    below, above = areas()
+    columns = {"power": chance, "typical_pvalue": tail_pvalue(below, above, alternative)}
     return PowerCurve(name, effect, alpha, pd.DataFrame(columns, pd.Index(sizes, name="n")))
 
 
 def _of_means(name: str, effect: float, n: np.ndarray, rates: Rates) -> Outlook:
     groups = 2 if name.startswith("two_sample") else 1
     shift, df = effect * np.sqrt(n / groups), groups * (n - 1)
-    sides = [(sign * shift, rate) for sign, rate in zip((1, -1), rates, strict=True) if rate]
+    # A row for each side on which the test rejects.
+    signs, levels = np.array([side for side in zip((1, -1), rates, strict=True) if side[1]]).T
+    towards, critical = signs[:, None] * shift, levels[:, None]
     if name.endswith("z"):
-        chance = sum(special.ndtr(towards + special.ndtri(rate)) for towards, rate in sides)
-        return np.asarray(chance), (special.ndtr(shift), special.ndtr(-shift))
-    chance = sum(stats.nct.sf(stats.t.isf(rate, df), df, towards) for towards, rate in sides)
-    median = stats.nct.median(df, shift)
-    return np.minimum(chance, 1), (special.stdtr(df, median), special.stdtr(df, -median))
+        return special.ndtr(towards + special.ndtri(critical)).sum(0), lambda: normal_tails(shift)
+    chance = stats.nct.sf(-special.stdtrit(df, critical), df, towards).sum(0)
+    return np.minimum(chance, 1), lambda: special.stdtr(
+        df, np.c_[[1, -1]] * stats.nct.median(df, shift)
+    )
 
 
 def _of_chi_squared(effect: float, n: np.ndarray, alpha: float, df: int) -> Outlook:
     truth = stats.ncx2(df, n * effect**2)
-    return truth.sf(stats.chi2.isf(alpha, df)), (None, stats.chi2.sf(truth.median(), df))
+    return truth.sf(stats.chi2.isf(alpha, df)), lambda: (None, stats.chi2.sf(truth.median(), df))
 
 
 def _of_binomial(p: float, truth: float, n: np.ndarray, rates: Rates) -> Outlook:
@@ -178,14 +181,12 @@ def _of_exact_test(null: Any, truth: Any, rates: Rates, areas: Callable[[Any], A
     if rates[1]:
         edge = null.ppf(rates[1])
         chance = chance + truth.cdf(edge - (null.cdf(edge) > rates[1]))
-    return np.asarray(chance), areas(truth.median())
+    return np.asarray(chance), lambda: areas(truth.median())
 
 
 def _of_proportions(p: float, truth: float, n: np.ndarray, rates: Rates) -> Outlook:
     chance = np.array([_power_of_proportions(p, truth, size, rates) for size in n.tolist()])
-    medians = zip(stats.binom.median(n, truth), stats.binom.median(n, p), n.tolist(), strict=True)
-    areas = np.array([_areas(np.r_[k1], np.r_[k2], size)[:, 0] for k1, k2, size in medians])
-    return chance, (areas[:, 0], areas[:, 1])
+    return chance, lambda: _areas(stats.binom.median(n, truth), stats.binom.median(n, p), n)
 
 
 def _power_of_proportions(p: float, truth: float, n: int, rates: Rates) -> float:
@@ -202,8 +203,9 @@ def _power_of_proportions(p: float, truth: float, n: int, rates: Rates) -> float
     return float(stats.binom.pmf(k1, n, truth) @ rejected @ stats.binom.pmf(k2, n, p))
 
 
-def _areas(k1: np.ndarray, k2: np.ndarray, n: int) -> np.ndarray:
+def _areas(k1: np.ndarray, k2: np.ndarray, n: Any) -> np.ndarray:
     """The tail areas that `proportion_test` would find."""
-    areas, thin = np.array(score_tails(k1, n, k2, n)), is_thin(k1, n, k2, n)
+    areas, thin = np.array(normal_tails(pooled_z(k1, n, k2, n))), is_thin(k1, n, k2, n)
+    n = np.broadcast_to(n, thin.shape)[thin]
     areas[:, thin] = fisher_tails(k1[thin], n, k2[thin], n)
     return areas

@@ -137,6 +137,7 @@ def test_resamples_without_a_rare_level_are_counted():
 def test_a_quantile_regression_on_a_constant_resamples_the_quantile():
     y = DATA["gaussian"][:41]
     ours = sp.bootstrap(sp.Regression("y ~ 1", {"y": y}), quantile=[0.5], resamples=1500, seed=1)
+    assert sp.summary(ours).attrs["interval"] == "percentile"
     medians = sp.bootstrap(y, "median", seed=2)["bootstrap"]["median"]
     drawn = [np.round(values.values.ravel(), 9) for values in (ours["bootstrap"]["beta"], medians)]
     assert stats.ks_2samp(*drawn).pvalue > 1e-4

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.genmod import families
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -387,3 +387,31 @@ def test_an_exact_fit_says_that_its_tests_are_rounding_error(unit):
     for size in (0, 1e-10):
         model = sp.Regression("y ~ x", {"x": x, "y": unit * (1 + 2 * x + size * noise)})
         assert ("The fit is exact" in str(sp.estimate(model))) == (size == 0)
+
+
+@pytest.mark.parametrize("family", ["poisson", "exponential", "normal"])
+def test_a_conjugate_estimate_is_summarised_at_any_level(family):
+    model = sp.Conjugate([1, 2, 4, 3, 8, 9], family, groups=list("aaabbb"))
+    table = sp.summary(sp.estimate(model), prob=0.9)
+    pd.testing.assert_frame_equal(table, sp.estimate(model, prob=0.9).table)
+    assert table.attrs["prob"] == 0.9
+
+
+def test_profile_interval_with_a_far_row_ends_where_the_test_rejects():
+    x, y = np.array([-0.8, 41.7, 0.6, 0.7, -1.0]), np.array([0, 1, 1, 1, 1])
+    models = (sp.Regression(f, {"x": x, "y": y}, "bernoulli") for f in ("y ~ x", "y ~ 1"))
+    test = sp.lr_test(*models)
+
+    def deviance(slope):
+        def at(intercept):
+            return 2 * np.logaddexp(0, (1 - 2 * y) * (intercept + slope * x)).sum()
+
+        return optimize.minimize_scalar(at).fun
+
+    rises = [deviance(end) - deviance(test.estimate) for end in test.interval]
+    assert rises == pytest.approx([stats.chi2.ppf(0.95, 1)] * 2)
+    assert test.interval.lower < test.estimate < test.interval.upper
+
+
+def test_a_lone_intercept_has_no_f_statistic():
+    assert np.isnan(sp.estimate(sp.Regression("y ~ 1", {"y": [1, 2, 4]})).f_statistic)

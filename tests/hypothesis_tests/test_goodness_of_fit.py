@@ -1,5 +1,6 @@
 """Chi-squared and Kolmogorov-Smirnov tests."""
 
+import pickle
 from itertools import combinations
 
 import matplotlib.pyplot as plt
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference import cases_of, load_case
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import srai_ppl as sp
 
@@ -93,6 +94,40 @@ def test_small_counts_get_the_exact_multinomial_null():
     result = sp.chi_squared_test([4, 2, 2], p)
     exact = stats.multinomial(8, p).pmf(tables[statistics > result.statistic - 1e-9]).sum()
     assert result.pvalue == pytest.approx(exact, abs=4 * result.pvalue_se)
+
+
+def test_refitted_null_matches_the_sum_over_all_tables():
+    def fit(table):
+        def cells(mean):
+            return np.diff(special.pdtr([0, 1], mean), prepend=0, append=1)
+
+        def cost(mean):
+            return -special.xlogy(table, cells(mean)).sum()
+
+        p = cells(optimize.minimize_scalar(cost, bounds=(0, 30), options={"xatol": 1e-9}).x)
+        return p, ((table - 7 * p) ** 2 / np.maximum(7 * p, 1e-30)).sum()
+
+    tables = np.array([(a, b, 7 - a - b) for a in range(8) for b in range(8 - a)])
+    statistics = np.array([fit(table)[1] for table in tables])
+    for table in ([4, 1, 2], [2, 3, 2]):
+        p, observed = fit(np.array(table))
+        exact = stats.multinomial(7, p).pmf(tables[statistics >= observed]).sum()
+        result = sp.chi_squared_test(table, "poisson", cells=(0, 2))
+        assert result.pvalue == pytest.approx(exact, abs=4 * result.pvalue_se)
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 7), (40, 40), (333, 900)])
+def test_untied_samples_match_scipy(n, m):
+    x, y = np.linspace(0.2, 1.1, n) ** 2, np.random.default_rng(n).random(m)
+    assert sp.ks_test(x, y).pvalue == pytest.approx(stats.ks_2samp(x, y).pvalue, rel=1e-9)
+
+
+def test_one_sided_samples_stay_exact_where_path_counts_overflow():
+    x, y = np.linspace(0.3, 1.3, 900), np.linspace(0.01, 1.01, 333)
+    # So far out, no path crosses on both sides, and the two-sided p-value is twice either.
+    both = stats.ks_2samp(x, y).pvalue
+    assert sp.ks_test(x, y, alternative="less").pvalue == pytest.approx(both / 2, rel=1e-9, abs=0)
+    assert sp.ks_test(np.arange(3000), np.arange(3000) + 1e4).pvalue == 0
 
 
 def test_independence_matches_scipy():
@@ -200,10 +235,11 @@ def test_few_counts_that_end_at_the_largest_value_seen_hold_the_level():
         lambda: sp.ks_test([0.1, 0.5, 2.0], NORMAL),
         lambda: sp.binomial_test(3, 20, alternative="less"),
         lambda: sp.t_test([1, 4, 2]),
+        lambda: sp.proportion_test([1, 6], 9),
     ],
 )
 def test_results_are_drawn_and_saved(make, tmp_path):
-    result = make()
+    result = pickle.loads(pickle.dumps(make()))
     figure = result.plot()
     figure.savefig(tmp_path / "test.png", dpi=30)
     plt.close(figure)

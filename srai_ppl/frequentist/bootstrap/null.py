@@ -89,7 +89,7 @@ def bootstrap_test(
         statistic_name="t" if pivot.studentized else pivot.name,
         pvalue=min(1.0, sides * tail),
         pvalue_se=sides * np.sqrt(tail * (1 - tail) / len(draws)),
-        null=draws[np.isfinite(draws)] + shift,
+        null_distribution=draws[np.isfinite(draws)] + shift,
         alternative=alternative,
         parameter=pivot.name,
         null_value=null,

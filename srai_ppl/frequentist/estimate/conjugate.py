@@ -1,17 +1,14 @@
 """Maximum likelihood for a Conjugate template: each unit's own, with exact intervals."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
-from scipy.linalg import block_diag
 
 from srai_ppl.density.units import Units
 from srai_ppl.errors import DataError
-from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
+from srai_ppl.frequentist.hypothesis.counts import binomial_ends, poisson_ends
 from srai_ppl.frequentist.layout import Layout
 
 
@@ -25,6 +22,7 @@ class UnitFit:
     features: np.ndarray
     variables: tuple[str, ...]
     method: str
+    df: Any = np.inf  # of each estimate's t distribution
 
     def __init__(self, units: Units) -> None:
         self.units, self.codes = units, units.codes
@@ -88,8 +86,7 @@ class Shares(UnitFit):
 
     def ends(self, tail: float) -> np.ndarray:
         k, n = self.sums[:, : self.shown].ravel(), np.repeat(self.trials, self.shown)
-        lower = np.where(k > 0, special.betaincinv(k, n - k + 1, tail), 0)
-        return np.array([lower, np.where(k < n, special.betainccinv(k + 1, n - k, tail), 1)])
+        return np.array(binomial_ends(k, n, tail, tail))
 
     def log_likelihood(self) -> float:
         orders = special.gammaln(self.table.sum(axis=1) + 1).sum()
@@ -122,8 +119,9 @@ class Rates(UnitFit):
         return sums
 
     def ends(self, tail: float) -> np.ndarray:
-        lower = np.where(self.events > 0, special.gammaincinv(self.events, tail), 0)
-        return np.array([lower, special.gammainccinv(self.events + self.counted, tail)]) / self.time
+        if self.counted:
+            return np.array(poisson_ends(self.events, tail, tail)) / self.time
+        return special.gammainccinv(self.events, [[1 - tail], [tail]]) / self.time
 
     def log_likelihood(self) -> float:
         events, time = self.features.T
@@ -169,6 +167,7 @@ class UnknownSpread(UnitFit):
         super().__init__(units)
         self.n, self.means, self.squares = units.normal
         self._require(self.squares > 0, "fewer than two different values")
+        self.df = np.tile(self.n - 1, 2)
         deviations = units.y - self.means[units.codes]
         self.features = np.column_stack([deviations, deviations**2])
 
@@ -197,60 +196,3 @@ def unit_fit(units: Units) -> UnitFit:
     if units.family == "normal":
         return UnknownSpread(units) if units.sigma is None else KnownSpread(units)
     return Shares(units) if units.family in ("binomial", "multinomial") else Rates(units)
-
-
-def estimate_units(units: Units, prob: float, seed: np.random.SeedSequence) -> "UnitEstimate":
-    """Only a mean has a natural null, zero, so the other rows have no test."""
-    fit = unit_fit(units)
-    point, se = fit.estimates(fit.sums, units.sizes)
-    labels = pd.Index(fit.layout.labels(), name="parameter")
-    df = np.tile(units.sizes - 1, 2) if isinstance(fit, UnknownSpread) else np.full(1, np.inf)
-    table = wald_table(point, se, df, prob, labels)
-    table["lower"], table["upper"] = fit.ends((1 - prob) / 2)
-    table.loc[~labels.str.startswith("mu"), ["statistic", "pvalue"]] = np.nan
-    return UnitEstimate(table, float(df.min()), prob, seed, fit)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class UnitEstimate(Estimate):
-    """The estimate of a Conjugate template."""
-
-    fit: Any
-
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.fit.log_likelihood())
-
-    @property
-    def sigma(self) -> Any:
-        """The root of the unbiased variance: a number, or a Series by unit."""
-        return self._spread(self.fit.units.sizes - 1)
-
-    @property
-    def sigma_ml(self) -> Any:
-        """The maximum-likelihood σ, which divides by n."""
-        return self._spread(self.fit.units.sizes)
-
-    def _spread(self, divisor: np.ndarray) -> Any:
-        if not isinstance(self.fit, UnknownSpread):
-            raise AttributeError("Only a normal model without a known sigma estimates one.")
-        spread, levels = np.sqrt(self.fit.squares / divisor), self.fit.units.levels
-        return float(spread[0]) if levels is None else pd.Series(spread, levels)
-
-    @cached_property
-    def _root(self) -> np.ndarray:
-        if self.fit.units.family != "multinomial":
-            return np.diag(self.table["se"])
-        # (diag(p) − pp')/n, because a unit's shares add up to one.
-        pairs = zip(self.fit.sums / self.fit.trials[:, None], self.fit.trials, strict=True)
-        return block_diag(*((np.eye(len(p)) - p[:, None]) * np.sqrt(p / n) for p, n in pairs))
-
-    def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
-        draws, _ = self.fit.estimates(self.fit.draw_sums(rng, SAMPLING_DRAWS), self.fit.units.sizes)
-        return self.fit.layout, self.table["estimate"].to_numpy(), draws
-
-    def _heading(self) -> str:
-        return f"Maximum likelihood, {self.fit.units.family}"
-
-    def _notes(self) -> list[str]:
-        return [f"lower, upper: {100 * self.prob:g}% confidence interval ({self.fit.method})."]

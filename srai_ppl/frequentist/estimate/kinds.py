@@ -106,8 +106,10 @@ class LinearEstimate(LikelihoodEstimate):
 
     @property
     def f_statistic(self) -> float:
-        """Of the Wald test that all coefficients but the intercept are zero."""
+        """Of the Wald test that all coefficients but the intercept are zero. NaN if none."""
         slopes = np.eye(len(self.table))[self.table.index != "Intercept"]
+        if len(slopes) == 0:
+            return np.nan
         test = self.wald_test(slopes)
         return test.statistic**2 if len(slopes) == 1 else test.statistic
 

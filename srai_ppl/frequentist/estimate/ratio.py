@@ -1,7 +1,6 @@
 """The likelihood-ratio test of a model against one that is nested in it."""
 
-from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -114,36 +113,35 @@ def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
         return {}
     (j,) = added
     centre, se = float(fit.point[j]), float(row_lengths(fit.model_root())[j])
-    if larger.family.name == "gaussian":
-        reaches = stdtrit(larger.count - len(larger.terms), (1 + prob) / 2) * np.array([-1, 1])
-    else:
-        reaches = [_profile_reach(fit, smaller, j, side * se, prob) * side for side in (-1, 1)]
-    interval = Interval(*(float(centre + reach * se) for reach in reaches))
+    interval = partial(_profile_interval, fit, j, se, prob)
     name = larger.terms[j]
     return {"parameter": name, "null_value": 0, "estimate": centre, "se": se, "interval": interval}
 
 
-def _profile_reach(fit: Any, smaller: Problem, j: int, step: float, prob: float) -> float:
+def _profile_interval(fit: Any, j: int, se: float, prob: float) -> Interval:
+    if fit.problem.family.name == "gaussian":
+        reaches = stdtrit(fit.problem.count - len(fit.point), (1 + prob) / 2) * np.array([-1, 1])
+    else:
+        reaches = [_profile_reach(fit, j, side * se, prob) * side for side in (-1, 1)]
+    return Interval(*(float(fit.point[j] + reach * se) for reach in reaches))
+
+
+def _profile_reach(fit: Any, j: int, step: float, prob: float) -> float:
     """How many steps from its estimate coefficient j can be held, before the test rejects it."""
+    from scipy.optimize import brentq
+
     z = ndtri((1 + prob) / 2)
 
-    def root_of_ratio(reach: float) -> float:
-        offset = smaller.rows.offset + (fit.point[j] + reach * step) * fit.problem.X[:, j]
-        held: Any = solve(replace(smaller, rows=smaller.rows._replace(offset=offset)))
-        return np.sqrt(max(0.0, 2 * (fit.log_likelihood - held.log_likelihood)))
+    @cache
+    def excess(reach: float) -> float:
+        # The root of LR is nearly linear in the reach. It is capped where a mean overflows.
+        ratio = 2 * (fit.log_likelihood - fit.profile(j, reach * step))
+        return np.fmin(np.sqrt(np.maximum(ratio, 0)), 10 * z) - z
 
-    # The root is nearly linear in the reach, so the secant method needs few refits.
-    last, last_root, reach = 0.0, 0.0, z
-    for _ in range(50):
-        root = root_of_ratio(reach)
-        if abs(root - z) < 1e-7 or root == last_root:
-            break
-        last, last_root, reach = (
-            reach,
-            root,
-            reach + (z - root) * (reach - last) / (root - last_root),
-        )
-    return reach
+    near, far = 0.0, z
+    while excess(far) < 0:
+        near, far = far, 1.5 * far
+    return brentq(excess, near, far, xtol=1e-12, rtol=1e-8)
 
 
 def _of_units(larger: Any, smaller: Any, prob: float) -> HypothesisTest:

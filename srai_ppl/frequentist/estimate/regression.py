@@ -58,7 +58,6 @@ class RegressionEstimate(Estimate):
         return X @ np.linalg.solve(solution.triangle, weighted.T)
 
     def table_at(self, prob: float) -> pd.DataFrame:
-        """`table` with intervals at another level."""
         return term_table(self.solution, self.root, self.df, as_probability(prob, "prob"))
 
     @property

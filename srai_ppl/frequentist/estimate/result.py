@@ -66,6 +66,10 @@ class Estimate(Displayed):
         """The covariance of the estimates."""
         return pd.DataFrame(self._root @ self._root.T, self.table.index, self.table.index)
 
+    def table_at(self, prob: float) -> pd.DataFrame:
+        """`table` with intervals at another level."""
+        raise NotImplementedError
+
     def wald_test(self, hypothesis: Any, null: Any = None, **options: Any) -> HypothesisTest:
         """Test linear restrictions on the estimates. See `wald_test`."""
         from srai_ppl.frequentist.estimate.wald import wald_test
@@ -95,7 +99,11 @@ class Estimate(Displayed):
         """C, with C C' = `cov`."""
         raise NotImplementedError
 
-    @property
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        return self.table["estimate"].to_numpy()
+
+    @cached_property
     def _labels(self) -> list[str]:
         rows = self.table.index
         return [row if isinstance(row, str) else f"{row[1]}[{row[0]}]" for row in rows]

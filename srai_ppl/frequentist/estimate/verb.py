@@ -5,7 +5,7 @@ from typing import Any
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.frequentist.estimate.conjugate import estimate_units
+from srai_ppl.frequentist.estimate.conjugate_result import estimate_units
 from srai_ppl.frequentist.estimate.covariance import (
     choose_covariance,
     covariance_root,

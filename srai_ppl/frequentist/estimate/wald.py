@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc
 
 from srai_ppl.data.values import as_numbers, per_row
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.result import Estimate, row_lengths
 from srai_ppl.frequentist.estimate.verb import estimate
-from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
-from srai_ppl.frequentist.hypothesis.tails import error_rates, frozen, tail_pvalue
+from srai_ppl.frequentist.hypothesis.means import location_test
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+from srai_ppl.frequentist.hypothesis.tails import error_rates, frozen
+
+_SINGULAR = (
+    "The restrictions have a singular covariance: one follows from the others, or there are too "
+    "few clusters or no standard errors. Test fewer."
+)
 
 
 def wald_test(
@@ -40,39 +46,22 @@ def wald_test(
     """
     fit = model if isinstance(model, Estimate) else estimate(model)
     prob = fit.prob if prob is None else prob
-    rates = error_rates(alternative, prob)
+    error_rates(alternative, prob)
     L, names, values = _restrictions(fit, hypothesis, null)
     used = L.any(axis=0)
-    estimates, root = L @ fit.table["estimate"].to_numpy(), L[:, used] @ fit._root[used]
+    estimates, root = L @ fit._estimates, L[:, used] @ fit._root[used]
     se = row_lengths(root)
-    if not (se > 0).all() or np.linalg.matrix_rank(root / se[:, None]) < len(L):
-        raise ModelError(
-            "The restrictions have a singular covariance: one follows from the others, or there "
-            "are too few clusters or no standard errors. Test fewer."
-        )
-    z = (estimates - values) / se
-    if len(L) > 1:
-        if alternative != "two-sided":
-            raise ModelError(f"alternative={alternative!r} needs a single restriction.")
-        length = np.linalg.norm(np.linalg.lstsq(root / se[:, None], z)[0])
-        return _joint(length**2, names, fit.df, prob)
-    finite = np.isfinite(fit.df)
-    margins = [-stdtrit(fit.df, rate) * se[0] if rate else np.inf for rate in rates]
-    return HypothesisTest(
-        method="Wald test",
-        statistic=float(z[0]),
-        pvalue=float(tail_pvalue(stdtr(fit.df, z[0]), stdtr(fit.df, -z[0]), alternative)),
-        null=partial(frozen, "t", fit.df) if finite else partial(frozen, "norm"),
-        df=fit.df if finite else None,
-        statistic_name="t" if finite else "z",
-        alternative=alternative,
-        parameter=names[0],
-        null_value=float(values[0]),
-        estimate=float(estimates[0]),
-        se=float(se[0]),
-        interval=Interval(float(estimates[0] - margins[0]), float(estimates[0] + margins[1])),
-        prob=prob,
-    )
+    if not (se > 0).all():
+        raise ModelError(_SINGULAR)
+    if len(L) == 1:
+        figures = estimates[0], float(se[0]), fit.df, values[0]
+        return location_test("Wald test", names[0], *figures, alternative, prob)
+    if alternative != "two-sided":
+        raise ModelError(f"alternative={alternative!r} needs a single restriction.")
+    whitened, _, rank, _ = np.linalg.lstsq(root / se[:, None], (estimates - values) / se)
+    if rank < len(L):
+        raise ModelError(_SINGULAR)
+    return _joint(float(whitened @ whitened), names, fit.df, prob)
 
 
 def _joint(squares: float, names: list[str], df: float, prob: float) -> HypothesisTest:
@@ -116,8 +105,8 @@ def _restrictions(
 
 def _places(fit: Estimate, key: Any) -> list[int]:
     """The table's rows for a term, written as `x` or `beta[x]`, or for all a factor's terms."""
-    rows = fit.table.index
-    terms = [str(term) for term in rows.get_level_values(-1)]
+    rows = fit.table.index.tolist()
+    terms = [row if isinstance(row, str) else row[-1] for row in rows]
     places = [j for j, term in enumerate(terms) if key in (rows[j], term, f"beta[{term}]")]
     places = places or [j for j, term in enumerate(terms) if re.sub(r"\[.*?\]", "", term) == key]
     if not places:

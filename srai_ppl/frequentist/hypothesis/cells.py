@@ -1,4 +1,4 @@
-"""The cells of a chi-squared test: their bounds, their probabilities, pooling and fitting."""
+"""The cells of a chi-squared test: their bounds, their probabilities, and pooling."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,15 +6,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_numbers, as_whole, numbers_with_gaps, require
 from srai_ppl.errors import DataError
 from srai_ppl.frequentist.hypothesis.laws import Law, Parameters, lattice_step
-
-_SCORING_STEPS = 60
-_DIFFERENCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -133,62 +129,21 @@ def pooled_starts(expected: np.ndarray, minimum: float) -> np.ndarray:
     return np.array(starts[:-1] or starts)
 
 
-def cell_probabilities(law: Law, cuts: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """Each tail's cells come from that tail's own function, which keeps their digits."""
-    below, above = law.call("cdf", cuts, parameters), law.call("sf", cuts, parameters)
-    from_below = np.diff(below, prepend=0, append=1)
-    from_above = -np.diff(above, prepend=1, append=0)
-    return np.where(np.cumsum(from_below, axis=-1) < 0.5, from_below, from_above)
+def cell_probabilities(
+    law: Law, cuts: np.ndarray, parameters: Parameters, split: int | None = None
+) -> np.ndarray:
+    """Each tail's cells come from that tail's own function, which keeps their digits.
 
-
-def fit_to_cells(law: Law, cuts: np.ndarray, counts: np.ndarray, start: Parameters) -> Parameters:
-    """Maximise Σ Oₖ log pₖ(θ) for each row of `counts`, by Fisher scoring from `start`.
-
-    Only this estimate gives Pearson's statistic K − 1 − p degrees of freedom.
+    `split` counts the cuts in the lower tail. Columns of parameters need it, and give a row each.
     """
-
-    def probabilities(moves: np.ndarray) -> np.ndarray:
-        return np.maximum(cell_probabilities(law, cuts, _moved(law, start, moves)), 1e-200)
-
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    moves = np.zeros((len(counts), len(start)))
-    # A dispersion that starts at zero could never grow.
-    start = (start[0], max(start[1], 0.05)) if "dispersion" in law.free else start
-    nudges = _DIFFERENCE * np.eye(len(start))
-    reach = np.ones(len(counts))
-    rows = np.arange(len(counts))
-    for _ in range(_SCORING_STEPS):
-        at, share = moves[rows], shares[rows]
-        p = probabilities(at)
-        slopes = np.stack([probabilities(at + h) - probabilities(at - h) for h in nudges], axis=1)
-        slopes /= 2 * _DIFFERENCE
-        score = np.einsum("bik,bk->bi", slopes, share / p)
-        information = np.einsum("bik,bjk->bij", slopes / p[:, None], slopes)
-        step = _bounded_step(information, score, reach[rows])
-        gain = (share * np.log(probabilities(at + step) / p)).sum(axis=1)
-        moves[rows[gain > 0]] += step[gain > 0]
-        reach[rows] = np.where(gain > 0, np.minimum(2 * reach[rows], 1), np.abs(step).max(1) / 4)
-        rows = rows[np.abs((score * step).sum(axis=1)) > 1e-14]
-        if len(rows) == 0:
-            break
-    return _moved(law, start, moves)
+    split = lower_cuts(law, cuts, parameters) if split is None else split
+    below = law.call("cdf", cuts[:split], parameters)
+    above = law.call("sf", cuts[split:], parameters)
+    p = np.diff(np.concatenate([below, -above], axis=-1), prepend=0, append=0)
+    p[..., split] += 1
+    return p
 
 
-def _bounded_step(information: np.ndarray, score: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """The scoring step, damped so that it stays within `reach` where the likelihood is flat."""
-    damping = np.linalg.norm(score, axis=1) / reach + 1e-12
-    damped = information + damping[:, None, None] * np.eye(score.shape[1])
-    return np.linalg.solve(damped, score[..., None])[..., 0]
-
-
-def _moved(law: Law, start: Parameters, moves: np.ndarray) -> Parameters:
-    """Parameters at unconstrained, unit-free distances from `start`, a column each."""
-    moved = []
-    for value, kind, move in zip(start, law.free.values(), moves.T[..., None], strict=True):
-        if kind == "location":
-            moved.append(value + start[1] * move)
-        elif kind == "positive":
-            moved.append(value * np.exp(np.clip(move, -20, 20)))
-        else:
-            moved.append(special.expit(special.logit(value) + move))
-    return tuple(moved)
+def lower_cuts(law: Law, cuts: np.ndarray, parameters: Parameters) -> int:
+    """How many cuts lie below the median."""
+    return int(np.count_nonzero(law.call("cdf", cuts, parameters) < 0.5))

@@ -1,8 +1,9 @@
 """Pearson's chi-squared tests of fit and of independence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,13 @@ from scipy import special, stats
 from srai_ppl.data.values import as_counts, as_numbers, as_probability, as_whole, require
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frequentist.hypothesis import tails
+from srai_ppl.frequentist.hypothesis.cell_fit import fit_table, refit_tables
 from srai_ppl.frequentist.hypothesis.cells import (
     cell_probabilities,
     cells_of,
-    fit_to_cells,
     pooled_starts,
 )
 from srai_ppl.frequentist.hypothesis.laws import Law, as_law, is_law
-from srai_ppl.frequentist.hypothesis.plots import draw_cells
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 
 # Probabilities copied with three decimals miss 1 by about this much.
@@ -32,7 +32,7 @@ class _Comparison:
     """Observed and expected counts, and a way to draw their statistic under the null."""
 
     method: str
-    labels: Any
+    labels: tuple[Iterable[Any], ...]  # along each axis of the counts
     observed: np.ndarray
     expected: np.ndarray
     df: int
@@ -91,7 +91,11 @@ def chi_squared_test(
 def pearson(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """X² along the last axis. A count in an impossible cell makes it infinite."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(observed == expected, 0, (observed - expected) ** 2 / expected).sum(-1)
+        terms = observed - expected
+        terms **= 2
+        terms /= expected
+    # An impossible cell that is empty gives 0/0, which counts as 0.
+    return np.fmax(terms, 0, out=terms).sum(-1)
 
 
 def _test(
@@ -103,7 +107,7 @@ def _test(
             "least two cells more than it fits parameters: give more cells, or more data."
         )
     statistic = float(pearson(found.observed, found.expected))
-    thin = found.expected[found.expected > 0].min() < tails.THIN * (1 - tails.TIE)
+    thin = np.any((found.expected > 0) & (found.expected < tails.THIN * (1 - tails.TIE)))
     pvalue, se = float(special.chdtrc(found.df, statistic)), None
     null: Any = partial(tails.frozen, "chi2", found.df)
     notes = found.notes
@@ -120,27 +124,29 @@ def _test(
         notes += (f"The p-value comes from {len(null):,} simulated tables.",)
     elif thin:
         notes += ("A cell expects fewer than 5, so the chi-squared p-value is rough.",)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        residual = (found.observed - found.expected) / np.sqrt(found.expected)
-    table = pd.DataFrame(
-        {"observed": found.observed.astype(int), "expected": found.expected, "residual": residual},
-        index=pd.Index(found.labels, dtype=object, name="cell"),
-        copy=False,
-    )
     return HypothesisTest(
         method=found.method,
         statistic=statistic,
         pvalue=pvalue,
-        null=null,
+        null_distribution=null,
         df=found.df,
         statistic_name="X²",
         tail="greater",
         prob=prob,
         pvalue_se=se,
-        table=table,
+        table=partial(_table, found.labels, found.observed, found.expected),
         notes=notes,
-        draw_data=partial(draw_cells, table),
     )
+
+
+def _table(
+    labels: tuple[Iterable[Any], ...], observed: np.ndarray, expected: np.ndarray
+) -> pd.DataFrame:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        residual = (observed - expected) / np.sqrt(expected)
+    names = [", ".join(map(str, cell)) for cell in product(*labels)]
+    columns = {"observed": observed.astype(int), "expected": expected, "residual": residual}
+    return pd.DataFrame(columns, pd.Index(names, dtype=object, name="cell"))
 
 
 def _observed(counts: Any) -> np.ndarray:
@@ -185,18 +191,19 @@ def _against_law(
         cells = cells.merged(starts)
         notes = (f"{len(expected)} cells were pooled into {len(starts)}: see .table.",)
     if law.free and len(cells.observed) > lost:
-        best = fit_to_cells(law, cells.cuts, cells.observed[None], parameters)
-        parameters = tuple(value.item() for value in best)
+        parameters = fit_table(law, cells, parameters)
     p = cell_probabilities(law, cells.cuts, parameters)
 
     def draw_and_refit(rng: np.random.Generator, size: int) -> np.ndarray:
-        tables, rows = np.unique(rng.multinomial(int(n), p, size), axis=0, return_inverse=True)
-        refitted = fit_to_cells(law, cells.cuts, tables, parameters)
-        return pearson(tables, n * cell_probabilities(law, cells.cuts, refitted))[rows.ravel()]
+        tables = rng.multinomial(int(n), p, size)
+        refitted = refit_tables(law, cells.cuts, tables, parameters)
+        # The observed table must tie with itself, however roughly it was refitted.
+        refitted[(tables == cells.observed).all(axis=1)] = p
+        return pearson(tables, n * refitted)
 
     return _Comparison(
         f"Chi-squared test of fit to {law.describe(parameters)}",
-        cells.labels(law) if len(cells.cuts) else [],
+        (cells.labels(law) if len(cells.cuts) else [],),
         cells.observed,
         n * p,
         int(np.count_nonzero((p > 0) | (cells.observed > 0))) - lost,
@@ -216,7 +223,7 @@ def _against_probabilities(
     labels = labels if values is None else pd.Index(values)
     if isinstance(expected, pd.Series) and _share_labels(labels, expected.index):
         observed, labels = _aligned(observed, labels, expected.index), expected.index
-    names = [str(label) for label in (labels if len(labels) else range(len(observed)))]
+    names: Any = labels if len(labels) else range(len(observed))
     n = observed.sum()
     p, notes = _probabilities(expected, len(observed), n)
     if len(names) != len(p):
@@ -224,11 +231,11 @@ def _against_probabilities(
     # Without the model behind fitted probabilities there is no simulating, so thin cells pool.
     if fitted and len(starts := pooled_starts(n * p, min_expected)) < len(p):
         notes += (f"{len(p)} cells were pooled into {len(starts)}: see .table.",)
-        names = [", ".join(run) for run in np.split(np.array(names), starts[1:])]
+        names = [", ".join(run) for run in np.split(np.array([*map(str, names)]), starts[1:])]
         observed, p = np.add.reduceat(observed, starts), np.add.reduceat(p, starts)
     return _Comparison(
         f"Chi-squared test of fit to {'equal' if expected is None else 'given'} probabilities",
-        names,
+        (names,),
         observed,
         n * p,
         int(np.count_nonzero((p > 0) | (observed > 0))) - 1 - fitted,
@@ -274,10 +281,11 @@ def _probabilities(expected: Any, size: int, n: float) -> tuple[np.ndarray, tupl
 
 
 def _independence(counts: Any) -> _Comparison:
-    frame = pd.DataFrame(counts)
-    table = _observed(frame.to_numpy().ravel()).reshape(frame.shape)
+    plain = type(counts) is np.ndarray
+    frame = counts if plain else pd.DataFrame(counts)
+    table = _observed(np.ravel(frame)).reshape(frame.shape)
     rows, columns = table.sum(axis=1), table.sum(axis=0)
-    expected = np.outer(rows, columns).ravel() / table.sum()
+    expected = np.outer(rows, columns / rows.sum()).ravel()
 
     def draw(rng: np.random.Generator, size: int) -> np.ndarray:
         if min(np.count_nonzero(rows), np.count_nonzero(columns)) == 1:
@@ -287,12 +295,12 @@ def _independence(counts: Any) -> _Comparison:
         )
         return pearson(drawn.reshape(size, -1), expected[expected > 0])
 
-    margins = min(table.shape) > 2 and all(
-        (2 * side[-1] == side.sum(axis=0)).all() for side in (table, table.T)
+    margins = min(table.shape) > 2 and bool(
+        (2 * table[-1] == columns).all() and (2 * table[:, -1] == rows).all()
     )
     return _Comparison(
         "Chi-squared test of independence",
-        [f"{row}, {column}" for row in frame.index for column in frame.columns],
+        tuple(map(range, table.shape) if plain else frame.axes),
         table.ravel(),
         expected,
         max(1, int(np.count_nonzero(rows) - 1) * int(np.count_nonzero(columns) - 1)),

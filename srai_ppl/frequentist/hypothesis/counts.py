@@ -42,13 +42,12 @@ def binomial_test(
         pvalue = _minlike(k, n * p, n, tails, lambda count: _binomial_log_mass(count, n, p))
     else:
         pvalue = tail_pvalue(*tails(k), alternative)
-    lower = special.betaincinv(k, n - k + 1, below) if k > 0 else 0
-    upper = special.betainccinv(k + 1, n - k, above) if k < n else 1
+    lower, upper = binomial_ends(k, n, below, above)
     return HypothesisTest(
         method=f"Exact binomial test of {k:,} in {n:,}",
         statistic=k,
         pvalue=float(pvalue),
-        null=partial(frozen, "binom", n, p),
+        null_distribution=partial(frozen, "binom", n, p),
         statistic_name="successes",
         alternative=alternative,
         parameter="p",
@@ -86,13 +85,12 @@ def poisson_test(
         pvalue = _minlike(k, mean, last, tails, lambda j: j * math.log(mean) - math.lgamma(j + 1))
     else:
         pvalue = tail_pvalue(*tails(k), alternative)
-    lower = special.gammaincinv(k, below) if k > 0 else 0
-    upper = special.gammainccinv(k + 1, above)
+    lower, upper = poisson_ends(k, below, above)
     return HypothesisTest(
         method=f"Exact Poisson test of {k:,} events in an exposure of {exposure:g}",
         statistic=k,
         pvalue=float(pvalue),
-        null=partial(frozen, "poisson", mean),
+        null_distribution=partial(frozen, "poisson", mean),
         statistic_name="events",
         alternative=alternative,
         parameter="rate",
@@ -115,6 +113,17 @@ def poisson_tails(k: Any, mean: Any) -> tuple[np.ndarray, np.ndarray]:
     """P(X ≤ k) and P(X ≥ k)."""
     above = np.where(k > 0, special.gammainc(np.maximum(k, 1), mean), 1.0)
     return special.gammaincc(k + 1, mean), above
+
+
+def binomial_ends(k: Any, n: Any, below: float, above: float) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's interval, whose ends miss with the chances `below` and `above`."""
+    lower = np.where(k > 0, special.betaincinv(k, n - k + 1, below), 0)
+    return lower, np.where(k < n, special.betainccinv(k + 1, n - k, above), 1)
+
+
+def poisson_ends(k: Any, below: float, above: float) -> tuple[np.ndarray, np.ndarray]:
+    """Garwood's interval for the mean, likewise."""
+    return np.where(k > 0, special.gammaincinv(k, below), 0), special.gammainccinv(k + 1, above)
 
 
 def _totals(k: Any, n: Any) -> tuple[int, int]:

@@ -19,12 +19,12 @@ from srai_ppl.frequentist.hypothesis.laws import (
     is_law,
     lattice_step,
 )
-from srai_ppl.frequentist.hypothesis.plots import draw_distributions, outline
 from srai_ppl.frequentist.hypothesis.result import NULL_DRAWS, HypothesisTest
 from srai_ppl.frequentist.hypothesis.two_samples import (
     MOST_CELLS,
     large_sample_null,
     larger,
+    outline,
     two_sample_test,
 )
 
@@ -84,14 +84,14 @@ def ks_test(
         method=f"Kolmogorov-Smirnov test of fit to {law.describe(parameters)}",
         statistic=statistic,
         pvalue=pvalue,
-        null=null,
+        null_distribution=null,
         statistic_name="D",
         alternative=alternative,
         tail="greater",
         prob=prob,
         pvalue_se=se,
         notes=notes,
-        draw_data=partial(draw_distributions, curves),
+        curves=curves,
     )
 
 
@@ -106,9 +106,11 @@ def _distance(
         shares = counts / counts.sum(-1, keepdims=True)
         reached = shares.cumsum(-1)
     gap = reached - law.call("cdf", x, parameters)
-    gap_before = gap - (shares - (law.call("pmf", x, parameters) if law.discrete else 0))
+    jumps = shares - (law.call("pmf", x, parameters) if law.discrete else 0)
+    # Just before each value the gap is smaller by the jump there.
+    below = jumps - gap.min(-1) if np.ndim(jumps) == 0 else (jumps - gap).max(-1)
     # A simulated sample can be constant, and is then as far from a fitted continuous law as any.
-    return np.nan_to_num(larger(gap.max(-1), -gap_before.min(-1), alternative), nan=1.0)
+    return np.fmin(larger(gap.max(-1), below, alternative), 1.0)
 
 
 def _rounding(
@@ -119,9 +121,9 @@ def _rounding(
         step = tails.single(resolution, "resolution")
         require(np.array(step >= 0), step, "resolution", "must not be negative")
     else:
-        distinct = x[np.r_[True, x[1:] > x[:-1]]]
-        if len(distinct) == len(x):
+        if (x[1:] > x[:-1]).all():
             return 0.0, ()
+        distinct = x[np.r_[True, x[1:] > x[:-1]]]
         step = lattice_step(distinct)
         below, above = law.call("cdf", distinct + np.c_[[-step / 2, step / 2]], parameters)
         mass = (above - below).max()
@@ -156,6 +158,8 @@ def _simulate(
     else:
         grid = x[0], step * math.sqrt(n / size)
         draws = _null_of_samples(law, parameters, grid, size, alternative, resamples, seed)
+    if size == n:
+        return draws
     # √n D + 1/(6√n) has nearly the same law for every large n.
     return draws * math.sqrt(size / n) + (1 / math.sqrt(size * n) - 1 / n) / 6
 
@@ -171,7 +175,9 @@ def _continuous_null(n: int, alternative: str, seed: tails.Seed) -> Any:
 def _pivotal_null(family: str, n: int, alternative: str, resamples: int, seed: int) -> np.ndarray:
     """This null depends on no data, so testing many samples of one size simulates it once."""
     law = FAMILIES[family]
-    return _null_of_samples(law, (1.0,) * len(law.free), (0, 0), n, alternative, resamples, seed)
+    draws = _null_of_samples(law, (1.0,) * len(law.free), (0, 0), n, alternative, resamples, seed)
+    draws.flags.writeable = False
+    return draws
 
 
 def _null_of_samples(
@@ -186,7 +192,8 @@ def _null_of_samples(
     rng, (origin, step) = np.random.default_rng(seed), grid
 
     def draw(size: int) -> np.ndarray:
-        x = np.sort(law.draw(parameters, (size, n), rng).astype(float, copy=False))
+        x = law.draw(parameters, (size, n), rng).astype(float, copy=False)
+        x.sort()
         if step:
             x = _fittable(law, origin + step * np.round((x - origin) / step), step)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -46,6 +46,10 @@ class Law:
 
     def call(self, method: str, x: Any, parameters: Parameters) -> Any:
         """SciPy's `cdf`, `sf`, `pmf` or `ppf` at `x`."""
+        if method in ("cdf", "sf") and self.distribution is stats.norm:
+            # The commonest family skips SciPy's checks, which take twice as long as the values.
+            mu, sigma = parameters
+            return special.ndtr((x - mu) / (sigma if method == "cdf" else -sigma))
         if method in ("cdf", "sf") and self.discrete and self._listed_masses is None:
             # Some of SciPy's discrete laws are undefined between their values.
             origin = self.distribution.support(*self.arguments(*parameters))[0]
@@ -98,7 +102,10 @@ class Law:
 
 def _normal(x: np.ndarray, average: Average, n: float) -> Parameters:
     mean, unit = average(x), np.ptp(x) or 1.0
-    return mean, unit * np.sqrt(average(((x - mean) / unit) ** 2) * n / (n - 1))
+    squares = x - mean
+    squares /= unit
+    squares **= 2
+    return mean, unit * np.sqrt(average(squares) * n / (n - 1))
 
 
 def _gamma(x: np.ndarray, average: Average, n: float) -> Parameters:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from scipy.linalg.blas import dnrm2
 
 from srai_ppl.data.values import as_numbers, as_positive
 from srai_ppl.errors import DataError, ModelError
@@ -32,7 +33,7 @@ def z_test(
         )
     x = as_numbers(x, "x")
     se = single(sigma, "sigma", as_positive) / math.sqrt(len(x))
-    return _mean_test("z test", "mean", x.mean(), se, None, mu, alternative, prob)
+    return location_test("z test", "mean", x.mean(), se, math.inf, mu, alternative, prob)
 
 
 def t_test(
@@ -58,11 +59,11 @@ def t_test(
         estimate, se, df = _one_sample(x)
     elif paired:
         method, parameter = "Paired t test", "mean difference"
-        estimate, se, df = _one_sample(_differences(x, _sample(y, "y")))
+        estimate, se, df = _paired(x, _sample(y, "y"))
     else:
         method, parameter = "Pooled t test" if equal_var else "Welch's t test", "difference"
         estimate, se, df = _two_samples(x, _sample(y, "y"), equal_var)
-    return _mean_test(method, parameter, estimate, se, df, mu, alternative, prob)
+    return location_test(method, parameter, estimate, se, df, mu, alternative, prob)
 
 
 def _sample(values: Any, name: str) -> np.ndarray:
@@ -75,25 +76,23 @@ def _sample(values: Any, name: str) -> np.ndarray:
     return sample
 
 
-def _differences(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _paired(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
     if len(x) != len(y):
         raise DataError(f"Paired samples must have one length, but x has {len(x)} and y {len(y)}.")
-    differences = x - y
-    if np.ptp(differences) <= 2 * np.spacing(max(np.abs(x).max(), np.abs(y).max())):
+    rounding = math.ulp(max(x.max(), -x.min(), y.max(), -y.min()))
+    x -= y
+    if np.ptp(x) <= 2 * rounding:
         raise DataError("x - y is constant, so it has no variance and t is undefined.")
-    return differences
+    return _one_sample(x)
 
 
 def _mean_and_sd(sample: np.ndarray) -> tuple[float, float]:
-    """Works in place on the sample, in units of its range, so that no square overflows."""
-    origin, spread = float(sample[0]), float(np.ptp(sample))
-    if spread == 0:
-        return origin, 0.0
+    """Works in place. A constant sample becomes exact zeros, and BLAS's norm never overflows."""
+    origin = float(sample[0])
     sample -= origin
-    sample /= spread
     mean = float(sample.mean())
     sample -= mean
-    return origin + spread * mean, spread * math.sqrt(sample @ sample / (len(sample) - 1))
+    return origin + mean, dnrm2(sample) / math.sqrt(len(sample) - 1)
 
 
 def _one_sample(x: np.ndarray) -> tuple[float, float, float]:
@@ -116,33 +115,33 @@ def _two_samples(x: np.ndarray, y: np.ndarray, equal_var: bool) -> tuple[float, 
     return mean_x - mean_y, se, 1 / (share_x**2 / (n - 1) + share_y**2 / (m - 1))
 
 
-def _mean_test(
+def location_test(
     method: str,
     parameter: str,
     estimate: float,
     se: float,
-    df: float | None,
+    df: float,
     mu: float,
     alternative: str,
     prob: float,
 ) -> HypothesisTest:
+    """(estimate − μ)/se against Student's t, which is the normal when `df` is infinite."""
     rates = error_rates(alternative, prob)
-    mu = single(mu, "mu")
-    statistic = float(estimate - mu) / se
-    cdf = special.ndtr if df is None else partial(special.stdtr, df)
-    quantile = special.ndtri if df is None else partial(special.stdtrit, df)
-    below, above = (-se * quantile(rate) if rate else math.inf for rate in rates)
+    estimate, mu, normal = float(estimate), single(mu, "mu"), math.isinf(df)
+    statistic = (estimate - mu) / se
+    areas = special.stdtr(df, statistic), special.stdtr(df, -statistic)
+    below, above = (-se * special.stdtrit(df, rate) if rate else math.inf for rate in rates)
     return HypothesisTest(
         method=method,
         statistic=statistic,
-        pvalue=float(tail_pvalue(cdf(statistic), cdf(-statistic), alternative)),
-        null=partial(frozen, "norm") if df is None else partial(frozen, "t", df),
-        df=df,
-        statistic_name="z" if df is None else "t",
+        pvalue=float(tail_pvalue(*areas, alternative)),
+        null_distribution=partial(frozen, "norm") if normal else partial(frozen, "t", df),
+        df=None if normal else df,
+        statistic_name="z" if normal else "t",
         alternative=alternative,
         parameter=parameter,
         null_value=mu,
-        estimate=float(estimate),
+        estimate=estimate,
         se=se,
         interval=Interval(float(estimate - below), float(estimate + above)),
         prob=prob,

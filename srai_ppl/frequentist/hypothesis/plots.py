@@ -1,34 +1,31 @@
 """Pictures of a test: its null distribution, beside its interval or its data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
-from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+from srai_ppl.frequentist.hypothesis.result import Curve, HypothesisTest
 from srai_ppl.frequentist.hypothesis.tails import TIE
 from srai_ppl.results.display import format_number
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-type Curve = tuple[np.ndarray, np.ndarray]
 
 _BODY, _EXTREME = "0.75", "C3"
 _MOST_BARS = 300
 
 
-def plot_test(test: HypothesisTest) -> "Figure":
-    import matplotlib.pyplot as plt
-
-    panels = 1 + (test.draw_data is not None or test.interval is not None)
+def plot_test(test: HypothesisTest) -> Figure:
+    panels = 1 + any(part is not None for part in (test.table, test.curves, test.interval))
     figure, (axes,) = plt.subplots(
         1, panels, figsize=(5.2 * panels, 3.6), layout="constrained", squeeze=False
     )
     figure.suptitle(test._heading(), parse_math=False, wrap=True)
     _draw_null(test, axes[-1])
-    if test.draw_data is not None:
-        test.draw_data(axes[0])
+    if test.table is not None:
+        _draw_cells(test.table, axes[0])
+    elif test.curves is not None:
+        _draw_curves(test.curves, axes[0])
     elif test.interval is not None:
         _draw_interval(test, axes[0])
     return figure
@@ -91,7 +88,7 @@ def _draw_interval(test: HypothesisTest, axes: Any) -> None:
     axes.legend(frameon=False)
 
 
-def draw_cells(table: pd.DataFrame, axes: Any) -> None:
+def _draw_cells(table: pd.DataFrame, axes: Any) -> None:
     places = np.arange(len(table))
     axes.bar(places, table["observed"], color=_BODY, label="observed")
     axes.plot(places, table["expected"], "o", label="expected")
@@ -103,13 +100,7 @@ def draw_cells(table: pd.DataFrame, axes: Any) -> None:
     axes.legend(frameon=False)
 
 
-def outline(ordered: np.ndarray) -> Curve:
-    """The empirical distribution function of a sorted sample, at no more than 2,000 points."""
-    kept = np.linspace(0, len(ordered) - 1, min(len(ordered), 2000)).round().astype(int)
-    return np.r_[ordered[0], ordered[kept]], np.r_[0, (kept + 1) / len(ordered)]
-
-
-def draw_distributions(curves: dict[str, Curve], axes: Any) -> None:
+def _draw_curves(curves: dict[str, Curve], axes: Any) -> None:
     for label, curve in curves.items():
         axes.step(*curve, where="post", label=label)
     axes.set(xlabel="value", ylabel="share at or below", title="Distribution functions")

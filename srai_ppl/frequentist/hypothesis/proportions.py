@@ -1,6 +1,7 @@
 """Tests of proportions: the score test, and Fisher's exact test where counts are small."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +21,14 @@ from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.hypothesis.chi_squared import chi_squared_test
 from srai_ppl.frequentist.hypothesis.counts import binomial_test
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
-from srai_ppl.frequentist.hypothesis.tails import THIN, Seed, error_rates, frozen, tail_pvalue
+from srai_ppl.frequentist.hypothesis.tails import (
+    THIN,
+    Seed,
+    error_rates,
+    frozen,
+    normal_tails,
+    tail_pvalue,
+)
 
 # Roots are found to a relative accuracy, since rare events have tiny differences.
 _root = partial(optimize.brentq, xtol=1e-300, rtol=1e-11, maxiter=2000)
@@ -45,7 +53,7 @@ def proportion_test(
     One group is tested against `p` by `binomial_test`, or with `score` by Wilson's test. Three or
     more get the chi-squared test of homogeneity, which uses `seed` if it simulates.
     """
-    rates = error_rates(alternative, prob)
+    error_rates(alternative, prob)
     one_of(method, ("auto", "score", "exact"), "method")
     require_one_order({"successes": successes, "trials": trials})
     k = as_counts(successes, "successes")
@@ -64,48 +72,59 @@ def proportion_test(
         simulate = {"auto": None, "score": False, "exact": True}[method]
         result = chi_squared_test(np.c_[k, n - k], simulate=simulate, prob=prob, seed=seed)
         return replace(result, method=f"Chi-squared test that {len(k)} proportions are equal")
-    counts = int(k[0]), int(n[0]), int(k[1]), int(n[1])
-    exact = method == "exact" or (method == "auto" and is_thin(*counts))
+    return _of_two(int(k[0]), int(n[0]), int(k[1]), int(n[1]), method, alternative, prob)
+
+
+def _of_two(
+    k1: int, n1: int, k2: int, n2: int, method: str, alternative: str, prob: float
+) -> HypothesisTest:
+    counts = k1, n1, k2, n2
+    if exact := method == "exact" or (method == "auto" and is_thin(*counts)):
+        statistic: float = k1
+        areas, null = fisher_tails(*counts), partial(frozen, "hypergeom", n1 + n2, k1 + k2, n1)
+    else:
+        statistic = float(pooled_z(*counts))
+        areas, null = normal_tails(statistic), partial(frozen, "norm")
     end = _melded_lower_end if exact else _score_lower_end
-    lower = end(*counts, rates[0]) if rates[0] else -1.0
-    upper = -end(*counts[2:], *counts[:2], rates[1]) if rates[1] else 1.0
-    total = counts[1] + counts[3]
-    fisher_null = partial(frozen, "hypergeom", total, counts[0] + counts[2], counts[1])
     return HypothesisTest(
         method=f"{'Fisher’s exact' if exact else 'Score'} test of two proportions",
-        statistic=counts[0] if exact else float(pooled_z(*counts)),
-        pvalue=float(tail_pvalue(*(fisher_tails if exact else score_tails)(*counts), alternative)),
-        null=fisher_null if exact else partial(frozen, "norm"),
+        statistic=statistic,
+        pvalue=float(tail_pvalue(*areas, alternative)),
+        null_distribution=null,
         statistic_name="successes in the first group" if exact else "z",
         alternative=alternative,
         parameter="difference",
         null_value=0.0,
-        estimate=float(k[0] / n[0] - k[1] / n[1]),
-        interval=Interval(lower, upper),
+        estimate=k1 / n1 - k2 / n2,
+        interval=partial(_interval, end, counts, *error_rates(alternative, prob)),
         prob=prob,
     )
 
 
-def is_thin(k1: Any, n1: int, k2: Any, n2: int) -> Any:
+def is_thin(k1: Any, n1: Any, k2: Any, n2: Any) -> Any:
     """Whether a cell of the two-by-two table expects too few for the score test."""
-    return np.minimum(k1 + k2, n1 + n2 - k1 - k2) * (min(n1, n2) / (n1 + n2)) < THIN
+    least = THIN * (n1 + n2) / np.minimum(n1, n2)
+    return (k1 + k2 < least) | (n1 + n2 - k1 - k2 < least)
 
 
-def pooled_z(k1: Any, n1: int, k2: Any, n2: int) -> Any:
+def pooled_z(k1: Any, n1: Any, k2: Any, n2: Any) -> Any:
     """The score statistic, which is 0 when every trial has the same outcome."""
     pooled = (k1 + k2) / (n1 + n2)
     variance = pooled * (1 - pooled) * (1 / n1 + 1 / n2)
-    return (k1 / n1 - k2 / n2) / np.sqrt(np.where(variance > 0, variance, 1))
+    return (k1 / n1 - k2 / n2) / (variance + (variance == 0)) ** 0.5
 
 
-def score_tails(k1: Any, n1: int, k2: Any, n2: int) -> tuple[Any, Any]:
-    z = pooled_z(k1, n1, k2, n2)
-    return special.ndtr(z), special.ndtr(-z)
-
-
-def fisher_tails(k1: Any, n1: int, k2: Any, n2: int) -> tuple[Any, Any]:
+def fisher_tails(k1: Any, n1: Any, k2: Any, n2: Any) -> tuple[Any, Any]:
     margins = n1 + n2, k1 + k2, n1
     return stats.hypergeom.cdf(k1, *margins), stats.hypergeom.sf(k1 - 1, *margins)
+
+
+def _interval(
+    lower_end: Callable[..., float], counts: tuple[int, ...], below: float, above: float
+) -> Interval:
+    """The upper end is minus the lower end for the groups in the other order."""
+    lower = lower_end(*counts, below) if below else -1.0
+    return Interval(lower, -lower_end(*counts[2:], *counts[:2], above) if above else 1.0)
 
 
 def _score_lower_end(k1: int, n1: int, k2: int, n2: int, rate: float) -> float:
@@ -175,8 +194,8 @@ def _wilson_test(k: float, n: float, p: float, *, alternative: str, prob: float)
     return HypothesisTest(
         method="Score test of a proportion",
         statistic=statistic,
-        pvalue=float(tail_pvalue(special.ndtr(statistic), special.ndtr(-statistic), alternative)),
-        null=partial(frozen, "norm"),
+        pvalue=float(tail_pvalue(*normal_tails(statistic), alternative)),
+        null_distribution=partial(frozen, "norm"),
         statistic_name="z",
         alternative=alternative,
         parameter="p",

@@ -1,8 +1,7 @@
 """What every hypothesis test returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from srai_ppl.results.tree import dataset, tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type Curve = tuple[np.ndarray, np.ndarray]
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 NULL_DRAWS = 4000
@@ -27,20 +28,38 @@ class Interval(NamedTuple):
     upper: float
 
 
+class Deferred[Value]:
+    """A field that may be given as a `partial`, which is called when the field is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, result: object, value: Value | partial[Any]) -> None:
+        vars(result)[self.name] = value
+
+    def __get__(self, result: object, owner: type) -> Value:
+        # A dataclass reads the field's default from the class.
+        value: Any = None if result is None else vars(result)[self.name]
+        if isinstance(value, partial):
+            value = vars(result)[self.name] = value()
+        return value
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class HypothesisTest(Displayed):
     """A test's statistic and p-value, with the estimate and interval where there is one.
 
-    `null` is the statistic's distribution under the null hypothesis: a frozen SciPy distribution,
-    an array of draws, or a function that makes either when it is first needed. `tail` says which
-    values of the statistic count against the null (`less`, `greater` or `two-sided`), where that
-    differs from `alternative`, as for chi-squared. `table` holds any detail, such as the cells.
+    `null_distribution` is the statistic's: a frozen SciPy distribution, or an array of draws.
+    `tail` says which values of the statistic count against the null (`less`, `greater` or
+    `two-sided`), where that differs from `alternative`, as for chi-squared. `table` holds a
+    chi-squared test's cells, and `curves` the distribution functions that Kolmogorov-Smirnov
+    compares. The parts that can cost more than the p-value are `Deferred`.
     """
 
     method: str
     statistic: float
     pvalue: float
-    null: Any
+    null_distribution: Deferred[Any] = Deferred()
     df: float | None = None
     statistic_name: str = "statistic"
     alternative: str = "two-sided"
@@ -49,12 +68,12 @@ class HypothesisTest(Displayed):
     null_value: float | None = None
     estimate: float | None = None
     se: float | None = None
-    interval: Interval | None = None
+    interval: Deferred[Interval | None] = Deferred()
     prob: float = 0.95
     pvalue_se: float | None = None
-    table: pd.DataFrame | None = None
+    table: Deferred[pd.DataFrame | None] = Deferred()
+    curves: dict[str, Curve] | None = None
     notes: tuple[str, ...] = ()
-    draw_data: Callable[[Any], None] | None = field(default=None, kw_only=True)
 
     @property
     def evidence(self) -> str:
@@ -65,12 +84,6 @@ class HypothesisTest(Displayed):
     def reject(self) -> bool:
         """Whether the null is rejected at the level 1 − `prob`."""
         return bool(self.pvalue <= round(1 - self.prob, 15))
-
-    @cached_property
-    def null_distribution(self) -> Any:
-        """The statistic's law under the null: a frozen SciPy distribution, or draws."""
-        made = hasattr(self.null, "rvs") or isinstance(self.null, np.ndarray)
-        return self.null if made else self.null()
 
     @cached_property
     def idata(self) -> xr.DataTree:

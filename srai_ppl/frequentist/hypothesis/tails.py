@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from srai_ppl.data.values import as_numbers, as_probability, one_of
 from srai_ppl.errors import DataError
@@ -32,6 +33,10 @@ def tail_pvalue(below: Any, above: Any, alternative: str) -> Any:
     if alternative == "two-sided":
         return np.minimum(1.0, 2 * np.minimum(below, above))
     return below if alternative == "less" else above
+
+
+def normal_tails(z: Any) -> tuple[Any, Any]:
+    return ndtr(z), ndtr(-z)
 
 
 def single(value: Any, name: str, read: Callable[[Any, str], np.ndarray] = as_numbers) -> float:

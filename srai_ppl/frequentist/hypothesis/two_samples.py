@@ -7,8 +7,7 @@ import numpy as np
 from scipy import stats
 
 from srai_ppl.frequentist.hypothesis import tails
-from srai_ppl.frequentist.hypothesis.plots import draw_distributions, outline
-from srai_ppl.frequentist.hypothesis.result import NULL_DRAWS, HypothesisTest
+from srai_ppl.frequentist.hypothesis.result import NULL_DRAWS, Curve, HypothesisTest
 
 MOST_CELLS = 2000
 _MOST_LATTICE_POINTS = 2e8
@@ -18,6 +17,13 @@ def larger(above: Any, below: Any, alternative: str) -> Any:
     """D from how far the first distribution function gets above and below the second."""
     sides = {"greater": (above, 0), "less": (below, 0), "two-sided": (above, below)}
     return np.maximum(*sides[alternative])
+
+
+def outline(ordered: np.ndarray) -> Curve:
+    """The empirical distribution function of a sorted sample, at about 2,000 points at most."""
+    n = len(ordered)
+    ranks = np.append(np.arange(0, n, n // 2000 + 1), n)
+    return ordered[np.maximum(ranks - 1, 0)], ranks / n
 
 
 def two_sample_test(
@@ -33,41 +39,39 @@ def two_sample_test(
     y.sort()
     n, m = len(x), len(y)
     pooled = np.sort(np.concatenate([x, y]), kind="stable")
-    run_ends = np.r_[pooled[1:] > pooled[:-1], True]
+    run_ends = np.append(pooled[1:] > pooled[:-1], True)
     ranks = np.flatnonzero(run_ends) + 1
     scaled = _scaled_distance(np.searchsorted(x, pooled[run_ends], "right"), ranks, n, alternative)
     statistic, se = float(scaled / (n * m)), None
     null: Any = partial(_null, ranks, n, alternative, NULL_DRAWS, seed)
     notes: tuple[str, ...] = ()
-    if len(ranks) < n + m and min(n, m) * (n + m) <= _MOST_LATTICE_POINTS:
+    if min(n, m) * (n + m) <= _MOST_LATTICE_POINTS:
         from srai_ppl.frequentist.hypothesis.lattice import crossing_probability
 
         upper = np.inf if alternative == "less" else float(scaled)
         lower = -np.inf if alternative == "greater" else -float(scaled)
         pvalue = min(1.0, crossing_probability(n, m, run_ends, lower, upper))
-        notes = ("The p-value is exact, given the ties.",)
-    elif len(ranks) < n + m and len(ranks) <= MOST_CELLS:
+        notes = ("The p-value is exact, given the ties.",) * (len(ranks) < n + m)
+    elif len(ranks) <= MOST_CELLS:
         resamples = resamples or tails.default_resamples(10 * len(ranks))
         null = _null(ranks, n, alternative, resamples, seed)
         pvalue, se = tails.simulated_pvalue(statistic, null)
         notes = (f"The p-value comes from {resamples:,} random splits, given the ties.",)
-    elif max(n, m) <= 10_000:
-        pvalue = float(stats.ks_2samp(x, y, alternative).pvalue)
     else:
-        pvalue = float(_limit(n, m, alternative).sf(statistic))
+        pvalue = float(_large_sample_tail(statistic, n, m, alternative))
         notes = ("The p-value is from the large-sample law. Ties can only make it cautious.",)
     return HypothesisTest(
         method="Two-sample Kolmogorov-Smirnov test",
         statistic=statistic,
         pvalue=pvalue,
-        null=null,
+        null_distribution=null,
         statistic_name="D",
         alternative=alternative,
         tail="greater",
         prob=prob,
         pvalue_se=se,
         notes=notes,
-        draw_data=partial(draw_distributions, {"x": outline(x), "other": outline(y)}),
+        curves={"x": outline(x), "other": outline(y)},
     )
 
 
@@ -77,10 +81,10 @@ def _scaled_distance(from_x: np.ndarray, ranks: np.ndarray, n: int, alternative:
     return larger(gaps.max(-1), -gaps.min(-1), alternative)
 
 
-def _limit(n: int, m: int, alternative: str) -> Any:
+def _large_sample_tail(statistic: float, n: int, m: int, alternative: str) -> float:
     """The one-sample law at the effective size n m/(n + m)."""
     law = stats.kstwo if alternative == "two-sided" else stats.ksone
-    return law(max(1, round(n * m / (n + m))))
+    return law.sf(statistic, max(1, round(n * m / (n + m))))
 
 
 def large_sample_null(n: float, alternative: str) -> Any:
