@@ -86,35 +86,37 @@ class _Chain:
         return rows, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def warm_up(self, steps: int, keep: bool) -> list[np.ndarray]:
+        """The rows of every window if `keep`, or else of the last two."""
         kept, windows = [], warm_up_windows(steps)
         for index, window in enumerate(windows):
             rows, stats = self.advance(window, 1, tuning=True)
             self.kernel.adapt(self.state, rows, stats, last=index == len(windows) - 1)
-            kept += [rows] if keep else []
+            kept += [rows] if keep or index >= len(windows) - 2 else []
         return kept
 
-    def choose_thin(self, draws: int) -> int:
+    def choose_thin(self, draws: int, warmup: list[np.ndarray]) -> int:
         """Thin until a pilot run's slowest coordinate yields about one effective draw in two."""
         affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.step_cost(self.state))
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
+        earlier = _memories(np.concatenate(warmup[-2:]))
         while True:
-            memories = self._memories(thin)
-            if len(memories) > 4 * SUSPECTS and 2.5 < memories.max() < 30:
-                # The worst of many estimates is mostly noise, so measure the suspects afresh.
-                suspects = np.argsort(memories)[-SUSPECTS:]
-                memories = self._memories(thin)[suspects]
+            self.progress.expect(PILOT_DRAWS * thin)
+            memories = _memories(self.advance(PILOT_DRAWS, thin, tuning=False)[0])
             memory = memories.max(initial=1)
-            wanted = min(cap, math.ceil(thin * memory / 2.5))
+            if len(memories) > 4 * SUSPECTS:
+                # The worst of many estimates is mostly noise, so an earlier run names the suspects.
+                memory = max(memory / 4, *memories[np.argsort(earlier)[-SUSPECTS:]])
+            # Rounding up from just over a whole number would mostly pay for the pilot's noise.
+            wanted = int(np.clip(math.ceil(thin * memory / 2.5 - 0.25), 1, cap))
             if memory < 10 or wanted == cap:
                 return wanted
-            thin = wanted
+            thin, earlier = wanted, memories
 
-    def _memories(self, thin: int) -> np.ndarray:
-        """Draws for each effective draw of each coordinate, in a pilot run. 1 if it is constant."""
-        self.progress.expect(PILOT_DRAWS * thin)
-        rows, _ = self.advance(PILOT_DRAWS, thin, tuning=False)
-        memories = PILOT_DRAWS / np.maximum(effective_size(rows[None]), 1)
-        return np.where(np.ptp(rows, axis=0) > 0, memories, 1)
+
+def _memories(rows: np.ndarray) -> np.ndarray:
+    """Draws for each effective draw of each coordinate. 1 if it is constant."""
+    memories = len(rows) / np.maximum(effective_size(rows[None]), 1)
+    return np.where(np.ptp(rows, axis=0) > 0, memories, 1)
 
 
 def warm_up_windows(steps: int) -> list[int]:
@@ -136,13 +138,15 @@ def _run_chain(
     progress.expect(tune + settings.draws)
     chain = _Chain(kernel, rng, kernel.init(rng, settings.start(index)), progress)
     warmup = chain.warm_up(tune, settings.save_warmup)
-    thin = settings.thin or kernel.thin or (chain.choose_thin(settings.draws) if tune else 1)
+    thin = (
+        settings.thin or kernel.thin or (chain.choose_thin(settings.draws, warmup) if tune else 1)
+    )
     progress.expect(settings.draws * (thin - 1))
     rows, stats = chain.advance(settings.draws, thin, tuning=False)
     return _Result(
         kernel.finish(rng, rows) if finishes else {"rows": rows},
         {name: value for name, value in stats.items() if not name.startswith("_")},
-        kernel.finish(rng, np.concatenate(warmup)) if warmup else {},
+        kernel.finish(rng, np.concatenate(warmup)) if tune and settings.save_warmup else {},
         thin,
     )
 

@@ -3,6 +3,10 @@
 A proposal is the end of a leapfrog path from the current point with fresh momentum, and is accepted
 with probability min(1, exp(−ΔH)). Warm-up learns the metric, the step size, and how many steps a
 path takes to turn back; afterwards each path's length is drawn at random below that.
+
+A step of angle θ kicks by tan(θ/2) and drifts by sin θ, in place of the usual θ/2 and θ. It is as
+reversible and keeps volume too, but follows a standard normal exactly, so the only error comes from
+what the metric leaves over. In thousands of dimensions that allows steps three times as long.
 """
 
 import math
@@ -21,6 +25,7 @@ from srai_ppl.numerics.newton import Maximum
 
 LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
 MOST_LEAPS = 256
+LONGEST_STEP = 1.3  # with its jitter, a quarter turn
 DIVERGENT_ENERGY = 1000.0
 
 
@@ -36,6 +41,7 @@ def _adapt(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
     tuning[ADAPTED] += 1
     count = tuning[ADAPTED]
     tuning[LOG_STEP] -= 2 * shortfall / (count + 2) ** 0.6
+    tuning[LOG_STEP] = min(tuning[LOG_STEP], math.log(LONGEST_STEP))
     tuning[MEAN_LOG_STEP] += (tuning[LOG_STEP] - tuning[MEAN_LOG_STEP]) / count**0.75
     if turn_time > 0:
         tuning[TURN_TIME] += (turn_time - tuning[TURN_TIME]) / (count + 1) ** 0.8
@@ -54,7 +60,8 @@ def _transitions(
         draw = iteration // thin
         step = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
         step *= 0.7 + 0.5 * rng.random()
-        share = 0.2 + 0.8 * rng.random()
+        kick, drift = math.tan(step / 2), math.sin(step)
+        share = 0.35 + 0.5 * rng.random()  # near a quarter turn, both x and x² forget their past
         leaps = max(1, int(min(share * tuning[TURN_TIME] / step + 0.5, MOST_LEAPS)))
         for i in range(size):
             momentum[i], travelled[i] = rng.standard_normal(), 0.0
@@ -65,15 +72,15 @@ def _transitions(
         while leap < leaps or (measuring and turn_time == 0):
             leap += 1
             for i in range(size):
-                momentum[i] += step / 2 * force[i]
+                momentum[i] += kick * force[i]
             velocity = _times(root, momentum)
             for i in range(size):
-                position[i] += step * velocity[i]
+                position[i] += drift * velocity[i]
                 travelled[i] += momentum[i]
             found = function((position, data[0], data[1]))[0].copy()
             force = _times(root_transposed, found[1:])
             for i in range(size):
-                momentum[i] += step / 2 * force[i]
+                momentum[i] += kick * force[i]
             change = dot(momentum, momentum) / 2 - found[0] - energy
             if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
                 break
@@ -109,10 +116,10 @@ class HamiltonianSampler(Kernel):
     """`mode`, if known, gives the first metric and the region to start in."""
 
     def __init__(self, density: Density, mode: Maximum | None, target_accept: float | None) -> None:
-        self.density, self.mode, self.target_accept = density, mode, target_accept or 0.8
+        self.density, self.mode, self.target_accept = density, mode, target_accept or 0.87
         self.function = density.compiled(gradient=True)
         self.cost = 20 * density.cost + 2e-8 * density.size
-        self.tune = 400 if mode else 600
+        self.tune = 200 if mode else 600
         self.plan = [
             f"all {density.size} parameters: Hamiltonian proposals, with the metric, step size "
             "and path length learnt in warm-up"

@@ -21,10 +21,12 @@ def learn_root(root: np.ndarray, points: np.ndarray, gradients: np.ndarray) -> n
         if size > MOST_DENSE or count < size:
             return scales[None]
         root = np.diag(scales)
-    # In the current coordinates, where shrinking towards the identity keeps what was known.
+    if count < size / 3:  # too few to say much
+        return root
+    # In the current coordinates, where shrinking towards a sphere keeps what was known.
     x, g = np.linalg.solve(root, points.T), (gradients @ root).T
-    shrinkage = (1 + size / 2) * np.eye(size)
-    spread, stiffness = x @ x.T + shrinkage, g @ g.T + shrinkage
+    shrinkage = (1 + size) * np.eye(size)
+    spread, stiffness = (v @ v.T + shrinkage * np.median(np.mean(v * v, axis=1)) for v in (x, g))
     try:
         lower = np.linalg.cholesky(stiffness)
         variances, axes = np.linalg.eigh(lower.T @ spread @ lower)

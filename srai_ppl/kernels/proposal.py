@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from srai_ppl.density.base import Collapsed, Target
+from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.newton import Maximum
 from srai_ppl.numerics.normals import standard_normals
 
@@ -23,7 +24,7 @@ type Score = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Student t components in pairs: about each centre a nearly normal one, and a heavy one."""
+    """Components in pairs: about each centre a normal one, and a wider Student t."""
 
     shares: np.ndarray  # (centres, 2): light, heavy
     centres: np.ndarray
@@ -83,42 +84,35 @@ class Mixture:
         return self.centres.shape[1]
 
     @cached_property
-    def _degrees(self) -> np.ndarray:
-        return np.array([40.0 + 20 * self.size, HEAVY_DEGREES])
-
-    @cached_property
     def _inverse_roots(self) -> np.ndarray:
         return np.linalg.inv(self.roots)
 
     @cached_property
     def _log_heights(self) -> np.ndarray:
-        size = self.size
-        peaks = [
-            math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
-            for nu in self._degrees
-        ]
-        peaks[1] -= size * math.log(HEAVY_STRETCH)
+        size, nu = self.size, HEAVY_DEGREES
+        heavy_peak = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2)
+        heavy_peak -= size / 2 * math.log(nu * math.pi * HEAVY_STRETCH**2)
+        peaks = [-size * LOG_ROOT_2PI, heavy_peak]
         return np.log(self.shares) + peaks - np.linalg.slogdet(self.roots)[1][:, None]
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        counts = rng.multinomial(count, self.shares.ravel()).reshape(-1, 2)
-        parts = []
-        for centre, root, (light, heavy) in zip(self.centres, self.roots, counts, strict=True):
-            pairs = zip(self._degrees, (light, heavy), strict=True)
-            radii = np.sqrt(np.concatenate([nu / rng.chisquare(nu, n) for nu, n in pairs]))
-            radii[light:] *= HEAVY_STRETCH
-            parts.append(
-                (root @ standard_normals(rng, (self.size, light + heavy)) * radii).T + centre
-            )
-        return np.concatenate(parts).take(rng.permutation(count), axis=0)
+        components = self.shares.cumsum()[:-1].searchsorted(rng.random(count))
+        noise, (heavy,) = standard_normals(rng, (self.size, count)), (components & 1).nonzero()
+        radii = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, len(heavy)))
+        noise[:, heavy] *= HEAVY_STRETCH * radii
+        points = self.roots[0] @ noise + self.centres[0, :, None]
+        for k in range(1, len(self.centres)):
+            (own,) = (components // 2 == k).nonzero()
+            points[:, own] = self.roots[k] @ noise[:, own] + self.centres[k, :, None]
+        return np.ascontiguousarray(points.T)
 
     def _log_components(self, points: np.ndarray) -> np.ndarray:
         """log(share × density), shaped (centres, 2, points)."""
         whitened = self._inverse_roots @ (np.ascontiguousarray(points.T) - self.centres[:, :, None])
-        squares = np.einsum("kdm,kdm->km", whitened, whitened)[:, None]
-        degrees = self._degrees[:, None]
-        decay = np.log(1 + squares * (1 / (degrees * [[1], [HEAVY_STRETCH**2]])))
-        return self._log_heights[:, :, None] - (degrees + self.size) / 2 * decay
+        squares = np.einsum("kdm,kdm->km", whitened, whitened)
+        decay = np.log(1 + squares * (1 / (HEAVY_DEGREES * HEAVY_STRETCH**2)))
+        falls = np.stack([0.5 * squares, (HEAVY_DEGREES + self.size) / 2 * decay], axis=1)
+        return self._log_heights[:, :, None] - falls
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         components = self._log_components(points).reshape(-1, len(points))
@@ -193,6 +187,8 @@ def fit_proposal(
     best = latest = Pilot.run(mixture, score, rng, count)
     for attempt in range(4):
         if best.efficiency > ENOUGH_EFFICIENCY[attempt] or (attempt > 1 and best.efficiency < 0.02):
+            break
+        if latest.efficiency * len(latest.weights) < size / 5:  # too few to learn a shape from
             break
         weights = np.minimum(latest.weights, math.sqrt(len(latest.weights)))
         latest = Pilot.run(latest.mixture.refitted(latest.points, weights), score, rng, larger)
