@@ -13,6 +13,7 @@ from srai_ppl.density.base import Values
 from srai_ppl.density.linear.fixed_prior import FixedPrior
 from srai_ppl.density.linear.model import LinearModel, extra_values
 from srai_ppl.density.linear.scales import Scales
+from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.families.cells import Cells
 from srai_ppl.families.glm import Likelihood
 from srai_ppl.families.log_priors import FLAT, KIND, LAPLACE, LOCATION, NORMAL, SCALE, STUDENT
@@ -58,6 +59,10 @@ class Coordinates:
         parts = [slice(*pair) for pair in pairwise(ends)]
         self.scale_axes, self.effect_axes = parts[: len(self.scales)], parts[len(self.scales) :]
         self.size = ends[-1]
+
+    @cached_property
+    def stand_in(self) -> StandIn:
+        return StandIn(self)
 
     @cached_property
     def information(self) -> list[np.ndarray]:

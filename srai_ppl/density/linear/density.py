@@ -23,7 +23,6 @@ from srai_ppl.density.linear.propriety import (
     require_proper_posterior,
     require_representable,
 )
-from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.density.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.cells import Cells
@@ -80,7 +79,7 @@ class LinearDensity(Density):
         return self.likelihood.values(points) + self._fixed_prior(points)
 
     def _fixed_prior(self, points: np.ndarray) -> np.ndarray:
-        at, stand_in = self.coordinates, self._stand_in
+        at, stand_in = self.coordinates, self.coordinates.stand_in
         if not stand_in.is_exact or at.model.priors.relative.any():
             return fixed_priors(at.prior, points)[0]
         # Normal priors are one matrix product, many times quicker than a point at a time.
@@ -88,10 +87,6 @@ class LinearDensity(Density):
         return (
             total + stand_in.log_sigma_prior(points[:, at.width :]) if at.size > at.width else total
         )
-
-    @cached_property
-    def _stand_in(self) -> StandIn:
-        return StandIn(self.coordinates)
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         if self.model.factors:

@@ -8,7 +8,6 @@ import numpy as np
 from srai_ppl.density.base import Collapsed, Exact, Values
 from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.propriety import improper_labels
-from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.conjugacy import precision_update
 from srai_ppl.families.tails import precision_gamma
@@ -54,7 +53,7 @@ class ResidualMarginal(Collapsed):
     description = "beta: integrated out, then drawn from its Normal given sigma"
 
     def __init__(self, at: Coordinates) -> None:
-        self.at, self.stand_in = at, StandIn(at)
+        self.at, self.stand_in = at, at.stand_in
         errors = np.linalg.norm(at.prior.matrix, axis=1)
         # A stand-in serves a prior that the data outweigh and don't contradict.
         outweighed = (errors < at.widths / 2) & (at.tension < 3)

@@ -20,7 +20,6 @@ from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.density import LinearDensity
 from srai_ppl.density.linear.elimination import dense_size
 from srai_ppl.density.linear.peaks import top_modes
-from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.density.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.errors import NotApplicable
 from srai_ppl.families.tails import precision_gamma
@@ -65,7 +64,7 @@ class GaussianField:
     """`start` holds σ and each factor's standard deviation."""
 
     def __init__(self, at: Coordinates, start: Values) -> None:
-        self.at, self.stand_in, rows = at, StandIn(at), at.likelihood.rows
+        self.at, self.stand_in, rows = at, at.stand_in, at.likelihood.rows
         self.factors = sorted(at.cells.factors, key=lambda factor: len(factor.levels))
         self.names = ["sigma", *(f"{factor.name}_sd" for factor in self.factors)]
         self.start = np.array([-2 * math.log(start[name].item()) for name in self.names])

@@ -5,7 +5,6 @@ import numpy as np
 from srai_ppl.density.base import Collapsed, Values
 from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.elimination import Elimination, dense_size
-from srai_ppl.density.linear.stand_in import StandIn
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.differences import DROP, finite_derivatives
 
@@ -20,7 +19,7 @@ class GroupMarginal(Collapsed):
     def __init__(self, at: Coordinates, first_axis: int) -> None:
         if dense_size(at.cells.factors, at.width) > MOST_DENSE_SIZE:
             raise NotApplicable("its crossed factors have too many levels to integrate out")
-        self.at, self.stand_in = at, StandIn(at)
+        self.at, self.stand_in = at, at.stand_in
         self.axes = slice(first_axis, at.scale_axes[-1].stop)
         self.size = self.axes.stop - first_axis
 

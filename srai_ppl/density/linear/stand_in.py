@@ -1,10 +1,14 @@
 """A Gaussian stand-in for the coefficients' prior, under which they can be integrated out."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from srai_ppl.density.linear.coordinates import Coordinates
 from srai_ppl.density.linear.fixed_prior import fixed_priors
 from srai_ppl.families.log_priors import log_priors
+
+if TYPE_CHECKING:
+    from srai_ppl.density.linear.coordinates import Coordinates
 
 WIDENING = 100.0
 
@@ -16,8 +20,8 @@ class StandIn:
     that the correction, true prior over stand-in, stays bounded.
     """
 
-    def __init__(self, coordinates: Coordinates) -> None:
-        at = self.coordinates = coordinates
+    def __init__(self, at: "Coordinates") -> None:
+        self.prior = at.prior
         self.others = np.flatnonzero(~(at.is_normal | at.is_flat))
         self.is_exact = not len(self.others)
         widths = at.widths * np.where(at.is_normal, 1, WIDENING * np.maximum(at.tension, 1))
@@ -32,17 +36,16 @@ class StandIn:
 
     def log_sigma_prior(self, log_sigmas: np.ndarray) -> np.ndarray:
         """The true prior of log σ, for points of one axis."""
-        rows = self.coordinates.prior.extra_rows
+        rows = self.prior.extra_rows
         return (log_priors(rows, np.exp(log_sigmas)) + log_sigmas)[:, 0]
 
     def log_ratio(self, fixed: np.ndarray) -> np.ndarray:
         """log(true prior of γ and the extras) − log(stand-in for γ)."""
-        at = self.coordinates
-        return fixed_priors(at.prior, fixed)[0] - self.log_density(fixed[:, : at.width])
+        return fixed_priors(self.prior, fixed)[0] - self.log_density(fixed[:, : len(self.target)])
 
     def correction(self, fixed: np.ndarray) -> np.ndarray:
         """The same for a Gaussian model, whose marginal already has the true prior of σ."""
-        prior, other = self.coordinates.prior, self.others
+        prior, other = self.prior, self.others
         if self.is_exact:
             return np.zeros(len(fixed))
         gammas = fixed[:, :-1]
