@@ -15,6 +15,7 @@ from srai_ppl.numerics.newton import inverse_root
 
 MOST_STEPS = 40
 NUDGE = 1e-3  # a difference's step, in conditional standard deviations
+SAFE_GAIN = 0.02  # a Newton step that promises less is taken unseen
 MOST_INFLATION = 1e3  # of a width by correlations; beyond it, rounding decides the determinant
 CALL_SECONDS = 5e-5  # what a batch of points costs in Python
 
@@ -84,7 +85,7 @@ class Profile:
                 volume = np.linalg.slogdet(root)[1] + np.log(own[apart]).sum()
                 volume += (len(joint) + len(apart)) * LOG_2PI / 2
                 return Summit(point + step, height + gain + volume, columns, own, widths)
-            point = point + step * self._length(point, step, height)
+            point = point + step * (self._length(point, step, height) if gain > SAFE_GAIN else 1)
         return None
 
     def _length(self, point: np.ndarray, step: np.ndarray, height: float) -> float:

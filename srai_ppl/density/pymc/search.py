@@ -13,8 +13,9 @@ from srai_ppl.numerics.newton import maximise
 SCAN = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 6, 8, 10, 12, 15])  # from a mode, in the log of a scale
 WIDE = 0.003  # a marginal density at the second of those distances
 FIRST_SCALES = (0, 4, -4, 8)  # moves of all log scales, should the initial point not serve
-ROUGH, FINE = 0.5, 0.01  # tolerances, in standard deviations
-COARSENESS = 100  # the marginal is noisier than a joint density, so its differences are this larger
+ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
+# The marginal is noisier than a joint density, so its differences need longer steps and falls.
+LONGER, DEEPER = 50, 1000
 SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
 MOST_MODES = 12
 MOST_GUESSED = 30  # joint axes
@@ -130,9 +131,9 @@ class Search:
 
         def derivatives(scales: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             value, gradient, hessian = finite_derivatives(
-                lambda points: np.array([*map(marginal, points)]) / COARSENESS, scales
+                lambda points: np.array([*map(marginal, points * LONGER)]) / DEEPER, scales / LONGER
             )
-            return value * COARSENESS, gradient * COARSENESS, hessian * COARSENESS
+            return value * DEEPER, gradient * DEEPER / LONGER, hessian * DEEPER / LONGER**2
 
         top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
         if not top.converged:
