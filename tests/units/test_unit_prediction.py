@@ -107,3 +107,10 @@ def test_weighting_by_an_experiment_equals_updating_with_its_rows(family, sizes)
     weights = np.exp(heights - heights.max(1, keepdims=True))
     ranks = (weights * (draws < draws[:400, None])).sum(1) / weights.sum(1)
     assert stats.kstest(ranks, "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("spelt", [[7, 3], [" 007", "003\xa0"]])
+def test_a_unit_is_known_however_a_file_spells_it(spelt):
+    model = Hierarchical([-9, -8, 8, 9], "normal", groups=["003", "003", "007", "007"], sigma=1)
+    theta = predicted(model, {"groups": spelt})[0]["y_mean"]
+    assert (theta[:, 0] > 0).all() and (theta[:, 1] < 0).all()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.data.levels import match_levels, tidy_label
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import (
     as_column,
@@ -106,8 +107,7 @@ def new_sizes(
 
 def find_unit(levels: list[Any], labels: list[Any]) -> np.ndarray:
     """The position of each label among the levels, or −1. The number 1 is also the label "1"."""
-    positions = {str(level): position for position, level in enumerate(levels)}
-    return np.array([positions.get(str(label), -1) for label in labels])
+    return np.array(match_levels(labels, levels, tidy_label))
 
 
 def unit_position(levels: list[Any] | None, label: Any) -> int:
