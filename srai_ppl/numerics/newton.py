@@ -69,7 +69,10 @@ def maximise(
             rounding = 1e-13 * abs(height)
             length, ahead = 1.0, derivatives(point + step)
             new_height = ahead[0]
-            while not new_height >= height - rounding and length * distance > 1e-9:
+            # Where the curvature vanishes, a tiny share of a standard error still climbs far.
+            while (
+                not new_height >= height - rounding and length * max(distance, distance**2) > 1e-9
+            ):
                 length *= 0.3
                 trial = point + length * step
                 new_height = value(trial) if value else derivatives(trial)[0]

@@ -415,3 +415,9 @@ def test_profile_interval_with_a_far_row_ends_where_the_test_rejects():
 
 def test_a_lone_intercept_has_no_f_statistic():
     assert np.isnan(sp.estimate(sp.Regression("y ~ 1", {"y": [1, 2, 4]})).f_statistic)
+
+
+def test_a_start_where_every_probability_is_zero_or_one_still_climbs():
+    data = {"o": [-12, 625, 9, 10, -15], "y": [0, 1, 1, 1, 1]}
+    found = sp.estimate(sp.Regression("y ~ 1 + offset(o)", data, "bernoulli"))
+    assert found.table["estimate"].item() == pytest.approx(13.5)  # midway between −12 and −15
