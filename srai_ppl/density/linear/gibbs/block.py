@@ -6,6 +6,7 @@ the collapsed sampler of Papaspiliopoulos, Roberts and Zanella (2020), whose cos
 rows. `gain` multiplies the working log-likelihood: it is 1/σ² for a Gaussian response, else 1.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from srai_ppl.density.linear.gibbs.levels import (
     scatter,
     spreads,
     times,
-    whiten,
 )
 from srai_ppl.density.linear.gibbs.state import Chain, Group, Working, learn_width
 from srai_ppl.numerics.algebra import (
@@ -94,9 +94,9 @@ def conditional(
     spread = spreads(covariance_root(group)[0], sums.information, gain)[0]
     width, size = sums.cross.shape
     means, links = zeros(size), zeros(width * size).reshape(width, size)
-    add(means, gain, whiten(spread, by_effect))
+    add(means, gain, times(spread, by_effect, transposed=True))
     for k in range(width):
-        add(links[k], gain, whiten(spread, sums.cross[k]))
+        add(links[k], gain, times(spread, sums.cross[k], transposed=True))
         centre[k] += gain * by_gamma[k] - dot(links[k], means)
         for j in range(k + 1):
             lower[k, j] += gain * sums.gram[k, j] - dot(links[k], links[j])
@@ -111,15 +111,16 @@ def _scale_marginal(value: float, arguments: Any) -> float:
     group.scales[axis] = value
     root, log_prior = covariance_root(group)
     spread, log_determinant = spreads(root, information, gain)
-    means = whiten(spread, by_effect)
+    means = times(spread, by_effect, transposed=True)
     return log_prior + log_determinant + gain * gain * dot(means, means) / 2
 
 
 @merged
 def draw_block(
     rng: np.random.Generator, columns: np.ndarray, chain: Chain, group: Group, sums: Products,
-    working: Working, gain: float, prior: Any, tuning: bool,
+    working: Working, gain: float, prior: Any, overshoot: float, tuning: bool,
 ) -> None:  # fmt: skip
+    """The new γ has correlation −`overshoot` with the old under its Gaussian (Adler 1981)."""
     gradients = scores(columns, group, sums, working, chain.eta)
     for axis in range(len(group.scales)):
         old, arguments = group.scales[axis], (group, axis, sums.information, gradients[1], gain)
@@ -127,7 +128,8 @@ def draw_block(
         group.scales[axis] = new
         group.widths[axis] = learn_width(group.widths[axis], new - old, tuning)
     lower, step, spread, whitened, links = conditional(group, sums, gradients, gain, prior)
-    add_noise(rng, step)
+    for k in range(len(step)):
+        step[k] = (1 + overshoot) * step[k] + math.sqrt(1 - overshoot**2) * rng.standard_normal()
     solve_upper(lower, step)
     add_rows(whitened, -1.0, step, links)
     add_noise(rng, whitened)

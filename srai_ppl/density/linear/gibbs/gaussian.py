@@ -103,7 +103,9 @@ def _sweeps(
             gain = math.exp(-2 * chain.point[len(columns)])
             for f in factors:
                 group, prior = group_at(groups, chain, f), draw_prior(rng, fixed.prior, chain.point)
-                draw_block(rng, columns, chain, group, sums[f], working, gain, prior[:2], tuning)
+                draw_block(
+                    rng, columns, chain, group, sums[f], working, gain, prior[:2], 0.0, tuning
+                )
             trade_nested(rng, groups, nests, chain)
             _draw_sigma(rng, fixed, working.weights, noise, chain, tuning)
         assign(out[row], chain.point)

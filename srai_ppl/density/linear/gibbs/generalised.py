@@ -32,6 +32,8 @@ MOST_TRIALS_PER_CELL, AFFORDABLE_TRIALS = 10, 5000
 TRIAL_WINDOW, LEAST_TRIAL_SWEEPS = 4, 50  # where warm-up tries to do without the slice steps
 MOST_MEMORY = 8  # sweeps for an effective draw, beyond which those steps pay
 MOST_LINES = 8  # slice steps on γ for each factor and sweep
+# Latent variables remember the last γ, so overshooting its conditional mean cancels that memory.
+OVERSHOOT = 0.5
 MOST_GROWTH = 1000  # of a row's weight, so that a wild start can't freeze the chain
 
 
@@ -65,7 +67,7 @@ class GeneralisedSweep(RegressionSweep):
         blocks = len(self.groups.table)
         self.tails = self._heavy_tails()
         lines = blocks * (2 + min(width, MOST_LINES) / 4) + self.top - width + len(self.tails)
-        self.cost = self.block_cost() + 5e-8 * trials * self.has_latents
+        self.cost = self.block_cost() + 2.5e-8 * trials * self.has_latents
         self.cost += lines * (1e-5 + 3e-8 * count) + 3e-10 * blocks * count * width**2
         self.plan = [*self._lines(), *self.other_lines()]
         self.plan += ["beta: slice steps along its prior's heavy tails"] * bool(len(self.tails))
@@ -210,7 +212,9 @@ def _sweeps(
             for f in range(len(groups.table)):
                 group, prior = group_at(groups, chain, f), draw_prior(rng, fixed.prior, chain.point)
                 sums = products(columns, group, latent.weights)
-                draw_block(rng, columns, chain, group, sums, latent, 1.0, prior[:2], tuning)
+                draw_block(
+                    rng, columns, chain, group, sums, latent, 1.0, prior[:2], OVERSHOOT, tuning
+                )
         for f in range(len(groups.table) if assisted or not has_latents else 0):
             _true_moves(rng, fixed, guide, assisted, chain, group_at(groups, chain, f), tuning)
         group = group_at(groups, chain, np.int64(0))  # any will do, since no effect moves

@@ -25,12 +25,17 @@ def draw_latents(
 ) -> None:  # fmt: skip
     """One latent variable for every trial, summed within each row."""
     y, trials, offset, repeats = rows
+    if kind == LOGIT:
+        counts, tilts = out  # until the results overwrite them
+        for i in range(len(eta)):
+            counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
+        drawn = polya_gamma(rng, counts, tilts)
+        for i in range(len(eta)):
+            out.pulls[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
+            out.weights[i] = drawn[i]
+        return
     for i in range(len(eta)):
         count, successes = round(repeats[i] * trials[i]), round(repeats[i] * y[i])
-        if kind == LOGIT:
-            out.weights[i] = polya_gamma(rng, count, eta[i] + offset[i])
-            out.pulls[i] = successes - count / 2 - out.weights[i] * offset[i]
-            continue
         centre, total = eta[i] + offset[i], count * eta[i]
         for trial in range(count):
             if kind == PROBIT:

@@ -86,22 +86,13 @@ def _add_product(out: np.ndarray, scale: float, first: np.ndarray, second: np.nd
 
 
 @inner
-def times(stack: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Each level's matrix times its part of the vector."""
+def times(stack: np.ndarray, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """Each level's matrix, or its transpose, times its part of the vector."""
     (terms, _, levels), out = stack.shape, zeros(len(vector))
     for a in range(terms):
         for b in range(terms):
-            _add_product(out[a * levels :], 1.0, stack[a, b], vector[b * levels :])
-    return out
-
-
-@inner
-def whiten(stack: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """The same with each matrix transposed."""
-    (terms, _, levels), out = stack.shape, zeros(len(vector))
-    for a in range(terms):
-        for b in range(terms):
-            _add_product(out[a * levels :], 1.0, stack[b, a], vector[b * levels :])
+            entry = stack[b, a] if transposed else stack[a, b]
+            _add_product(out[a * levels :], 1.0, entry, vector[b * levels :])
     return out
 
 

@@ -38,7 +38,9 @@ def draw_precision(rng: np.random.Generator, row: np.ndarray, x: float) -> float
         root = abs(z) + half + math.sqrt(half * (half + 2 * abs(z)))
         weight = root / (z * z) if rng.random() * (root + abs(z)) < abs(z) else 1 / root
     else:
-        weight = polya_gamma(rng, np.int64(2), z)
+        count, tilt = zeros(1), zeros(1)
+        count[0], tilt[0] = 2, z
+        weight = polya_gamma(rng, count, tilt)[0]
     return weight / row[SCALE] ** 2
 
 

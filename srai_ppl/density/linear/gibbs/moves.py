@@ -18,7 +18,6 @@ from srai_ppl.density.linear.gibbs.levels import (
     prior_pull,
     spreads,
     times,
-    whiten,
 )
 from srai_ppl.density.linear.gibbs.state import Chain, Group, learn_width
 from srai_ppl.density.linear.joint import Fixed
@@ -160,7 +159,7 @@ def _deviations(group: Group, information: np.ndarray, by_effect: np.ndarray) ->
     spread, pulls = spreads(root, information, 1.0)[0], prior_pull(root, group.effects)
     add(pulls, 1.0, times(information, group.effects))
     add(pulls, -1.0, by_effect)
-    return spread, whiten(spread, pulls)
+    return spread, times(spread, pulls, transposed=True)
 
 
 @inner
@@ -170,7 +169,7 @@ def _carried(value: float, arguments: Any) -> float:
     group.scales[axis] = value
     root, log_prior = covariance_root(group)
     spread, log_determinant = spreads(root, information, 1.0)
-    whitened = whiten(spread, by_effect)
+    whitened = times(spread, by_effect, transposed=True)
     add(whitened, 1.0, deviations)
     effects, (change, eta) = times(spread, whitened), out
     assign(change, effects)
