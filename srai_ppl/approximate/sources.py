@@ -143,6 +143,11 @@ class FromPrior(Natural):
 
     description = "the prior"
 
+    def __init__(self, density: Density) -> None:
+        super().__init__(density)
+        if hasattr(density, "natural"):  # PyMC draws from a prior one call at a time
+            self.cost += 5e-5
+
     def propose(self, rng: np.random.Generator, count: int) -> Weighted:
         with np.errstate(all="ignore"):
             values = self.density.draw_prior(rng, count)

@@ -24,7 +24,8 @@ def test_bridging_eight_schools_agrees_with_a_grid_over_mu_and_tau(centred):
     joint = stats.norm.pdf(EFFECTS, means[..., None], spreads).prod(axis=-1)
     joint *= stats.norm.pdf(means, 0, 5) * stats.halfcauchy.pdf(np.exp(logs), 0, 5) * np.exp(logs)
     expected = math.log(joint.sum() * 0.25 * 0.1)
-    assert sp.evidence(model, "bridge", seed=1).log_value == pytest.approx(expected, abs=0.03)
+    found = sp.evidence(model, "bridge", draws=100_000 if centred else None, seed=1)
+    assert abs(found.log_value - expected) < 4 * found.se < 0.03
     prior = {"mu": sp.Prior("Normal", mu=0, sigma=5), "tau": sp.Prior("HalfCauchy", beta=5)}
     template = sp.Hierarchical(EFFECTS, "normal", sigma=ERRORS, prior=prior)
     assert sp.evidence(template).log_value == pytest.approx(expected, abs=1e-6)
@@ -38,6 +39,14 @@ def test_an_ordered_prior_is_normalised_by_the_number_of_orders():
     found = sp.evidence(model)
     assert found.log_value == pytest.approx(stats.norm.logpdf(0.7, 0, 2), abs=1e-4)
     assert "renormalised" in repr(found)
+
+
+def test_draws_of_a_discrete_and_ordered_prior_are_normalised_once():
+    with pm.Model() as model:
+        pm.Normal("cuts", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])
+        pm.Normal("y", pm.Bernoulli("k", 0.3), 1, observed=0.7)
+    null = sp.bayes_test(model, {"k": (0.5, 1.5)}, draws=2000, seed=1).evidences["the null"]
+    assert abs(null.log_value - stats.norm.logpdf(0.7, 1)) < 4 * null.se < 0.2
 
 
 def test_a_potential_that_truncates_the_prior_is_normalised():

@@ -40,11 +40,13 @@ class Ratio(Displayed):
 
     @property
     def log_value(self) -> float:
+        """The natural logarithm of `value`."""
         above, below = self.evidences.values()
         return above.log_value - below.log_value
 
     @property
     def value(self) -> float:
+        """The ratio of the two evidences."""
         return exponential(self.log_value)
 
     @property
@@ -54,6 +56,7 @@ class Ratio(Displayed):
 
     @property
     def reliable(self) -> bool:
+        """Whether both evidences are."""
         return all(found.reliable for found in self.evidences.values())
 
     @property
@@ -68,6 +71,7 @@ class Ratio(Displayed):
 
     @property
     def table(self) -> pd.DataFrame:
+        """Each side's `log_evidence`, `se` and `method`."""
         return evidence_table(self.evidences)
 
     def sensitivity(self, widths: Sequence[float] | None = None) -> pd.DataFrame:

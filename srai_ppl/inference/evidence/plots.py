@@ -45,10 +45,11 @@ def _mark_scale(axes: Any, low: float, high: float) -> None:
     ticks = {place: text for place, text in ticks.items() if low < place < high}
     axes.set_yticks([*ticks], [*ticks.values()])
     axes.grid(axis="y", color="0.9")
-    for sign in (1, -1):
-        for least, word in SCALE.items():
-            if low < (place := sign * (math.log10(least) + 0.24)) < high:
-                where = axes.get_yaxis_transform()
+    where = axes.get_yaxis_transform()
+    for least, word in SCALE.items():
+        height = math.log10(least) + 0.4 if least > 1 else 0  # the weakest grade lies around 1
+        for place in {height, -height}:
+            if low < place < high:
                 axes.text(1.01, place, word, transform=where, va="center", color="0.4", size=9)
 
 

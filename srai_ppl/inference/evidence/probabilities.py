@@ -44,10 +44,12 @@ class ModelProbabilities(Displayed):
 
     @property
     def probabilities(self) -> pd.Series:
+        """The posterior probabilities, by name."""
         return self.table["probability"]
 
     @property
     def best(self) -> Any:
+        """The name of the most probable model."""
         return self.probabilities.idxmax()
 
     def __getitem__(self, key: Any) -> Any:

@@ -64,10 +64,12 @@ class Evidence(Displayed):
 
     @property
     def value(self) -> float:
+        """The evidence itself, which rounds to 0 for all but small data sets."""
         return exponential(self.log_value)
 
     @property
     def reliable(self) -> bool:
+        """Whether there are no `problems`."""
         return not self.problems
 
     def over(self, log_mass: float, se: float = 0.0) -> "Evidence":

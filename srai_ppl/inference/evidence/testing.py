@@ -54,6 +54,7 @@ class BayesTest(Ratio):
 
     @property
     def null_probability(self) -> float:
+        """P(null | y)."""
         return float(expit(-self._log_odds))
 
     @property
