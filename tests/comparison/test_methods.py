@@ -138,6 +138,14 @@ def test_acceptance_against_width_follows_the_closed_form():
     plt.close(figure)
 
 
+def test_acceptance_falls_with_the_dimension():
+    """On a standard normal in d dimensions, a walk of width s accepts 2 P(t_d > s √d/2)."""
+    model = sp.Conjugate(np.zeros(4), "normal", groups=range(4), sigma=1.0, prior="flat")
+    found = sp.proposal_widths(model, [1], seed=1).table["acceptance"].item()
+    expected = 2 * stats.t.sf(1, 4)
+    assert abs(found - expected) < 4 * np.sqrt(expected * (1 - expected) / 4000)
+
+
 def test_the_usual_widths_find_the_posterior_at_any_scale():
     model = sp.Conjugate([0.0], "normal", sigma=0.02, prior="flat")
     result = sp.proposal_widths(model, seed=1)

@@ -39,6 +39,7 @@ def test_least_squares(name):
         got |= {"new_fit": new["estimate"], "new_se_fit": new["se"]}
         got |= {f"new_{kind}_{end}": new[end] for end in ("lower", "upper")}
     assert_agrees(case, got)
+    assert fit.sigma_ml == pytest.approx(fit.sigma * (fit.df_resid / len(data)) ** 0.5)
     np.testing.assert_allclose(fit.hat_matrix() @ model.design.y, fit.fitted)
     np.testing.assert_allclose(fit.hat_matrix().diagonal(), fit.leverage)
 
