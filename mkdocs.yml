@@ -3,7 +3,13 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
-markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+use_directory_urls: false  # so that links also work in a site opened from files
+extra_css: [style.css]
+markdown_extensions:
+  - tables
+  - pymdownx.highlight: {pygments_lang_class: true}
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
 exclude_docs: draw_pictures.py
 validation:
   anchors: warn
@@ -19,6 +25,12 @@ plugins:
             show_bases: false
             heading_level: 3
             separate_signature: true
+            line_length: 88
+            merge_init_into_class: true
+            inherited_members: true
+            members_order: source
+            show_labels: false
+            docstring_section_style: list
             docstring_options: {warnings: false}
 nav:
   - Quick start: index.md
