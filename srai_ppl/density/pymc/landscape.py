@@ -33,7 +33,7 @@ class Landscape:
     """`modes` are those of any weight, heaviest first. There are none if the search failed."""
 
     def __init__(self, density: "PyMCDensity") -> None:
-        self.density, profile = density, _profile(density)
+        self.density, profile = density, profile_of(density)
         self._search = Search(profile, density.start, _guesses(density)) if profile else None
         self.modes: list[Summit] = self._search.heavy() if self._search else []
         # A mode of no weight traps a chain as well as any other.
@@ -109,7 +109,7 @@ def _axes(density: "PyMCDensity", names: list[str]) -> np.ndarray:
     return density.packing.positions(model.rvs_to_values[model[name]].name for name in names)
 
 
-def _profile(density: "PyMCDensity") -> Profile | None:
+def profile_of(density: "PyMCDensity") -> Profile | None:
     """None where a search would cost more than a fit, or can't be made."""
     if density.discrete:
         return None

@@ -60,9 +60,12 @@ class Profile:
             return self.target.gradients(points)[0]
         return self.target.log_density(points)
 
-    def summit(self, start: np.ndarray, widths: np.ndarray, tolerance: float) -> Summit | None:
+    def summit(
+        self, start: np.ndarray, widths: np.ndarray | float = 0.01, *, tolerance: float
+    ) -> Summit | None:
         """Climb from `start`, where `widths` are a guess. None if no maximum is found."""
         point, joint, apart = start, self.joint, self.apart
+        widths = np.broadcast_to(widths, start.shape)
         for _ in range(MOST_STEPS):
             height, slope, bends, bend = self._derivatives(point, widths)
             if not np.isfinite(height + slope.sum() + bends.sum() + (1 / bend).sum()):

@@ -54,7 +54,7 @@ class Search:
         shifted[:, self.scales] += np.array(FIRST_SCALES)[:, None]
         for point in (*shifted, *guesses):
             if not self.modes and self._can_go_on:
-                self._settle(self.profile.summit(point, np.full(len(point), 0.01), ROUGH))
+                self._settle(self.profile.summit(point, tolerance=ROUGH))
 
     def _explore(self, mode: Summit, guesses: np.ndarray) -> None:
         for axis in self.scales:
@@ -62,8 +62,18 @@ class Search:
                 if rival := self._settle(peak):
                     self.rivals.append((mode, rival))
         for point in self._other_starts(mode, guesses):
-            if self._can_go_on:
-                self._settle(self.profile.summit(point, mode.widths, ROUGH))
+            found = self._can_go_on and self.profile.summit(point, mode.widths, tolerance=ROUGH)
+            if found and self._is_new(found) and not self._slopes_up_to(found, mode):
+                self._settle(found)
+
+    def _slopes_up_to(self, start: Summit, mode: Summit) -> bool:
+        """Whether the marginal rises all the way, which spares a climb."""
+        for scales in np.linspace(start.point, mode.point, 5)[1:, self.scales]:
+            found = self._at(start, scales, ROUGH)
+            if found is None or found.log_mass < start.log_mass - 1:
+                return False
+            start = found
+        return not self._is_new(start)
 
     def _scan(self, mode: Summit, axis: int) -> Iterator[Summit]:
         """The marginal's other peaks along one scale. Each climb starts where the last ended."""
@@ -72,7 +82,9 @@ class Search:
             for distance in SCAN:
                 point = line[-1].point.copy()
                 point[axis] = mode.point[axis] + sign * distance
-                found = self._can_go_on and self.profile.summit(point, line[-1].widths, ROUGH)
+                found = self._can_go_on and self.profile.summit(
+                    point, line[-1].widths, tolerance=ROUGH
+                )
                 if not found:
                     break
                 line.append(found)
@@ -116,15 +128,15 @@ class Search:
     def _is_new(self, found: Summit) -> bool:
         return all(gaps(found, mode).max() > SEPARATION for mode in self.modes)
 
-    def _at(self, near: Summit, scales: np.ndarray) -> Summit | None:
+    def _at(self, near: Summit, scales: np.ndarray, tolerance: float = FINE) -> Summit | None:
         point = near.point.copy()
         point[self.scales] = scales
-        return self.profile.summit(point, near.widths, FINE)
+        return self.profile.summit(point, near.widths, tolerance=tolerance)
 
     def _climb(self, near: Summit) -> Summit | None:
         def marginal(scales: np.ndarray) -> float:
             nonlocal near
-            found = self._can_go_on and self._at(near, scales)
+            found = self._can_go_on and self._is_new(near) and self._at(near, scales)
             if found and found.log_mass > near.log_mass:
                 near = found
             return found.log_mass if found else -np.inf

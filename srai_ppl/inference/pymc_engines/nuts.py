@@ -15,6 +15,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
+from srai_ppl.inference.pymc_engines.shear import Shear
 from srai_ppl.kernels.driver import SLICE_SECONDS, THINNING_BUDGET_SECONDS
 from srai_ppl.numerics.diagnostics import effective_size, screen
 
@@ -69,26 +70,30 @@ def nuts(density: Density, settings: Settings) -> Draws:
         form = general_density(density)
         compiled = form.compiled(gradient=True)
         starts = starting_points(density, settings)
-        nutpie_model(compiled, starts[0])
+        modes = form.landscape.modes if form is density else []
+        shear = Shear.at(form, modes[0].point if modes else starts[0])
+        nutpie_model(compiled, shear, starts[0])
         form.constrain(starts)
     accept = settings.target_accept or TARGET_ACCEPT
     run = Run(settings.draws, settings.tune or TUNE, settings.thin or 1, accept)
-    draws = _sample(form, run, starts, settings)
+    draws = _sample(form, shear, run, starts, settings)
     for _ in range(MOST_REPEATS):
         run, last = _improved(form, run, draws, settings), run
         if run == last:
             break
-        draws = _sample(form, run, starts, settings)
+        draws = _sample(form, shear, run, starts, settings)
     draws.compile_seconds = preparation.seconds
     return draws
 
 
-def _sample(form: "PyMCDensity", run: Run, starts: np.ndarray, settings: Settings) -> Draws:
+def _sample(
+    form: "PyMCDensity", shear: Shear, run: Run, starts: np.ndarray, settings: Settings
+) -> Draws:
     check_limit("stored_values", (run.tune + run.draws * run.thin) * form.size)
     seeds = settings.rng().integers(2**63, size=len(starts)).tolist()
     chains = run_tasks(
         _run_chain,
-        (form.compiled(gradient=True), run, settings.save_warmup),
+        (form.compiled(gradient=True), shear, run, settings.save_warmup),
         list(zip(starts, seeds, strict=True)),
         threads=settings.threads,
         executor=settings.executor,
@@ -104,14 +109,14 @@ def _sample(form: "PyMCDensity", run: Run, starts: np.ndarray, settings: Setting
 
 
 def _run_chain(
-    shared: tuple[Compiled, Run, bool], task: tuple[np.ndarray, int], progress: Progress
+    shared: tuple[Compiled, Shear, Run, bool], task: tuple[np.ndarray, int], progress: Progress
 ) -> tuple[np.ndarray, np.ndarray | None, Stats]:
     """One chain at a time, since nutpie can't give each of several its own start."""
     import nutpie
 
     from srai_ppl.inference.pymc_engines.bridge import nutpie_model
 
-    (compiled, run, save_warmup), (start, seed) = shared, task
+    (compiled, shear, run, save_warmup), (start, seed) = shared, task
     finished = [0]
 
     def note(chains: list[Any]) -> None:
@@ -119,12 +124,12 @@ def _run_chain(
 
     progress.expect(run.tune + run.draws * run.thin)
     sampler = nutpie.sample(
-        nutpie_model(compiled, start), draws=run.draws * run.thin, tune=run.tune, chains=1, cores=1,
-        seed=seed, adaptation=run.adaptation, target_accept=run.target_accept, blocking=False,
-        progress_bar=False, progress_callback=note, return_raw_trace=True,
+        nutpie_model(compiled, shear, start), draws=run.draws * run.thin, tune=run.tune, chains=1,
+        cores=1, seed=seed, adaptation=run.adaptation, target_accept=run.target_accept,
+        blocking=False, progress_bar=False, progress_callback=note, return_raw_trace=True,
     )  # fmt: skip
     (stored,), (recorded,) = _wait(sampler, finished, progress).get_arrow_trace()
-    return _read(stored, recorded, run, save_warmup)
+    return _read(stored, recorded, shear, run, save_warmup)
 
 
 def _wait(sampler: Any, finished: list[int], progress: Progress) -> Any:
@@ -147,7 +152,7 @@ def _wait(sampler: Any, finished: list[int], progress: Progress) -> Any:
 
 
 def _read(
-    stored: Any, recorded: Any, run: Run, save_warmup: bool
+    stored: Any, recorded: Any, shear: Shear, run: Run, save_warmup: bool
 ) -> tuple[np.ndarray, np.ndarray | None, Stats]:
     import pyarrow
 
@@ -159,8 +164,8 @@ def _read(
         steps = steps.reshape(run.draws, run.thin)
         # Thinning must not hide a divergence, so a kept draw answers for the steps before it.
         stats[name] = steps.any(axis=1) if steps.dtype == bool else steps[:, -1].copy()
-    warmup = points[: run.tune].copy() if save_warmup else None
-    return points[run.tune + run.thin - 1 :: run.thin].copy(), warmup, stats
+    warmup = shear.to_model(points[: run.tune]) if save_warmup else None
+    return shear.to_model(points[run.tune + run.thin - 1 :: run.thin]), warmup, stats
 
 
 def _constrained(form: "PyMCDensity", points: np.ndarray) -> Values:
