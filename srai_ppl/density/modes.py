@@ -39,7 +39,8 @@ def find_modes(target: Target, tolerance: float = 0.02) -> list[Maximum]:
 
 def _starts(target: Target, modes: list[Maximum]) -> Iterator[np.ndarray]:
     """`modes` grows meanwhile, so the scans reach modes that differ along several axes."""
-    yield from target.starts()
+    # After a wider search, further starts would only slide down a hierarchy's funnel, and slowly.
+    yield from [mode.point for mode in target.known_modes()] or target.starts()
     scans = target.scans()
     for mode in islice(modes, MOST_SCANNED):
         if mode.log_mass > max(other.log_mass for other in modes) - NEGLIGIBLE_LOG_MASS:

@@ -42,16 +42,16 @@ def gibbs_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
 def metropolis_or_walk(density: Density, settings: Settings) -> Iterator[Kernel]:
     """Walks serve in a funnel, between modes, and where there is no gradient to follow."""
     landscape = getattr(density, "landscape", None)  # which only a PyMC model needs
-    if landscape and landscape.necks:
-        yield _walk(density, f"{landscape.necks[0]} makes a funnel", EachVariable(Metropolis()))
-        return
+    in_funnel = landscape and landscape.needs_rescaling
+    if in_funnel:
+        yield _walk(density, "the effects lie in a funnel", EachVariable(Metropolis()))
     try:
         if density.discrete:
             raise NotApplicable(f"{', '.join(density.discrete)} takes whole numbers")
         yield from metropolis_kernels(density, settings)
     except NotApplicable as reason:
         yield _walk(density, str(reason), Metropolis())
-    if landscape and landscape.has_traps:
+    if landscape and landscape.has_traps and not in_funnel:
         yield _walk(density, "it has separated modes", EachVariable(Metropolis()))
 
 

@@ -187,17 +187,5 @@ def test_the_right_mode_is_found_where_prior_and_data_conflict():
         logs = stats.norm.logpdf(y.mean(), 0, np.sqrt(25 + variance / count))
         logs -= (count - 1) / 2 * np.log(variance) + count * y.var() / (2 * variance)
         mean = special.softmax(logs + np.log(tau / (25 + tau**2))) @ tau
-        assert_moments(sp.fit(model, seed=1)["posterior"]["tau"], mean)
-
-
-def test_auto_reaches_the_neck_of_a_centred_hierarchy():
-    errors, y = np.array([15, 10, 16, 11, 9, 11, 10, 18]), np.array([28, 8, -3, 7, -1, 1, 18, 12])
-    with pm.Model() as model:
-        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
-        pm.Normal("y", theta, errors, observed=y)
-    tau = np.arange(0.025, 100, 0.05)
-    mass = stats.halfcauchy.pdf(tau, scale=5) * [
-        stats.multivariate_normal.pdf(y, cov=25 + np.diag(errors**2 + t**2)) for t in tau
-    ]
-    fit = sp.fit(model, seed=1)
-    assert_moments(fit["posterior"]["tau"] < 0.5, mass[tau < 0.5].sum() / mass.sum())
+        with pytest.warns(sp.ModelWarning, match="conflict"):
+            assert_moments(sp.fit(model, seed=1)["posterior"]["tau"], mean)

@@ -126,7 +126,7 @@ class PyMCDensity(Density):
             return ("gibbs", "metropolis") if self._may_have_funnel() else ("metropolis", "gibbs")
         if self.is_simple:
             return ("metropolis", "nuts")
-        if self.landscape.necks:
+        if self.landscape.needs_rescaling:
             return ("gibbs", "nuts")
         if self.landscape.has_traps:
             return ("nuts", "metropolis")

@@ -121,11 +121,11 @@ def _outputs(
 
 
 def _carried(effect: Factor, new: dict[Any, Any]) -> tuple[Any, Any]:
-    """An effect at the same standardised place under its new prior, and the log Jacobian."""
+    """An effect at the same standardised place z under its new prior, and log |d effect / dz|."""
     location, scale = effect.parameters[-2:]
     new_location, new_scale = _replaced([location, scale], new)
-    stretch = spread(pt.atleast_Nd(new_scale / scale, n=effect.value.ndim), effect.value)
-    return new_location + stretch * (effect.value - location), pt.log(stretch)
+    jacobian = spread(pt.atleast_Nd(pt.log(new_scale), n=effect.value.ndim), effect.value)
+    return new_location + new_scale / scale * (effect.value - location), jacobian
 
 
 def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:

@@ -43,6 +43,12 @@ def scale_names(natural: NaturalModel) -> list[str]:
     ]
 
 
+def governs(natural: NaturalModel, name: str) -> bool:
+    """Whether the prior of another free variable depends on this one."""
+    others = [natural.terms[other] for other in natural.packing.shapes if other != name]
+    return reads(others, [natural.symbol(name)])
+
+
 def top_locations(natural: NaturalModel) -> list[str]:
     """The small variables on the whole line whose prior depends on no other."""
     symbols = natural.packing.variables

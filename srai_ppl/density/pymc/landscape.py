@@ -43,11 +43,18 @@ class Landscape:
 
     @cached_property
     def necks(self) -> list[str]:
-        """Scales of centred effects that range so widely that no one step size suits them."""
-        natural, wide = self.density.natural, self._search.wide if self._search else set()
-        names = hierarchy.scale_names(natural) if wide else []
-        loose = [name for name in names if wide.intersection(_axes(self.density, [name]))]
-        return [name for name in loose if hierarchy.centred_effects(natural, [name])]
+        """Scales in the prior of other variables, which they squeeze into a funnel."""
+        natural, axes = self.density.natural, self._search.narrowing if self._search else set()
+        return [
+            name
+            for name in hierarchy.scale_names(natural)
+            if axes.intersection(_axes(self.density, [name])) and hierarchy.governs(natural, name)
+        ]
+
+    @property
+    def needs_rescaling(self) -> bool:
+        """Whether there is a neck that a move of a scale with its effects passes through."""
+        return bool(self.necks and hierarchy.centred_effects(self.density.natural, self.necks))
 
     def maxima(self) -> list[Maximum]:
         """The modes as Gaussians, each with its true mass."""
@@ -68,8 +75,8 @@ class Landscape:
         diverged = np.count_nonzero(stats.get("diverging", 0))
         if diverged and self.necks:
             return [
-                f"{diverged} of the draws diverged, and the effects that {self.necks[0]} governs "
-                "are centred, so the draws miss some of its range (method='gibbs' reaches it)"
+                f"{diverged} of the draws diverged in the funnel that {self.necks[0]} makes, so "
+                "its neck is probably missed (method='gibbs' needs no gradient there)"
             ]
         return self._missed_modes(values) if self.has_traps else []
 
@@ -116,7 +123,7 @@ def profile_of(density: "PyMCDensity") -> Profile | None:
     natural = density.natural
     names = hierarchy.scale_names(natural)
     if len(_axes(density, names)) > MOST_SCALES:
-        names = [name for name in names if hierarchy.centred_effects(natural, [name])]
+        names = [name for name in names if hierarchy.governs(natural, name)]
     scales, apart = _axes(density, names), _axes(density, [])
     # Whichever function the model's usual engine needs, so that no other is compiled.
     gradient = density.differentiable and not density.is_simple

@@ -11,7 +11,7 @@ from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.newton import maximise
 
 SCAN = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 6, 8, 10, 12, 15])  # from a mode, in the log of a scale
-WIDE = 0.003  # a marginal density at the second of those distances
+NECK_DENSITY, NECK_WIDTH = 0.003, 0.5  # at the second of those distances, against the mode
 FIRST_SCALES = (0, 4, -4, 8)  # moves of all log scales, should the initial point not serve
 ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
 # The marginal is noisier than a joint density, so its differences need longer steps and falls.
@@ -26,7 +26,7 @@ SECONDS, EVALUATIONS = 0.5, 15_000
 class Search:
     """`modes` come heaviest first, and `rivals` are the pairs that a scan of a scale joined.
 
-    `wide` holds the scales that have weight at several times, or a fraction of, their mode.
+    `narrowing` holds the scales along which some other axis shrinks while there is still weight.
     """
 
     def __init__(self, profile: Profile, start: np.ndarray, guesses: np.ndarray) -> None:
@@ -34,7 +34,7 @@ class Search:
         self.budget = SECONDS + EVALUATIONS * profile.target.cost
         self.modes: list[Summit] = []
         self.rivals: list[tuple[Summit, Summit]] = []
-        self.wide: set[int] = set()
+        self.narrowing: set[int] = set()
         with np.errstate(all="ignore"):
             self._begin(start, guesses)
             explored: set[int] = set()
@@ -88,12 +88,16 @@ class Search:
                 if not found:
                     break
                 line.append(found)
+            if len(line) > 2 and self._is_neck(line[2], mode):
+                self.narrowing.add(axis)
             masses = [found.log_mass for found in line[1:]] + [-np.inf]
-            if len(line) > 2 and masses[1] > self.modes[0].log_mass + np.log(WIDE):
-                self.wide.add(axis)
             for k in range(1, len(masses) - 1):
                 if masses[k - 1] < masses[k] > masses[k + 1]:
                     yield line[k + 1]
+
+    def _is_neck(self, found: Summit, mode: Summit) -> bool:
+        has_weight = found.log_mass > self.modes[0].log_mass + np.log(NECK_DENSITY)
+        return has_weight and bool((found.widths < NECK_WIDTH * mode.widths).any())
 
     def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
         """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
