@@ -192,7 +192,7 @@ def _true_moves(
     moves.propose_coefficients(rng, fixed, chain, group, given)
     # One slice step at least, since a Gaussian proposal can stick in a heavier tail.
     first = int(width * rng.random())
-    for line in range(min(width, MOST_LINES if assisted else 1)):
+    for line in range(min(width, MOST_LINES if assisted and group.levels != 1 else 1)):
         step = zeros(width)
         step[(first + line) % width] = 1
         solve_upper(given.lower, step)

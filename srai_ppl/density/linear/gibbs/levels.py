@@ -10,7 +10,7 @@ import numpy as np
 
 from srai_ppl.density.linear.gibbs.state import Group
 from srai_ppl.density.linear.scales import read_scales
-from srai_ppl.numerics.algebra import add, solve_lower, zeros
+from srai_ppl.numerics.algebra import add, dot, solve_lower, zeros
 from srai_ppl.numerics.elementary import log
 from srai_ppl.numerics.jit import inner
 
@@ -112,5 +112,8 @@ def scatter(out: np.ndarray, group: Group, by_row: np.ndarray) -> None:
     codes, levels = group.codes, group.levels
     for term in range(len(group.columns)):
         column, part = group.columns[term], out[term * levels :]
+        if levels == 1:  # adding to one place, each row would wait for the last
+            part[0] += dot(column, by_row)
+            continue
         for i in range(len(by_row)):
             part[codes[i]] += column[i] * by_row[i]
