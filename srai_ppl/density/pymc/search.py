@@ -18,7 +18,7 @@ ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
 LONGER, DEEPER = 50, 1000
 SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
 MOST_MODES = 12
-MOST_GUESSED = 30  # joint axes
+MOST_GUESSED = 30  # axes, besides the independent effects
 # The search may spend this long, and besides as much as so many evaluations of the density take.
 SECONDS, EVALUATIONS = 0.5, 15_000
 
@@ -102,9 +102,9 @@ class Search:
     def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
         """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
         joint = self.profile.joint
-        if len(joint) > MOST_GUESSED:
-            return guesses[:0]
         axes = np.concatenate([self.scales, joint])
+        if not 0 < len(axes) <= MOST_GUESSED:
+            return guesses[:0]
 
         def placed(parts: np.ndarray, where: np.ndarray = axes) -> np.ndarray:
             points = np.tile(mode.point, (len(parts), 1))

@@ -10,6 +10,7 @@ from srai_ppl.kernels.blocks.calls import call_step, evaluate, floats, integers
 from srai_ppl.numerics.slice_sampling import slice_step
 
 ONE_AT_A_TIME = 0.44  # the best acceptance rate in one dimension
+FAR = 4.0  # tuned widths
 
 
 @njit(cache=True, nogil=True)
@@ -72,7 +73,10 @@ def _correction(task: Any, surplus: float) -> float:
 @njit(cache=True, nogil=True)
 def _shifted(rng: Any, task: Any, j: int) -> float:
     """A symmetric proposal for coordinate j. A finite range of integers wraps around."""
-    value, shift = floats(task.point)[j], floats(task.widths)[j] * rng.standard_normal()
+    value, shift = (
+        floats(task.point)[j],
+        task.stretch * floats(task.widths)[j] * rng.standard_normal(),
+    )
     if not task.kind:
         return value + shift
     value += np.sign(shift) * np.ceil(abs(shift))
@@ -113,6 +117,15 @@ def walk(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     if tuning and task.adapts:
         task.stretch *= _correction(task, accepted - (0.234 + 0.206 / size))
     return accepted
+
+
+@njit(cache=True, nogil=True)
+def walk_near_and_far(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
+    """Widths that suit a funnel's mouth would take long to leave its neck."""
+    task.stretch = FAR
+    walk(rng, x, task, False)
+    task.stretch = 1.0
+    return walk(rng, x, task, tuning)
 
 
 @njit(cache=True, nogil=True)

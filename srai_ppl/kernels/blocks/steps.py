@@ -186,8 +186,8 @@ class Carrying(Walk):
 
     def __init__(self, density: PyMCDensity, names: tuple[str, ...], given: Conditional) -> None:
         super().__init__(density, names, given, scale=None, pairs=False)
-        self.correlated, self.tune = False, Step.tune
-        self.cost *= (1 + given.size) / 2
+        self.kernel, self.correlated, self.tune = moves.walk_near_and_far, False, Step.tune
+        self.cost *= 1 + given.size
 
 
 class Jump(Searching):
