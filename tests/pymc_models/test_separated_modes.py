@@ -126,3 +126,13 @@ def test_nuts_follows_the_ridge_of_an_intercept_and_its_effects():
     assert_converged(fit["posterior"]["intercept"])
     assert_moments(fit["posterior"]["intercept"], y.sum() / 4.0025 / precision, precision**-0.5)
     assert fit["sample_stats"]["n_steps"].mean() < 16
+
+
+def test_the_search_bears_an_angle_and_a_prior_without_draws():
+    with pm.Model() as angle:
+        pm.VonMises("direction", 3.1, 2)
+    with pm.Model() as custom:
+        pm.CustomDist("x", logp=lambda value: -(value**2) / 2)
+    assert not PyMCDensity(angle).landscape.has_traps
+    (mode,) = PyMCDensity(custom).landscape.modes
+    np.testing.assert_allclose(mode.log_mass, np.log(2 * np.pi) / 2, rtol=1e-6)

@@ -11,10 +11,10 @@ from scipy.special import gammaln, softmax, xlogy
 
 from srai_ppl.density.base import Kernel, Layout, MeanField, Values
 from srai_ppl.density.compiled import Compiled
+from srai_ppl.density.conjugate.base import UnitsDensity
 from srai_ppl.density.conjugate.closed import Closed
 from srai_ppl.density.conjugate.fields import OneFactor
 from srai_ppl.density.conjugate.sweeps import OneBlock
-from srai_ppl.density.conjugate.unpooled import LARGEST_HESSIAN, UnitsDensity
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.families.conjugacy import dirichlet_update
 
@@ -57,10 +57,6 @@ class MultinomialDensity(UnitsDensity):
         log_marginal = self.constant + _log_beta(self.after).sum()
         self.closed = Dirichlet((self.after,), log_marginal, self.prior.sum(1) / self.after.sum(1))
         self.size, self.cost = counts.size - len(counts), 1e-7 + 2e-8 * counts.size
-
-    @property
-    def has_cheap_hessian(self) -> bool:
-        return self.size <= LARGEST_HESSIAN
 
     def compiled(self, gradient: bool = False) -> Compiled:
         return Compiled(_log_posterior, (self.after, self.constant))

@@ -7,8 +7,8 @@ import numpy as np
 
 from srai_ppl.density.base import Collapsed, Kernel, Layout, Values
 from srai_ppl.density.compiled import Compiled
+from srai_ppl.density.conjugate.base import UnitsDensity
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.conjugate.unpooled import UnitsDensity
 from srai_ppl.density.slice_sweep import SliceSweep
 from srai_ppl.density.units import Units
 from srai_ppl.errors import ModelError

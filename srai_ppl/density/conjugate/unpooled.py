@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.density.axes import Plausible, conflict, differenced, is_surprising
-from srai_ppl.density.base import Density, Exact, Kernel, Layout, MeanField, Values
+from srai_ppl.density.base import Kernel, Layout, MeanField, Values
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.conjugate import kernel
-from srai_ppl.density.conjugate.closed import Closed, closed_form
+from srai_ppl.density.conjugate.base import UnitsDensity
+from srai_ppl.density.conjugate.closed import closed_form
 from srai_ppl.density.conjugate.fields import MeanAndScale, OneFactor
 from srai_ppl.density.conjugate.sweeps import MeanAndVariance, OneBlock, UnitByUnit
 from srai_ppl.density.conjugate.unit import Unit
@@ -23,46 +24,7 @@ from srai_ppl.families.log_priors import LOWER, UPPER, log_priors
 from srai_ppl.families.tails import as_normal, precision_gamma
 from srai_ppl.families.transforms import Interval
 
-LARGEST_HESSIAN = 600
 MOST_STARTS = 16
-
-
-class UnitsDensity(Density):
-    """What follows from the rows alone, whatever the priors."""
-
-    fastest: tuple[str, ...] = ("exact", "gibbs", "metropolis", "nuts")
-    closed: Closed | None = None
-
-    def __init__(self, units: Units, layout: Layout, build: Callable[[], Any]) -> None:
-        self.units, self.layout, self.build = units, layout, build
-
-    def shaped(self, values: Values) -> Values:
-        """Arrays with an axis for the units, in the model's own order of names and shapes."""
-        pairs = zip(self.layout.variables, values.values(), strict=True)
-        return {name: value if self.units.dims else value[:, 0] for name, value in pairs}
-
-    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
-        if marginal:
-            raise NotApplicable(
-                "log_likelihood='marginal' is for a hierarchy. Use log_likelihood=True."
-            )
-        return {"y": self.units.log_likelihood(*(values[name] for name in self.layout.variables))}
-
-    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
-        return {"y": self.units.draw(rng, *(values[name] for name in self.layout.variables))}
-
-    def exact(self) -> Exact:
-        if self.closed is None:
-            raise NotApplicable("its prior is not conjugate, so its posterior has no closed form")
-        evidence = None if self.improper else float(self.closed.log_marginal)
-        return Exact(self.closed.description, self._draw_closed, evidence)
-
-    def _draw_closed(self, rng: np.random.Generator, count: int) -> Values:
-        assert self.closed is not None
-        return self.shaped(self.closed.draw(rng, count))
-
-    def to_pymc(self) -> Any:
-        return self.build()
 
 
 class UnpooledDensity(UnitsDensity):
@@ -82,10 +44,6 @@ class UnpooledDensity(UnitsDensity):
             if not prior.proper
             for label in units.labels(name)
         )
-
-    @property
-    def has_cheap_hessian(self) -> bool:
-        return self.size <= LARGEST_HESSIAN
 
     def compiled(self, gradient: bool = False) -> Compiled:
         return Compiled(kernel.log_posterior, (self.statistics, self.rows))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.density.base import Exact, Kernel, Layout, Values
+from srai_ppl.density.conjugate.base import UnitsDensity
 from srai_ppl.density.conjugate.sweeps import OneBlock
 from srai_ppl.density.conjugate.unit import Unit
-from srai_ppl.density.conjugate.unpooled import UnitsDensity, UnpooledDensity
+from srai_ppl.density.conjugate.unpooled import UnpooledDensity
 from srai_ppl.density.hierarchy.marginal import Marginal
 from srai_ppl.density.hierarchy.whole import MARGINALS
 from srai_ppl.density.modes import climb

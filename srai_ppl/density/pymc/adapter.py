@@ -21,7 +21,7 @@ from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.pymc import simulation
 from srai_ppl.density.pymc.functions import GraphFunction, without_c
 from srai_ppl.density.pymc.indices import explaining_shapes, warn_of_negative_codes
-from srai_ppl.density.pymc.landscape import Landscape
+from srai_ppl.density.pymc.landscape import FEW_IN_A_HIERARCHY, Landscape
 from srai_ppl.density.pymc.layout import axis_labels, layout_of
 from srai_ppl.density.pymc.memo import LOCK, memo_of
 from srai_ppl.density.pymc.natural import NaturalModel, shared_values
@@ -29,7 +29,6 @@ from srai_ppl.density.pymc.packing import Packing, is_whole
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.numerics.newton import Maximum
 
-FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 FEW_PARAMETERS = 12  # up to here, independent proposals usually beat NUTS
 DIFFERENCES_UP_TO = 30  # parameters; beyond, a gradient repays its compilation
 INTERPRETED_UP_TO = 16  # points
@@ -148,7 +147,8 @@ class PyMCDensity(Density):
         return Landscape(self)
 
     def known_modes(self) -> list[Maximum]:
-        return self.landscape.maxima()
+        # At a simple model's only mode, Newton's method on all axes at once is more exact.
+        return self.landscape.maxima() if self.landscape.has_traps or not self.is_simple else []
 
     def cautions(self) -> list[str]:
         return self.landscape.conflicts()

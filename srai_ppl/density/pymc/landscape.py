@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pymc.logprob.transforms import CircularTransform
 from scipy.special import softmax
 
 from srai_ppl.density.axes import conflict
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 MOST_SCALES, MOST_JOINT = 8, 150  # axes; a model with more is not searched
 MOST_JOINT_WITHOUT_GRADIENT = 30
 MOST_DENSE = 500  # axes, for a mode's covariance as a matrix
+FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 PRIOR_DRAWS = 6
 LEAST_SHARE = 0.01  # of the mass, for a mode that chains must visit
 CONFLICT = 12.5  # a fall in a log prior, as at five standard deviations
@@ -45,6 +47,8 @@ class Landscape:
     def necks(self) -> list[str]:
         """Scales in the prior of other variables, which they squeeze into a funnel."""
         natural, axes = self.density.natural, self._search.narrowing if self._search else set()
+        if self._search and not self.modes and self.density.size <= FEW_IN_A_HIERARCHY:
+            axes = set(self._search.scales)  # kinks defeat the search, so assume the worst
         return [
             name
             for name in hierarchy.scale_names(natural)
@@ -118,7 +122,9 @@ def _axes(density: "PyMCDensity", names: list[str]) -> np.ndarray:
 
 def profile_of(density: "PyMCDensity") -> Profile | None:
     """None where a search would cost more than a fit, or can't be made."""
-    if density.discrete:
+    transforms = density.model.rvs_to_transforms.values()
+    # An angle's axis repeats every mode without end.
+    if density.discrete or any(isinstance(each, CircularTransform) for each in transforms):
         return None
     natural = density.natural
     names = hierarchy.scale_names(natural)

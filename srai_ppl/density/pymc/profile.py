@@ -4,6 +4,7 @@ A hierarchy's joint density may have no mode, or one far from its mass. With the
 the rest x has one, and p(s) ≈ p(s, x̂) |−H / 2π|^(−1/2) however the model is parametrised.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,8 @@ from srai_ppl.numerics.newton import inverse_root
 MOST_STEPS = 40
 NUDGE = 1e-3  # a difference's step, in conditional standard deviations
 SAFE_GAIN = 0.02  # a Newton step that promises less is taken unseen
-MOST_INFLATION = 1e3  # of a width by correlations; beyond it, rounding decides the determinant
+FIRST_WIDTH, MOST_MISFIT = 0.01, 30  # a guess, and the factor by which one may be off
+MOST_INFLATION = 1e3  # of a width by the effects; beyond it, rounding decides the determinant
 CALL_SECONDS = 5e-5  # what a batch of points costs in Python
 
 
@@ -32,6 +34,7 @@ class Summit:
     columns: np.ndarray
     own: np.ndarray
     widths: np.ndarray  # of each axis, given all the others
+    basis: np.ndarray  # whitens the joint axes given the others, so that differences keep digits
 
     @property
     def sds(self) -> np.ndarray:
@@ -60,36 +63,52 @@ class Profile:
             return self.target.gradients(points)[0]
         return self.target.log_density(points)
 
-    def summit(
-        self, start: np.ndarray, widths: np.ndarray | float = 0.01, *, tolerance: float
-    ) -> Summit | None:
-        """Climb from `start`, where `widths` are a guess. None if no maximum is found."""
-        point, joint, apart = start, self.joint, self.apart
-        widths = np.broadcast_to(widths, start.shape)
+    def summit(self, start: np.ndarray, like: Summit | None, tolerance: float) -> Summit | None:
+        """Climb from `start`, guessing the widths from `like`. None if no maximum is found."""
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            return self._newton(start, like, tolerance)
+        return None
+
+    def _newton(self, point: np.ndarray, like: Summit | None, tolerance: float) -> Summit | None:
+        joint, apart = self.joint, self.apart
+        basis = like.basis if like else FIRST_WIDTH * np.eye(len(joint))
+        spans = like.own[apart] if like else np.full(len(apart), FIRST_WIDTH)
         for _ in range(MOST_STEPS):
-            height, slope, bends, bend = self._derivatives(point, widths)
-            if not np.isfinite(height + slope.sum() + bends.sum() + (1 / bend).sum()):
+            height, slope, inner, cross, bend = self._derivatives(point, basis, spans)
+            if not np.isfinite(height + slope.sum() + inner.sum() + cross.sum() + (1 / bend).sum()):
                 return None
             # Eliminating the independent axes leaves a small Schur complement.
-            follow = bends[apart] / np.abs(bend)[:, None]
-            inner = bends[joint] + bends[apart].T @ follow
-            root, concave = inverse_root((inner + inner.T) / 2)
-            columns, own = np.zeros_like(bends), np.zeros_like(point)
-            columns[joint], columns[apart], own[apart] = root, follow @ root, np.abs(bend) ** -0.5
-            guessed, widths = widths, np.where(own > 0, own, widths)
-            diagonal = np.abs(bends[joint].diagonal())
-            widths[joint] = np.where(diagonal > 0, diagonal**-0.5, widths[joint])
+            follow = cross / np.abs(bend)[:, None]
+            root, concave = inverse_root(inner + cross.T @ follow)
+            given = inverse_root(inner)[0] if len(apart) else root
+            columns, own = np.zeros((len(point), len(joint))), np.zeros(len(point))
+            columns[joint], columns[apart] = basis @ root, follow @ root
+            own[apart] = np.abs(bend) ** -0.5
             step = columns @ (slope @ columns) + own**2 * slope
             gain = step @ slope / 2
-            if 2 * gain < tolerance**2 and (guessed < 30 * widths).all():
-                inflated = np.linalg.norm(root, axis=1) > MOST_INFLATION * widths[joint]
-                if not concave or (bend > 0).any() or inflated.any():
+            misfits = np.append(np.linalg.norm(given, axis=0), own[apart] / spans)
+            basis, spans = basis @ given, own[apart]
+            if 2 * gain < tolerance**2 and (np.abs(np.log(misfits)) < np.log(MOST_MISFIT)).all():
+                inflated = (np.abs(root) > MOST_INFLATION * np.linalg.norm(given)).any()
+                if not concave or (bend > 0).any() or inflated:
                     return None
-                volume = np.linalg.slogdet(root)[1] + np.log(own[apart]).sum()
-                volume += (len(joint) + len(apart)) * LOG_2PI / 2
-                return Summit(point + step, height + gain + volume, columns, own, widths)
+                return self._gaussian(point + step, height + gain, columns, own, basis)
             point = point + step * (self._length(point, step, height) if gain > SAFE_GAIN else 1)
         return None
+
+    def _gaussian(
+        self,
+        point: np.ndarray,
+        height: float,
+        columns: np.ndarray,
+        own: np.ndarray,
+        basis: np.ndarray,
+    ) -> Summit:
+        volume = np.linalg.slogdet(columns[self.joint])[1]
+        volume += np.log(own[self.apart]).sum() + (len(point) - len(self.scales)) * LOG_2PI / 2
+        widths = own.copy()
+        widths[self.joint] = 1 / np.linalg.norm(np.linalg.inv(basis), axis=0)
+        return Summit(point, height + volume, columns, own, widths, basis)
 
     def _length(self, point: np.ndarray, step: np.ndarray, height: float) -> float:
         """The first of some shrinking shares of the step that climbs."""
@@ -99,25 +118,24 @@ class Profile:
         return np.nan
 
     def _derivatives(
-        self, point: np.ndarray, widths: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        """Height, gradient, the Hessian's columns for the joint axes, and its diagonal apart."""
+        self, point: np.ndarray, basis: np.ndarray, spans: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Height, gradient, and the Hessian: along the basis, across, and its diagonal apart."""
         joint, apart, count = self.joint, self.apart, len(self.joint)
         moves = np.zeros((count + 2, len(point)))
-        moves[np.arange(count), joint], moves[count, apart] = widths[joint], widths[apart]
+        moves[:count, joint], moves[count, apart] = basis.T, spans
         if self.gradient:
             self.spent += CALL_SECONDS + len(moves) * self.target.cost
             values, slopes = self.target.gradients(point + NUDGE * moves)
             changes = (slopes[:-1] - slopes[-1]) / NUDGE
-            bends, bend = changes[:-1].T / widths[joint], changes[-1, apart] / widths[apart]
-            return values[-1], slopes[-1], bends, bend
-        slope, bends = np.zeros(len(point)), np.zeros((len(point), count))
-        height, first, second = finite_derivatives(
+            inner, cross = changes[:-1, joint] @ basis, changes[:-1, apart].T
+            return values[-1], slopes[-1], (inner + inner.T) / 2, cross, changes[-1, apart] / spans
+        height, along, inner = finite_derivatives(
             lambda z: self.heights(point + z @ moves[:count]), np.zeros(count)
         )
-        slope[joint] = first / widths[joint]
-        bends[joint] = second / np.outer(widths[joint], widths[joint])
-        return height, slope, bends, np.zeros(0)
+        slope = np.zeros(len(point))
+        slope[joint] = np.linalg.solve(basis.T, along)
+        return height, slope, inner, np.zeros((0, count)), np.zeros(0)
 
 
 def are_independent(target: Target, point: np.ndarray, axes: np.ndarray) -> bool:

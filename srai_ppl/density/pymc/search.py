@@ -8,7 +8,7 @@ import numpy as np
 from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, distant_peaks
 from srai_ppl.density.pymc.profile import Profile, Summit
 from srai_ppl.numerics.differences import finite_derivatives
-from srai_ppl.numerics.newton import maximise
+from srai_ppl.numerics.newton import Maximum, maximise
 
 SCAN = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 6, 8, 10, 12, 15])  # from a mode, in the log of a scale
 NECK_DENSITY, NECK_WIDTH = 0.003, 0.5  # at the second of those distances, against the mode
@@ -16,6 +16,7 @@ FIRST_SCALES = (0, 4, -4, 8)  # moves of all log scales, should the initial poin
 ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
 # The marginal is noisier than a joint density, so its differences need longer steps and falls.
 LONGER, DEEPER = 50, 1000
+LEAST_FALL = 0.15  # one standard deviation from a true mode, where a Gaussian falls by 0.5
 SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
 MOST_MODES = 12
 MOST_GUESSED = 30  # axes, besides the independent effects
@@ -54,7 +55,7 @@ class Search:
         shifted[:, self.scales] += np.array(FIRST_SCALES)[:, None]
         for point in (*shifted, *guesses):
             if not self.modes and self._can_go_on:
-                self._settle(self.profile.summit(point, tolerance=ROUGH))
+                self._settle(self.profile.summit(point, None, ROUGH))
 
     def _explore(self, mode: Summit, guesses: np.ndarray) -> None:
         for axis in self.scales:
@@ -62,7 +63,7 @@ class Search:
                 if rival := self._settle(peak):
                     self.rivals.append((mode, rival))
         for point in self._other_starts(mode, guesses):
-            found = self._can_go_on and self.profile.summit(point, mode.widths, tolerance=ROUGH)
+            found = self._can_go_on and self.profile.summit(point, mode, ROUGH)
             if found and self._is_new(found) and not self._slopes_up_to(found, mode):
                 self._settle(found)
 
@@ -82,9 +83,7 @@ class Search:
             for distance in SCAN:
                 point = line[-1].point.copy()
                 point[axis] = mode.point[axis] + sign * distance
-                found = self._can_go_on and self.profile.summit(
-                    point, line[-1].widths, tolerance=ROUGH
-                )
+                found = self._can_go_on and self.profile.summit(point, line[-1], ROUGH)
                 if not found:
                     break
                 line.append(found)
@@ -97,7 +96,9 @@ class Search:
 
     def _is_neck(self, found: Summit, mode: Summit) -> bool:
         has_weight = found.log_mass > self.modes[0].log_mass + np.log(NECK_DENSITY)
-        return has_weight and bool((found.widths < NECK_WIDTH * mode.widths).any())
+        return has_weight and bool(
+            (found.widths < NECK_WIDTH * mode.widths)[found.widths > 0].any()
+        )
 
     def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
         """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
@@ -135,7 +136,7 @@ class Search:
     def _at(self, near: Summit, scales: np.ndarray, tolerance: float = FINE) -> Summit | None:
         point = near.point.copy()
         point[self.scales] = scales
-        return self.profile.summit(point, near.widths, tolerance=tolerance)
+        return self.profile.summit(point, near, tolerance)
 
     def _climb(self, near: Summit) -> Summit | None:
         def marginal(scales: np.ndarray) -> float:
@@ -152,17 +153,22 @@ class Search:
             return value * DEEPER, gradient * DEEPER / LONGER, hessian * DEEPER / LONGER**2
 
         top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
-        if not top.converged:
-            return None
-        found = [self._at(near, top.point + move) for move in (0, *top.root.T / 2)]
+        return self._spread(near, top) if top.converged else None
+
+    def _spread(self, near: Summit, top: Maximum) -> Summit | None:
+        """The Gaussian over all axes at a mode of the marginal, unless noise made that mode."""
+        found = [self._at(near, top.point + move) for move in (0, *top.root.T, *-top.root.T)]
         if not all(found):
             return None
         mode, *beside = filter(None, found)
+        falls = mode.log_mass - np.reshape([other.log_mass for other in beside], (2, -1))
+        if (falls.mean(axis=0) < LEAST_FALL).any():
+            return None
         # The rest of the model follows the scales, which gives these their columns.
-        columns = np.column_stack([2 * (other.point - mode.point) for other in beside])
+        above, below = np.split(np.array([other.point for other in beside]), 2)
         widths = mode.widths.copy()
         widths[self.scales] = np.linalg.norm(top.root, axis=1)
-        columns = np.hstack([columns, mode.columns])
+        columns = np.hstack([(above - below).T / 2, mode.columns])
         return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
 
 

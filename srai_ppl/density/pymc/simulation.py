@@ -61,7 +61,11 @@ def draw_prior(natural: NaturalModel, rng: np.random.Generator, count: int) -> V
     with LOCK, np.errstate(all="ignore"):
         sampler.seed(rng)
         for tried in range(1, MOST_TRIES * count + 1):
-            draw = sampler.draw()
+            try:
+                draw = sampler.draw()
+            except (RuntimeError, ValueError) as error:  # as from a CustomDist with only a density
+                cause = str(error).splitlines()[0]
+                raise NotApplicable(f"its prior can't be drawn from ({cause})") from error
             draws += [] if any(draw[len(variables) :]) else [draw]
             if len(draws) == count:
                 return _stacked(variables, draws)

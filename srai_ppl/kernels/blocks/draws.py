@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from srai_ppl.kernels.blocks.calls import evaluate, floats, integers
+from srai_ppl.numerics.algebra import add_noise, assign, cholesky, solve_lower, solve_upper
 
 KINDS = ("Normal", "MvNormal", "Gamma", "InverseGamma", "Beta", "Dirichlet")
 NORMAL, MV_NORMAL, GAMMA, INVERSE_GAMMA, BETA, DIRICHLET = range(len(KINDS))
@@ -24,26 +25,14 @@ def _log_gamma_draw(rng: Any, shape: float) -> float:
 
 @njit(cache=True, nogil=True)
 def _draw_joint_normal(rng: Any, found: np.ndarray, out: np.ndarray, root: np.ndarray) -> None:
-    """With Q = LLᵀ, the draw is L⁻ᵀ(L⁻¹ shift + z)."""
-    size = len(out)
-    for i in range(size):
-        for j in range(i + 1):
-            rest = found[size + i * size + j]
-            for k in range(j):
-                rest -= root[i * size + k] * root[j * size + k]
-            if i == j and not rest > 0:
-                out[:] = np.nan
-                return
-            root[i * size + j] = np.sqrt(rest) if i == j else rest / root[j * size + j]
-        rest = found[i]
-        for k in range(i):
-            rest -= root[i * size + k] * out[k]
-        out[i] = rest / root[i * size + i]
-    for i in range(size - 1, -1, -1):
-        rest = out[i] + rng.standard_normal()
-        for k in range(i + 1, size):
-            rest -= root[k * size + i] * out[k]
-        out[i] = rest / root[i * size + i]
+    """With Q = LLᵀ, the draw is L⁻ᵀ(L⁻¹ shift + z). It isn't finite if Q is singular."""
+    lower = root.reshape((len(out), len(out)))
+    assign(out, found[: len(out)])
+    assign(root, found[len(out) :])
+    cholesky(lower)
+    solve_lower(lower, out)
+    add_noise(rng, out)
+    solve_upper(lower, out)
 
 
 @njit(cache=True, nogil=True)

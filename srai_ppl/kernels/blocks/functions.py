@@ -148,8 +148,15 @@ class _Own(Step):
 
     @property
     def label(self) -> str:
-        name = getattr(self.function, "__name__", type(self.function).__name__)
-        return f"{self.role} of {', '.join(self.names)} ({name})"
+        return f"{self.role} of {', '.join(self.names)} ({self.function_name})"
+
+    @property
+    def function_name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def title(self) -> str:
+        return f"{self.function_name} ({'plain Python' if self.in_python else 'compiled'})"
 
     @property
     def expected(self) -> str:
@@ -171,11 +178,8 @@ class _Own(Step):
         if not isinstance(parts, tuple | list | np.ndarray) or len(parts) != len(self.names):
             raise self.refusal(values)
         parts = [np.asarray(part) for part in parts]
-        for name, part in zip(self.names, parts, strict=True):
-            if (
-                part.shape != self.density.natural.packing.shapes[name]
-                or part.dtype.kind not in "biuf"
-            ):
+        for shape, part in zip(self.shapes, parts, strict=True):
+            if part.shape != shape or part.dtype.kind not in "biuf":
                 raise self.refusal(part if part.shape else part.item())
         vector = np.concatenate(parts, axis=None, dtype=float)
         if np.isnan(log_ratio) and self._allowed(vector, bounded=True).all():

@@ -22,23 +22,18 @@ MOST_ENUMERATED = 1_000_000  # values × the terms that each one needs
 FEW_VALUES = 20  # are enumerated whatever they cost
 
 
-def _title(function: Any) -> str:
-    name = getattr(function, "__name__", type(function).__name__)
-    return f"{name} ({'compiled' if hasattr(function, 'py_func') else 'plain Python'})"
-
-
 def own_conditional(
     density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any]
 ) -> Block:
     step = OwnConditional(density, names, function)
-    return Block(names, (step,), f"drawn by {_title(function)}", conditional=function)
+    return Block(names, (step,), f"drawn by {step.title}", conditional=function)
 
 
 def own_proposal(
     density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any]
 ) -> Block:
     step = OwnProposal(density, names, function)
-    description = f"Metropolis-Hastings with the proposal {_title(function)}"
+    description = f"Metropolis-Hastings with the proposal {step.title}"
     return Block(names, (step,), description, proposal=function)
 
 
