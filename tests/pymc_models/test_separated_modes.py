@@ -136,3 +136,13 @@ def test_the_search_bears_an_angle_and_a_prior_without_draws():
     assert not PyMCDensity(angle).landscape.has_traps
     (mode,) = PyMCDensity(custom).landscape.modes
     np.testing.assert_allclose(mode.log_mass, np.log(2 * np.pi) / 2, rtol=1e-6)
+
+
+def test_a_conflict_is_doubted_where_whole_numbers_prevent_a_search():
+    with pm.Model() as model:
+        mean = pm.Normal("mu", 0, 5) + pm.Bernoulli("shifted", 0.5)
+        pm.Normal("y", mean, pm.HalfCauchy("tau", 5), observed=100 + NOISE)
+    density, one = PyMCDensity(model), np.ones((1, 1))
+    draws = {"shifted": one, "tau": one}
+    assert "mu lies far out" in density.doubts(draws | {"mu": 100 * one}, {})[0]
+    assert density.doubts(draws | {"mu": 8 * one}, {}) == []

@@ -5,6 +5,7 @@ A chain that never leaves one mode passes every diagnostic, and so may one that 
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -82,7 +83,27 @@ class Landscape:
                 f"{diverged} of the draws diverged in the funnel that {self.necks[0]} makes, so "
                 "its neck is probably missed (method='gibbs' needs no gradient there)"
             ]
-        return self._missed_modes(values) if self.has_traps else []
+        if self.has_traps:
+            return self._missed_modes(values)
+        return [] if self.modes else self._unsearched_conflict(values)
+
+    def _unsearched_conflict(self, values: Values) -> list[str]:
+        natural = self.density.natural
+        if not hierarchy.scale_names(natural):
+            return []
+        draw = self.density.layout.to_free({name: value[0, -1:] for name, value in values.items()})
+        return [
+            f"{name} lies far out in its prior's tail, so a scale may have another mode, for which "
+            "this model can't be searched (check the prior, or spread the chains with init=)"
+            for name in self._less_likely(natural.packing.join(draw)[0], natural.start)
+        ]
+
+    def _less_likely(self, vector: np.ndarray, other: np.ndarray) -> list[str]:
+        """The top locations whose prior is far lower at these natural values than at the others."""
+        natural = self.density.natural
+        first, second = (natural.totals.interpret(natural.data, v)[0] for v in (vector, other))
+        falls = dict(zip(natural.terms, second - first, strict=True))
+        return [name for name in hierarchy.top_locations(natural) if falls[name] > CONFLICT]
 
     def _missed_modes(self, values: Values) -> list[str]:
         assert self._search
@@ -104,13 +125,10 @@ class Landscape:
 
     def conflicts(self) -> list[str]:
         """Where one mode of a scale follows the data, far from a prior that another one follows."""
-        density, natural = self.density, self.density.natural
         for pair in self._search.rivals if self._search else []:
-            vectors = [density.natural_start(mode.point) for mode in pair]
-            first, second = (natural.totals.interpret(natural.data, v)[0] for v in vectors)
-            for name, fall in zip(natural.terms, first - second, strict=True):
-                if abs(fall) > CONFLICT and name in hierarchy.top_locations(natural):
-                    far = vectors[int(fall > 0)][natural.packing.slices[name]]
+            for vector, other in permutations(self.density.natural_start(m.point) for m in pair):
+                for name in self._less_likely(vector, other):
+                    far = vector[self.density.natural.packing.slices[name]]
                     return [conflict(name, "its prior", far[np.abs(far).argmax()])]
         return []
 
