@@ -122,8 +122,11 @@ def _effect_gradient(
     by_z, by_log_sd, by_root = _by_term(gradient, groups, factor), np.empty(terms), root.copy()
     for t in range(terms):
         by_effect, column = np.zeros(levels), groups.columns[first + t]
-        for i in range(len(slopes)):
-            by_effect[codes[i]] += column[i] * slopes[i]
+        if levels == 1:  # adding to one place, each row would wait for the last
+            by_effect[0] = dot(column, slopes)
+        else:
+            for i in range(len(slopes)):
+                by_effect[codes[i]] += column[i] * slopes[i]
         by_log_sd[t] = dot(by_effect, effects[t])
         for earlier in range(t + 1):
             by_root[t, earlier] = sd[t] * dot(by_effect, z[earlier])
