@@ -11,6 +11,9 @@ from srai_ppl.errors import ModelError
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.rows import Rows
 
+RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data"}
+GROUPING_PARTS = ("term", "term_2", "sd", "corr", "effect", "index", "design", "centred")
+
 
 def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     variables: dict[str, tuple[str, ...]] = {"beta": ("term",)} if design.terms else {}
@@ -26,10 +29,9 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     dims: dict[str, tuple[str, ...]] = dict.fromkeys([*constants, "y", "y_mean"], ("obs",))
     dims["X"] = ("obs", "term")
 
+    _require_free_names([factor.name for factor in design.factors], {*variables, *dims, *coords})
     for factor in design.factors:
         name, term = factor.name, f"{factor.name}_term"
-        if name in {*variables, *dims, *coords, "chain", "draw", "obs"} or "/" in name:
-            raise ModelError(f"A result can't have a grouping called {name!r}. Rename that column.")
         coords |= {name: factor.levels, term: factor.terms, f"{term}_2": factor.terms}
         variables[f"{name}_sd"] = (term,)
         if len(factor.terms) > 1:
@@ -40,6 +42,16 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
 
     observed = {"y": rows.y if family.name == "gaussian" else rows.y.astype(np.int64)}
     return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))
+
+
+def _require_free_names(groupings: list[str], taken: set[str]) -> None:
+    taken = taken | RESERVED | {f"{name}_{part}" for name in groupings for part in GROUPING_PARTS}
+    for name in groupings:
+        if name in taken:
+            raise ModelError(
+                f"The groups of {name!r} need a dimension of that name, but results already use it "
+                f"for something else. Rename that column, say to '{name}_id'."
+            )
 
 
 def _frozen(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
