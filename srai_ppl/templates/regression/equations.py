@@ -57,8 +57,8 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
         lines += [prior.statement(f"cutpoints[{k}]") + ", in rising order" for k, prior in each]
     else:
         lines += [prior.statement(str(family.extra)) for prior in priors.extras]
-    for each in zip(design.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
-        lines += _factor_lines(*each)
+    for grouping in zip(design.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
+        lines += _factor_lines(*grouping)
     return lines
 
 

@@ -38,10 +38,10 @@ def regression_model(model: LinearModel, layout: Layout) -> Any:
         parts += [data["offset"]] if "offset" in data else []
         parts += [pt.log(data["exposure"])] if "exposure" in data else []
         priors = model.priors
-        for factor, *own in zip(
+        for factor, sds, lkj, centring in zip(
             model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
         ):
-            effect = variables.group_effects(rough, factor, *own)
+            effect = variables.group_effects(rough, factor, sds, lkj, centring)
             index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
             parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
         eta = sum(parts[1:], parts[0]) if parts else pt.zeros(y.shape)
@@ -103,7 +103,11 @@ def _observe_ordinal(link: str, eta: Any, cutpoints: Any, counts: Any, y: Any) -
         b = log_odds(cutpoints[pt.minimum(value, last - 1)] - eta)
         between = has_lower & has_upper
         gap = pt.log1mexp(pt.switch(between, a - b, -1.0))
-        return counts * (between * gap - has_upper * pt.softplus(-b) - has_lower * pt.softplus(a))
+        # Switches, since multiplying by a boolean makes PyTensor's rewrites fail aloud.
+        tails = pt.switch(has_upper, pt.softplus(-b), 0.0) + pt.switch(
+            has_lower, pt.softplus(a), 0.0
+        )
+        return counts * (pt.switch(between, gap, 0.0) - tails)
 
     pm.CustomDist(
         "y", eta, cutpoints, 1.0 if counts is None else counts,
