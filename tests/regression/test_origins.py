@@ -8,6 +8,7 @@ from calibration_models import TABLE
 from numpy.testing import assert_allclose
 from posteriors import assert_moments, assert_same_posterior
 from scipy import stats
+from scipy.special import expit, logit
 
 import srai_ppl as sp
 from srai_ppl import Prior
@@ -118,6 +119,15 @@ def test_evidence_and_new_groups_are_the_same_from_any_origin():
         for seed, (model, rows) in enumerate(zip(models, (new, far(new)), strict=True))
     ]
     assert_alike(*({"y_mean": draws.values} for draws in predicted))
+
+
+@pytest.mark.parametrize(("term", "edge"), [("Intercept", 600), ("x", 0.3)])
+def test_a_hypothesis_about_a_spread_is_about_the_raw_columns(term, edge):
+    model = sp.Regression(SLOPES, far(panel()), prior={"g_sd": {"x": Prior("HalfNormal")}})
+    draws = sp.fit(model, seed=1)["posterior"], sp.simulate(model, draws=20_000, seed=1)["prior"]
+    posterior, prior = (each["g_sd"].sel(g_term=term).values > edge for each in draws)
+    factor = sp.bayes_test(model, {f"g_sd[{term}]": (None, edge)}, seed=1).bayes_factor
+    assert_moments(posterior, expit(np.log(factor) + logit(prior.mean())))
 
 
 def test_the_default_is_printed_and_drawn_on_the_centred_columns():

@@ -41,8 +41,9 @@ def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
     eta = linear_predictor(model.X, shared, model.rows.offset, values)
     variance = np.zeros_like(eta)
     for factor in own:
-        roots = Effects.read(values, factor.name).covariance_roots
-        variance += ((factor.Z @ roots) ** 2).sum(axis=2)
+        sds = values[f"{factor.name}_sd"]
+        covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
+        variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
     family, rows, extra = model.family, model.rows, extra_values(model.family, values)
     if family.name == "gaussian":
         variance += extra**2 / rows.trials
@@ -96,20 +97,22 @@ def log_prior(at: Coordinates, values: Values) -> Values:
 
 
 def _factor_log_prior(scales: Scales, values: Values) -> Values:
-    name, own = scales.factor.name, scales.natural(values)
+    name, own = scales.factor.name, Effects.read(values, scales.factor.name)
+    centred_sds = own.centred(scales.centring).sds
     terms, z = own.sds.shape[1], np.linalg.solve(own.covariance_roots, own.effects.mT)
     widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", own.covariance_roots)
     found = {
         f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
-        f"{name}_sd": log_priors(scales.rows, own.sds.copy()),
+        f"{name}_sd": log_priors(scales.rows, centred_sds.copy()),
     }
     if terms > 1:
         at_identity = sum(
             log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
         )
-        log_determinant = 2 * np.log(np.einsum("mii->mi", own.roots)).sum(axis=1)
-        # Centring keeps the volume dΣ, which is ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
-        log_jacobian = terms * np.log(values[f"{name}_sd"] / own.sds).sum(axis=1)
+        # Centring keeps det Σ, and the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
+        log_ratio = np.log(own.sds / centred_sds).sum(axis=1)
+        log_determinant = 2 * (np.log(np.einsum("mii->mi", own.roots)).sum(axis=1) + log_ratio)
+        log_jacobian = terms * log_ratio
         found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity + log_jacobian
     return found
 
