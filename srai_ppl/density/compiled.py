@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit, typeof, types
+from numba import typeof, types
 from numba.core.dispatcher import Dispatcher
 
-from srai_ppl.numerics.jit import as_plain_floats
+from srai_ppl.numerics.jit import as_plain_floats, njit
 
 _VECTOR = types.float64[::1]
 _RESULT = types.UniTuple(types.float64[:], 1)

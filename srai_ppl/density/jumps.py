@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.newton import Maximum
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Values
 from srai_ppl.density.jumps import carry, frames_of
 from srai_ppl.density.modes import find_modes
 from srai_ppl.density.starts import start_point
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.slice_sampling import slice_step
 
 WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode

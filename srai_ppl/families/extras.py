@@ -7,9 +7,9 @@ first cutpoint, so its extras are the gaps from one cutpoint to the next.
 import math
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.families.row_likelihoods import FAR, GAUSSIAN, NEGATIVE_BINOMIAL, ORDINAL_LOGIT
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.stirling import log_rising_ratio
 
 

@@ -7,9 +7,8 @@ constant, the power of the variable that it is stated on, and the variable's two
 import math
 
 import numpy as np
-from numba import njit
 
-from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.jit import inlined, njit
 
 FLAT, NORMAL, STUDENT, LAPLACE, LOGISTIC, GAMMA, INVERSE_GAMMA, BETA, LOG_NORMAL = range(9)
 KIND, LOCATION, SCALE, SHAPE, CONSTANT, POWER, LOWER, UPPER = range(8)

@@ -9,11 +9,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.families.rows import Rows
 from srai_ppl.numerics.elementary import exp, log, log1p, scaled_normal_tail
-from srai_ppl.numerics.jit import compiled, inlined
+from srai_ppl.numerics.jit import compiled, inlined, njit
 from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
 
 GAUSSIAN, LOGIT, PROBIT, POISSON, NEGATIVE_BINOMIAL, ORDINAL_LOGIT, ORDINAL_PROBIT = range(7)

@@ -56,7 +56,9 @@ def _automatic(density: Density) -> list[str]:
             refusals.append(f"Not {name}, because {_clause(reason)}.")
             continue
         if position == 1 and name == "nuts":
-            refusals.append("Not metropolis or gibbs: with so many parameters, NUTS is faster.")
+            refusals.append(
+                "Not metropolis or gibbs: on a large or hierarchical model, NUTS is faster."
+            )
         later = [other for other in order[position + 1 :] if not obstacle(density, other)]
         if later and name != "exact":
             refusals.append(f"If its diagnostics fail, auto moves on to {', then '.join(later)}.")

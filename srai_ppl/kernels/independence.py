@@ -8,7 +8,6 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.base import Collapsed, Density, Kernel, Stats, Target, Values
 from srai_ppl.density.run import Settings
@@ -17,6 +16,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.kernels.proposal import Pilot, can_follow_bends, fit_proposal, follow_bends
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.newton import Maximum
 
 MOST_THINNING = 12

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtri
+
+from srai_ppl.numerics.jit import njit
 
 MINIMUM_DRAWS = 4
 # Values in a batch of variables: it stays in the cache, and Ctrl-C is seen between batches.

@@ -8,10 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import erfcx
 
-from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.jit import inlined, njit
 
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the lowest bits

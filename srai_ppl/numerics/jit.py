@@ -1,12 +1,16 @@
 """The numba options that inner loops share. Division by zero gives inf or NaN, as in NumPy."""
 
 import numpy as np
-from numba import njit
+from numba import njit as njit  # all modules take it from here, after `watch_imports`
+
+from srai_ppl.numerics.caching import watch_imports
+
+watch_imports()
 
 _ANY_ORDER = {"contract", "reassoc"}  # sums may be reordered, which lets them be vectorised
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=_ANY_ORDER)
-# For small functions in hot loops: a call that passes an array costs 30 ns, and can't be vectorised.
+# For small functions in hot loops: a call with an array costs 30 ns, and can't be vectorised.
 inlined = njit(cache=True, forceinline=True, error_model="numpy", fastmath={"contract"})
 # Leaving out the Python entry compiles faster, but a call from Python would crash.
 inner = njit(

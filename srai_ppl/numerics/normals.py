@@ -1,7 +1,8 @@
 """Standard normal draws by numba's sampler, which is three times faster than NumPy's."""
 
 import numpy as np
-from numba import njit
+
+from srai_ppl.numerics.jit import njit
 
 
 @njit(cache=True, nogil=True)

@@ -10,9 +10,9 @@ multiply it and its y by the weight.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.errors import ModelError
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.quantile_simplex import best_basis, nearest_basis, neighbours
 
 # With this many columns or fewer, pivots from a nearby start cost less than interior-point steps.

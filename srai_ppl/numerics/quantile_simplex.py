@@ -5,9 +5,9 @@ that edge to its lowest point, passing many vertices at once (Barrodale and Robe
 """
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.errors import ModelError
+from srai_ppl.numerics.jit import njit
 
 WORK_PER_CALL = 20_000_000
 ROUNDING = 2e-15

@@ -7,9 +7,11 @@ arrays on the heap it gives up after a few; for one on the stack there is nothin
 from typing import Any
 
 import numpy as np
-from numba import carray, njit, types
+from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from srai_ppl.numerics.jit import njit
 
 SCRATCH_ROWS, SCRATCH_COLUMNS = 4, 256
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from srai_ppl.numerics.jit import njit
 
 MOST_STEPS_OUT = 50
 

@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
 from scipy.special import betaln, gammaln
 
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.elementary import log1p
-from srai_ppl.numerics.jit import compiled, inlined
+from srai_ppl.numerics.jit import compiled, inlined, njit
 
 SERIES_FROM = 10
 

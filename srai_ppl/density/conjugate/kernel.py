@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.families.log_priors import (
     BETA,
@@ -18,6 +17,7 @@ from srai_ppl.families.log_priors import (
 )
 from srai_ppl.families.log_priors import CONSTANT as PRIOR_CONSTANT
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
+from srai_ppl.numerics.jit import njit
 
 # Forms of the likelihood. Under SCALED, the prior is that of (mu − origin)/sigma.
 SHARE, RATE, MEAN, MEAN_AND_SCALE, SCALED = range(5)

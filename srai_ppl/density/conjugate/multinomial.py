@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.linalg import block_diag
 from scipy.special import gammaln, softmax, xlogy
 
@@ -17,6 +16,7 @@ from srai_ppl.density.conjugate.fields import OneFactor
 from srai_ppl.density.conjugate.sweeps import OneBlock
 from srai_ppl.density.units import Units, off_the_ends
 from srai_ppl.families.conjugacy import dirichlet_update
+from srai_ppl.numerics.jit import njit
 
 
 class Dirichlet(Closed):

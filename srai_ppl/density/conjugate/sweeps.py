@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.base import Density, Exact, Kernel, Stats, Values
 from srai_ppl.density.conjugate.kernel import COUNT, FIRST, SECOND, SQUARES
@@ -13,6 +12,7 @@ from srai_ppl.density.slice_sweep import slice_sweep
 from srai_ppl.density.starts import start_point
 from srai_ppl.families.conjugacy import normal_update, precision_update
 from srai_ppl.families.tails import as_normal, precision_gamma
+from srai_ppl.numerics.jit import njit
 
 
 class OneBlock(Kernel):

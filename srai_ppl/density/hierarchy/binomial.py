@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import betaln, expit, logit, xlog1py, xlogy
 
 from srai_ppl.density.axes import Plausible
@@ -20,6 +19,7 @@ from srai_ppl.families.log_priors import LOG_DENSITY, SLOPE, STEP, VALUE, all_bo
 from srai_ppl.families.prior import Prior
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.gammas import betas
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.stirling import (
     log_rising,
     log_rising_ratio,

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.axes import Plausible, location_step
 from srai_ppl.density.base import Values
@@ -19,6 +18,7 @@ from srai_ppl.families.log_priors import CONSTANT, KIND, LOCATION, NORMAL, SCALE
 from srai_ppl.families.prior import Prior
 from srai_ppl.families.tails import as_normal
 from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.normals import standard_normals
 
 NOISE, COUNT, MEAN, SQUARES = range(4)  # a cell's 1/w, its units, and their means' mean and spread

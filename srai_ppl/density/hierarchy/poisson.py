@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.special import gammaln, xlogy
 
 from srai_ppl.density.axes import CONFLICT_TAIL, Plausible, conflict
@@ -21,7 +20,7 @@ from srai_ppl.families.tails import prior_range
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.elementary import log1p
 from srai_ppl.numerics.gammas import standard_gammas
-from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.jit import compiled, njit
 from srai_ppl.numerics.stirling import (
     log_rising,
     log_rising_ratio,

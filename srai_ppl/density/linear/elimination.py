@@ -8,11 +8,11 @@ last column) is one small dense matrix S, whose Cholesky factor holds the margin
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.families.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 

@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.linear.model import Priors
 from srai_ppl.families.extras import through_gaps
 from srai_ppl.families.glm import Likelihood
 from srai_ppl.families.log_priors import log_prior
 from srai_ppl.numerics.algebra import add, dot
-from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.jit import compiled, njit
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
 

@@ -9,14 +9,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.density.base import Values
 from srai_ppl.density.linear.effects import Effects, centred_name, moved_terms
 from srai_ppl.families.log_priors import LOWER, UPPER, bounded
 from srai_ppl.families.transforms import Interval
-from srai_ppl.numerics.jit import as_plain_floats
+from srai_ppl.numerics.jit import as_plain_floats, njit
 
 
 @njit(cache=True, nogil=True)

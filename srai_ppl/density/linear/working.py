@@ -6,7 +6,6 @@ posterior. Metropolis-Hastings then corrects for what is left of the true likeli
 """
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.base import Values
 from srai_ppl.density.linear.coordinates import Coordinates
@@ -14,6 +13,7 @@ from srai_ppl.density.linear.elimination import CACHE_CELLS, Elimination
 from srai_ppl.density.linear.mixed import GroupMarginal
 from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.jit import njit
 
 # Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
 ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)

@@ -26,6 +26,7 @@ from srai_ppl.density.compiled import Compiled
 from srai_ppl.density.pymc.memo import LOCK, Memo
 from srai_ppl.density.pymc.packing import Packing, is_whole, tensor
 from srai_ppl.errors import ModelError
+from srai_ppl.numerics.jit import njit
 
 type Data = Mapping[Any, np.ndarray]  # values by symbolic variable
 
@@ -146,7 +147,7 @@ class GraphFunction:
                 entry = build(inputs, [output], "NUMBA").vm.jit_fn  # internal to PyTensor
             jitted = entry
             if not inspect.getfullargspec(entry.py_func).varargs:  # a graph that can't be cached
-                jitted = numba.njit(lambda *arguments: entry(*arguments))
+                jitted = njit(lambda *arguments: entry(*arguments))
             jitted.compile(SIGNATURE)
         except (NumbaError, NotImplementedError, TypeError):
             with self._memo.timing():
@@ -167,7 +168,7 @@ def _through_python(function: Any) -> Any:
             vector = call(x, floats, integers)
         return (vector,)
 
-    jitted = numba.njit(entry)
+    jitted = njit(entry)
     jitted.compile(SIGNATURE)
     return jitted
 

@@ -9,10 +9,10 @@ from itertools import combinations_with_replacement, pairwise
 from math import comb
 
 import numpy as np
-from numba import njit
 from scipy.special import gammaln
 
 from srai_ppl.execution.progress import Progress
+from srai_ppl.numerics.jit import njit
 
 BLOCK_BITS, DRAWS_PER_WORD = 10, 6
 WIDE_BITS, WIDE_DRAWS = 12, 5  # for a single column, more of which fits in the cache

@@ -7,7 +7,6 @@ In the orthonormal basis Q of the design, with residuals e, a resample moves the
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
@@ -16,6 +15,7 @@ from srai_ppl.frequentist.bootstrap.samples import cluster_starts
 from srai_ppl.frequentist.estimate.covariance import FULL_LEVERAGE, inflation
 from srai_ppl.frequentist.estimate.solution import LeastSquares
 from srai_ppl.frequentist.layout import Layout
+from srai_ppl.numerics.jit import njit
 
 # Q'WQ is near the identity, so a smaller pivot than this is the rounding of a zero.
 SINGULAR = 1e-11

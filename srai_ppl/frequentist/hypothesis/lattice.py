@@ -1,7 +1,8 @@
 """The exact null of the two-sample Kolmogorov-Smirnov statistic, as a walk on a lattice."""
 
 import numpy as np
-from numba import njit
+
+from srai_ppl.numerics.jit import njit
 
 _NEGLIGIBLE = 1e-300
 

@@ -8,11 +8,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import carray, cfunc, njit, types
+from numba import carray, cfunc, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from srai_ppl.density.compiled import Compiled
 from srai_ppl.inference.pymc_engines.shear import Shear
+from srai_ppl.numerics.jit import njit
 
 _NUMBERS = types.CPointer(types.float64)
 _DENSITY = types.int64(types.uint64, _NUMBERS, _NUMBERS, _NUMBERS, types.voidptr)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import carray, njit, types
+from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from srai_ppl.density.compiled import Compiled
+from srai_ppl.numerics.jit import njit
 
 _ARRAY, _FUNCTION = (np.int64, 2), (np.int64, 5)  # address and length; address and two arrays
 TASK = np.dtype(

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.kernels.blocks.calls import evaluate, floats, integers
 from srai_ppl.numerics.algebra import add_noise, assign, cholesky, solve_lower, solve_upper
+from srai_ppl.numerics.jit import njit
 
 KINDS = ("Normal", "MvNormal", "Gamma", "InverseGamma", "Beta", "Dirichlet")
 NORMAL, MV_NORMAL, GAMMA, INVERSE_GAMMA, BETA, DIRICHLET = range(len(KINDS))

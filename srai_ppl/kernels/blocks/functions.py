@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 
@@ -18,6 +17,7 @@ from srai_ppl.kernels.blocks import moves
 from srai_ppl.kernels.blocks.calls import address_of, call_python
 from srai_ppl.kernels.blocks.steps import Chain, Searching, Step
 from srai_ppl.kernels.blocks.wrappers import compiled_step
+from srai_ppl.numerics.jit import njit
 
 PYTHON_COST = 2e-5  # seconds for a call
 

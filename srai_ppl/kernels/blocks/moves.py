@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from srai_ppl.density.jumps import carry
 from srai_ppl.kernels.blocks.calls import call_step, evaluate, floats, integers
+from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.slice_sampling import slice_step
 
 ONE_AT_A_TIME = 0.44  # the best acceptance rate in one dimension

@@ -5,10 +5,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import overload
 
 from srai_ppl.kernels.blocks.calls import floats, integers, pointer_to
+from srai_ppl.numerics.jit import njit
 
 type Places = tuple[tuple[int, tuple[int, ...]], ...]  # each value's start in x, and its shape
 
