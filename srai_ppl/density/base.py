@@ -108,6 +108,7 @@ class Kernel:
 
     plan: Sequence[str]  # a line for each block, for `explain`
     tune: int = 500  # warm-up steps, unless the user chooses
+    adapts: bool = True  # if not, warm-up is just the first `tune` draws of the run
     thin: int | None = None  # None: the driver chooses it from a pilot run
     cost: float = 1e-5  # rough seconds a step
     compile_seconds: float = 0.0  # that neither numba nor the density accounts for

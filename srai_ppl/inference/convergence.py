@@ -80,6 +80,6 @@ def _mixing_problems(names: list[str], columns: np.ndarray) -> list[str]:
 
 
 def _longest_stay(accepted: np.ndarray) -> int:
-    moved = accepted.reshape(*accepted.shape[:2], -1).any(axis=2)
-    moves = np.flatnonzero(np.pad(moved, ((0, 0), (1, 1)), constant_values=True))
-    return int(np.diff(moves).max()) - 1
+    moved = np.ones((len(accepted), accepted.shape[1] + 2), dtype=bool)  # a chain's ends count too
+    moved[:, 1:-1] = accepted.reshape(*accepted.shape[:2], -1).any(axis=2)
+    return int(np.diff(np.flatnonzero(moved)).max()) - 1

@@ -16,7 +16,7 @@ class Reduced(Kernel):
 
     def __init__(self, inner: Kernel, auxiliaries: Auxiliaries) -> None:
         self.inner, self.auxiliaries, self.plan = inner, auxiliaries, inner.plan
-        self.tune, self.thin = inner.tune, inner.thin
+        self.tune, self.thin, self.adapts = inner.tune, inner.thin, inner.adapts
         self.cost, self.block = inner.cost, inner.block
 
     @property

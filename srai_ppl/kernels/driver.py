@@ -135,17 +135,18 @@ def _run_chain(
     (kernel, settings, finishes), (index, seed) = shared, task
     rng = np.random.default_rng(seed)
     tune = kernel.tune if settings.tune is None else settings.tune
+    lead = 0 if kernel.adapts else tune  # draws to discard, which saves warm-up a call of its own
     progress.expect(tune + settings.draws)
     chain = _Chain(kernel, rng, kernel.init(rng, settings.start(index)), progress)
-    warmup = chain.warm_up(tune, settings.save_warmup)
-    thin = (
-        settings.thin or kernel.thin or (chain.choose_thin(settings.draws, warmup) if tune else 1)
-    )
-    progress.expect(settings.draws * (thin - 1))
-    rows, stats = chain.advance(settings.draws, thin, tuning=False)
+    warmup = chain.warm_up(tune - lead, settings.save_warmup)
+    thin = settings.thin or kernel.thin
+    thin = thin or (chain.choose_thin(settings.draws, warmup) if warmup else 1)
+    progress.expect((lead + settings.draws) * (thin - 1))
+    rows, stats = chain.advance(lead + settings.draws, thin, tuning=False)
+    warmup, rows = [*warmup, rows[:lead]], rows[lead:]
     return _Result(
         kernel.finish(rng, rows) if finishes else {"rows": rows},
-        {name: value for name, value in stats.items() if not name.startswith("_")},
+        {name: value[lead:] for name, value in stats.items() if not name.startswith("_")},
         kernel.finish(rng, np.concatenate(warmup)) if tune and settings.save_warmup else {},
         thin,
     )

@@ -55,18 +55,19 @@ def _transitions(
 ) -> None:  # fmt: skip
     size, adapting = len(x), len(gradients) > 0
     here = function((x, data[0], data[1]))[0].copy()  # the log density, then its gradient
-    momentum, travelled, end = np.empty(size), np.empty(size), x.copy()
+    force_here = _times(root_transposed, here[1:])
+    momentum, travelled = np.empty(size), np.empty(size)
     for iteration in range(len(rows) * thin):
         draw = iteration // thin
         step = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
         step *= 0.7 + 0.5 * rng.random()
         kick, drift = math.tan(step / 2), math.sin(step)
-        share = 0.35 + 0.5 * rng.random()  # near a quarter turn, both x and x² forget their past
+        share = 0.35 + 0.5 * rng.random()  # near a quarter turn, both x and x² forget
         leaps = max(1, int(min(share * tuning[TURN_TIME] / step + 0.5, MOST_LEAPS)))
         for i in range(size):
             momentum[i], travelled[i] = rng.standard_normal(), 0.0
         energy = dot(momentum, momentum) / 2 - here[0]
-        position, force, at_end = x.copy(), _times(root_transposed, here[1:]), here
+        position, force, end = x.copy(), force_here, (x, here, force_here)
         error, turn_time, leap = np.inf, 0.0, 0
         measuring = adapting and rng.random() < 0.4
         while leap < leaps or (measuring and turn_time == 0):
@@ -85,15 +86,15 @@ def _transitions(
             if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
                 break
             if leap == leaps:
-                error, end, at_end = change, position.copy(), found
+                error, end = change, (position.copy(), found, force)
             turned = dot(travelled, momentum) < 0 or leap == MOST_LEAPS
             if measuring and turn_time == 0 and turned:
                 turn_time = step * (leap - 0.5)
         acceptance = math.exp(min(0.0, -error))
         if rng.random() < acceptance:
-            here = at_end
+            position, here, force_here = end
             for i in range(size):
-                x[i] = end[i]
+                x[i] = position[i]
         stats[0, draw] = here[0]
         stats[1, draw] += acceptance / thin
         stats[2, draw] += error == np.inf

@@ -45,7 +45,7 @@ class _State:
 class IndependenceSampler(Kernel):
     """Samples `target`: the density itself, or the marginal that `density.collapsed()` gives."""
 
-    tune = 20
+    tune, adapts = 20, False
     thin: int
 
     def __init__(

@@ -16,7 +16,7 @@ from srai_ppl.families.tails import prior_range
 from srai_ppl.families.transforms import Interval
 
 REAL, POSITIVE, SHARE = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
-CHUNK = 2**16  # values drawn at a time, so that temporaries stay in the cache
+CHUNK = 2**15  # values drawn at a time, so that temporaries stay in the cache
 SCAN_MARGIN, FURTHEST_SCAN = 3.0, 25.0  # in logs, around the data's range
 
 # Priors that are flat on the unconstrained axis, and so leave the likelihood alone.

@@ -9,7 +9,6 @@ from srai_ppl.density.linear.model import Priors
 from srai_ppl.families.extras import through_gaps
 from srai_ppl.families.glm import Likelihood
 from srai_ppl.families.log_priors import log_prior
-from srai_ppl.numerics.algebra import add, dot
 from srai_ppl.numerics.jit import compiled, njit
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
@@ -53,7 +52,9 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
     matrix, centre, relative, rows, extra_rows, ordinal, total = prior
     width = len(centre)
     for k in range(width):
-        v = centre[k] + dot(matrix[k], point)
+        v = centre[k]
+        for j in range(width):
+            v += matrix[k, j] * point[j]
         if ordinal and k == 0:
             value, slope = _cutpoint_prior(extra_rows, v, point[width:], gradient[width:])
         elif relative[k]:
@@ -64,7 +65,8 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
         else:
             value, slope, _ = log_prior(rows[k], v)
         total += value
-        add(gradient, slope, matrix[k])
+        for j in range(width):
+            gradient[j] += slope * matrix[k, j]
     if len(extra_rows) and not ordinal:
         extra = math.exp(point[width])
         value, slope, _ = log_prior(extra_rows[0], extra)

@@ -64,8 +64,9 @@ def joint_density(arguments: Any) -> tuple[np.ndarray]:
         total += count_terms(extra, fixed.tally)[0]
 
     add(gradient, 1.0, np.dot(columns, slopes))
-    for j, slope in enumerate(extra_gradient(fixed.kind, extra, fixed.rows.y, found, fixed.tally)):
-        gradient[width + j] += slope
+    if fixed.size > width:
+        by_extra = extra_gradient(fixed.kind, extra, fixed.rows.y, found, fixed.tally)
+        add(gradient[width:], 1.0, by_extra)
     for factor in range(len(groups.table)):
         _effect_gradient(x, groups, factor, work, slopes, gradient)
     out[0] = total
