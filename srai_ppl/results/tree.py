@@ -1,7 +1,6 @@
 """Arrays to ArviZ's DataTree, without importing ArviZ."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,22 +27,12 @@ def dataset(
     sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
     # Ready-made indexes skip most of the checks, which would be a tenth of a small fit's time.
     known: Mapping[Any, Any] = coords or {}
-    axes = {
-        dim: _axis(dim, np.asarray(known[dim])) if dim in known else _counted_axis(dim, size)
+    indexes = {
+        dim: PandasIndex(np.asarray(known[dim]) if dim in known else pd.RangeIndex(size), dim)
         for dim, size in sizes.items()
     }
-    labels, indexes = ({dim: axis[k] for dim, axis in axes.items()} for k in range(2))
+    labels = {dim: index.create_variables()[dim] for dim, index in indexes.items()}
     return xr.Dataset(variables, coords=xr.Coordinates(labels, indexes))
-
-
-def _axis(dim: Any, labels: Any) -> tuple[xr.Variable, PandasIndex]:
-    index = PandasIndex(labels, dim)
-    return index.create_variables()[dim], index
-
-
-@lru_cache(maxsize=64)
-def _counted_axis(dim: Any, size: int) -> tuple[xr.Variable, PandasIndex]:
-    return _axis(dim, pd.RangeIndex(size))
 
 
 def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
