@@ -71,7 +71,9 @@ class IndependenceSampler(Kernel):
             )
 
         pilot = fit_proposal(target, modes, score, rng)
-        self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost)
+        # A correction's noise has a longer tail than a pilot shows, and gradients then do better.
+        least = 0.3 if self.joint and len(modes) == 1 else 0.1
+        self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, least)
         moved = "the scales" if self.collapsed else "all parameters"
         self.plan = [
             f"{moved} ({_listed(target.labels())}): independent proposals from a mixture of "
@@ -147,7 +149,7 @@ def _score_part(
     return kernel._score(*task)[0]
 
 
-def _thinning(pilot: Pilot, cost: float) -> int:
+def _thinning(pilot: Pilot, cost: float, least_efficiency: float) -> int:
     """The thinning that gives effective draws soonest, among those that give enough of them."""
     weights = np.sort(pilot.weights)
     count = len(weights)
@@ -158,7 +160,7 @@ def _thinning(pilot: Pilot, cost: float) -> int:
     # The slowest variable is the one that follows the weights, so it remembers longer.
     memory = 1 + (3 * staying / (1 - staying)) @ weights / count
     enough = (memory < 2.2) & (staying[:, -1] < 0.8)
-    if pilot.efficiency < 0.1 or not enough.any():
+    if pilot.efficiency < least_efficiency or not enough.any():
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
         )
