@@ -183,6 +183,7 @@ class Density(Target):
     discrete: tuple[str, ...] = ()  # variables that take whole numbers
     improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
     is_hierarchy: bool = False  # some parameters are the prior of others
+    shared_axes: int = 0  # given this many first axes, the rest are nearly independent
     collapses_cheaply: bool = True  # false where scoring `collapsed()` costs more than it saves
     fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
     compile_seconds: float = 0.0  # spent so far outside numba's compiler

@@ -18,7 +18,7 @@ import numpy as np
 from srai_ppl.density.base import Density, Kernel, Stats, Values
 from srai_ppl.density.starts import start_point
 from srai_ppl.errors import ModelError
-from srai_ppl.kernels.metric import learn_root
+from srai_ppl.kernels.metric import Metric, force, learn_metric, velocity
 from srai_ppl.numerics.algebra import dot
 from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.newton import Maximum
@@ -27,12 +27,6 @@ LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
 MOST_LEAPS = 256
 LONGEST_STEP = 1.3  # with its jitter, a quarter turn
 DIVERGENT_ENERGY = 1000.0
-
-
-@compiled
-def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """matrix @ vector, where a matrix of one row stands for a diagonal."""
-    return matrix[0] * vector if len(matrix) == 1 else np.dot(matrix, vector)
 
 
 @compiled
@@ -49,13 +43,13 @@ def _adapt(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
 
 @compiled
 def _transitions(
-    function: Any, data: Any, rng: np.random.Generator, x: np.ndarray, root: np.ndarray,
-    root_transposed: np.ndarray, tuning: np.ndarray, target_accept: float, thin: int,
-    rows: np.ndarray, gradients: np.ndarray, stats: np.ndarray,
+    function: Any, data: Any, rng: np.random.Generator, x: np.ndarray, metric: Metric,
+    tuning: np.ndarray, target_accept: float, thin: int, rows: np.ndarray, gradients: np.ndarray,
+    stats: np.ndarray,
 ) -> None:  # fmt: skip
     size, adapting = len(x), len(gradients) > 0
     here = function((x, data[0], data[1]))[0].copy()  # the log density, then its gradient
-    force_here = _times(root_transposed, here[1:])
+    pull_here = force(metric, here[1:])
     momentum, travelled = np.empty(size), np.empty(size)
     for iteration in range(len(rows) * thin):
         draw = iteration // thin
@@ -67,32 +61,32 @@ def _transitions(
         for i in range(size):
             momentum[i], travelled[i] = rng.standard_normal(), 0.0
         energy = dot(momentum, momentum) / 2 - here[0]
-        position, force, end = x.copy(), force_here, (x, here, force_here)
+        position, pull, end = x.copy(), pull_here, (x, here, pull_here)
         error, turn_time, leap = np.inf, 0.0, 0
         measuring = adapting and rng.random() < 0.4
         while leap < leaps or (measuring and turn_time == 0):
             leap += 1
             for i in range(size):
-                momentum[i] += kick * force[i]
-            velocity = _times(root, momentum)
+                momentum[i] += kick * pull[i]
+            move = velocity(metric, momentum)
             for i in range(size):
-                position[i] += drift * velocity[i]
+                position[i] += drift * move[i]
                 travelled[i] += momentum[i]
             found = function((position, data[0], data[1]))[0].copy()
-            force = _times(root_transposed, found[1:])
+            pull = force(metric, found[1:])
             for i in range(size):
-                momentum[i] += kick * force[i]
+                momentum[i] += kick * pull[i]
             change = dot(momentum, momentum) / 2 - found[0] - energy
             if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
                 break
             if leap == leaps:
-                error, end = change, (position.copy(), found, force)
+                error, end = change, (position.copy(), found, pull)
             turned = dot(travelled, momentum) < 0 or leap == MOST_LEAPS
             if measuring and turn_time == 0 and turned:
                 turn_time = step * (leap - 0.5)
         acceptance = math.exp(min(0.0, -error))
         if rng.random() < acceptance:
-            position, here, force_here = end
+            position, here, pull_here = end
             for i in range(size):
                 x[i] = position[i]
         stats[0, draw] = here[0]
@@ -109,7 +103,7 @@ def _transitions(
 @dataclass
 class _State:
     point: np.ndarray
-    root: np.ndarray
+    metric: Metric
     tuning: np.ndarray
 
 
@@ -135,21 +129,21 @@ class HamiltonianSampler(Kernel):
             point = start_point(self.density, self.density, point, start)
             found = self.function.evaluate(point[None])[0]
             if np.isfinite(found).all():
-                root = self.mode.root if self.mode else 1 / np.sqrt(1 + np.abs(found[None, 1:]))
+                guess = Metric.diagonal(1 / np.sqrt(1 + np.abs(found[1:])))
+                metric = Metric.dense(self.mode.root) if self.mode else guess
                 log_step = math.log(0.5 / size**0.25)
-                return _State(point, root, np.array([log_step, log_step, 0, 2.0]))
+                return _State(point, metric, np.array([log_step, log_step, 0, 2.0]))
         raise ModelError("The log density is not finite near the starting point. Give an init.")
 
     def run(
         self, rng: np.random.Generator, state: _State, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        size, root = self.density.size, np.ascontiguousarray(state.root)
-        transposed = root if len(root) == 1 else np.ascontiguousarray(root.T)
+        size = self.density.size
         rows, stats = np.empty((draws, size)), np.zeros((3, draws))
         gradients = np.empty((draws * tuning, size))
         self.function.run(
-            _transitions, rng, state.point, root, transposed, state.tuning, self.target_accept,
-            thin, rows, gradients, stats,
+            _transitions, rng, state.point, state.metric, state.tuning, self.target_accept, thin,
+            rows, gradients, stats,
         )  # fmt: skip
         found = {"lp": stats[0], "accepted": stats[1], "diverging": stats[2] > 0}
         return rows, found | ({"_gradient": gradients} if tuning else {})
@@ -160,7 +154,8 @@ class HamiltonianSampler(Kernel):
 
     def adapt(self, state: _State, rows: np.ndarray, stats: Stats, last: bool) -> None:
         if not last:
-            state.root = learn_root(state.root, rows, stats["_gradient"])
+            shared = self.density.shared_axes
+            state.metric = learn_metric(state.metric, rows, stats["_gradient"], shared)
             state.tuning[ADAPTED] = 0
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:

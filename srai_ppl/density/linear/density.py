@@ -53,6 +53,7 @@ class LinearDensity(Density):
         terms = sum(len(factor.terms) for factor in model.factors)
         self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:
+            self.shared_axes = self.coordinates.effect_axes[0].start
             eliminating = elimination_cost(model.factors, width)
             self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
             require_representable(self.coordinates, self.collapsed)
