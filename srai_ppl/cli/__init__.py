@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,21 +10,8 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from srai_ppl.cli.arguments import build_parser
+from srai_ppl.cli.wording import reword
 from srai_ppl.errors import ConvergenceWarning, ModelWarning
-
-# The library's advice names Python's keywords. Here they are options.
-_REWORDINGS = {
-    r"Make it an ordered Categorical.*": "Give it, lowest first, as in --levels low,mid,high.",
-    r"make the column a Categorical": "list them with --levels",
-    r"Select the columns, or pass a function\..*": "Give --column once for each that it takes.",
-    r"Use pd\.to_numeric": "Store them as numbers, or give --decimal or --thousands",
-    r" \(see pd\.to_numeric\)": "",
-    r"must hold numbers, .*\(rows count from 1\)\.": (
-        r"\g<0> Name marks for gaps with --na, and marks in numbers with --decimal or --thousands."
-    ),
-    r"\b(missing|method|family|link|cov|scheme|interval)=[\"'](\w+)[\"']": r"--\1 \2",
-    r"\b(trials|exposure|cluster|draws|tune|thin|chains|resamples)=(?=[\s.,)]|$)": r"--\1",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warned: list[str] = []
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        if (line := _reword(" ".join(str(message).split()))) not in warned:
+        if (line := reword(" ".join(str(message).split()))) not in warned:
             warned.append(line)
             print(f"warning: {line}", file=sys.stderr)
 
@@ -72,11 +58,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError):
-        return _reword(str(error))
+        return reword(str(error))
     return f"{type(error).__name__}: {error} (--traceback shows where)"
-
-
-def _reword(message: str) -> str:
-    for pattern, replacement in _REWORDINGS.items():
-        message = re.sub(pattern, replacement, message)
-    return message

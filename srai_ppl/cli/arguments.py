@@ -119,7 +119,7 @@ def _fitting(command: ArgumentParser) -> None:
 
 def _resampling(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("--column", action="append", help="in place of a model; twice for a correlation or slope")
+    add("--column", action="append", help="in place of a model; A,B for a correlation or slope")
     add("--statistic", help="of the column, such as mean (default) or median")
     add("--resamples", type=_count, metavar="N", help="default: 9999")
     add("--scheme", help="pairs, residual, parametric, wild or cluster")

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import srai_ppl as sp
@@ -29,7 +30,7 @@ def fit(options: Namespace) -> Answer:
         "report.html": partial(fit_report, result, model, prob=prob),
     }
     heading = f"{_equations(model)}\n\nFitted by {method}."
-    facts = {"method": method, **table.attrs}
+    facts = {"method": method, **table.attrs, **_success(model)}
     return Answer(
         table, heading.strip(), table_text(table, _SHOWN_ROWS), facts, files=folder.write(writers)
     )
@@ -51,7 +52,12 @@ def compare(options: Namespace) -> Answer:
     result = sp.compare(model, methods or None, **keywords)
     writers = {f"{name}.nc": partial(sp.save, draws) for name, draws in result.fits.items()}
     files = folder.write(writers | {"report.html": result.to_html})
-    return Answer(result.table, _equations(model), str(result), files=files)
+    facts = {"reference": result.reference, **_success(model)}
+    if result.side_by_side() is not None:
+        facts["intervals"] = result.intervals.reset_index().to_dict("records")
+    notes = [result.sentence, *result._notes()]
+    cautions = [caution for run in result.runs.values() for caution in run.cautions + run.notes]
+    return Answer(result.table, _equations(model), str(result), facts, files, notes, cautions)
 
 
 def estimate(options: Namespace) -> Answer:
@@ -59,12 +65,12 @@ def estimate(options: Namespace) -> Answer:
     refuse(options, ["prior"], "estimate uses no prior")
     folder = Folder(options.out, ["estimate.nc"])
     keywords = given(options, "cov", "cluster", "quantile", "prob")
-    result = sp.estimate(load_model(options), **keywords)
+    model = load_model(options)
+    result = sp.estimate(model, **keywords)
     facts = {name: getattr(result, name, None) for name in ("prob", "log_likelihood", "sigma")}
     files = folder.write({"estimate.nc": partial(sp.save, result)})
-    return Answer(
-        result.table.set_axis(result._labels), shown=str(result), facts=facts, files=files
-    )
+    table, notes = result.table.set_axis(result._labels), [result._heading(), *result._notes()]
+    return Answer(table, "", str(result), facts | _success(model), files, notes, result._cautions())
 
 
 def bootstrap(options: Namespace) -> Answer:
@@ -85,7 +91,7 @@ def bootstrap(options: Namespace) -> Answer:
     table = sp.summary(result, prob=prob, interval=options.interval)
     files = folder.write({"bootstrap.nc": partial(sp.save, result)})
     heading = "\n".join(response_notes(data)) if isinstance(data, sp.Regression) else ""
-    return Answer(table, heading, facts=dict(table.attrs), files=files)
+    return Answer(table, heading, facts={**table.attrs, **_success(data)}, files=files)
 
 
 def predict(options: Namespace) -> Answer:
@@ -94,6 +100,8 @@ def predict(options: Namespace) -> Answer:
 
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["predictions.csv", "predictions.nc"])
+    if Path(options.source).suffix == ".nc":
+        raise ModelError(f"The fit comes first, then the new rows: predict {options.source} TABLE.")
     saved = sp.load(options.fit)
     if "posterior" not in saved.children:
         raise ModelError(f"{options.fit} holds no posterior. Use a file from fit or compare.")
@@ -116,6 +124,14 @@ def predict(options: Namespace) -> Answer:
 
 def _equations(model: Any) -> str:
     return str(model) if hasattr(model, "equations") else ""
+
+
+def _success(model: Any) -> dict[str, Any]:
+    """Which level of a binary response the coefficients are about."""
+    if not isinstance(model, sp.Regression) or model.family.name != "bernoulli":
+        return {}
+    failure, success = model.design.response_levels or (0, 1)
+    return {"success": success, "failure": failure}
 
 
 COMMANDS: dict[str, Callable[[Namespace], Answer]] = {

@@ -68,7 +68,10 @@ def load_sample(options: Namespace) -> tuple[np.ndarray, np.ndarray | None]:
     """The numbers of each `--column`, and their labels in `--cluster` if that was given."""
     refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
     table = load_table(options)
-    columns = [tidy(name) for name in options.column]
+    texts = map(tidy, options.column)
+    columns = [
+        tidy(name) for text in texts for name in ([text] if text in table else text.split(","))
+    ]
     names = columns + [tidy(name) for name in given(options, "cluster").values()]
     require_columns(names, list(table))
     kept = Columns(table, names, drop=options.missing == "drop", predicting=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from srai_ppl.cli.wording import reword
 from srai_ppl.results.display import format_number
 
 _LEDGER = ".srai-ppl"
@@ -17,29 +18,37 @@ _LEDGER = ".srai-ppl"
 
 @dataclass(frozen=True)
 class Answer:
-    """A command's result. `shown` is how the library prints it, if that says more than `table`."""
+    """A command's result. `shown` is how the library prints it, if that says more than `table`.
+
+    `notes` are the sentences in `shown`, and `cautions` those of them that count as warnings.
+    """
 
     table: pd.DataFrame
     heading: str = ""
     shown: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
     def to_text(self) -> str:
         """For people."""
         table = self.shown or table_text(self.table, len(self.table))
+        for note in self.notes:
+            table = table.replace(note, reword(note))
         written = f"Wrote {', '.join(map(str, self.files))}" if self.files else ""
         return "\n\n".join(filter(None, [self.heading, table, written]))
 
     def to_json(self, warnings: list[str]) -> str:
         """For programs: every digit, and null for a number that is not finite."""
         table = {
-            str(label): {str(key): _finite(value) for key, value in row.items()}
+            str(label): {str(key): value for key, value in row.items()}
             for label, row in zip(self.table.index, self.table.to_dict("records"), strict=True)
         }
-        facts = {key: _finite(value) for key, value in self.facts.items()}
-        whole = {**facts, "table": table, "files": self.files, "warnings": warnings}
-        return json.dumps(whole, indent=2, default=str)
+        warnings = list(dict.fromkeys([*warnings, *map(reword, self.cautions)]))
+        said = {"heading": self.heading, "notes": list(map(reword, self.notes))}
+        whole = {**said, **self.facts, "table": table, "files": self.files, "warnings": warnings}
+        return json.dumps(_finite(whole), indent=2, default=str)
 
 
 def table_text(table: pd.DataFrame, most: int) -> str:
@@ -89,4 +98,8 @@ def _entry(path: Path) -> str:
 
 
 def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,6 +1,7 @@
 """One self-contained HTML page about a comparison, or about a single fit."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,14 @@ import xarray as xr
 from srai_ppl import __version__
 from srai_ppl.comparison import pictures, verdict
 from srai_ppl.comparison.panels import Series, series_of
-from srai_ppl.comparison.result import FORMATS, Comparison, as_text, main_and_worst
+from srai_ppl.comparison.result import (
+    FORMATS,
+    Comparison,
+    as_text,
+    distinct,
+    main_and_worst,
+    varying,
+)
 from srai_ppl.comparison.rows import in_units
 from srai_ppl.comparison.runs import Run
 from srai_ppl.errors import ModelError
@@ -59,7 +67,7 @@ def comparison_report(result: Comparison, path: PathLike) -> Path:
         speeds=speeds.sort_values(ascending=False).to_dict(),
         intervals=None if intervals is None else intervals.reset_index().to_dict("records"),
         prob=result.prob,
-        count=len(order),
+        count=len(varying(result._spreads)),
         forest_rows=len(labels),
         **content,
     )
@@ -84,19 +92,19 @@ def fit_report(
     stuck = moving.get("note", "") == "constant"
     problem = verdict.unconverged(moving.assign(constant=stuck)) if len(moving) else None
     worst = [problem[0]] if problem else []
-    slowest = list(dict.fromkeys([*worst, *moving["ess_bulk"].nsmallest(CHAIN_VARIABLES).index]))
-    badness = -(moving if len(moving) else table)["ess_bulk"]
-    labels = main_and_worst(badness, slowest, TABLE_ROWS)
+    by_speed = distinct(table, [*worst, *moving["ess_bulk"].sort_values(kind="stable").index])
+    slowest, badness = list(islice(by_speed, CHAIN_VARIABLES)), -table["ess_bulk"]
+    labels = main_and_worst(table, badness, slowest, TABLE_ROWS)
     shown = table[table.index.isin(labels)]
     series = series_of([run], labels)
     with pictures.report_style():
         content = {
             "panels": [
                 (label, pictures.posterior_picture(series, label), [])
-                for label in main_and_worst(badness, worst, PANELS)
+                for label in main_and_worst(table, badness, worst, PANELS)
             ],
             "forests": _forests_by_variable(series, list(shown.index)),
-            "chains": [chains] if (chains := _chains(run, slowest[:CHAIN_VARIABLES])) else [],
+            "chains": [chains] if (chains := _chains(run, slowest)) else [],
         }
     ends = {key: list(map(in_units, shown[key], shown["sd"] / 3)) for key in shown.columns[:4]}
     formats = {
@@ -116,7 +124,7 @@ def fit_report(
         r_hat=moving["r_hat"].max(),
         rows=as_text(shown.assign(**ends), formats).to_dict("index"),
         prob=prob,
-        count=len(table),
+        count=len(varying(table)),
         **content,
     )
 

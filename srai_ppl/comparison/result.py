@@ -1,8 +1,10 @@
 """What `compare` returns."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -146,15 +148,20 @@ class Comparison(Displayed):
                 remarks.append((name, text))
         return remarks
 
+    @cached_property
+    def _spreads(self) -> pd.DataFrame:
+        """By variable, the first method's `mean` and the largest `sd`."""
+        table = self.intervals.reindex(columns=["estimate", "sd"])
+        return table.groupby("variable", sort=False).agg(
+            mean=("estimate", "first"), sd=("sd", "max")
+        )
+
     def featured(self, limit: int) -> list[str]:
         """The labels most worth showing: each method's worst, then the smallest variables'."""
-        table = self.intervals
-        fixed = table["sd"] <= 1e-14 * table["estimate"].abs() if len(table) else np.zeros(0, bool)
-        labels = (table if fixed.all() else table[~fixed]).index.unique("variable")
         errors = self.errors["z"].groupby("variable").max() if len(self.errors) else pd.Series()
         rows = sorted(self.rows.values(), key=lambda row: row.verdict != "differs")
         worst = [row.worst for row in rows if row.worst and row.verdict != "agrees"]
-        return main_and_worst(errors.reindex(labels), worst, limit)
+        return main_and_worst(self._spreads, errors, worst, limit)
 
     def series(self, labels: Sequence[str]) -> list[Any]:
         """The methods as they are drawn. Those that differ are dashed."""
@@ -220,15 +227,38 @@ class Comparison(Displayed):
         return super()._repr_html_() + ("" if table is None else table.to_html(border=0))
 
 
-def main_and_worst(badness: pd.Series, worst: Sequence[str], limit: int) -> list[str]:
+def varying(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of `mean` and `sd` without constants, such as a correlation matrix's diagonal."""
+    fixed = table["sd"] <= 1e-14 * table["mean"].abs()
+    return table if fixed.all() else table[~fixed]
+
+
+def distinct(table: pd.DataFrame, labels: Iterable[str]) -> Iterator[str]:
+    """The labels without repeats. A symmetric matrix's `[b, a]` repeats its `[a, b]`."""
+    seen: dict[tuple[str, ...], list[np.ndarray]] = {}
+    for label in labels:
+        figures = table.loc[label, ["mean", "sd"]].to_numpy(float)
+        alike = seen.setdefault(tuple(sorted(re.split(r"[][]|, ", label))), [])
+        if not any(np.allclose(figures, other, 1e-9, 0, equal_nan=True) for other in alike):
+            alike.append(figures)
+            yield label
+
+
+def main_and_worst(
+    table: pd.DataFrame, badness: pd.Series, worst: Sequence[str], limit: int
+) -> list[str]:
     """At most `limit` labels: the `worst`, then those of the variables with the fewest elements.
 
-    A variable too large to show whole gives its elements in order of `badness`.
+    A variable too large to show whole gives its elements in order of `badness`. `table` has each
+    label's `mean` and `sd`, by which constants and repeats are left out.
     """
-    variables = pd.Series([label.partition("[")[0] for label in badness.index], dtype=object)
+    variables = pd.Series([label.partition("[")[0] for label in table.index], dtype=object)
     sizes = variables.map(variables.value_counts()).to_numpy()
-    order = np.lexsort((np.where(sizes > limit, -badness.to_numpy(float), 0), sizes))
-    return list(dict.fromkeys([*worst, *badness.index[order[:limit]]]))[:limit]
+    order = np.lexsort(
+        (np.where(sizes > limit, -badness.reindex(table.index).astype(float), 0), sizes)
+    )
+    ranked = table.index[order].intersection(varying(table).index, sort=False)
+    return list(islice(distinct(table, [*worst, *ranked]), limit))
 
 
 def as_text(table: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame:

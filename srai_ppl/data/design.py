@@ -1,7 +1,8 @@
 """A formula and a table to the arrays of a regression, and the recipe that does it for new rows."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,14 +126,31 @@ def build_design(
     one_of(missing, ("raise", "drop"), "missing")
     one_of(response, RESPONSES, "response")
     frame, roles = as_frame(data), _roles(columns)
-    parsed = read_formula(formula, _names(frame), roles.values())
+    parsed = _read(formula, _names(frame), roles.values())
     recipe = Recipe(formula, parsed.dot, response, missing, Learnt())
     return _assemble(recipe, parsed, frame, roles, True, True)
 
 
 def design_columns(formula: str, names: Sequence[str] | None = None) -> list[str]:
     """The columns that `formula` uses, the response first. A `.` needs the table's `names`."""
-    return read_formula(formula, names).columns()
+    return (read_formula(formula) if names is None else _read(formula, list(names))).columns()
+
+
+def _read(formula: str, names: list[str], reserved: Collection[str] = ()) -> Formula:
+    """The formula of a table. If it fails, a name that lacks its backticks is the likely cause."""
+    try:
+        parsed = read_formula(formula, names, reserved)
+        require_columns(dict.fromkeys(parsed.mentioned), names)
+    except (DataError, ModelError) as error:
+        unquoted = re.sub("`[^`]*`", "`", str(formula))
+        for name in sorted(names, key=len, reverse=True):
+            if name in unquoted and str(Name(name)) != name and any(map(str.isalpha, name)):
+                raise type(error)(
+                    f"The column {name!r} has spaces or signs in its name, so a formula needs it "
+                    f"in backticks: {Name(name)}. {error}"
+                ) from None
+        raise
+    return parsed
 
 
 def _assemble(
@@ -144,7 +162,7 @@ def _assemble(
     with_response: bool,
 ) -> Design:
     used = [*formula.columns(with_response), *roles.values()]
-    require_columns(dict.fromkeys(used + (formula.mentioned if training else [])), _names(frame))
+    require_columns(dict.fromkeys(used), _names(frame))
     if len(frame) == 0:
         raise DataError("The data have no rows.")
     check_limit("rows", len(frame))

@@ -154,8 +154,11 @@ class Evaluator:
             return self._summarise(name, call.arguments[0])
         if name in FUNCTIONS:
             raise ModelError(f"{call} must stand alone in a term, since it makes several columns.")
-        if name in ("cbind", "p", "prop", "proportion"):
-            raise ModelError(f"Instead of {call}, give the successes, and the totals as trials=.")
+        if name in ("cbind", "p", "prop", "proportion", "trials"):
+            raise ModelError(
+                f"Instead of {call}, put the successes alone before the ~, and name a column of "
+                "totals (successes plus failures) with trials=."
+            )
         raise ModelError(
             f"A formula cannot call {call.function}(). Its functions are {', '.join(FUNCTIONS)}. "
             "Compute anything else as a column first."

@@ -35,10 +35,7 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
     An ordinal `posterior_predictive` counts the levels from 0, as `observed_data` does. In
     `predictions`, levels that are numbers keep their own values, so `y_mean` is on their scale.
     """
-    if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
-        raise ModelError(
-            f"predict needs a fit with a posterior, from sp.fit, not {type(fit).__name__}."
-        )
+    _require_posterior(fit)
     result, root = fit.copy(), seed_sequence(seed)
     posterior = fit["posterior"].to_dataset()
     if lone := [dim for dim in SAMPLE_DIMS if dim not in posterior.dims]:
@@ -57,6 +54,18 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
     if data is not None:
         result["predictions_constant_data"] = dataset(constants, dims, coords, sampled=False)
     return result
+
+
+def _require_posterior(fit: Any) -> None:
+    if isinstance(fit, xr.DataTree) and "posterior" in fit.children:
+        return
+    found = type(fit).__name__
+    if isinstance(fit, xr.DataTree):
+        found = f"a result whose groups are {list(fit.children)}"
+    raise ModelError(
+        f"predict needs a fit with a posterior, from sp.fit, not {found}. To predict from an "
+        "estimate, use sp.estimate(model).predict(data); a saved estimate can't predict."
+    )
 
 
 def _predictor(fit: xr.DataTree, model: Any) -> Any:

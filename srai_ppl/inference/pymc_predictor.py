@@ -19,6 +19,12 @@ from srai_ppl.errors import DataError, ModelError
 from srai_ppl.results.draws import flat_draws
 from srai_ppl.templates.base import Prediction
 
+MISFIT = (
+    "The new data don't fit the model: {}. Give every pm.Data that has rows, keep indices in "
+    "range, and let the observed variable take its length from the same dims, or from "
+    "shape=x.shape."
+)
+
 
 class PyMCPredictor:
     """PyMC would silently redraw a variable that the fit lacks, and match labels by position."""
@@ -49,16 +55,37 @@ class PyMCPredictor:
             values = self.density.draw_data(rng, self.draws)
             return values, dict(layout.dims), dict(layout.coords), {}
         given = {name: self._checked(name, data[name]) for name in _names(data)}
-        lengths = {
-            dim: length
-            for name, value in given.items()
-            for dim, length in zip(layout.dims.get(name, ()), value.shape, strict=False)
-        }
-        new = {self.model[name]: value for name, value in given.items()}
-        new |= {self.model.dim_lengths[d]: n for d, n in lengths.items() if d in self.model.coords}
+        self._refuse_broadcasting(given)
+        lengths = self._lengths(given)
         fitted = {dim for rv in self.model.free_RVs for dim in layout.dims.get(rv.name, ())}
         coords = {d: v for d, v in layout.coords.items() if d in fitted or d not in lengths}
-        return self._draw(rng, new), dict(layout.dims), coords, given
+        return self._draw(rng, given, self.count), dict(layout.dims), coords, given
+
+    def _lengths(self, given: Values) -> dict[str, int]:
+        dims = self.density.layout.dims
+        return {
+            dim: length
+            for name, value in given.items()
+            for dim, length in zip(dims.get(name, ()), value.shape, strict=False)
+        }
+
+    def _refuse_broadcasting(self, given: Values) -> None:
+        """One new row would be stretched to any fixed length, so the model must take several."""
+        old = {name: self.model[name].get_value(borrow=True).shape for name in given}
+        several = min({2, 3, 4, 5} - {n for shape in old.values() for n in shape}, default=6)
+        shapes = {
+            name: tuple(
+                several if new == 1 != was else new
+                for new, was in zip(value.shape, old[name], strict=True)
+            )
+            for name, value in given.items()
+        }
+        if any(shapes[name] != value.shape for name, value in given.items()):
+            trial = {name: np.broadcast_to(value, shapes[name]) for name, value in given.items()}
+            try:
+                self._draw(np.random.default_rng(0), trial, 1)
+            except DataError:
+                raise DataError(MISFIT.format("it can't take a single row")) from None
 
     def _checked(self, name: str, given: Any) -> np.ndarray:
         variable = self.model[one_of(name, [v.name for v in self.model.data_vars], "A key of data")]
@@ -73,9 +100,11 @@ class PyMCPredictor:
             )
         return value.astype(variable.dtype)
 
-    def _draw(self, rng: np.random.Generator, new: dict[Any, Any]) -> Values:
+    def _draw(self, rng: np.random.Generator, given: Values, count: int) -> Values:
         """On a copy of the graph, and in NumPy, which checks every index."""
-        model = self.model
+        model, lengths = self.model, self._lengths(given)
+        new: dict[Any, Any] = {model[name]: value for name, value in given.items()}
+        new |= {model.dim_lengths[dim]: n for dim, n in lengths.items() if dim in model.coords}
         inputs = {rv: rv.type() for rv in model.free_RVs}
         outputs = graph_replace([*map(tensor, model.observed_RVs)], inputs, strict=False)
         used = set(ancestors(outputs))
@@ -84,7 +113,7 @@ class PyMCPredictor:
         swaps |= {old: shared_rng(seed=int(rng.integers(2**63))) for old in find_rng_nodes(outputs)}
         outputs = graph_replace(outputs, swaps)
         updates = collect_default_updates(inputs=list(inputs.values()), outputs=outputs)
-        rows = zip(*(self.draws[rv.name] for rv in inputs), strict=True)
+        rows = zip(*(self.draws[rv.name][:count] for rv in inputs), strict=True)
         with LOCK, np.errstate(all="ignore"):
             draw = build(
                 [*inputs.values()],
@@ -94,7 +123,7 @@ class PyMCPredictor:
                 allow_input_downcast=True,
             )
             first = _first_draw(draw, next(rows))
-            check_limit("stored_values", self.count * sum(map(np.size, first)))
+            check_limit("stored_values", count * sum(map(np.size, first)))
             columns = zip(first, *(draw(*row) for row in rows), strict=True)
         return {rv.name: np.stack(c) for rv, c in zip(model.observed_RVs, columns, strict=True)}
 
@@ -109,8 +138,4 @@ def _first_draw(draw: Any, values: tuple[np.ndarray, ...]) -> list[np.ndarray]:
     try:
         return draw(*values)
     except (ValueError, IndexError, AssertionError) as error:
-        raise DataError(
-            f"The new data don't fit the model: {str(error).splitlines()[0]}. Give every pm.Data "
-            "that has rows, keep indices in range, and let the observed variable take its length "
-            "from the same dims, or from shape=x.shape."
-        ) from None
+        raise DataError(MISFIT.format(str(error).splitlines()[0])) from None

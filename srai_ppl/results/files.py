@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 VERSION_KEY = "srai_ppl_format"
 # One wrong byte can make HDF5 loop for ever, so a checksum follows its data, where it never looks.
 CHECKSUM_MARK = b"srai_ppl crc32 "
+HDF5_MARK = b"\x89HDF"
 CHUNK_BYTES = 1 << 22
 
 type PathLike = str | os.PathLike[str]
@@ -50,6 +51,8 @@ def save(result: Any, path: PathLike) -> Path:
 def load(path: PathLike) -> xr.DataTree:
     """Read a saved result, or any of ArviZ's netCDF files, into memory, and close the file."""
     with Path(path).expanduser().open("rb") as file:
+        if not HDF5_MARK.startswith(file.read(len(HDF5_MARK))):
+            raise DataError(f"{path} is not a netCDF-4 file of results, such as save writes.")
         try:
             _verify(file)
             _inspect(file)

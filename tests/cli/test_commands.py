@@ -241,3 +241,47 @@ def test_a_misspelt_method_or_a_file_without_a_posterior_is_an_error(run, fail):
     assert "'gibs'" in fail("compare", *LINE, "--reference", "gibs")
     run("estimate", *LINE, "--out", "out")
     assert "holds no posterior" in fail("predict", "out/estimate.nc", "line.csv")
+
+
+def test_json_carries_what_is_printed_and_advice_names_options(run, line, capsys):
+    line.assign(k=[0, 1, 30] * 10, won=["yes", "no"] * 15).to_csv("line.csv", index=False)
+    counts = ["line.csv", "--formula", "k ~ x", "--family", "poisson"]
+    assert main(["estimate", *counts]) == 0
+    printed, answer = capsys.readouterr().out.splitlines(), run("estimate", *counts)
+    assert answer["notes"] == [printed[0], *printed[5:]] and answer["warnings"] == printed[-1:]
+    assert "--cov HC3" in printed[-1] and "--family negative_binomial" in printed[-1]
+
+    compared = run("compare", *counts, "--methods", "laplace,mle", "--reference", "laplace")
+    assert printed[-1] in compared["warnings"] and compared["intervals"][0]["sd"] > 0
+    binary = ["line.csv", "--formula", "won ~ x", "--family", "bernoulli"]
+    assert run("estimate", *binary)["success"] == "yes"
+    assert run("bootstrap", *binary, "--resamples", "20")["success"] == "yes"
+
+
+def test_columns_may_be_listed_with_commas_or_hold_one(run, line):
+    line.assign(**{"a,b": 7.0 + line["x"]}).to_csv("line.csv", index=False)
+    command = ["bootstrap", "line.csv", "--resamples", "99", "--column"]
+    pair = run(*command, "x, y", "--statistic", "correlation")["table"]["correlation"]
+    assert pair["estimate"] == pytest.approx(line["x"].corr(line["y"]))
+    assert run(*command, "a,b")["table"]["mean"]["estimate"] == 21.5
+
+
+def test_a_table_in_the_fits_place_is_not_called_damaged(fail):
+    assert "The fit comes first" in fail("predict", "line.csv", "fit.nc")
+    assert "line.csv is not a netCDF" in fail("predict", "line.csv", "line.csv")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("Distance (mm) ~ x", [], "backticks: `Distance (mm)`"),
+        ("y ~ dose-x", [], "backticks: `dose-x`"),
+        ("y ~ dose-x", ["--levels", "1,2"], "backticks: `dose-x`"),
+        ("`Distance (mm)` ~ z", [], "error: The data have no column 'z'"),
+        ("cbind(x, y) ~ 1", ["--family", "binomial"], "Instead of cbind(x, y)"),
+        ("x | trials(y) ~ 1", ["--family", "binomial"], "with --trials"),
+    ],
+)
+def test_a_formula_from_habit_is_told_its_remedy(fail, line, formula, options, message):
+    line.assign(**{"Distance (mm)": 1, "dose-x": 2}).to_csv("line.csv", index=False)
+    assert message in fail("estimate", "line.csv", "--formula", formula, *options)

@@ -112,3 +112,18 @@ def test_a_fit_report_says_how_far_to_trust_the_fit(tmp_path, shift, method, hea
     assert heading in page.text
     assert f"{sp.summary(fit).loc['count', 'mean']:.2f}" in page.text
     assert "script" not in page.tags
+
+
+def test_a_correlation_is_shown_once_and_its_diagonal_is_not_counted(tmp_path):
+    def with_correlation(seed, shift):
+        fit = fit_of(seed, ["a", "b", "c"], shift, independent=1)
+        r = np.random.default_rng(seed).normal(3 * shift, 1, (2, 800, 1, 1))
+        fit["posterior"]["corr"] = dataset({"corr": np.where(np.eye(2), 1, r)})["corr"]
+        return fit
+
+    result = sp.compare(None, {"off": with_correlation(1, 1)}, with_correlation(0, 0))
+    assert result.featured(6) == ["corr[0, 1]", "count", "beta[a]", "beta[b]", "beta[c]"]
+    text = Page(result.to_html(tmp_path / "report.html")).text
+    assert "6 variables were compared" in text and "5 of 6 variables differ" in text
+    text = Page(fit_report(with_correlation(0, 0), None, tmp_path / "fit.html")).text
+    assert "corr[0, 1]" in text and "corr[1, 0]" not in text and "corr[0, 0]" not in text

@@ -275,3 +275,17 @@ def test_totals_do_not_pass_for_categories():
             sp.chi_squared_test(counts)
     assert "If they are totals" in str(sp.chi_squared_test(table.to_numpy()))
     assert sp.chi_squared_test({"none": 20, "some": 30, "all": 10}).df == 2
+
+
+@pytest.mark.parametrize("first", [[4, 6, 8], ["a", "b", "c"]])
+def test_two_raw_columns_are_pointed_to_crosstab(first):
+    with pytest.raises(sp.DataError, match="crosstab"):
+        sp.chi_squared_test(pd.Series(first * 4), pd.Series([3, 4] * 6))
+    with pytest.raises(sp.DataError, match=r"^expected must sum"):
+        sp.chi_squared_test([4, 6, 8], [3, 4, 5])
+
+
+def test_a_two_by_two_table_has_no_continuity_correction():
+    table = [[12, 7], [6, 15]]
+    plain = stats.chi2_contingency(table, correction=False)
+    assert sp.chi_squared_test(table).pvalue == pytest.approx(plain.pvalue)

@@ -218,3 +218,23 @@ def test_a_pymc_model_must_match_its_fit_and_its_data(by_hand):
         sp.predict(fit, {"index": [0, 2]}, model=model)
     with pytest.raises(sp.DataError, match="whole numbers"):
         sp.predict(fit, {"index": [0.5]}, model=model)
+
+
+@pytest.mark.parametrize("free", [False, True])
+def test_one_new_row_is_never_stretched_to_the_fitted_length(free):
+    with pm.Model() as model:
+        x, spread = pm.Data("x", [1.0, 2.0]), pm.Data("spread", [1.0, 1.0])
+        shape = spread.shape if free else None
+        pm.Normal("y", pm.Normal("b") * x, spread, observed=[1.0, 2.0], shape=shape)
+    fit, row = tree({"posterior": dataset({"b": np.ones((1, 5))})}), {"x": [3], "spread": [1]}
+    with pytest.raises(sp.DataError, match=r"single row.*shape=x\.shape"):
+        sp.predict(fit, {"x": [3]} if free else row, model=model)
+    if free:
+        assert sp.predict(fit, row, model=model)["predictions"]["y"].shape == (1, 5, 1)
+
+
+def test_an_estimate_is_pointed_to_its_own_predict():
+    estimate = sp.estimate(sp.Regression("y ~ 1", {"y": [1.0, 2.0, 4.0]}))
+    for result in (estimate, estimate.idata):
+        with pytest.raises(sp.ModelError, match=r"not (?!DataTree).*estimate\(model\)\.predict"):
+            sp.predict(result)

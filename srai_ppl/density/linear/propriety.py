@@ -11,6 +11,7 @@ from srai_ppl.density.linear.model import LinearModel, centred
 from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.families.cells import Cells
+from srai_ppl.families.dispersion import overdispersion_at_peak
 from srai_ppl.families.identification import OWN_SHARE, maximum_likelihood, require_full_rank
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.families.tails import tail_orders
@@ -158,6 +159,8 @@ def cautions(at: "Coordinates") -> list[str]:
         if len(factor.levels) == 1:
             notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
         notes += _origin_cautions(factor, centring)
+    if not model.factors:
+        notes += overdispersion_at_peak(at.likelihood, model.X, model.rows)
     surprise = at.tension
     if model.family.name == "gaussian" and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.

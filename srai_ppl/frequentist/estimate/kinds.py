@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
+from srai_ppl.families.dispersion import has_fixed_variance, overdispersion
+from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
 from srai_ppl.frequentist.estimate.likelihood import solve
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
@@ -245,16 +246,14 @@ class GeneralisedEstimate(LikelihoodEstimate):
 
     def _notes(self) -> list[str]:
         figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic}
-        notes = [*super()._notes(), _listed(figures)]
-        fixed_variance = self.model.family.name == "poisson" or self.model.rows.trials.max() > 1
-        if fixed_variance and self.covariance == "model" and self.df_resid > 0:
-            pearson = self._scaled_residuals**2 @ self.solution.problem.copies
-            if pearson > 1.2 * self.df_resid and chdtrc(self.df_resid, pearson) < 0.01:
-                notes.append(
-                    f"The responses vary {pearson / self.df_resid:.3g} times as much as the "
-                    "family allows, so these standard errors are too small. Use cov='HC3'."
-                )
-        return notes
+        return [*super()._notes(), _listed(figures), *self._cautions()]
+
+    def _cautions(self) -> list[str]:
+        problem, family = self.solution.problem, self.model.family
+        if self.covariance not in MODEL_BASED or not has_fixed_variance(family, problem.rows):
+            return []
+        rows = problem.rows._replace(weights=problem.copies)
+        return overdispersion(family, rows, self._eta[problem.positions], len(problem.terms))
 
 
 def _listed(figures: dict[str, Any]) -> str:

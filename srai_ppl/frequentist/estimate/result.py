@@ -112,5 +112,9 @@ class Estimate(Displayed):
         """The variables, their estimates, and draws of them."""
         raise NotImplementedError
 
+    def _cautions(self) -> list[str]:
+        """Those of the notes that cast doubt on the table."""
+        return []
+
     def _rows(self) -> pd.DataFrame:
         return self.table.dropna(axis=1, how="all")

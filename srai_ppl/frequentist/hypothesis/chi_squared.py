@@ -1,6 +1,7 @@
 """Pearson's chi-squared tests of fit and of independence."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -58,7 +59,7 @@ def chi_squared_test(
 
     Args:
         counts: How often each value or category occurred. A two-way table is tested for
-            independence.
+            independence, without Yates's correction.
         expected: Probabilities or expected counts (equal by default), a frozen SciPy distribution,
             or the name of a family, which is fitted to the pooled cells.
         values: What each count counts: by default a Series' index, or else 0, 1, 2, …. The lowest
@@ -84,7 +85,10 @@ def chi_squared_test(
         law = as_law(expected, "expected", trials)
         comparison = _against_law(counts, law, values, cells, fitted, min_expected)
     else:
-        comparison = _against_probabilities(counts, expected, values, cells, fitted, min_expected)
+        with _suggesting_crosstab(counts, expected):
+            comparison = _against_probabilities(
+                counts, expected, values, cells, fitted, min_expected
+            )
     return _test(comparison, simulate, resamples, as_probability(prob, "prob"), seed)
 
 
@@ -166,6 +170,23 @@ def _refuse_totals(counts: Any) -> None:
                 2 * table.iloc[place] == table.sum()
             ):
                 raise DataError(f"counts has a total, {label!r}. Pass the counts without totals.")
+
+
+@contextmanager
+def _suggesting_crosstab(counts: Any, expected: Any) -> Iterator[None]:
+    """Two raw columns, as R takes them, show by their few and repeated values."""
+    try:
+        yield
+    except DataError as error:
+        columns = [np.asarray(column, dtype=object) for column in (counts, expected)]
+        if columns[0].shape == columns[1].shape and all(
+            2 * len(set(map(str, column.flat))) <= column.size for column in columns
+        ):
+            raise DataError(
+                "To test two columns of observations for independence, count them first: "
+                f"chi_squared_test(pd.crosstab(x, y)). {error}"
+            ) from None
+        raise
 
 
 def _draw_given(n: float, p: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from srai_ppl.density.base import Layout, Values
 from srai_ppl.density.linear import natural
 from srai_ppl.density.linear.model import LinearModel
 from srai_ppl.density.linear.propriety import improper_labels
 from srai_ppl.density.pymc.adapter import PyMCDensity
+from srai_ppl.families.cells import Cells
+from srai_ppl.families.dispersion import has_fixed_variance, overdispersion_at_peak
+from srai_ppl.families.glm import Likelihood
 from srai_ppl.templates.regression.pymc_model import regression_model
 
 
@@ -19,6 +24,17 @@ class PyMCRegressionDensity(PyMCDensity):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.linear, self.layout)
+
+    def cautions(self) -> list[str]:
+        model = self.linear
+        if model.factors or not has_fixed_variance(model.family, model.rows):
+            return super().cautions()
+        cells = Cells.of(model.family, model.X, model.rows)
+        # A faint ridge gives collinear columns a basis too.
+        sizes = np.linalg.norm(cells.triangle, axis=0)
+        ridge = np.diag(1e-6 * np.where(sizes > 0, sizes, 1))[:-1]
+        found = overdispersion_at_peak(Likelihood(cells, ridge), model.X, model.rows)
+        return super().cautions() + found
 
     def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
         pointwise = natural.marginal_log_likelihood if marginal else natural.log_likelihood

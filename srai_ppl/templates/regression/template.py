@@ -79,8 +79,8 @@ class Regression(Template):
         roles = {"trials": trials, "exposure": exposure}
         roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
         columns = {role: name for role, name in roles.items() if name is not None}
-        check_roles(likelihood, columns)
         if is_partitioned(data):
+            check_roles(likelihood, columns)
             design, reduction = reduce_partitions(formula, data, likelihood, columns, missing)
             self._set(cells=reduction.cells, _reduction=reduction)
         else:
@@ -89,6 +89,7 @@ class Regression(Template):
             design = build_design(
                 formula, self.data, columns=columns, missing=missing, response=response
             )
+            check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
             design = without_weightless(design, columns)
         if not (design.terms or design.factors or likelihood.extra):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
