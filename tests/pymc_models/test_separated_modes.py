@@ -1,9 +1,12 @@
 """Posteriors with separated modes or a funnel: right answers, or else a warning."""
 
+import math
 from functools import cache
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from posteriors import assert_converged, assert_moments
 from pymc_examples import EFFECTS, ERRORS, pumps
@@ -12,6 +15,7 @@ from scipy import special, stats
 
 import srai_ppl as sp
 from srai_ppl.density.pymc.adapter import PyMCDensity
+from srai_ppl.density.pymc.profile import Profile
 from srai_ppl.inference.pymc_engines.shear import Shear
 
 pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
@@ -89,6 +93,57 @@ def test_one_divergence_counts_in_a_funnel_and_only_there():
     stats = {"diverging": np.arange(4000).reshape(4, -1) == 0}
     assert "funnel that tau makes" in PyMCDensity(schools()[0]).doubts({}, stats)[0]
     assert PyMCDensity(centred(3 * NOISE)[0]).doubts({}, stats) == []
+
+
+@cache
+def _log_scaled():
+    with pm.Model() as model:
+        log_tau = pm.Normal("log_tau", pm.Data("centre", 1.0), pm.Data("width", 1.5))
+        theta = pm.Normal("theta", pm.Normal("mu", 5, 1), pm.math.exp(log_tau), shape=8)
+        pm.Normal("y", theta, 1e4, observed=EFFECTS)
+    return model
+
+
+def log_scaled(centre, width):
+    """The data say nothing, so the posterior is the prior."""
+    pm.set_data({"centre": centre, "width": width}, model=_log_scaled())
+    return _log_scaled()
+
+
+def test_a_scale_given_by_its_log_makes_a_funnel_too():
+    model = log_scaled(1.0, 1.5)
+    landscape = PyMCDensity(model).landscape
+    assert (landscape.necks, landscape.has_traps) == (["log_tau"], False)
+    assert_moments(sp.fit(model, seed=1)["posterior"]["log_tau"], 1, 1.5)
+
+
+def test_rounding_in_a_deep_neck_makes_no_mode():
+    density, none = PyMCDensity(log_scaled(1.0, 1.5)), np.zeros(0, int)
+    joint_mode = np.array([1 - 8 * 1.5**2, *[5.0] * 9])
+    assert Profile(density, none, np.arange(2, 10), True).summit(joint_mode, None, 1e-3) is None
+
+
+def test_a_neck_that_rounding_hides_is_reported():
+    with pytest.warns(sp.ConvergenceWarning, match="scale of theta has mass so near zero"):
+        sp.fit(log_scaled(-20.0, 8.0), "gibbs", seed=1)
+
+
+def test_a_search_that_stops_among_many_modes_says_so():
+    with pm.Model() as model:
+        pm.Potential("ripples", 20 * pm.math.cos(pm.Normal("x", 0, 100)))
+    assert "at least 12 separated modes" in PyMCDensity(model).cautions()[0]
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_the_search_bears_an_op_that_raises_far_from_the_mass():
+    @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
+    def black_box(x):
+        return np.array(3 * x - math.exp(x))
+
+    with pm.Model() as model:
+        pm.Potential("log_gamma", black_box(pm.Flat("x")))
+    x = sp.fit(model, seed=1)["posterior"]["x"]
+    assert_moments(x, special.digamma(3), special.polygamma(1, 3) ** 0.5)
 
 
 def test_rescaling_keeps_a_prior_of_three_levels():

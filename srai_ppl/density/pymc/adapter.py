@@ -151,7 +151,7 @@ class PyMCDensity(Density):
         return self.landscape.maxima() if self.landscape.has_traps or not self.is_simple else []
 
     def cautions(self) -> list[str]:
-        return self.landscape.conflicts()
+        return self.landscape.cautions()
 
     def doubts(self, values: Values, stats: Stats) -> list[str]:
         return self.landscape.doubts(values, stats)

@@ -11,6 +11,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from srai_ppl.density.pymc.adapter import PyMCDensity
 from srai_ppl.density.pymc.functions import GraphFunction
+from srai_ppl.density.pymc.hierarchy import least_scale
 from srai_ppl.density.pymc.links import reads, spread
 from srai_ppl.density.pymc.neighbours import Factor, Neighbourhood, factor_of
 from srai_ppl.density.pymc.packing import Packing, is_whole, tensor
@@ -124,7 +125,11 @@ def _carried(effect: Factor, new: dict[Any, Any]) -> tuple[Any, Any]:
     """An effect at the same standardised place z under its new prior, and log |d effect / dz|."""
     location, scale = effect.parameters[-2:]
     new_location, new_scale = _replaced([location, scale], new)
-    jacobian = spread(pt.atleast_Nd(pt.log(new_scale), n=effect.value.ndim), effect.value)
+    # Once z is lost to rounding, the scale's own conditional would run on to zero. The current
+    # scale must stay possible, or any proposal at all would be accepted.
+    least = pt.minimum(least_scale(new_location), scale / 2)
+    log_scale = pt.switch(new_scale > least, pt.log(new_scale), -np.inf)
+    jacobian = spread(pt.atleast_Nd(log_scale, n=effect.value.ndim), effect.value)
     return new_location + new_scale / scale * (effect.value - location), jacobian
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from srai_ppl.density.pymc.links import reads
 from srai_ppl.density.pymc.natural import NaturalModel
@@ -15,11 +16,12 @@ FEW_ELEMENTS = 4  # a larger variable is no hyperparameter
 def centred_effects(natural: NaturalModel, scales: Sequence[str] = ()) -> list[Factor]:
     """The variables whose prior has a location, and a scale that one of `scales` (or any) sets."""
     symbols = [natural.symbol(name) for name in scales or scale_names(natural)]
-    return [
-        factor
-        for factor in (factor_of(natural, name) for name in _untransformed(natural))
-        if factor.family in LOCATION_SCALE and reads(factor.parameters[-1:], symbols)
-    ]
+    return [factor for factor in _located(natural) if reads(factor.parameters[-1:], symbols)]
+
+
+def least_scale(location: Any) -> Any:
+    """Below it, effects round onto their location or their precision overflows."""
+    return 1e-13 * abs(location) + 1e-100
 
 
 def hyperparameters(natural: NaturalModel) -> list[str]:
@@ -34,12 +36,14 @@ def hyperparameters(natural: NaturalModel) -> list[str]:
 
 
 def scale_names(natural: NaturalModel) -> list[str]:
-    """The small variables with a bound, any of which may be a scale."""
+    """The small variables with a bound, any of which may be a scale, and the logs of scales."""
     transforms = natural.model.rvs_to_transforms
+    spreads = [factor.parameters[-1] for factor in _located(natural)]
     return [
         name
         for name in _small(natural)
         if getattr(transforms[natural.model[name]], "name", None) in ("log", "interval")
+        or (name in _untransformed(natural) and reads(spreads, [natural.symbol(name)]))
     ]
 
 
@@ -58,6 +62,11 @@ def top_locations(natural: NaturalModel) -> list[str]:
         if not reads([natural.terms[name]], [v for other, v in symbols.items() if other != name])
         and name in _small(natural)
     ]
+
+
+def _located(natural: NaturalModel) -> list[Factor]:
+    factors = (factor_of(natural, name) for name in _untransformed(natural))
+    return [factor for factor in factors if factor.family in LOCATION_SCALE]
 
 
 def _untransformed(natural: NaturalModel) -> list[str]:

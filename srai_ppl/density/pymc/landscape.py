@@ -5,8 +5,8 @@ A chain that never leaves one mode passes every diagnostic, and so may one that 
 
 from contextlib import suppress
 from functools import cached_property
-from itertools import permutations
-from typing import TYPE_CHECKING
+from itertools import compress, permutations
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pymc.logprob.transforms import CircularTransform
@@ -17,7 +17,6 @@ from srai_ppl.density.base import Stats, Values
 from srai_ppl.density.pymc import hierarchy
 from srai_ppl.density.pymc.profile import Profile, Summit, are_independent
 from srai_ppl.density.pymc.search import Search, gaps
-from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum
 
 if TYPE_CHECKING:
@@ -29,6 +28,7 @@ MOST_DENSE = 500  # axes, for a mode's covariance as a matrix
 FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 PRIOR_DRAWS = 6
 LEAST_SHARE = 0.01  # of the mass, for a mode that chains must visit
+LOST_SHARE = 0.0025  # of the draws, within a factor of ten of the least scale
 CONFLICT = 12.5  # a fall in a log prior, as at five standard deviations
 
 
@@ -83,19 +83,47 @@ class Landscape:
                 f"{diverged} of the draws diverged in the funnel that {self.necks[0]} makes, so "
                 "its neck is probably missed (method='gibbs' needs no gradient there)"
             ]
+        if lost := self._lost_necks(values):
+            return lost
         if self.has_traps:
             return self._missed_modes(values)
         return [] if self.modes else self._unsearched_conflict(values)
+
+    def _natural_draw(self, values: Values, index: int) -> np.ndarray:
+        """One draw's packed natural values, counting through the chains."""
+        draw = {name: value[divmod(index, value.shape[1])][None] for name, value in values.items()}
+        return self.density.natural.packing.join(self.density.layout.to_free(draw))[0]
+
+    def _lost_necks(self, values: Values) -> list[str]:
+        """Whether the draws pile up at the least scale that a centred effect can have."""
+        natural = self.density.natural
+        effects = hierarchy.centred_effects(natural)
+        lost: list[str] = []
+
+        def is_near() -> list[Any]:
+            pairs = (effect.parameters[-2:] for effect in effects)
+            return [(scale < 10 * hierarchy.least_scale(centre)).any() for centre, scale in pairs]
+
+        for name in filter(values.__contains__, hierarchy.scale_names(natural) if effects else []):
+            draws, test = values[name], natural.function("near least scale", is_near)
+            rank = int(LOST_SHARE * draws.size)
+            for place in draws.argsort(axis=None)[[rank, -1 - rank]]:
+                vector = self._natural_draw(values, place // draws[0, 0].size)
+                lost += compress((e.name for e in effects), test.interpret(natural.data, vector))
+        return [
+            f"the scale of {name} has mass so near zero that rounding hides it (write "
+            f"{name} as location + scale * z, or give the scale a less extreme prior)"
+            for name in lost[:1]
+        ]
 
     def _unsearched_conflict(self, values: Values) -> list[str]:
         natural = self.density.natural
         if not hierarchy.scale_names(natural):
             return []
-        draw = self.density.layout.to_free({name: value[0, -1:] for name, value in values.items()})
         return [
             f"{name} lies far out in its prior's tail, so a scale may have another mode, for which "
             "this model can't be searched (check the prior, or spread the chains with init=)"
-            for name in self._less_likely(natural.packing.join(draw)[0], natural.start)
+            for name in self._less_likely(self._natural_draw(values, -1), natural.start)
         ]
 
     def _less_likely(self, vector: np.ndarray, other: np.ndarray) -> list[str]:
@@ -123,7 +151,18 @@ class Landscape:
                     ]
         return []
 
-    def conflicts(self) -> list[str]:
+    def cautions(self) -> list[str]:
+        found = len(self._search.modes) if self._search and self._search.is_cut_short else 0
+        if found <= 2:  # as many as a conflict makes
+            return self._conflicts()
+        return [
+            *self._conflicts(),
+            f"The posterior has at least {found} separated modes, and the search for them stopped "
+            "there, so the draws may miss a heavier one. Narrow the priors, order a mixture's "
+            "means, or compare fits from other starts with init=.",
+        ]
+
+    def _conflicts(self) -> list[str]:
         """Where one mode of a scale follows the data, far from a prior that another one follows."""
         for pair in self._search.rivals if self._search else []:
             for vector, other in permutations(self.density.natural_start(m.point) for m in pair):
@@ -165,6 +204,7 @@ def _guesses(density: "PyMCDensity") -> np.ndarray:
     """Points around the initial one, and draws from the prior."""
     rng, drawn = np.random.default_rng(0), []
     spreads = np.array([1, 1, 2, 2, 5, 5])[:, None]
-    with suppress(NotApplicable), np.errstate(all="ignore"):
+    # A prior may have no draws, or ones at which the user's own code raises.
+    with suppress(Exception), np.errstate(all="ignore"):
         drawn = [*density.unconstrain(density.draw_prior(rng, PRIOR_DRAWS))]
     return np.array([*density.start + spreads * rng.uniform(-1, 1, (6, density.size)), *drawn])

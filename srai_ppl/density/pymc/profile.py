@@ -18,7 +18,7 @@ MOST_STEPS = 40
 NUDGE = 1e-3  # a difference's step, in conditional standard deviations
 SAFE_GAIN = 0.02  # a Newton step that promises less is taken unseen
 FIRST_WIDTH, MOST_MISFIT = 0.01, 30  # a guess, and the factor by which one may be off
-MOST_INFLATION = 1e3  # of a width by the effects; beyond it, rounding decides the determinant
+MOST_INFLATION = 1e3  # of a width by the effects
 CALL_SECONDS = 5e-5  # what a batch of points costs in Python
 
 
@@ -58,10 +58,20 @@ class Profile:
 
     def heights(self, points: np.ndarray) -> np.ndarray:
         """The joint log density, from whichever function is compiled anyway."""
+        return self._evaluate(points)[0]
+
+    def _evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Heights and any gradients, which are NaN where the model raises."""
         self.spent += CALL_SECONDS + len(points) * self.target.cost
-        if self.gradient:
-            return self.target.gradients(points)[0]
-        return self.target.log_density(points)
+        # The search goes where no sampler would, and a user's own Op may raise anything there.
+        with suppress(Exception):
+            if self.gradient:
+                return self.target.gradients(points)
+            return self.target.log_density(points), points[:, :0]
+        if len(points) == 1:
+            return np.full(1, np.nan), np.full((1, self.target.size * self.gradient), np.nan)
+        heights, slopes = zip(*map(self._evaluate, np.array_split(points, 2)), strict=True)
+        return np.concatenate(heights), np.concatenate(slopes)
 
     def summit(self, start: np.ndarray, like: Summit | None, tolerance: float) -> Summit | None:
         """Climb from `start`, guessing the widths from `like`. None if no maximum is found."""
@@ -89,8 +99,8 @@ class Profile:
             misfits = np.append(np.linalg.norm(given, axis=0), own[apart] / spans)
             basis, spans = basis @ given, own[apart]
             if 2 * gain < tolerance**2 and (np.abs(np.log(misfits)) < np.log(MOST_MISFIT)).all():
-                inflated = (np.abs(root) > MOST_INFLATION * np.linalg.norm(given)).any()
-                if not concave or (bend > 0).any() or inflated:
+                most = _most_inflation(point[apart], spans) * np.linalg.norm(given)
+                if not concave or (bend > 0).any() or (np.abs(root) > most).any():
                     return None
                 return self._gaussian(point + step, height + gain, columns, own, basis)
             point = point + step * (self._length(point, step, height) if gain > SAFE_GAIN else 1)
@@ -125,8 +135,7 @@ class Profile:
         moves = np.zeros((count + 2, len(point)))
         moves[:count, joint], moves[count, apart] = basis.T, spans
         if self.gradient:
-            self.spent += CALL_SECONDS + len(moves) * self.target.cost
-            values, slopes = self.target.gradients(point + NUDGE * moves)
+            values, slopes = self._evaluate(point + NUDGE * moves)
             changes = (slopes[:-1] - slopes[-1]) / NUDGE
             inner, cross = changes[:-1, joint] @ basis, changes[:-1, apart].T
             return values[-1], slopes[-1], (inner + inner.T) / 2, cross, changes[-1, apart] / spans
@@ -136,6 +145,12 @@ class Profile:
         slope = np.zeros(len(point))
         slope[joint] = np.linalg.solve(basis.T, along)
         return height, slope, inner, np.zeros((0, count)), np.zeros(0)
+
+
+def _most_inflation(effects: np.ndarray, widths: np.ndarray) -> float:
+    """Beyond it, rounding decides the Schur complement. Narrow effects' differences round most."""
+    rounding = (np.spacing(np.abs(effects)) / (NUDGE * widths)).max(initial=0)
+    return min(MOST_INFLATION, 0.1 / np.sqrt(rounding))
 
 
 def are_independent(target: Target, point: np.ndarray, axes: np.ndarray) -> bool:

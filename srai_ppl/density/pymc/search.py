@@ -42,6 +42,7 @@ class Search:
             while waiting := [mode for mode in self.heavy() if id(mode) not in explored]:
                 self._explore(waiting[0], guesses[:0] if explored else guesses)
                 explored.add(id(waiting[0]))
+        self.is_cut_short = not self._can_go_on
 
     @property
     def _can_go_on(self) -> bool:
