@@ -90,6 +90,9 @@ class Collapsed(Target):
         """Draw the rest given each point. Returns all the values, and the log corrections."""
         raise NotImplementedError
 
+    def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
+        """Raise `NotApplicable` if corrections are so erratic that a chain would miss a tail."""
+
 
 @dataclass(frozen=True)
 class Exact:

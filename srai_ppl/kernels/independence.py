@@ -60,6 +60,11 @@ class IndependenceSampler(Kernel):
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
 
         block, rng = self.block, settings.rng()
+        # Gradients do better than noisy corrections, but they can't cross between modes.
+        least = 0.1
+        if self.joint and self.collapsed and len(modes) == 1:
+            self.collapsed.require_steady(rng, modes[0])
+            least = 0.3
 
         def score(points: np.ndarray) -> np.ndarray:
             parts = np.array_split(points, -(-len(points) // block))
@@ -71,8 +76,6 @@ class IndependenceSampler(Kernel):
             )
 
         pilot = fit_proposal(target, modes, score, rng)
-        # A correction's noise has a longer tail than a pilot shows, and gradients then do better.
-        least = 0.3 if self.joint and len(modes) == 1 else 0.1
         self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, least)
         moved = "the scales" if self.collapsed else "all parameters"
         self.plan = [

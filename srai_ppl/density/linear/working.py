@@ -14,9 +14,12 @@ from srai_ppl.density.linear.mixed import GroupMarginal
 from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.newton import Maximum
 
 # Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
 ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
+PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
+MOST_NOISE = 0.8  # of a log correction, measured above its median
 
 
 @njit(cache=True, nogil=True)
@@ -125,6 +128,17 @@ class ApproximateMarginal(GroupMarginal):
         fixed, effects = self.elimination.draw(rng, np.ones(len(points)), roots)
         fixed = np.ascontiguousarray(fixed)
         return self.named(fixed, points, effects), self.correction(fixed, effects)
+
+    def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
+        """Far from the scales at which the quadratics were matched, a level with little data
+        outgrows its Gaussian. The weight then lies in draws too rare for a pilot or a chain."""
+        reach = PROBE_DISTANCE * mode.covariance / np.sqrt(mode.covariance.diagonal())[:, None]
+        probes = np.repeat(mode.point + np.vstack([reach, -reach]), PROBE_DRAWS, axis=0)
+        with np.errstate(all="ignore"):
+            corrections = self.complete(rng, probes)[1].reshape(-1, PROBE_DRAWS)
+            excess = np.maximum(corrections - np.median(corrections, axis=1, keepdims=True), 0)
+        if np.any(2 * np.mean(excess**2, axis=1) > MOST_NOISE**2):
+            raise NotApplicable("the effects are far from Gaussian in the scales' tails")
 
     def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         """The log of the true joint density over its Gaussian approximation."""
