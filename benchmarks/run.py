@@ -10,6 +10,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 SECTIONS = ["samplers", "startup", "threads", "own_samplers", "evidence", "frequentist", "verbs"]
+VERDICTS = ("Ratio", "Goal", "Target")  # shown first, where a narrow screen has room for them
 
 
 def cell(value):
@@ -21,6 +22,7 @@ def cell(value):
 
 def table(rows):
     columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns[1:] = sorted(columns[1:], key=lambda column: column not in VERDICTS)
     lines = [[column[0].upper() + column[1:].replace("_", " ") for column in columns]]
     lines += [["---"] * len(columns)]
     lines += [[cell(row.get(column, "")) for column in columns] for row in rows]

@@ -146,6 +146,15 @@ WORKLOADS = {
         partial(simulated, "gaussian", 20_000, 2, groups=[500, 500], centred=(True,)),
         3,
     ),
+    "correlated slopes, binary, 100 groups of 20": (
+        partial(simulated, "bernoulli", 2000, 2, groups=[100], slopes=True),
+        3,
+    ),
+    "two crossed factors of 500 levels, binary": (
+        partial(simulated, "bernoulli", 10_000, 2, groups=[500, 500]),
+        3,
+    ),
+    "200 groups of 5 counts": (partial(simulated, "poisson", 1000, 3, groups=[200]), 3),
     "2,000 groups of 3 binary rows": (
         partial(simulated, "bernoulli", 6000, 2, groups=[2000], sd=1),
         3,
