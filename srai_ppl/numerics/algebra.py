@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.jit import compiled, inner, merged
 
 
 @inner
@@ -45,7 +45,7 @@ def add_noise(rng: np.random.Generator, out: np.ndarray) -> None:
         out[i] += rng.standard_normal()
 
 
-@inner
+@merged  # a call would cost more than a tiny matrix does
 def cholesky(matrix: np.ndarray) -> None:
     """Overwrite the lower triangle with L."""
     for i in range(len(matrix)):
@@ -66,7 +66,7 @@ def solve_lower(lower: np.ndarray, vector: np.ndarray) -> None:
         vector[i] = rest / lower[i, i]
 
 
-@inner
+@merged
 def solve_upper(lower: np.ndarray, vector: np.ndarray) -> None:
     """Overwrite the vector with L'⁻¹ vector."""
     for i in range(len(vector) - 1, -1, -1):

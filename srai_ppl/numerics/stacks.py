@@ -1,10 +1,8 @@
-"""Cholesky factors of many small matrices. One that isn't positive definite gives NaN.
-
-The loops are written out, since calling `algebra` for each tiny matrix takes over twice as long.
-"""
+"""Cholesky factors of many small matrices. One that isn't positive definite gives NaN."""
 
 import numpy as np
 
+from srai_ppl.numerics.algebra import cholesky, solve_upper
 from srai_ppl.numerics.jit import compiled
 
 
@@ -26,13 +24,8 @@ def inverse_cholesky(matrices: np.ndarray, ridge: float = 0) -> np.ndarray:
 @compiled
 def cholesky_in_place(matrices: np.ndarray) -> None:
     """Overwrite the lower triangle of each matrix on the last two axes."""
-    for matrix in matrices:
-        for i in range(len(matrix)):
-            for j in range(i + 1):
-                rest = matrix[i, j]
-                for k in range(j):
-                    rest -= matrix[i, k] * matrix[j, k]
-                matrix[i, j] = rest / matrix[j, j] if j < i else np.sqrt(rest)
+    for m in range(len(matrices)):
+        cholesky(matrices[m])
 
 
 @compiled
@@ -40,8 +33,5 @@ def back_substitute(lowers: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Solve L'x = vector, with the leading part of each lower triangle L."""
     out = vectors.copy()
     for m in range(len(out)):
-        for i in range(out.shape[1] - 1, -1, -1):
-            solved = out[m, i] = out[m, i] / lowers[m, i, i]
-            for k in range(i):
-                out[m, k] -= lowers[m, i, k] * solved
+        solve_upper(lowers[m], out[m])
     return out
