@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from posteriors import assert_converged, assert_moments, assert_same_posterior
 from scipy import integrate, stats
 
-from srai_ppl import Conjugate, DataError, ModelError, ModelWarning, Prior, fit
+from srai_ppl import Conjugate, DataError, ModelError, ModelWarning, Prior, fit, summary
 from srai_ppl.density import slice_sweep
 
 Y = np.array([1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4])
@@ -276,3 +276,37 @@ def test_the_plot_draws_the_posterior_density(name):
     assert set(lines) == {"prior", "likelihood", "posterior"}
     x, height = lines["posterior"].get_data()
     assert_allclose(height, law.pdf(x), rtol=2e-3, atol=1e-300)
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "at", "slope", "information"),
+    [  # with the slope of the variable in γ, its logit or log, and γ's Fisher information
+        ("binomial", "p", SHARES, SHARES * (1 - SHARES), SHARES * (1 - SHARES)),
+        ("poisson", "rate", 9 * SHARES, 9 * SHARES, 9 * SHARES),
+        ("exponential", "rate", 9 * SHARES, 9 * SHARES, 1),
+    ],
+)
+def test_jeffreys_rule_gives_one_prior_on_any_scale_and_flatness_does_not(
+    family, name, at, slope, information
+):
+    def on_other_scale(rule):
+        prior = Conjugate([1, 1], family, prior=rule).priors[name]
+        return prior.log_density(at) + np.log(slope)
+
+    assert np.ptp(on_other_scale("jeffreys") - np.log(information) / 2) < 1e-12
+    assert np.ptp(on_other_scale("flat")) > 1
+
+
+def test_the_posterior_approaches_the_normal_as_the_data_grow():
+    def miss(events):
+        """How far the upper end lies from the normal's, in standard deviations."""
+        model = Conjugate(events, "poisson", exposure=events, prior="jeffreys")
+        row = summary(fit(model, draws=50_000, seed=1)).loc["rate"]
+        return (row["upper"] - row["mean"]) / row["sd"] - stats.norm.ppf(0.975)
+
+    error = np.sqrt(0.025 * 0.975 / 200_000) / 0.03  # of that quantile, whose density is over 0.03
+    for events in (2, 50, 20_000):
+        law = stats.gamma(events + 0.5)
+        exact = (law.ppf(0.975) - law.mean()) / law.std() - stats.norm.ppf(0.975)
+        assert miss(events) == pytest.approx(exact, abs=4 * error)
+    assert abs(miss(20_000)) < 4 * error < miss(2)
