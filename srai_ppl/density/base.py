@@ -115,7 +115,7 @@ class Kernel:
     thin: int | None = None  # None: the driver chooses it from a pilot run
     cost: float = 1e-5  # rough seconds a step
     compile_seconds: float = 0.0  # that neither numba nor the density accounts for
-    finish_cost: float = 0.0  # rough seconds that `finish` takes a row
+    finished_size: int = 0  # values that `finish` makes of a row, if more than the row holds
     # Steps in each call of `run`. None promises the same draws however a run is cut into calls.
     block: int | None = None
 

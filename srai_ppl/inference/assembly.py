@@ -8,9 +8,8 @@ import xarray as xr
 from srai_ppl.data.limits import check_limit
 from srai_ppl.density.base import Density, Layout, Values
 from srai_ppl.density.run import Draws, by_chain
+from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.results.tree import dataset, tree
-
-CHUNK_CELLS = 1_000_000
 
 
 def assemble(
@@ -54,14 +53,11 @@ def _independent_stats(shape: tuple[int, ...]) -> Values:
 
 
 def _pointwise(density: Density, values: Values, marginal: bool) -> Values:
-    """The log-likelihood, some draws at a time, so that no temporary is as large as the result."""
-    count, found = len(next(iter(values.values()))), {}
-    step = max(1, CHUNK_CELLS // sum(map(np.size, density.layout.observed.values())))
-    for part in (slice(start, start + step) for start in range(0, count, step)):
-        some = {name: value[part] for name, value in values.items()}
-        for name, terms in density.log_likelihood(some, marginal).items():
-            if name not in found:
-                check_limit("stored_values", count * terms[0].size)
-                found[name] = np.empty((count, *terms.shape[1:]))
-            found[name][part] = terms
-    return found
+    count = len(next(iter(values.values())))
+
+    def terms(part: slice) -> Values:
+        found = density.log_likelihood({name: v[part] for name, v in values.items()}, marginal)
+        check_limit("stored_values", count * sum(each[0].size for each in found.values()))
+        return found
+
+    return in_chunks(terms, count, sum(map(np.size, density.layout.observed.values())))

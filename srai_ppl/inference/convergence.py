@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from srai_ppl.density.base import Values
 from srai_ppl.density.run import Draws
+from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.numerics.diagnostics import effective_size, screen
 
 LEAST_DRAWS = 10
@@ -13,7 +15,9 @@ MOST_DIVERGENT_SHARE = 0.01
 CLOSELY_WATCHED = 2  # elements that get the rank-based screen, besides every scalar
 
 
-def convergence_problems(draws: Draws, settled: tuple[str, ...]) -> list[str]:
+def convergence_problems(
+    draws: Draws, settled: tuple[str, ...], threads: int | None = 1
+) -> list[str]:
     """What is wrong with the draws. Variables in `settled` may rightly be constant."""
     problems = list(draws.problems)
     for name, value in draws.values.items():
@@ -23,7 +27,7 @@ def convergence_problems(draws: Draws, settled: tuple[str, ...]) -> list[str]:
         return problems
     if is_too_short(draws):
         return [f"chains of fewer than {LEAST_DRAWS} draws are too short to judge"]
-    names, columns = _watched(draws, settled)
+    names, columns = _watched(draws, settled, threads)
     if names:
         problems += _mixing_problems(names, columns)
     if "accepted" in draws.stats and _longest_stay(draws.stats["accepted"]) > MOST_REPEATS:
@@ -39,7 +43,9 @@ def is_too_short(draws: Draws) -> bool:
     return next(iter(draws.values.values())).shape[1] < LEAST_DRAWS
 
 
-def _watched(draws: Draws, settled: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
+def _watched(
+    draws: Draws, settled: tuple[str, ...], threads: int | None
+) -> tuple[list[str], np.ndarray]:
     """Every scalar, and the slowest few elements of the arrays."""
     names: list[str] = []
     columns: list[np.ndarray] = []
@@ -49,7 +55,7 @@ def _watched(draws: Draws, settled: tuple[str, ...]) -> tuple[list[str], np.ndar
         if not flat.size:
             continue
         flat = np.ascontiguousarray(flat, dtype=float)
-        sizes = effective_size(flat)
+        sizes = _effective_sizes(flat, threads)
         if name in settled:
             sizes[(flat == flat[0, 0]).all(axis=(0, 1))] = np.inf
         worst = int(sizes.argmin())
@@ -62,6 +68,13 @@ def _watched(draws: Draws, settled: tuple[str, ...]) -> tuple[list[str], np.ndar
     for _, name, column in sorted(slowest, key=lambda item: item[0])[:CLOSELY_WATCHED]:
         names, columns = [*names, name], [*columns, column]
     return names, np.stack(columns, axis=-1) if columns else np.zeros(0)
+
+
+def _effective_sizes(flat: np.ndarray, threads: int | None) -> np.ndarray:
+    def some(part: slice) -> Values:
+        return {"sizes": effective_size(flat[:, :, part])}
+
+    return in_chunks(some, flat.shape[2], flat[:, :, 0].size, threads=threads)["sizes"]
 
 
 def _mixing_problems(names: list[str], columns: np.ndarray) -> list[str]:

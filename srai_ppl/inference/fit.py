@@ -122,7 +122,7 @@ def _first_converged(
     """The first answer that passes the screen, or else the last one, with its problems."""
     last = None
     for engine, result in _answers(density, method, name, settings):
-        problems = convergence_problems(result, density.may_be_constant)
+        problems = convergence_problems(result, density.may_be_constant, settings.threads)
         last = engine, result, problems or density.doubts(result.values, result.stats)
         # A run whose length or start the user fixed is theirs to see, converged or not.
         is_fixed = name != "auto" and (settings.init or settings.tune is not None)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.density.base import Kernel, Stats, Values
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.density.run import Draws, Settings, by_chain
+from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.diagnostics import effective_size
@@ -23,24 +24,19 @@ PILOT_DRAWS, SUSPECTS = 200, 3
 def sample(kernel: Kernel, settings: Settings) -> Draws:
     """Run the chains. Each has its own stream, so no result depends on the number of threads."""
     steps = settings.chains * settings.draws * (settings.thin or kernel.thin or 2)
-    finishing = settings.chains * settings.draws * kernel.finish_cost
-    quick = max(steps * kernel.cost, finishing) < THREADS_FROM_SECONDS
     chains = run_tasks(
         _run_chain,
-        (kernel, replace(settings, executor=None, progress=None), not quick),
+        (kernel, replace(settings, executor=None, progress=None)),
         list(enumerate(settings.seed.spawn(settings.chains))),
-        threads=1 if quick else settings.threads,
+        threads=1 if steps * kernel.cost < THREADS_FROM_SECONDS else settings.threads,
         executor=settings.executor,
         progress=settings.progress,
     )
-    values = _stack([chain.values for chain in chains])
-    if quick:  # one call for all the chains saves copying what may be the largest arrays
-        rows = values["rows"].reshape(settings.chains * settings.draws, -1)
-        values = settings.by_chain(kernel.finish(settings.rng(), rows))
+    stats = {name: np.stack([chain.stats[name] for chain in chains]) for name in chains[0].stats}
     return Draws(
-        values=values,
-        stats=_stack([chain.stats for chain in chains]),
-        warmup=_stack([chain.warmup for chain in chains]),
+        values=_finished(kernel, [chain.rows for chain in chains], settings),
+        stats=stats,
+        warmup=_finished(kernel, [chain.warmup for chain in chains], settings),
         compile_seconds=kernel.compile_seconds,
         attrs={
             "thin": max(chain.thin for chain in chains),
@@ -52,9 +48,9 @@ def sample(kernel: Kernel, settings: Settings) -> Draws:
 
 @dataclass
 class _Result:
-    values: Values
+    rows: np.ndarray
     stats: Stats
-    warmup: Values
+    warmup: np.ndarray
     thin: int
 
 
@@ -128,11 +124,11 @@ def warm_up_windows(steps: int) -> list[int]:
 
 
 def _run_chain(
-    shared: tuple[Kernel, Settings, bool],
+    shared: tuple[Kernel, Settings],
     task: tuple[int, np.random.SeedSequence],
     progress: Progress,
 ) -> _Result:
-    (kernel, settings, finishes), (index, seed) = shared, task
+    (kernel, settings), (index, seed) = shared, task
     rng = np.random.default_rng(seed)
     tune = kernel.tune if settings.tune is None else settings.tune
     lead = 0 if kernel.adapts else tune  # draws to discard, which saves warm-up a call of its own
@@ -143,15 +139,26 @@ def _run_chain(
     thin = thin or (chain.choose_thin(settings.draws, warmup) if warmup else 1)
     progress.expect((lead + settings.draws) * (thin - 1))
     rows, stats = chain.advance(lead + settings.draws, thin, tuning=False)
-    warmup, rows = [*warmup, rows[:lead]], rows[lead:]
     return _Result(
-        kernel.finish(rng, rows) if finishes else {"rows": rows},
+        rows[lead:],
         {name: value[lead:] for name, value in stats.items() if not name.startswith("_")},
-        kernel.finish(rng, np.concatenate(warmup)) if tune and settings.save_warmup else {},
+        np.concatenate([*warmup, rows[:lead]]) if settings.save_warmup else rows[:0],
         thin,
     )
 
 
-def _stack(chains: list[Values]) -> Values:
-    # Popping frees each chain's copy as soon as it is stacked.
-    return {name: np.stack([chain.pop(name) for chain in chains]) for name in list(chains[0])}
+def _finished(kernel: Kernel, chains: list[np.ndarray], settings: Settings) -> Values:
+    """The variables of the chains' rows. Each chunk has a stream of its own, as a chain does."""
+    draws, width = chains[0].shape
+    if not draws:
+        return {}
+    (seed,) = settings.seed.spawn(1)
+
+    def finish(part: slice) -> Values:
+        stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, part.start))
+        rows = np.concatenate([chain[part] for chain in chains])
+        values = kernel.finish(np.random.default_rng(stream), rows)
+        return by_chain(values, len(chains), len(rows) // len(chains))
+
+    width = len(chains) * max(width, kernel.finished_size)
+    return in_chunks(finish, draws, width, axis=1, threads=settings.threads)

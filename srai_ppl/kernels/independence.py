@@ -56,7 +56,7 @@ class IndependenceSampler(Kernel):
         # An approximate marginal must draw the rest before it can be scored.
         self.joint = self.collapsed is not None and not self.collapsed.is_exact
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self.cost, self.finish_cost = target.cost + 2e-7, 1e-8 * density.size
+        self.cost, self.finished_size = target.cost + 2e-7, density.size
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
 
         block, rng = self.block, settings.rng()

@@ -132,3 +132,13 @@ def test_a_template_fit_imports_neither_pymc_nor_plotting():
         "print([m for m in ('pymc', 'pytensor', 'matplotlib') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_draws_finished_in_chunks_are_independent_and_the_same_on_any_threads(monkeypatch):
+    monkeypatch.setattr("srai_ppl.execution.chunks.CHUNK_VALUES", 4 * 10 * 50)
+    model = sp.Hierarchical(np.arange(8.0), "normal", sigma=0.01)
+    one, two = (sp.fit(model, seed=1, threads=threads)["posterior"] for threads in (1, 2))
+    assert one.equals(two)
+    noise = (one["theta"].values - np.arange(8)) / 0.01
+    repeated = np.mean(noise[:, 50:] * noise[:, :-50])  # 1 if each chunk drew from one stream
+    assert abs(repeated) < 4.5 / np.sqrt(noise[:, 50:].size)

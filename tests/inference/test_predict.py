@@ -12,9 +12,9 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl import Prior
+from srai_ppl.execution import chunks
 from srai_ppl.results.tree import dataset, tree
 from srai_ppl.templates.predictors import predictor_for
-from srai_ppl.templates.regression import predictor
 
 SQUARES = {"x": [1, 2, 3, 4, 5], "y": [2, 5, 10, 17, 26]}
 TREES = {"g": ["oak", "oak", "elm", "elm"], "y": [5, 7, 1, 3]}
@@ -126,7 +126,7 @@ def test_ordinal_predictions_use_the_levels_own_numbers():
 def test_chunks_change_no_expectation(slopes, monkeypatch):
     rows = {"g": np.arange(30), "x": np.linspace(-1, 1, 30)}
     whole = predicted(slopes, rows)
-    monkeypatch.setattr(predictor, "CHUNK_CELLS", 7 * 4000)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 7 * 4000)
     np.testing.assert_allclose(predicted(slopes, rows), whole)
 
 

@@ -13,13 +13,13 @@ from srai_ppl.density.base import Values
 from srai_ppl.density.linear.effects import Effects
 from srai_ppl.density.linear.model import extra_values, linear_predictor
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.families.likelihoods import Family
 from srai_ppl.results.draws import flat_draws
 from srai_ppl.templates.base import Prediction
 from srai_ppl.templates.regression.experiment import RowExperiment, category_probabilities
 from srai_ppl.templates.regression.rows import read_rows
 
-CHUNK_CELLS = 1_000_000  # draws × rows at a time, so that temporaries stay small
 ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
 
 
@@ -55,21 +55,17 @@ class RegressionPredictor:
         levels = self.recipe.response_levels if self.family.name == "ordinal" else None
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
         values, extra = self._values_for(rows, rng), extra_values(self.family, self.draws)
-        found: Values = {}
-        step = max(CHUNK_CELLS // draws, 1)
-        for part in (slice(start, start + step) for start in range(0, count, step)):
+
+        def outcomes(part: slice) -> Values:
             eta, trials = rows.predictor(values, part), rows.trials[part]
-            chunk = {"y": self.family.draw(rng, eta, trials, extra)}
-            if data is not None and levels:
-                chunk = _ordinal(
-                    chunk["y"], category_probabilities(self.family, eta, extra), levels
-                )
-            elif data is not None:
-                chunk["y_mean"] = self.family.mean(eta, trials, extra)
-            for name, value in chunk.items():
-                if name not in found:
-                    found[name] = np.empty((draws, count, *value.shape[2:]), value.dtype)
-                found[name][:, part] = value
+            y = self.family.draw(rng, eta, trials, extra)
+            if data is None:
+                return {"y": y}
+            if levels:
+                return _ordinal(y, category_probabilities(self.family, eta, extra), levels)
+            return {"y": y, "y_mean": self.family.mean(eta, trials, extra)}
+
+        found = in_chunks(outcomes, count, draws, axis=1)
         dims: dict[str, tuple[str, ...]] = dict.fromkeys([*found, *rows.constants], ("obs",))
         dims |= {"X": ("obs", "term"), "y_probability": ("obs", "category")}
         coords = {"obs": rows.labels, "term": self._labels("term"), "category": levels}
