@@ -2,29 +2,35 @@
 
 import numpy as np
 
-from srai_ppl.numerics.elementary import exp, log
+from srai_ppl.numerics.elementary import log1p
 from srai_ppl.numerics.jit import as_plain_floats, compiled
 from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
+
+NORMAL, CANDIDATE, HAZARD = range(3)
 
 
 @compiled
 def _fill(rng: np.random.Generator, shapes: np.ndarray, out: np.ndarray) -> None:
-    """One round of Marsaglia and Tsang's method, which vectorises. The few it misses go singly."""
-    block = scratch()
+    """One round of Marsaglia and Tsang's method, which vectorises. The few it misses go singly.
+
+    d (1 + w)³ is kept with probability e^(−hazard). An exponential has no memory, so one serves
+    for all the tests until the hazards have used it up.
+    """
+    block, budget = scratch(), rng.standard_exponential()
     for start in range(0, len(out), SCRATCH_COLUMNS):
         some, drawn = shapes[start : start + SCRATCH_COLUMNS], out[start : start + SCRATCH_COLUMNS]
         for i in range(len(some)):
-            block[0, i], block[1, i] = rng.standard_normal(), rng.random()
+            block[NORMAL, i] = rng.standard_normal()
         for i in range(len(some)):
-            z, d = block[0, i], some[i] - 1 / 3
-            v = (1 + z / np.sqrt(9 * d)) ** 3
-            chance = max(exp(z * z / 2 + d * (1 - v + log(v))), 1 - 0.0331 * z**4)
-            block[2, i] = d * v if block[1, i] < chance else 0.0
+            d = some[i] - 1 / 3
+            w = block[NORMAL, i] / np.sqrt(9 * d)
+            hazard = 3 * d * (w - w * w / 2 + w**3 / 3 - log1p(w))
+            block[CANDIDATE, i], block[HAZARD, i] = d * (1 + w) ** 3, hazard
         for i in range(len(some)):
-            if (some[i] >= 1) & (block[2, i] > 0):
-                drawn[i] = block[2, i]
-            else:
+            drawn[i], budget = block[CANDIDATE, i], budget - block[HAZARD, i]
+            if not ((some[i] >= 1) & (budget > 0)):
                 drawn[i] = rng.standard_gamma(some[i]) if 0 < some[i] < np.inf else some[i]
+                budget = rng.standard_exponential()
 
 
 def standard_gammas(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:

@@ -34,6 +34,14 @@ def test_gamma_draws_follow_their_law(shape):
     assert stats.kstest(draws.ravel(), law.cdf).pvalue > 1e-4
 
 
+def test_neighbouring_gamma_draws_are_independent():
+    shapes = np.tile([1.0, 1.0, 0.4, 1.0, 30.0], 100_000)
+    ranks = stats.gamma(shapes).cdf(standard_gammas(np.random.default_rng(4), shapes))
+    assert stats.kstest(ranks, "uniform").pvalue > 1e-4
+    for feature in (ranks, np.abs(ranks - 0.5)):
+        assert abs(np.corrcoef(feature[1:], feature[:-1])[0, 1]) < 4.5 / np.sqrt(len(ranks))
+
+
 @pytest.mark.parametrize(("a", "b"), [(0.3, 0.5), (0.2, 4.0), (1.0, 1.0), (30.0, 2.5)])
 def test_beta_draws_follow_their_law(a, b):
     draws = betas(np.random.default_rng(2), np.full(200_000, a), np.full(200_000, b))
