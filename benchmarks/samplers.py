@@ -23,7 +23,8 @@ from workloads import WORKLOADS
 
 import srai_ppl as sp
 
-REPEAT_SECONDS = 4  # a sampler runs again with a new seed, up to five times, within this long
+REPEAT_SECONDS = 4  # a sampler runs again with a new seed within this long
+HEATS, FINALS = 3, 15  # the most runs of each peer, and then of the best one and of ours
 MOST_DISAGREEMENT = 5  # Monte Carlo standard errors, between the means of the main parameters
 
 
@@ -39,16 +40,23 @@ def by_element(draws):
     return np.ascontiguousarray(flat[flat.std(axis=(1, 2)) > 1e-12 * np.abs(flat).max()])
 
 
-def measure(sample):
-    """The run with the median speed. `sample(seed)` returns draws by variable, and its seconds."""
-    results = []
-    while len(results) < 5 and sum(result.seconds for result in results) < REPEAT_SECONDS:
-        values, seconds = sample(len(results) + 1)
-        draws = {name: by_element(value) for name, value in values.items()}
-        least = min(array_stats.ess(each, method="bulk").min() for each in draws.values())
-        main = {name: each for name, each in draws.items() if len(each) <= 100}
-        results.append(Result(least / seconds, seconds, main))
-    return sorted(results, key=lambda result: result.speed)[len(results) // 2]
+def once(sample, seed):
+    """`sample(seed)` returns draws by variable, and its seconds."""
+    values, seconds = sample(seed)
+    draws = {name: by_element(value) for name, value in values.items()}
+    least = min(array_stats.ess(each, method="bulk").min() for each in draws.values())
+    main = {name: each for name, each in draws.items() if len(each) <= 100}
+    return Result(least / seconds, seconds, main)
+
+
+def measure(samples, most):
+    """Each sampler's run of median speed. They take turns, since the machine's pace drifts."""
+    runs = [[] for _ in samples]
+    for seed in range(1, most + 1):
+        for sample, results in zip(samples, runs, strict=True):
+            if sum(result.seconds for result in results) < REPEAT_SECONDS:
+                results.append(once(sample, seed))
+    return [sorted(results, key=lambda run: run.speed)[len(results) // 2] for results in runs]
 
 
 def ours(template, seed):
@@ -100,7 +108,7 @@ def disagreement(first, second):
 
 def race(name, workload, target):
     names = list(ours(workload.template, seed=0)[0])  # this also compiles
-    us, peers = measure(partial(ours, workload.template)), {}
+    samples, peers = {}, {}
     for form, model in workload.pymc().items():
         compiled = nutpie.compile_pymc_model(model)
         metrics = [("nutpie low-rank", "low_rank"), ("nutpie", "diag")]
@@ -108,14 +116,19 @@ def race(name, workload, target):
         for label, adaptation in metrics[:: 1 if compiled.n_dim <= 50 else -1]:
             # A run that takes this long can't win, even with two effective draws for each draw.
             hopeless = 8000 / max((peer.speed for peer in peers.values()), default=1e-2)
+            sample = partial(with_nutpie, compiled, names, adaptation)
+            samples[label + form] = partial(sample, None)
             with suppress(TimeoutError):
-                peers[label + form] = measure(
-                    partial(with_nutpie, compiled, names, adaptation, hopeless)
-                )
+                (peers[label + form],) = measure([partial(sample, hopeless)], HEATS)
     if workload.r_peer and shutil.which("Rscript"):
         label, table, call = workload.r_peer
-        peers[label] = measure(partial(with_r, table, call, names))
+        samples[label] = partial(with_r, table, call, names)
+        (peers[label],) = measure([samples[label]], HEATS)
     best = max(peers, key=lambda label: peers[label].speed)
+    if peers[best].seconds < 1:
+        us, peers[best] = measure([partial(ours, workload.template), samples[best]], FINALS)
+    else:
+        (us,) = measure([partial(ours, workload.template)], FINALS)
     print(
         name,
         {label: round(peer.speed) for label, peer in peers.items()},
