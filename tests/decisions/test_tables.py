@@ -59,7 +59,10 @@ def test_labels_count_even_if_they_look_like_positions():
 
 
 def test_actions_and_outcomes_may_be_called_as_the_states_are():
-    stocking = sp.Decision({10: [50, 50], 20: [0, 100]}, {10: 0.4, 20: 0.6})
+    demand = {10: 0.4, 20: 0.6}
+    with pytest.raises(sp.DataError, match="an action's row or a state's column"):
+        sp.Decision({10: [50, 50], 20: [0, 100]}, demand)
+    stocking = sp.Decision(pd.DataFrame([[50, 50], [0, 100]], [10, 20], [10, 20]), demand)
     assert stocking.expected.to_dict() == pytest.approx({10: 50, 20: 60})
     by_outcome, by_state = {10: [0.9, 0.2], 20: [0.1, 0.8]}, {10: [0.9, 0.1], 20: [0.2, 0.8]}
     assert [stocking.evsi(by_outcome), stocking.evsi(by_state)] == pytest.approx([12, 12])

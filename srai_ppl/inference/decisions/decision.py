@@ -41,7 +41,7 @@ class Decision(Choice):
     ) -> None:
         one_of(losses, (False, True), "losses")
         beliefs = tables.as_distribution(probabilities, "probabilities")
-        table = tables.by_state(tables.as_table(payoffs, "payoffs"), beliefs.index, "payoffs")
+        table = tables.as_payoffs(payoffs, beliefs.index)
         stakes = Stakes((-1 if losses else 1) * table.to_numpy().T, beliefs.to_numpy(), utility)
         super().__init__(table.index, stakes, losses)
         object.__setattr__(self, "_states", table.columns)

@@ -71,6 +71,18 @@ def by_state(table: pd.DataFrame, states: pd.Index, name: str) -> pd.DataFrame:
     )
 
 
+def as_payoffs(payoffs: Any, states: pd.Index) -> pd.DataFrame:
+    """A row for each action, and a column for each state."""
+    table = as_table(payoffs, "payoffs")
+    is_bare = isinstance(table.columns, pd.RangeIndex) and table.shape[1] == len(states)
+    if is_bare and _has_states_as_rows(table, states):
+        raise DataError(
+            "The keys of payoffs are the states, so each list could be an action's row or a "
+            "state's column. Pass a DataFrame with the actions as index and the states as columns."
+        )
+    return by_state(table, states, "payoffs")
+
+
 def as_likelihood(likelihood: Any, states: pd.Index, n: int) -> pd.DataFrame:
     """P(outcome | state) for `n` independent observations, as outcomes by states."""
     n = as_whole(n, "n", 0)
