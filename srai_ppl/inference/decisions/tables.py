@@ -75,7 +75,7 @@ def as_payoffs(payoffs: Any, states: pd.Index) -> pd.DataFrame:
     """A row for each action, and a column for each state."""
     table = as_table(payoffs, "payoffs")
     is_bare = isinstance(table.columns, pd.RangeIndex) and table.shape[1] == len(states)
-    if is_bare and _has_states_as_rows(table, states):
+    if isinstance(payoffs, Mapping) and is_bare and _has_states_as_rows(table, states):
         raise DataError(
             "The keys of payoffs are the states, so each list could be an action's row or a "
             "state's column. Pass a DataFrame with the actions as index and the states as columns."
