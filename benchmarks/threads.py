@@ -35,7 +35,7 @@ def run():
         one, two = (partial(job, seed=1, threads=threads, progress=False) for threads in (1, 2))
         group = "posterior" if name.startswith("fit") else "bootstrap"
         same = one()[group].equals(two()[group])
-        times = seconds(one), seconds(two)
+        times = np.median([(seconds(one, 1), seconds(two, 1)) for _ in range(9)], axis=0)
         rows.append(
             {
                 "Job": name,
