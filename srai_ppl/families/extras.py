@@ -36,7 +36,7 @@ def count_terms(alphas: np.ndarray, tally: np.ndarray) -> np.ndarray:
     return log_rising_ratio(alphas, tally, np.bool_(False))[0]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def extra_gradient(
     kind: int, extra: np.ndarray, y: np.ndarray, found: np.ndarray, tally: np.ndarray
 ) -> np.ndarray:

@@ -222,7 +222,7 @@ def _lagged_product(halves: np.ndarray, products: np.ndarray, lag: int) -> float
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _geyer(centred: np.ndarray, between: np.ndarray, products: np.ndarray) -> np.ndarray:
     """N / (−1 + 2 Σ ρₜ), summed over pairs of lags while they are positive, and kept monotone."""
     count, parts, length = centred.shape

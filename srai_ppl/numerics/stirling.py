@@ -25,7 +25,7 @@ def _series(x: float) -> tuple[float, float]:
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def remainder(x: float) -> float:
     """log Γ(x) − (x − ½) log x + x − ½ log 2π: what Stirling's formula leaves out."""
     if x < SERIES_FROM:
@@ -33,7 +33,7 @@ def remainder(x: float) -> float:
     return _series(x)[0]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def remainder_slope(x: float) -> float:
     """The derivative of `remainder`: ψ(x) − log x + 1/2x."""
     total, shifted = 0.0, x

@@ -7,7 +7,7 @@ import numpy as np
 from srai_ppl.numerics.jit import njit
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def truncated_normal(rng: np.random.Generator, lower: float, upper: float) -> float:
     """Rejection from a normal, a uniform or an exponential, whichever suits the interval."""
     if not lower < upper:

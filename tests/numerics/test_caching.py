@@ -1,10 +1,13 @@
-"""Compiled code on disk must not outlive the source that it came from."""
+"""Compiled code from the disk must do just what a fresh compilation would."""
 
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from srai_ppl.numerics.caching import PACKAGE
+from srai_ppl.numerics.jit import njit
 
 CALLEE = "from srai_ppl.numerics.jit import compiled\n@compiled\ndef inner(): return {}\n"
 CALLER = """from srai_ppl.callee import inner
@@ -13,6 +16,14 @@ from srai_ppl.numerics.jit import compiled
 def outer(): return inner()
 """
 REPORT = "from srai_ppl.caller import outer; print(outer(), len(outer.stats.cache_hits))"
+DRAWS = """import srai_ppl as sp
+from calibration_models import MODELS
+from planted_bugs import groups
+build, y = MODELS["gaussian identity"]
+for model, method in (build(y), "gibbs"), (groups(), "metropolis"):
+    for name, draws in sp.fit(model, method, seed=1, draws=200)["posterior"].items():
+        print(name, draws.values[:, -1].tolist(), draws.values.var())
+"""
 
 
 def test_a_cached_function_follows_a_change_in_its_callee(tmp_path):
@@ -25,3 +36,21 @@ def test_a_cached_function_follows_a_change_in_its_callee(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "-c", REPORT], cwd=tmp_path).split()
 
     assert [value_and_hits(v) for v in (1, 1, 2)] == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]
+
+
+def test_a_first_run_gives_the_draws_of_later_ones(tmp_path):
+    empty = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    options = {"cwd": Path(__file__).parents[1], "env": os.environ | empty, "text": True}
+    fresh = subprocess.check_output([sys.executable, "-c", DRAWS], **options)
+    cached = subprocess.check_output([sys.executable, "-c", DRAWS], **options)
+    assert "sigma" in fresh
+    assert fresh == cached
+
+
+def test_a_callee_takes_no_options_from_its_first_caller():
+    rounded = njit(lambda x: (x + 1e20) - 1e20)
+    inverse = njit(lambda x: 1 / x)
+    others = njit(fastmath={"reassoc", "nsz"}, error_model="python")
+    others(lambda x: rounded(x) + inverse(x))(1.0)
+    assert rounded(1.0) == 0
+    assert inverse(0.0) == float("inf")

@@ -26,7 +26,7 @@ SHARE, RATE, MEAN, MEAN_AND_SCALE, SCALED = range(5)
 FORM, FIRST, SECOND, SQUARES, COUNT, ORIGIN, CONSTANT = range(7)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _likelihood(form: float, x: float, first: float, second: float) -> tuple[float, float]:
     """Of one parameter, with its slope."""
     if form == MEAN:
@@ -44,7 +44,7 @@ def _is_beta(row: np.ndarray) -> bool:
     return row[KIND] == BETA and row[LOWER] == 0 and row[UPPER] == 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _beta_binomial(
     row: np.ndarray, u: float, successes: float, failures: float
 ) -> tuple[float, float]:
@@ -55,7 +55,7 @@ def _beta_binomial(
     return value, a * math.exp(log_q) - b * math.exp(log_p)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def log_posterior(arguments: Any) -> tuple[np.ndarray]:
     """With its gradient. The axes are the locations, any scales, then any standard normals."""
     point, statistics, rows = arguments

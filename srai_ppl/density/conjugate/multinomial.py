@@ -115,7 +115,7 @@ def _log_beta(a: np.ndarray) -> np.ndarray:
     return gammaln(a).sum(-1) - gammaln(a.sum(-1))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _log_posterior(arguments: Any) -> tuple[np.ndarray]:
     """Σ a log p, with its gradient. The Jacobian Π p cancels the −1 of the Dirichlet density."""
     point, after, constant = arguments

@@ -29,7 +29,7 @@ from srai_ppl.numerics.stirling import (
 )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
     successes, failures, trials, (hits, misses, constant) = table
     first, second = all_bounded(rows[0], points[:, 0]), all_bounded(rows[1], points[:, 1])
@@ -55,7 +55,7 @@ def _single(arguments: Any) -> tuple[np.ndarray]:
     return (_batch(x.reshape((1, 2)), table, rows, slopes)[0],)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _standard_beta(z: float, a: float, b: float) -> tuple[float, float, float, float]:
     """Log density of z = (logit x − log a/b)/√(1/a + 1/b) for x ~ Beta(a, b); slopes in z, a, b."""
     n, spread = a + b, math.sqrt(1 / a + 1 / b)
@@ -71,7 +71,7 @@ def _standard_beta(z: float, a: float, b: float) -> tuple[float, float, float, f
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _whole(arguments: Any) -> tuple[np.ndarray]:
     x, (table, (successes, failures)), (rows, slopes) = arguments
     marginal = _batch(x[:2].reshape((1, 2)), table, rows, slopes)[0]

@@ -24,7 +24,7 @@ from srai_ppl.numerics.normals import standard_normals
 NOISE, COUNT, MEAN, SQUARES = range(4)  # a cell's 1/w, its units, and their means' mean and spread
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _mean_given_scales(
     cells: np.ndarray, centre: float, row: np.ndarray, tau: float, s: float
 ) -> tuple[float, float]:
@@ -37,7 +37,7 @@ def _mean_given_scales(
     return normal_update(row[LOCATION] - centre, precision, weighted, weight)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
     cells, (centre, repeats, within, constant, by_total_and_ratio) = table
     at_tau = points.shape[1] - len(rows) + 1  # 0 if mu is integrated out
@@ -102,7 +102,7 @@ def _whole(arguments: Any) -> tuple[np.ndarray]:
     return (out,)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _place_mu(
     z: np.ndarray, tau: np.ndarray, s: np.ndarray, cells: np.ndarray, centre: float, row: np.ndarray
 ) -> np.ndarray:
@@ -113,7 +113,7 @@ def _place_mu(
     return mu
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _place_theta(
     z: np.ndarray, mu: np.ndarray, tau: np.ndarray, s: np.ndarray, weights: Any, means: Any
 ) -> None:

@@ -60,7 +60,7 @@ def _single(arguments: Any) -> tuple[np.ndarray]:
     return (_batch(x.reshape((1, 2)), table, rows, slopes)[0],)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _standard_gamma(z: float, a: float) -> tuple[float, float, float]:
     """Log density of z = √a log(x/a) for x ~ Gamma(a, 1), and its slopes in z and a."""
     w = z / math.sqrt(a)
@@ -69,7 +69,7 @@ def _standard_gamma(z: float, a: float) -> tuple[float, float, float]:
     return value, -math.sqrt(a) * growth, w - growth + w * growth / 2 - remainder_slope(a)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _whole(arguments: Any) -> tuple[np.ndarray]:
     x, (table, (events, _)), (rows, slopes) = arguments
     marginal = _batch(x[:2].reshape((1, 2)), table, rows, slopes)[0]

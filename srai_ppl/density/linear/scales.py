@@ -25,7 +25,7 @@ def log_lkj_peak(lkj: float, terms: int, column: int) -> float:
     return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(math.pi) / 2
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def read_scales(
     u: np.ndarray, rows: np.ndarray, lkj: float, sd: np.ndarray, root: np.ndarray
 ) -> float:
@@ -45,7 +45,7 @@ def read_scales(
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def scale_gradient(
     u: np.ndarray, rows: np.ndarray, lkj: float, root: np.ndarray, by_log_sd: np.ndarray,
     by_root: np.ndarray, gradient: np.ndarray,

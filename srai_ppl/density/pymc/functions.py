@@ -28,6 +28,7 @@ from srai_ppl.density.pymc.memo import LOCK, Memo
 from srai_ppl.density.pymc.packing import Packing, is_whole, tensor
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.linking import PrivateCallees
 
 type Data = Mapping[Any, np.ndarray]  # values by symbolic variable
 
@@ -50,9 +51,12 @@ def build(inputs: Sequence[Any], outputs: Sequence[Any], mode: str, **options: A
     rewrites = rewrites.excluding("local_subtensor_merge_integer")
     with without_c(mode), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Loop fusion failed")  # no user can act on it
-        return pytensor.function(
+        function = pytensor.function(
             list(inputs), list(outputs), mode=rewrites, on_unused_input="ignore", **options
         )
+    if mode == "NUMBA":
+        function.vm.jit_fn._compiler.pipeline_class = PrivateCallees  # it compiles on first use
+    return function
 
 
 class Interpreted:
@@ -149,7 +153,7 @@ class GraphFunction:
                 entry = build(inputs, [output], "NUMBA").vm.jit_fn  # internal to PyTensor
             jitted = entry
             if not inspect.getfullargspec(entry.py_func).varargs:  # a graph that can't be cached
-                jitted = njit(lambda *arguments: entry(*arguments))
+                jitted = njit(lambda *arguments: entry(*arguments), error_model="python")
             jitted.compile(SIGNATURE)
         except (NumbaError, NotImplementedError, TypeError):
             with self._memo.timing():

@@ -49,7 +49,7 @@ def _draw_dirichlet(rng: Any, found: np.ndarray, out: np.ndarray, cells: int) ->
             out[j] = max(out[j] / total, SMALLEST)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True)
 def _draw_one(rng: Any, kind: int, first: float, second: float) -> float:
     if kind == NORMAL:
         return first + rng.standard_normal() / np.sqrt(second)

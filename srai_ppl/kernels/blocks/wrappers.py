@@ -14,7 +14,7 @@ from srai_ppl.numerics.jit import njit
 type Places = tuple[tuple[int, tuple[int, ...]], ...]  # each value's start in x, and its shape
 
 # A call would cost as much as a typical conditional does.
-inlined = njit(forceinline=True, error_model="numpy")
+inlined = njit(forceinline=True)
 
 
 def _write(x: np.ndarray, value: Any, place: Any) -> bool:
@@ -102,7 +102,8 @@ def compiled_step(
             return np.nan
         return log_ratio if _within_bounds(x, task) else -np.inf
 
-    return njit(nogil=True)(propose if proposes else draw)
+    # The user's function inherits this, and should raise on a division by zero as it would alone.
+    return njit(nogil=True, error_model="python")(propose if proposes else draw)
 
 
 @inlined
