@@ -18,7 +18,8 @@ class _Library(JITCodeLibrary):
         super()._optimize_final_module()
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr" and function.name.startswith(_MANGLED):
-                function.linkage = "internal"
+                # An "internal" copy keeps its name, so others could call it, with the wrong ABI.
+                function.linkage = "private"
 
 
 class PrivateCallees(Compiler):

@@ -24,6 +24,14 @@ for model, method in (build(y), "gibbs"), (groups(), "metropolis"):
     for name, draws in sp.fit(model, method, seed=1, draws=200)["posterior"].items():
         print(name, draws.values[:, -1].tolist(), draws.values.var())
 """
+OUTSIDER = """import numba, numpy as np
+from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.truncated_normal import truncated_normal
+draw, rng = njit(truncated_normal.py_func), np.random.default_rng(1)
+middle = njit(lambda rng, a: draw(rng, a, 6.0) + draw(rng, -a, 6.0) + draw(rng, a / 2, 6.0))
+njit(lambda rng, a: middle(rng, a))(rng, 5.0)
+print(numba.njit(lambda rng, a, b: draw(rng, a, b))(rng, -2.0, -1.0))
+"""
 
 
 def test_a_cached_function_follows_a_change_in_its_callee(tmp_path):
@@ -54,3 +62,7 @@ def test_a_callee_takes_no_options_from_its_first_caller():
     others(lambda x: rounded(x) + inverse(x))(1.0)
     assert rounded(1.0) == 0
     assert inverse(0.0) == float("inf")
+
+
+def test_a_users_function_never_calls_the_copy_inside_one_of_ours():
+    assert -2 < float(subprocess.check_output([sys.executable, "-c", OUTSIDER], timeout=120)) < -1
