@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import compiled, njit
 
 MINIMUM_DRAWS = 4
 # Values in a batch of variables: it stays in the cache, and Ctrl-C is seen between batches.
@@ -184,7 +184,7 @@ def _fold(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return distance, merged
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled
 def _centre(halves: np.ndarray) -> np.ndarray:
     """Centre each half in place, and return the variance of the halves' means."""
     count, parts, length = halves.shape
@@ -210,7 +210,7 @@ def _centre(halves: np.ndarray) -> np.ndarray:
     return between
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled
 def _lagged_product(halves: np.ndarray, products: np.ndarray, lag: int) -> float:
     if products.size:
         return products[lag]

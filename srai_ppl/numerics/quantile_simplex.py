@@ -7,7 +7,7 @@ that edge to its lowest point, passing many vertices at once (Barrodale and Robe
 import numpy as np
 
 from srai_ppl.errors import ModelError
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import compiled, njit
 
 WORK_PER_CALL = 20_000_000
 ROUNDING = 2e-15
@@ -145,7 +145,7 @@ def _weighted_select(
     return -1
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled
 def _pivot(
     X: np.ndarray, y: np.ndarray, tau: float, basis: np.ndarray, tilt: np.ndarray, pivots: int
 ) -> bool:

@@ -13,7 +13,7 @@ from srai_ppl.density.linear.elimination import CACHE_CELLS, Elimination
 from srai_ppl.density.linear.mixed import GroupMarginal
 from srai_ppl.density.modes import climb
 from srai_ppl.errors import NotApplicable
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import compiled, njit
 from srai_ppl.numerics.newton import Maximum
 
 # Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
@@ -31,7 +31,7 @@ def _add_effects(etas: np.ndarray, effects: np.ndarray, codes: np.ndarray, Z: np
                 eta[i] += Z[i, term] * effect[np.uint64(codes[i])]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@compiled
 def _weighted_squares(etas: np.ndarray, response: np.ndarray, weights: np.ndarray) -> np.ndarray:
     out = np.empty(len(etas))
     for m in range(len(etas)):

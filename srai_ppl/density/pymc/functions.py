@@ -153,6 +153,7 @@ class GraphFunction:
                 entry = build(inputs, [output], "NUMBA").vm.jit_fn  # internal to PyTensor
             jitted = entry
             if not inspect.getfullargspec(entry.py_func).varargs:  # a graph that can't be cached
+                # The graph inherits this error model, which is the one it has when cached.
                 jitted = njit(lambda *arguments: entry(*arguments), error_model="python")
             jitted.compile(SIGNATURE)
         except (NumbaError, NotImplementedError, TypeError):

@@ -15,7 +15,7 @@ from srai_ppl.frequentist.bootstrap.samples import cluster_starts
 from srai_ppl.frequentist.estimate.covariance import FULL_LEVERAGE, inflation
 from srai_ppl.frequentist.estimate.solution import LeastSquares
 from srai_ppl.frequentist.layout import Layout
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import compiled, njit
 
 # Q'WQ is near the identity, so a smaller pivot than this is the rounding of a zero.
 SINGULAR = 1e-11
@@ -222,7 +222,7 @@ def _products(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled
 def _eliminate(sums: np.ndarray, p: int) -> np.ndarray:
     """From each triangle of [Q, e]'W[Q, e], by Cholesky: the shift and the residual squares."""
     solved = np.full((len(sums), p + 1), np.nan)
