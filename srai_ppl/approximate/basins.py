@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from srai_ppl.density.base import Density, Target
-from srai_ppl.density.modes import NEGLIGIBLE_LOG_MASS, climb, distant_peaks, find_modes
+from srai_ppl.densities.base import Density, Target
+from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, climb, distant_peaks, find_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum
 

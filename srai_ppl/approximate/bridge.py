@@ -18,8 +18,8 @@ from srai_ppl.approximate.basins import (
     heights,
     logit_axes,
 )
-from srai_ppl.density.base import Target
-from srai_ppl.density.modes import climb
+from srai_ppl.densities.base import Target
+from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.diagnostics import effective_size

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from srai_ppl.approximate.basins import BATCH_SECONDS
-from srai_ppl.density.base import Target
+from srai_ppl.densities.base import Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.numerics.constants import LOG_2PI

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.approximate.sources import check_proposal, source_of
-from srai_ppl.density.base import Density
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.results.tree import dataset
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
-from srai_ppl.density.base import Collapsed, Density, Target
-from srai_ppl.density.modes import climb, find_modes
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Collapsed, Density, Target
+from srai_ppl.densities.modes import climb, find_modes
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum, inverse_root
 from srai_ppl.numerics.normals import standard_normals

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from srai_ppl.approximate.basins import find_basins, heights
-from srai_ppl.density.base import Target
+from srai_ppl.densities.base import Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum
 

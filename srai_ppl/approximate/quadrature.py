@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from srai_ppl.approximate.lattice import MOST_DIMENSIONS, Integral, integrate
-from srai_ppl.density.base import Collapsed, Density, Target
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Collapsed, Density, Target
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 
 MOST_ERROR = 0.01

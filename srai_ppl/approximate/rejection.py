@@ -9,8 +9,8 @@ import numpy as np
 
 from srai_ppl.approximate.sources import Source, check_proposal, source_of
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.density.base import Density
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
 
 MARGIN = 0.1  # of a bound that is found, in logs, above the highest ratio seen

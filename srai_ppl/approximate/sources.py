@@ -9,9 +9,9 @@ import numpy as np
 from srai_ppl.approximate.basins import BATCH_SECONDS, find_basins, heights
 from srai_ppl.approximate.quadrature import reduced, require_continuous
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.density.base import Collapsed, Density, Target, Values
+from srai_ppl.densities.base import Collapsed, Density, Target, Values
 from srai_ppl.errors import ModelError, NotApplicable
-from srai_ppl.kernels.proposal import fit_proposal
+from srai_ppl.samplers.proposal import fit_proposal
 
 MOST_PARAMETERS = 150
 BATCH_VALUES = 2**20

@@ -8,10 +8,10 @@ import xarray as xr
 
 from srai_ppl.approximate.elbo import Elbo, maximise_elbo
 from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
-from srai_ppl.density.base import Density, MeanField
-from srai_ppl.density.modes import find_modes
-from srai_ppl.density.run import Draws, Settings
-from srai_ppl.density.starts import start_point
+from srai_ppl.densities.base import Density, MeanField
+from srai_ppl.densities.modes import find_modes
+from srai_ppl.densities.run import Draws, Settings
+from srai_ppl.densities.starts import start_point
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from srai_ppl.density.base import Values
+from srai_ppl.densities.base import Values
 from srai_ppl.numerics.diagnostics import pareto_k
 
 LEAST_ESS = 100

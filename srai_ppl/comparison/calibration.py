@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from srai_ppl.data.values import as_whole
-from srai_ppl.density.base import Values
+from srai_ppl.densities.base import Values
 from srai_ppl.errors import ConvergenceWarning, DataError, ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence

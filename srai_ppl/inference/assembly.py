@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.data.limits import check_limit
-from srai_ppl.density.base import Density, Layout, Values
-from srai_ppl.density.run import Draws, by_chain
+from srai_ppl.densities.base import Density, Layout, Values
+from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.results.tree import dataset, tree
 

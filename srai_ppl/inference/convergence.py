@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from srai_ppl.density.base import Values
-from srai_ppl.density.run import Draws
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.run import Draws
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.numerics.diagnostics import effective_size, screen
 

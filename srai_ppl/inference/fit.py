@@ -10,18 +10,18 @@ import xarray as xr
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_probability, as_whole, one_of
-from srai_ppl.density.base import Density
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ConvergenceWarning, ModelError, ModelWarning, NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.execution.timing import compilation_timer
+from srai_ppl.frontends.base import Template
 from srai_ppl.inference.assembly import assemble
 from srai_ppl.inference.convergence import convergence_problems, is_too_short
 from srai_ppl.inference.engines import applicable, attempts, density_of, method_name, obstacle
 from srai_ppl.inference.initial import read_init
-from srai_ppl.templates.base import Template
 
 
 def fit(

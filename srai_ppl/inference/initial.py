@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.data.values import as_numbers, one_of
-from srai_ppl.density.base import Density, Values
-from srai_ppl.density.starts import start_point
+from srai_ppl.densities.base import Density, Values
+from srai_ppl.densities.starts import start_point
 from srai_ppl.errors import ModelError
 
 

@@ -8,11 +8,11 @@ import xarray as xr
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.inference.engines import require_pymc_model
 from srai_ppl.results.draws import SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset
-from srai_ppl.templates.base import Template
-from srai_ppl.templates.predictors import predictor_for
 
 _STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and not their noise
 

@@ -10,14 +10,14 @@ from pytensor.tensor.random import shared_rng
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import one_of
-from srai_ppl.density.base import Values
-from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.density.pymc.functions import build
-from srai_ppl.density.pymc.memo import LOCK
-from srai_ppl.density.pymc.packing import is_whole, tensor
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.functions import build
+from srai_ppl.densities.pymc.memo import LOCK
+from srai_ppl.densities.pymc.packing import is_whole, tensor
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frontends.base import Prediction
 from srai_ppl.results.draws import flat_draws
-from srai_ppl.templates.base import Prediction
 
 MISFIT = (
     "The new data don't fit the model: {}. Give every pm.Data that has rows, keep indices in "

@@ -11,8 +11,8 @@ from scipy.special import digamma, gammaln, logsumexp
 import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.approximate import elbo, variational
-from srai_ppl.density.base import Density, Layout
-from srai_ppl.density.run import Settings
+from srai_ppl.densities.base import Density, Layout
+from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 

@@ -13,8 +13,8 @@ from scipy import stats
 import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.execution import chunks
+from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.results.tree import dataset, tree
-from srai_ppl.templates.predictors import predictor_for
 
 SQUARES = {"x": [1, 2, 3, 4, 5], "y": [2, 5, 10, 17, 26]}
 TREES = {"g": ["oak", "oak", "elm", "elm"], "y": [5, 7, 1, 3]}

@@ -15,7 +15,7 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl import Prior
-from srai_ppl.density.run import Settings
+from srai_ppl.densities.run import Settings
 from srai_ppl.execution.progress import Progress
 from srai_ppl.inference.engines import METHODS, applicable
 from srai_ppl.inference.pymc_engines.nuts import nuts

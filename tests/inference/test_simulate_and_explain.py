@@ -44,7 +44,7 @@ def test_explain_gives_the_plan_that_a_fit_follows():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_explain_knows_every_method_and_runs_no_chain(method, monkeypatch):
-    monkeypatch.setattr("srai_ppl.kernels.driver._run_chain", None)
+    monkeypatch.setattr("srai_ppl.samplers.driver._run_chain", None)
     heading, *rest = sp.explain(gallery_model("o_rings"), method).splitlines()
     assert method in heading
     assert rest

@@ -9,13 +9,13 @@ import numpy as np
 
 from srai_ppl.comparison.checking import paired
 from srai_ppl.comparison.checking.subject import TUNING_STEPS, Finding, Subject
-from srai_ppl.density.base import Values
-from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.density.pymc.links import reads
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.links import reads
 from srai_ppl.errors import NotApplicable
-from srai_ppl.kernels.blocks.steps import Chain
-from srai_ppl.kernels.blocks.sweep import Sweep
-from srai_ppl.kernels.own import Metropolis
+from srai_ppl.samplers.blocks.steps import Chain
+from srai_ppl.samplers.blocks.sweep import Sweep
+from srai_ppl.samplers.own import Metropolis
 
 UPDATES = 10
 MOST_DRAWS, FEWEST_DRAWS, MOST_VALUES = 500, 100, 5_000_000

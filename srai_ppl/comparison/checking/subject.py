@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.density.pymc.neighbours import bounds, factor_of
+from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.neighbours import bounds, factor_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
-from srai_ppl.kernels.blocks.functions import Named, data_by_name, state_by_name
-from srai_ppl.kernels.blocks.sweep import Sweep
-from srai_ppl.kernels.own import Metropolis
+from srai_ppl.samplers.blocks.functions import Named, data_by_name, state_by_name
+from srai_ppl.samplers.blocks.sweep import Sweep
+from srai_ppl.samplers.own import Metropolis
 
 TUNING_STEPS = 200
 SURVEY_WORK = 2.0  # in the units of `Density.cost`

@@ -13,8 +13,8 @@ from srai_ppl.frequentist.bootstrap.plan import Plan, Run, draw_replicates
 from srai_ppl.frequentist.bootstrap.verb import choose_scheme, sample_plan
 from srai_ppl.frequentist.hypothesis.result import ALTERNATIVES, HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import TIE, single
+from srai_ppl.frontends.base import Template
 from srai_ppl.results.bootstrap_summary import pivots
-from srai_ppl.templates.base import Template
 
 NO_SPREAD = (
     "Many resamples had no spread and count as extreme, so the test is conservative. For counts, "

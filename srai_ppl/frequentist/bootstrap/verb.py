@@ -9,7 +9,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.bootstrap.of_samples import FunctionPlan, NamedPlan, SamplePlan
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, bootstrap_tree
 from srai_ppl.frequentist.bootstrap.samples import read_samples
-from srai_ppl.templates.base import Template
+from srai_ppl.frontends.base import Template
 
 SCHEMES = ("pairs", "residual", "parametric", "wild", "cluster")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from srai_ppl.density.units import Units
+from srai_ppl.densities.units import Units
 from srai_ppl.errors import DataError
 from srai_ppl.frequentist.hypothesis.counts import binomial_ends, poisson_ends
 from srai_ppl.frequentist.layout import Layout

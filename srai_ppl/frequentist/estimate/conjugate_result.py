@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from srai_ppl.data.values import as_probability
-from srai_ppl.density.units import Units
+from srai_ppl.densities.units import Units
 from srai_ppl.frequentist.estimate.conjugate import UnitFit, UnknownSpread, unit_fit
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
 from srai_ppl.frequentist.layout import Layout

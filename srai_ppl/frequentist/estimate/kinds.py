@@ -9,11 +9,11 @@ import pandas as pd
 
 from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
-from srai_ppl.families.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
 from srai_ppl.frequentist.estimate.likelihood import solve
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.results.display import format_number
 
 if TYPE_CHECKING:

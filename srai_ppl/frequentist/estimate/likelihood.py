@@ -8,14 +8,14 @@ from scipy.linalg import null_space
 from scipy.linalg.lapack import dtrtri
 
 from srai_ppl.errors import ModelError
-from srai_ppl.families.cells import Cells
-from srai_ppl.families.glm import Likelihood
-from srai_ppl.families.identification import SUSPECT_VARIANCE, maximum_likelihood
-from srai_ppl.families.row_likelihoods import FAR, row_derivatives
-from srai_ppl.families.rows import Rows
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.glm import Likelihood
+from srai_ppl.model.identification import SUSPECT_VARIANCE, maximum_likelihood
+from srai_ppl.model.row_likelihoods import FAR, row_derivatives
+from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.newton import Maximum, maximise
 from srai_ppl.numerics.stirling import log_rising_ratio
 

@@ -8,8 +8,8 @@ import numpy as np
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import labels_with_gaps, one_of, require
 from srai_ppl.errors import DataError, ModelError, NotApplicable
-from srai_ppl.families.likelihoods import Family
-from srai_ppl.families.rows import Rows
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
 from srai_ppl.errors import ModelError, ModelWarning
-from srai_ppl.families.identification import require_full_rank
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import Solution
 from srai_ppl.frequentist.layout import Layout, quantile_levels
+from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.newton import inverse_root
 from srai_ppl.numerics.qr import rough_factor, triangular_factor
 from srai_ppl.numerics.quantile import check_loss, solve_quantile

@@ -13,7 +13,7 @@ from srai_ppl.data.values import as_frame, as_probability, one_of
 from srai_ppl.frequentist.estimate.covariance import DESCRIPTIONS
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, row_lengths, wald_table
 from srai_ppl.frequentist.layout import Layout
-from srai_ppl.templates.regression.rows import read_rows
+from srai_ppl.frontends.regression.rows import read_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)

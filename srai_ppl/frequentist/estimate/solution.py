@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri, dtrtrs
 
 from srai_ppl.errors import ModelError
-from srai_ppl.families.identification import require_full_rank
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.layout import Layout
+from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.qr import triangular_factor
 
 REMEDY = "Remove a term, or use fit(model) with a proper prior."

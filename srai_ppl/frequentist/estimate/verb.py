@@ -18,8 +18,8 @@ from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.regression import term_table
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
-from srai_ppl.templates.conjugate import Conjugate
-from srai_ppl.templates.regression import Regression
+from srai_ppl.frontends.conjugate import Conjugate
+from srai_ppl.frontends.regression import Regression
 
 RESULTS = {
     LeastSquares: LinearEstimate,

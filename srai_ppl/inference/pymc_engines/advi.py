@@ -10,11 +10,11 @@ import pytensor
 
 from srai_ppl.approximate.gaussian import approximation_group
 from srai_ppl.approximate.variational import MOST_DENSE_PARAMETERS
-from srai_ppl.density.base import Density
-from srai_ppl.density.general import general_density
-from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.general import general_density
+from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.memo import LOCK, Memo, memo_of
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points

@@ -11,7 +11,7 @@ import numpy as np
 from numba import carray, cfunc, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
-from srai_ppl.density.compiled import Compiled
+from srai_ppl.densities.compiled import Compiled
 from srai_ppl.inference.pymc_engines.shear import Shear
 from srai_ppl.numerics.jit import njit
 

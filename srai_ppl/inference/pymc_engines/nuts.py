@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from srai_ppl.data.limits import check_limit
-from srai_ppl.density.base import Density, Stats, Values
-from srai_ppl.density.compiled import Compiled
-from srai_ppl.density.general import general_density
-from srai_ppl.density.run import Draws, Settings, by_chain
+from srai_ppl.densities.base import Density, Stats, Values
+from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.general import general_density
+from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.inference.pymc_engines.shear import Shear
-from srai_ppl.kernels.driver import SLICE_SECONDS, THINNING_BUDGET_SECONDS
 from srai_ppl.numerics.diagnostics import effective_size, screen
+from srai_ppl.samplers.driver import SLICE_SECONDS, THINNING_BUDGET_SECONDS
 
 if TYPE_CHECKING:
-    from srai_ppl.density.pymc.adapter import PyMCDensity
+    from srai_ppl.densities.pymc.adapter import PyMCDensity
 
 TUNE = 600
 TARGET_ACCEPT, CAREFUL_ACCEPT = 0.8, 0.95

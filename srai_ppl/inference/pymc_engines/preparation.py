@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from srai_ppl.approximate.laplace import laplace_target
-from srai_ppl.density.base import Collapsed, Density, Values
-from srai_ppl.density.general import general_density
-from srai_ppl.density.modes import find_modes
-from srai_ppl.density.run import Settings
+from srai_ppl.densities.base import Collapsed, Density, Values
+from srai_ppl.densities.general import general_density
+from srai_ppl.densities.modes import find_modes
+from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
 
@@ -36,7 +36,7 @@ class Preparation:
 
 def starting_points(density: Density, settings: Settings, spread: bool = True) -> np.ndarray:
     """An unconstrained point of the PyMC form for each chain, at `init` where that has a say."""
-    from srai_ppl.density.pymc.starts import chain_start
+    from srai_ppl.densities.pymc.starts import chain_start
 
     form, rng = general_density(density), settings.rng()
     packing, points = form.natural.packing, []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from srai_ppl.density.pymc.adapter import PyMCDensity
+    from srai_ppl.densities.pymc.adapter import PyMCDensity
 
 LEAST_INFLATION = 2.5  # of a coefficient's width by the ridge, for the change to pay
 
@@ -25,7 +25,7 @@ class Shear:
     @classmethod
     def at(cls, form: "PyMCDensity", point: np.ndarray) -> "Shear":
         """From the curvature at the scales of this point. It is the identity without a ridge."""
-        from srai_ppl.density.pymc.landscape import profile_of
+        from srai_ppl.densities.pymc.landscape import profile_of
 
         profile = profile_of(form)
         if profile and len(profile.apart):

@@ -9,15 +9,15 @@ import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
-from srai_ppl.density.base import Density, Kernel, Stats, Values
-from srai_ppl.density.general import general_density
-from srai_ppl.density.pymc.adapter import PyMCDensity
-from srai_ppl.density.pymc.memo import LOCK, Memo, memo_of
-from srai_ppl.density.run import Draws, Settings
+from srai_ppl.densities.base import Density, Kernel, Stats, Values
+from srai_ppl.densities.general import general_density
+from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.memo import LOCK, Memo, memo_of
+from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ModelError
 from srai_ppl.inference.pymc_engines.nuts import STATS
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
-from srai_ppl.kernels.driver import sample
+from srai_ppl.samplers.driver import sample
 
 
 def pymc(density: Density, settings: Settings) -> Draws:

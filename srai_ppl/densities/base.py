@@ -1,0 +1,248 @@
+"""The seam between models and engines.
+
+Arrays of unconstrained numbers are *points*, shaped (m, size). Dicts of named variables on their
+natural scale are *values*, each shaped (m, ...). Log densities include every constant.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from srai_ppl.densities.compiled import Compiled
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.differences import finite_derivatives
+from srai_ppl.numerics.newton import Maximum
+
+type Values = dict[str, np.ndarray]
+type Stats = dict[str, np.ndarray]
+
+
+class Target:
+    """A log density over unconstrained vectors: all that a general-purpose engine needs."""
+
+    size: int
+    cost: float = 1e-6  # rough seconds a point. It sizes batches, so it must not be measured
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        """Whether `derivatives` is worth calling. Differences take size² evaluations."""
+        return self.size <= 60
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """One number a point, Jacobians included; −inf or NaN outside the support."""
+        return self.compiled().evaluate(points)[:, 0]
+
+    def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at each point."""
+        out = self.compiled(gradient=True).evaluate(points)
+        return out[:, 0], out[:, 1:]
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Log density, gradient and Hessian, good enough to find a mode."""
+        return finite_derivatives(self.log_density, point)
+
+    def hessian(self, point: np.ndarray) -> np.ndarray:
+        """The Hessian as exactly as the model can give it."""
+        return self.derivatives(point)[2]
+
+    def starts(self) -> np.ndarray:
+        """Points from which to look for modes: the best guess first, then other likely basins."""
+        raise NotImplementedError
+
+    def known_modes(self) -> list[Maximum]:
+        """Gaussians that cover the mass, heaviest first, if the target has its own way to them."""
+        return []
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        """For each axis that is a log scale, a range that covers both the data and the prior."""
+        return {}
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        """For each axis that a prior's bound cuts short, where the density is positive."""
+        return {}
+
+    def compiled(self, gradient: bool = False) -> Compiled:
+        """The log density, and then its gradient, as a function for compiled loops."""
+        raise NotApplicable("it has no compiled log density" + " with a gradient" * gradient)
+
+    def labels(self) -> list[str]:
+        """What each axis is, such as `log(sigma)`."""
+        raise NotImplementedError
+
+    def readable(self, points: np.ndarray) -> np.ndarray:
+        """Points on the axes that `labels` names, for a target that works in a rotated basis."""
+        return points
+
+
+class Collapsed(Target):
+    """The marginal of a few parameters, with the rest integrated out.
+
+    Where `is_exact` is false, the marginal and the draw of the rest are both approximate, and
+    `log_density` plus the correction from `complete` is an unbiased estimate on the natural scale.
+    """
+
+    is_exact: bool = True
+    description: str  # what was integrated out and how, for `explain`
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        """Draw the rest given each point. Returns all the values, and the log corrections."""
+        raise NotImplementedError
+
+    def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
+        """Raise `NotApplicable` if corrections are so erratic that a chain would miss a tail."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A posterior in closed form."""
+
+    description: str
+    draw: Callable[[np.random.Generator, int], Values]
+    log_evidence: float | None  # None under an improper prior
+
+
+class Kernel:
+    """A Markov transition. The driver owns chains, seeds, warm-up, thinning and progress.
+
+    A kernel is shared between threads and never changes: all that varies lives in its state.
+    """
+
+    plan: Sequence[str]  # a line for each block, for `explain`
+    tune: int = 500  # warm-up steps, unless the user chooses
+    adapts: bool = True  # if not, warm-up is just the first `tune` draws of the run
+    thin: int | None = None  # None: the driver chooses it from a pilot run
+    cost: float = 1e-5  # rough seconds a step
+    compile_seconds: float = 0.0  # that neither numba nor the density accounts for
+    finished_size: int = 0  # values that `finish` makes of a row, if more than the row holds
+    # Steps in each call of `run`. None promises the same draws however a run is cut into calls.
+    block: int | None = None
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> Any:
+        """The state of a new chain: dispersed, but at the user's values where `start` has them."""
+        raise NotImplementedError
+
+    def run(
+        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        """Take draws × thin steps, changing `state` in place. Returns each kept row, and stats.
+
+        Only while `tuning` may the transition itself change.
+        """
+        raise NotImplementedError
+
+    def step_cost(self, state: Any) -> float:
+        """Rough seconds a step, for a kernel whose steps grow or shrink in warm-up."""
+        return self.cost
+
+    def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
+        """Learn from one window of warm-up. Stats whose names start with `_` come only here."""
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        """The posterior variables for rows that `run` returned."""
+        raise NotImplementedError
+
+
+class MeanField(Protocol):
+    """Coordinate ascent with closed updates."""
+
+    plan: Sequence[str]
+
+    def ascend(self) -> Iterator[float]:
+        """Update every factor in turn, for ever, and yield the ELBO after each round."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Values: ...
+
+    def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Labels, means, and the variances or the covariance matrix."""
+
+
+class Auxiliaries(Protocol):
+    """The way between a model's values and those of a larger one, whose marginal it is."""
+
+    def reduce(self, values: Values) -> Values: ...
+
+    def extend(self, start: Values) -> Values: ...
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Names and labels: what a DataTree needs besides the draws."""
+
+    dims: Mapping[str, tuple[str, ...]]  # of every posterior variable and data array
+    variables: tuple[str, ...]  # the posterior's, in the order shown
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    observed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    constants: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # Adds to the posterior's values any free variables of `to_pymc()` that aren't among them.
+    to_free: Callable[[Values], Values] = dict
+
+
+class Density(Target):
+    """A whole model. A capability that it lacks raises `NotApplicable` with the reason."""
+
+    layout: Layout
+    discrete: tuple[str, ...] = ()  # variables that take whole numbers
+    improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
+    is_hierarchy: bool = False  # some parameters are the prior of others
+    shared_axes: int = 0  # given this many first axes, the rest are nearly independent
+    collapses_cheaply: bool = True  # false where scoring `collapsed()` costs more than it saves
+    fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
+    compile_seconds: float = 0.0  # spent so far outside numba's compiler
+
+    @property
+    def may_be_constant(self) -> tuple[str, ...]:
+        """Variables whose draws can rightly never change."""
+        return self.discrete
+
+    def constrain(self, points: np.ndarray) -> Values:
+        """Every posterior variable at these points."""
+        raise NotImplementedError
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
+        """Pointwise, by observed variable. `marginal` integrates out each unit's own parameter."""
+        raise NotImplementedError
+
+    def log_prior(self, values: Values) -> Values:
+        """By free variable, on the natural scale."""
+        raise NotImplementedError
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        raise NotImplementedError
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        """A new copy of each observed variable for each of the values."""
+        raise NotImplementedError
+
+    def cautions(self) -> list[str]:
+        """What the user should be told about any fit, such as a conflict of prior and data."""
+        return []
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        """What these (chain, draw, ...) arrays miss that no diagnostic of chains would show."""
+        return []
+
+    def augmented(self) -> "tuple[Density, Auxiliaries] | None":
+        """A larger model for samplers to run on, where this one could hide a mode from them."""
+        return None
+
+    def exact(self) -> Exact:
+        raise NotApplicable("its posterior has no closed form")
+
+    def collapsed(self) -> Collapsed:
+        raise NotApplicable("nothing in it can be integrated out")
+
+    def sweep(self) -> Kernel:
+        """A blocked Gibbs sampler built from the model's full conditionals."""
+        raise NotApplicable("its full conditionals are not known")
+
+    def mean_field(self) -> MeanField:
+        raise NotApplicable("its coordinate updates have no closed form")
+
+    def to_pymc(self) -> Any:
+        """The same model as a `pm.Model`."""
+        raise NotImplementedError

@@ -1,0 +1,209 @@
+"""A regression, as the engines see it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.densities.base import Collapsed, Density, Exact, Kernel, Layout, MeanField, Values
+from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.linear import natural
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.elimination import dense_size, elimination_cost
+from srai_ppl.densities.linear.fixed_prior import fixed_priors
+from srai_ppl.densities.linear.gaussian import ResidualMarginal, conjugate_posterior
+from srai_ppl.densities.linear.heavy_tails import ScaleMixture
+from srai_ppl.densities.linear.joint import Fixed, Groups, joint_density
+from srai_ppl.densities.linear.mixed import ScaleMarginal
+from srai_ppl.densities.linear.model import LinearModel
+from srai_ppl.densities.linear.propriety import (
+    cautions,
+    improper_labels,
+    require_proper_posterior,
+    require_representable,
+)
+from srai_ppl.densities.linear.working import ApproximateMarginal
+from srai_ppl.errors import NotApplicable
+from srai_ppl.model.cells import Cells
+from srai_ppl.numerics.jit import as_plain_floats
+
+MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
+MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
+
+
+class LinearDensity(Density):
+    """`cells` may stand for more rows than `model` holds, when the data don't fit in memory."""
+
+    def __init__(
+        self, model: LinearModel, cells: Cells, layout: Layout, to_pymc: Callable[[], Any]
+    ) -> None:
+        require_proper_posterior(model, cells)
+        self.model, self.layout, self._to_pymc = model, layout, to_pymc
+        self.coordinates = Coordinates(model, cells)
+        self.likelihood, self.size = self.coordinates.likelihood, self.coordinates.size
+        self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
+        width, count = self.likelihood.columns.shape
+        # Integrating out crossed factors costs the cube of their levels, and a sweep doesn't.
+        most = MOST_DENSE_GAUSSIAN if model.family.name == "gaussian" else MOST_DENSE_OTHERWISE
+        if len(model.factors) > 1 and dense_size(model.factors, 0) > most:
+            self.fastest = ("gibbs", "metropolis", "nuts")
+        if self._suits_only_sweeps():
+            self.fastest = ("gibbs", "metropolis", "nuts")
+        terms = sum(len(factor.terms) for factor in model.factors)
+        self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
+        if model.factors:
+            self.shared_axes = self.coordinates.effect_axes[0].start
+            eliminating = elimination_cost(model.factors, width)
+            self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
+            require_representable(self.coordinates, self.collapsed)
+
+    def _suits_only_sweeps(self) -> bool:
+        at = self.coordinates
+        if self.model.family.name != "gaussian":  # α's Gaussian proposal would ignore its bounds
+            return bool(self.model.factors and self.walls())
+        # With no rows to spare there is a funnel in σ, and heavy tails forbid integrating it away.
+        return bool(at.is_heavy.any()) and at.cells.count <= at.width
+
+    @property
+    def may_be_constant(self) -> tuple[str, ...]:
+        return tuple(f"{factor.name}_corr" for factor in self.model.factors)
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        return not self.model.factors and self.size <= 1000
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        if self.model.factors:
+            return super().log_density(points)
+        points = as_plain_floats(points)
+        return self.likelihood.values(points) + self._fixed_prior(points)
+
+    def _fixed_prior(self, points: np.ndarray) -> np.ndarray:
+        at, stand_in = self.coordinates, self.coordinates.stand_in
+        if not stand_in.is_exact or at.model.priors.relative.any():
+            return fixed_priors(at.prior, points)[0]
+        # Normal priors are one matrix product, many times quicker than a point at a time.
+        total = stand_in.log_density(points[:, : at.width])
+        return (
+            total + stand_in.log_sigma_prior(points[:, at.width :]) if at.size > at.width else total
+        )
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        if self.model.factors:
+            return super().derivatives(point)
+        data, prior = self.likelihood.derivatives(point), self.coordinates.prior.derivatives(point)
+        return data[0] + prior[0], data[1] + prior[1], data[2] + prior[2]
+
+    def starts(self) -> np.ndarray:
+        at = self.coordinates
+        if not at.in_conflict:
+            return at.start[None]
+        by_prior, by_data = at.start.copy(), at.start.copy()
+        by_prior[: at.width] = at.prior_centre
+        by_data[: at.width] = self.likelihood.root @ (at.released[0] - self.likelihood.origin)
+        if self.model.family.name == "gaussian":
+            by_prior[at.width] = np.log(at.reach)
+        return np.stack([at.start, by_prior, by_data])
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        return self.coordinates.scans()
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        return self.coordinates.walls()
+
+    def compiled(self, gradient: bool = False) -> Compiled:
+        return self._compiled
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        at, likelihood = self.coordinates, self.likelihood
+        factors, count = at.cells.factors, len(likelihood.rows.y)
+        columns = np.ascontiguousarray(likelihood.columns)
+        fixed = Fixed(
+            likelihood.kind, columns, likelihood.rows, likelihood.tally, at.cells.constant,
+            at.prior, at.fixed_size,
+        )  # fmt: skip
+        table, information, first_term = [], np.zeros(self.size), 0
+        for index, factor in enumerate(factors):
+            axes = at.scale_axes[index].start, at.effect_axes[index].start
+            table.append([len(factor.levels), len(factor.terms), first_term, *axes])
+            information[at.effect_axes[index]] = at.information[index].ravel()
+            first_term += len(factor.terms)
+        groups = Groups(
+            np.array(table, dtype=np.int64).reshape(-1, 5),
+            np.array([factor.codes for factor in factors], dtype=np.uint32).reshape(-1, count),
+            np.array([column for factor in factors for column in factor.Z.T]).reshape(-1, count),
+            np.array([row for scales in at.scales for row in scales.rows]).reshape(-1, 8),
+            np.array(self.model.priors.lkj, dtype=float),
+            information,
+        )
+        return Compiled(joint_density, (fixed, groups))
+
+    def labels(self) -> list[str]:
+        return self.coordinates.labels()
+
+    def readable(self, points: np.ndarray) -> np.ndarray:
+        shown = points.copy()
+        shown[:, : self.likelihood.width] = self.likelihood.coefficients(points)
+        shown[:, 0] *= -1 if self.model.is_ordinal else 1
+        return shown
+
+    def constrain(self, points: np.ndarray) -> Values:
+        return self.coordinates.constrain(points)
+
+    def unconstrain(self, values: Values) -> np.ndarray:
+        return self.coordinates.unconstrain(values)
+
+    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
+        pointwise = natural.marginal_log_likelihood if marginal else natural.log_likelihood
+        return {"y": pointwise(self.model, values)}
+
+    def log_prior(self, values: Values) -> Values:
+        return natural.log_prior(self.coordinates, values)
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
+        return natural.draw_prior(self.model, rng, count)
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        return {"y": natural.draw_data(self.model, rng, values)}
+
+    def cautions(self) -> list[str]:
+        return cautions(self.coordinates)
+
+    def augmented(self) -> tuple[Density, ScaleMixture] | None:
+        if self.model.priors.relative.any() or not self.coordinates.contested.any():
+            return None
+        mixture = ScaleMixture(self.coordinates)
+        larger = LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc)
+        larger.collapses_cheaply &= len(mixture.names) <= MOST_MIXED
+        return larger, mixture
+
+    def exact(self) -> Exact:
+        return conjugate_posterior(self.coordinates, self.log_density)
+
+    def collapsed(self) -> Collapsed:
+        return self._collapsed
+
+    @cached_property
+    def _collapsed(self) -> Collapsed:
+        gaussian = self.model.family.name == "gaussian"
+        if self.model.factors:
+            return (ScaleMarginal if gaussian else ApproximateMarginal)(self.coordinates)
+        if not gaussian:
+            raise NotApplicable("its coefficients can't be integrated out")
+        return ResidualMarginal(self.coordinates)
+
+    def sweep(self) -> Kernel:
+        from srai_ppl.densities.linear.gibbs.gaussian import GaussianSweep
+        from srai_ppl.densities.linear.gibbs.generalised import GeneralisedSweep
+
+        return (GaussianSweep if self.model.family.name == "gaussian" else GeneralisedSweep)(self)
+
+    def mean_field(self) -> MeanField:
+        from srai_ppl.densities.linear.mean_field import gaussian_field
+
+        return gaussian_field(self)
+
+    def to_pymc(self) -> Any:
+        return self._to_pymc()

@@ -1,0 +1,82 @@
+"""A factor's effects with their covariance, and the same for other columns.
+
+Results describe the formula's own columns, Z. Default priors and engines work on centred ones:
+Z u = Z* u*, where u* = A u and Σ* = A Σ A'. The *centring* A is a unit upper triangle.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from srai_ppl.densities.base import Values
+
+
+class Effects(NamedTuple):
+    """Draws for one factor."""
+
+    sds: np.ndarray  # (draws, terms)
+    roots: np.ndarray  # (draws, terms, terms), with root @ root.T the correlations
+    effects: np.ndarray  # (draws, levels, terms)
+
+    @classmethod
+    def read(cls, values: Values, name: str) -> "Effects":
+        """From named values, with lower triangular roots."""
+        sds = values[f"{name}_sd"]
+        count = sds.shape[1]
+        roots = np.ones((len(sds), 1, 1))
+        if count > 1:  # far from the origin, rounding can take a correlation just past ±1
+            rounding = 2 * count * np.finfo(float).eps * np.eye(count)
+            roots = np.linalg.cholesky(values[f"{name}_corr"] + rounding)
+        return cls(sds, roots, values[f"{name}_effect"])
+
+    @property
+    def covariance_roots(self) -> np.ndarray:
+        return self.sds[:, :, None] * self.roots
+
+    def named(self, name: str) -> Values:
+        values = {f"{name}_sd": self.sds, f"{name}_effect": self.effects}
+        if self.sds.shape[1] > 1:
+            values[f"{name}_corr"] = (self.roots @ self.roots.mT).clip(-1, 1)
+            np.einsum("mii->mi", values[f"{name}_corr"])[:] = 1
+        return values
+
+    def raw(self, centring: np.ndarray) -> "Effects":
+        """From the centred columns to the formula's."""
+        return self._mixed(np.linalg.inv(centring)) if is_centred(centring) else self
+
+    def centred(self, centring: np.ndarray) -> "Effects":
+        """From the formula's columns to the centred ones, with lower triangular roots."""
+        if not is_centred(centring):
+            return self
+        sds, roots, effects = self._mixed(centring)
+        roots = np.linalg.qr(roots.mT, mode="r").mT
+        return Effects(sds, roots * np.sign(np.einsum("mii->mi", roots))[:, None], effects)
+
+    def _mixed(self, matrix: np.ndarray) -> "Effects":
+        roots = matrix @ self.covariance_roots
+        sds = np.hypot.reduce(roots, axis=2)
+        effects = (self.effects.reshape(-1, len(matrix)) @ matrix.T).reshape(self.effects.shape)
+        return Effects(sds, roots / sds[:, :, None], effects)
+
+
+def is_centred(centring: np.ndarray) -> bool:
+    return bool(moved_terms(centring).any())
+
+
+def moved_terms(centring: np.ndarray) -> np.ndarray:
+    """Which terms' effects the centring changes."""
+    return (centring != np.eye(len(centring))).any(axis=1)
+
+
+def centred_name(name: str, centring: np.ndarray) -> str:
+    return f"{name}_centred" if is_centred(centring) else name
+
+
+def centred_values(centrings: Mapping[str, np.ndarray], values: Values) -> Values:
+    """The values, and beside them those of each factor's centred columns."""
+    for name, centring in centrings.items():
+        if is_centred(centring) and f"{name}_sd" in values:
+            own = Effects.read(values, name).centred(centring)
+            values = values | own.named(centred_name(name, centring))
+    return values

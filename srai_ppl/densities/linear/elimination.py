@@ -1,0 +1,204 @@
+"""Integrate every coefficient and effect out of a Gaussian model, and draw them back.
+
+The model is response = columns' c + Σ Z effect[group] + σ noise/√weights. The largest factor is
+block diagonal and goes a level at a time. What remains (other factors, c, and the response as a
+last column) is one small dense matrix S, whose Cholesky factor holds the marginal likelihood.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.model.cells import distinct_rows
+from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.normals import standard_normals
+from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
+
+CACHE_CELLS = 100_000
+MOST_TABLE_CELLS = 4_000_000
+
+type Block = tuple[np.ndarray, np.ndarray, int]  # codes, columns (terms, rows), levels
+
+
+@njit(cache=True, nogil=True)
+def _cross(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
+    """A'WB for two blocks, shaped (levels, terms, levels, terms), with no indicator matrix."""
+    (codes, columns, levels), (other_codes, other_columns, other_levels) = first, second
+    out = np.zeros((levels, len(columns), other_levels, len(other_columns)))
+    for i in range(len(weights)):
+        for a in range(len(columns)):
+            scaled, cell = weights[i] * columns[a, i], out[codes[i], a, other_codes[i]]
+            for b in range(len(other_columns)):
+                cell[b] += scaled * other_columns[b, i]
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _draw_levels(
+    rng: np.random.Generator, roots: np.ndarray, classes: np.ndarray, scores: np.ndarray,
+    noise: float, out: np.ndarray,
+) -> None:  # fmt: skip
+    """Each level's effects, F (F' score + z), where F F' is their covariance given the rest."""
+    count, terms, levels = scores.shape
+    inner = np.empty(levels)
+    for m in range(count):
+        for b in range(terms):
+            for j in range(levels):
+                inner[j] = noise * rng.standard_normal()
+            for a in range(terms):
+                root, score = roots[a, b, m], scores[m, a]
+                for j in range(levels):
+                    inner[j] += root[np.uint64(classes[j])] * score[j]
+            for a in range(terms):
+                root, effect = roots[a, b, m], out[m, :, a]
+                for j in range(levels):
+                    effect[j] += root[np.uint64(classes[j])] * inner[j]
+
+
+def dense_size(factors: Sequence[Factor], width: int) -> int:
+    sizes = [len(factor.levels) * len(factor.terms) for factor in factors]
+    return sum(sizes) - max(sizes) + width + 1
+
+
+def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None = None) -> float:
+    """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
+    largest = max(factors, key=lambda factor: len(factor.levels) * len(factor.terms))
+    terms, size = len(largest.terms), dense_size(factors, width)
+    cells = (classes or len(largest.levels)) * terms**2
+    return 1e-9 * (200 + 4 * cells * terms + size**2 * (3 + cells / 20 + size / 30))
+
+
+class Elimination:
+    """`prior_rows` are pseudo-observations [P, t] of Pc ≈ t ± 1.
+
+    In the methods, `roots[f]` is a batch of Cholesky factors of factor f's covariance.
+    """
+
+    def __init__(
+        self, columns: np.ndarray, response: np.ndarray, weights: np.ndarray,
+        factors: Sequence[Factor], prior_rows: np.ndarray,
+    ) -> None:  # fmt: skip
+        self.shapes = [(len(factor.levels), len(factor.terms)) for factor in factors]
+        self.largest = int(np.argmax(np.prod(self.shapes, axis=1)))
+        self.width, self.size = len(columns), dense_size(factors, len(columns))
+        blocks: list[Block] = [
+            (factor.codes, np.ascontiguousarray(factor.Z.T), len(factor.levels))
+            for factor in factors
+        ]
+        dense = (np.zeros(len(response), np.int64), np.vstack([columns, response]), 1)
+        self._reduce(blocks.pop(self.largest), [*blocks, dense], weights)
+        self.prior = np.zeros((self.size, self.size))
+        self.prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
+        self.others, start = {}, 0  # where each level of the other factors sits in S
+        for index, (levels, terms) in enumerate(self.shapes):
+            if index != self.largest:
+                self.others[index] = start + np.arange(levels * terms).reshape(levels, terms)
+                start += levels * terms
+        self.cost = elimination_cost(factors, self.width, len(self.counts))
+
+    def _reduce(self, largest: Block, rest: list[Block], weights: np.ndarray) -> None:
+        """Split the cross-products into parts between and within the largest factor's levels."""
+        codes, columns, levels = largest
+        terms, (nowhere, dense, _) = len(columns), rest[-1]
+        own = _cross(largest, (nowhere, columns, 1), weights)[:, :, 0]
+        parts = [_cross(largest, block, weights).reshape(levels, terms, -1) for block in rest]
+        cross = np.concatenate(parts, axis=2)
+        self.scores = cross.transpose(2, 1, 0).reshape(self.size, -1)
+
+        # Levels with the same Z'Z = R'R share all their algebra.
+        self.classes = distinct_rows(list(own.reshape(levels, -1).T))
+        assert self.classes is not None
+        _, first, self.counts = np.unique(self.classes, return_index=True, return_counts=True)
+        units = np.sqrt(np.einsum("jaa->a", own))
+        values, axes = np.linalg.eigh(own[first] / units / units[:, None])
+        lengths = np.sqrt(np.where(values > 1e-13 * values[:, -1:], values, 0))[:, :, None]
+        self.level_roots = lengths * axes.mT * units
+        inverses = (axes.mT / units / np.where(lengths > 0, lengths, np.inf))[self.classes]
+        self.between = inverses @ cross
+
+        # Taking each level's fit out of the dense columns first keeps their digits.
+        fits = inverses.mT @ self.between[:, :, -len(dense) :]
+        for term, column in enumerate(columns):
+            dense -= column * fits[:, term].T.take(codes, axis=1)
+        self.within = np.block(
+            [[_cross(a, b, weights).reshape(a[2] * len(a[1]), -1) for b in rest] for a in rest]
+        )
+        sparse = self.between.reshape(-1, self.size)[:, : -len(dense)]
+        self.within[: -len(dense), : -len(dense)] -= sparse.T @ sparse
+
+        self.table = None
+        if len(first) * (terms * self.size) ** 2 <= MOST_TABLE_CELLS:
+            flat = np.ascontiguousarray(self.between.reshape(levels, -1).T)
+            outer = _cross((self.classes, flat, len(first)), (nowhere, flat, 1), np.ones(levels))
+            outer = outer.reshape(len(first), terms, self.size, terms, self.size)
+            self.table = outer.transpose(1, 3, 0, 2, 4).reshape(terms, terms, len(first), -1)
+
+    def _batches(self, count: int, cells: int) -> Iterator[slice]:
+        step = max(1, CACHE_CELLS // max(cells, self.size**2))
+        return (slice(start, start + step) for start in range(0, count, step))
+
+    def _loadings(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
+        """A = R L/σ for each point and class of levels, shaped (terms, terms, points, classes)."""
+        root = roots[self.largest] / sigma[:, None, None]
+        return np.einsum("cab,mbd->admc", self.level_roots, root, order="C")
+
+    def _factorise(
+        self, sigma: np.ndarray, roots: list[np.ndarray], loadings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The Cholesky factor of S, and the log determinants that came before it."""
+        halves = inverse_cholesky(np.einsum("admc,bdmc->abmc", loadings, loadings), ridge=1)
+        log_determinant = np.log(np.einsum("aamc->amc", halves)).sum(axis=0) @ self.counts
+        kept = np.einsum("damc,dbmc->abmc", halves, halves)  # (I + AA')⁻¹
+        if self.table is not None:
+            matrix = (kept @ self.table).sum(axis=(0, 1)).reshape(-1, self.size, self.size)
+        else:
+            flat = self.between.reshape(-1, self.size)
+            by_level = kept.transpose(2, 3, 0, 1)[:, self.classes]
+            matrix = np.stack([flat.T @ (g @ self.between).reshape(flat.shape) for g in by_level])
+        matrix += self.within
+        matrix *= (1 / sigma**2)[:, None, None]
+        matrix += self.prior
+        for index, places in self.others.items():
+            root = roots[index].transpose(1, 2, 0)
+            half = inverse_cholesky(np.einsum("adm,bdm->abm", root, root))
+            precision = np.einsum("dam,dbm->mab", half, half)
+            matrix[:, places[:, :, None], places[:, None, :]] += precision[:, None]
+            log_determinant += len(places) * np.log(np.einsum("aam->am", half)).sum(axis=0)
+        cholesky_in_place(matrix)
+        return matrix, log_determinant
+
+    def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
+        """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
+        out = np.empty(len(sigma))
+        for part in self._batches(len(sigma), 2 * self.level_roots.size):
+            some = [root[part] for root in roots]
+            factor, total = self._factorise(sigma[part], some, self._loadings(sigma[part], some))
+            pivots = np.einsum("mii->im", factor)
+            out[part] = total - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
+        return out + self.width * LOG_2PI / 2
+
+    def draw(
+        self, rng: np.random.Generator, sigma: np.ndarray, roots: list[np.ndarray], noise: float = 1
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """c and each factor's effects, given the scales. With `noise=0`, their means."""
+        count, (levels, terms) = len(sigma), self.shapes[self.largest]
+        dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
+        for part in self._batches(count, levels * terms):
+            some = [root[part] for root in roots]
+            loadings = self._loadings(sigma[part], some)
+            factor, _ = self._factorise(sigma[part], some, loadings)
+            whitened = factor[:, -1, :-1] + noise * standard_normals(rng, dense[part].shape)
+            dense[part] = back_substitute(factor, whitened)
+            residual = np.column_stack([-dense[part], np.ones(len(factor))])
+            scores = (residual / sigma[part, None] ** 2) @ self.scores
+            halves = inverse_cholesky(np.einsum("damc,dbmc->abmc", loadings, loadings), ridge=1)
+            spreads = np.einsum("mad,bdmc->abmc", some[self.largest], halves, order="C")
+            scores = scores.reshape(-1, terms, levels)
+            _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
+        effects = [
+            dense[:, self.others[index]] if index in self.others else largest
+            for index in range(len(self.shapes))
+        ]
+        return dense[:, dense.shape[1] - self.width :], effects

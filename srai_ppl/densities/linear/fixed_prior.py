@@ -1,0 +1,100 @@
+"""The prior of the coefficients and the family's extras, in the likelihood's coordinates."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from srai_ppl.densities.linear.model import Priors
+from srai_ppl.model.extras import through_gaps
+from srai_ppl.model.glm import Likelihood
+from srai_ppl.model.priors.log_priors import log_prior
+from srai_ppl.numerics.jit import compiled, njit
+
+STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
+
+
+class FixedPrior(NamedTuple):
+    """v = matrix @ γ + centre, and vₖ (over σ where relative) has the prior in rows[k]."""
+
+    matrix: np.ndarray
+    centre: np.ndarray
+    relative: np.ndarray
+    rows: np.ndarray
+    extra_rows: np.ndarray
+    ordinal: bool
+    constant: float
+
+    @classmethod
+    def of(cls, priors: Priors, rows: np.ndarray, likelihood: Likelihood) -> "FixedPrior":
+        matrix = np.ascontiguousarray(priors.mixing @ likelihood.basis)
+        ordinal = likelihood.family.name == "ordinal"
+        return cls(
+            matrix,
+            priors.mixing @ likelihood.origin - priors.shift,
+            priors.relative,
+            rows,
+            np.array([prior.row() for prior in priors.extras]).reshape(-1, 8),
+            ordinal,
+            float(np.log(np.abs(matrix.diagonal())).sum() - (priors.log_ordered if ordinal else 0)),
+        )
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        moves = np.eye(len(point)) * STEP
+        values, gradients = fixed_priors(self, np.vstack([point, point + moves, point - moves]))
+        up, down = gradients[1:].reshape(2, len(point), len(point))
+        return values[0], gradients[0], (up - down + (up - down).T) / (4 * STEP)
+
+
+@compiled
+def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) -> float:
+    """The log prior of (γ, the extras' logarithms). Adds its gradient to `gradient`."""
+    matrix, centre, relative, rows, extra_rows, ordinal, total = prior
+    width = len(centre)
+    for k in range(width):
+        v = centre[k]
+        for j in range(width):
+            v += matrix[k, j] * point[j]
+        if ordinal and k == 0:
+            value, slope = _cutpoint_prior(extra_rows, v, point[width:], gradient[width:])
+        elif relative[k]:
+            sigma = math.exp(point[width])
+            value, slope, _ = log_prior(rows[k], v / sigma)
+            value, slope = value - point[width], slope / sigma
+            gradient[width] -= slope * v + 1
+        else:
+            value, slope, _ = log_prior(rows[k], v)
+        total += value
+        for j in range(width):
+            gradient[j] += slope * matrix[k, j]
+    if len(extra_rows) and not ordinal:
+        extra = math.exp(point[width])
+        value, slope, _ = log_prior(extra_rows[0], extra)
+        total += value + point[width]
+        gradient[width] += slope * extra + 1
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _cutpoint_prior(
+    rows: np.ndarray, intercept: float, log_gaps: np.ndarray, gradient: np.ndarray
+) -> tuple[float, float]:
+    """Cutpoint k is the sum of the gaps below it, less the intercept."""
+    offsets, slopes, total = np.zeros(len(rows) + 2), np.zeros(len(rows) + 2), 0.0
+    for k in range(len(rows)):
+        if k:
+            offsets[k + 1] = offsets[k] + math.exp(log_gaps[k - 1])
+            total += log_gaps[k - 1]
+        value, slopes[k + 1], _ = log_prior(rows[k], offsets[k + 1] - intercept)
+        total += value
+    for j, slope in enumerate(through_gaps(slopes, offsets)):
+        gradient[j] += slope + 1
+    return total, -slopes.sum()
+
+
+@njit(cache=True, nogil=True)
+def fixed_priors(prior: FixedPrior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, gradients = np.empty(len(points)), np.zeros(points.shape)
+    for m in range(len(points)):
+        values[m] = add_fixed_prior(prior, points[m], gradients[m])
+    return values, gradients

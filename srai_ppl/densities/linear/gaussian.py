@@ -1,0 +1,107 @@
+"""Gaussian regression without group effects: its closed form, and the marginal of σ."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from srai_ppl.densities.base import Collapsed, Exact, Values
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.propriety import improper_labels
+from srai_ppl.errors import NotApplicable
+from srai_ppl.model.priors.conjugacy import precision_update
+from srai_ppl.model.priors.tails import precision_gamma
+from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.normals import standard_normals
+
+
+def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]) -> Exact:
+    """1/σ² | y is Gamma, and β | σ, y is Normal about the penalised least-squares solution."""
+    model = at.model
+    if model.family.name != "gaussian" or model.factors:
+        raise NotApplicable("only a Gaussian regression without group effects has a closed form")
+    gamma = precision_gamma(model.priors.extras[0])
+    if gamma is None or not (at.is_flat | (at.is_normal & model.priors.relative)).all():
+        raise NotApplicable(
+            "its prior is not conjugate ('flat', NormalInverseGamma and Zellner are)"
+        )
+    unit, width, residuals = at.cells.unit, at.width, at.likelihood.rows.y
+    squares = residuals @ residuals + unit**2 * (at.tension @ at.tension)
+    shape, rate = precision_update(*gamma, at.cells.count - at.is_flat.sum(), squares)
+
+    def draw(rng: np.random.Generator, count: int) -> Values:
+        sigma = np.sqrt(rate / rng.standard_gamma(shape, (count, 1)))
+        gammas = standard_normals(rng, (count, width)) * (sigma / unit)
+        return at.fixed_values(np.hstack([gammas, np.log(sigma)]))
+
+    # The evidence is joint over posterior, at any one point: here γ = 0 and σ² = rate/shape.
+    log_sigma = math.log(rate / shape) / 2
+    posterior = math.log(2) + shape * (math.log(shape) - 1) - math.lgamma(shape)
+    posterior -= width * (log_sigma - math.log(unit) + LOG_2PI / 2)
+    joint = log_density(np.append(np.zeros(width), log_sigma)[None])[0]
+    return Exact(
+        f"1/sigma² from Gamma(shape={shape:.4g}, rate={rate:.4g}), then beta from its Normal",
+        draw,
+        None if improper_labels(model) else float(joint - posterior),
+    )
+
+
+class ResidualMarginal(Collapsed):
+    """p(log σ | y). One rotation makes the coefficients independent for every σ at once."""
+
+    size = 1
+    description = "beta: integrated out, then drawn from its Normal given sigma"
+
+    def __init__(self, at: Coordinates) -> None:
+        self.at, self.stand_in = at, at.stand_in
+        errors = np.linalg.norm(at.prior.matrix, axis=1)
+        # A stand-in serves a prior that the data outweigh and don't contradict.
+        outweighed = (errors < at.widths / 2) & (at.tension < 3)
+        if at.model.priors.relative.any() or not outweighed[self.stand_in.others].all():
+            raise NotApplicable("its coefficients' prior is not Gaussian")
+        self.is_exact = self.stand_in.is_exact
+        self.cost = 3e-8 + at.width * (1e-8 if self.is_exact else 3e-8)
+        # Rotated coefficient k has the data's `observed ≈ gain δ ± σ`, and a Normal prior.
+        left, self.gain, self.rotation = np.linalg.svd(at.likelihood.columns.T)
+        rotated = at.likelihood.rows.y @ left
+        self.observed, self.squares = rotated[:-1], rotated[-1] ** 2
+        prior, target = self.stand_in.matrix @ self.rotation.T, self.stand_in.target
+        self.prior_precision, self.prior_score = (prior**2).sum(axis=0), target @ prior
+
+    def _conditional(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and precision of the rotated coefficients given σ."""
+        weight = np.exp(-2 * points)
+        precision = weight * self.gain**2 + self.prior_precision
+        return (weight * (self.gain * self.observed) + self.prior_score) / precision, precision
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        mean, precision = self._conditional(points)
+        # gain × mean − observed, in a form that doesn't cancel when σ is tiny.
+        misses = (self.gain * self.prior_score - self.observed * self.prior_precision) / precision
+        squares = self.squares + np.einsum("mk,mk->m", misses, misses)
+        rest = mean * (mean * self.prior_precision - 2 * self.prior_score)
+        rest += np.log(precision / (2 * np.pi)) + self.stand_in.target**2
+        cells, log_sigma = self.at.cells, points[:, 0]
+        return (
+            cells.constant + self.stand_in.constant + self.stand_in.log_sigma_prior(points)
+            - cells.count * log_sigma
+            - (squares * np.exp(-2 * log_sigma) + rest @ np.ones(self.at.width)) / 2
+        )  # fmt: skip
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        mean, precision = self._conditional(points)
+        rotated = mean + standard_normals(rng, mean.shape) / np.sqrt(precision)
+        fixed = np.hstack([rotated @ self.rotation, points])
+        return self.at.fixed_values(fixed), self.stand_in.correction(fixed)
+
+    def starts(self) -> np.ndarray:
+        return self.at.start[None, -1:]
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        return {0: self.at.scans()[self.at.width]}
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.at.width: ends for axis, ends in self.at.walls().items()}
+
+    def labels(self) -> list[str]:
+        return ["log(sigma)"]

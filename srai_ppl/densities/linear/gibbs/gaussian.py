@@ -1,0 +1,111 @@
+"""The sweep for a Gaussian response, whose rows are their own working rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.elimination import Elimination
+from srai_ppl.densities.linear.gibbs.block import draw_block, products
+from srai_ppl.densities.linear.gibbs.kernel import RegressionSweep
+from srai_ppl.densities.linear.gibbs.mixtures import draw_prior
+from srai_ppl.densities.linear.gibbs.nesting import Nests, trade_nested
+from srai_ppl.densities.linear.gibbs.state import Chain, Working, group_at, learn_width
+from srai_ppl.densities.linear.joint import Fixed, Groups
+from srai_ppl.model.priors.conjugacy import precision_update
+from srai_ppl.model.priors.log_priors import log_prior
+from srai_ppl.model.priors.tails import precision_gamma
+from srai_ppl.model.rows import Rows
+from srai_ppl.numerics.algebra import assign
+from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.slice_sampling import slice_step
+
+
+class GaussianSweep(RegressionSweep):
+    def __init__(self, density: LinearDensity) -> None:
+        super().__init__(density)
+        if len(self.at.scales) == 1:
+            self._reduce_to_levels()
+        rows, priors = self.fixed.rows, density.model.priors
+        weights = rows.weights * rows.trials
+        self.working = Working(weights, weights * rows.y)
+        gamma = precision_gamma(priors.extras[0])
+        count = self.at.cells.count + priors.relative.sum()
+        self.noise = np.array([count, *(gamma or (math.nan, math.nan))], dtype=float)
+        sigma = "Gamma on its precision" if gamma else "a slice step"
+        self.plan = [*self.block_lines(), f"sigma: {sigma}, given the sum of squared residuals"]
+        self.plan += self.other_lines()
+        self.cost = self.block_cost()
+
+    def _reduce_to_levels(self) -> None:
+        """Stand-in rows with the same cross-products: one for each effect, and a few more."""
+        fixed, (factor,) = self.fixed, self.at.cells.factors
+        weights, size = fixed.rows.weights * fixed.rows.trials, self.at.width + 1
+        sums = Elimination(fixed.columns, fixed.rows.y, weights, [factor], np.zeros((0, size)))
+        units = np.sqrt(sums.within.diagonal()) + 1e-150
+        values, axes = np.linalg.eigh(sums.within / units / units[:, None])
+        within = (axes * np.sqrt(np.maximum(values, 0))).T * units
+        dense = np.vstack([sums.between.reshape(-1, size), within]).T.copy()
+        terms, ones = len(factor.terms), np.ones(dense.shape[1])
+        own = np.vstack(
+            [sums.level_roots[sums.classes].reshape(-1, terms), np.zeros((size, terms))]
+        )
+        codes = np.append(np.arange(len(factor.levels)).repeat(terms), np.zeros(size))
+        self.fixed = fixed._replace(columns=dense[:-1], rows=Rows(dense[-1], ones, 0 * ones, ones))
+        self.groups = self.groups._replace(
+            codes=codes[None].astype(np.uint32), columns=own.T.copy()
+        )
+
+    def advance(
+        self, rng: np.random.Generator, state: Any, out: np.ndarray, thin: int, tuning: bool
+    ) -> None:
+        model = self.fixed, self.groups, self.nests, self.working, self.noise
+        _sweeps(rng, *model, state.chain, out, thin, tuning)
+
+
+@inner
+def _sigma_conditional(log_sigma: float, arguments: Any) -> float:
+    row, count, squares = arguments
+    sigma = math.exp(log_sigma)
+    return log_prior(row, sigma)[0] + (1 - count) * log_sigma - squares / (2 * sigma * sigma)
+
+
+@inner
+def _draw_sigma(
+    rng: np.random.Generator, fixed: Fixed, weights: np.ndarray, noise: np.ndarray, chain: Chain,
+    tuning: bool,
+) -> None:  # fmt: skip
+    """`noise` is the count of normal terms, and the shape and rate of a conjugate prior or NaN."""
+    axis, y, eta, squares = len(fixed.columns), fixed.rows.y, chain.eta, 0.0
+    for i in range(len(y)):
+        squares += weights[i] * (y[i] - eta[i]) ** 2
+    if axis and fixed.prior.relative[-1]:
+        squares += draw_prior(rng, fixed.prior, chain.point)[2]
+    if math.isnan(noise[1]):
+        old, arguments = chain.point[axis], (fixed.prior.extra_rows[0], noise[0], squares)
+        chain.point[axis] = slice_step(_sigma_conditional, arguments, old, chain.widths[axis], rng)
+        chain.widths[axis] = learn_width(chain.widths[axis], chain.point[axis] - old, tuning)
+    else:
+        shape, rate = precision_update(noise[1], noise[2], noise[0], squares)
+        chain.point[axis] = math.log(rate / rng.standard_gamma(shape)) / 2
+
+
+@compiled
+def _sweeps(
+    rng: np.random.Generator, fixed: Fixed, groups: Groups, nests: Nests, working: Working,
+    noise: np.ndarray, chain: Chain, out: np.ndarray, thin: int, tuning: bool,
+) -> None:  # fmt: skip
+    columns, factors = fixed.columns, range(len(groups.table))
+    sums = [products(columns, group_at(groups, chain, f), working.weights) for f in factors]
+    for row in range(len(out)):
+        for _ in range(thin):
+            gain = math.exp(-2 * chain.point[len(columns)])
+            for f in factors:
+                group, prior = group_at(groups, chain, f), draw_prior(rng, fixed.prior, chain.point)
+                draw_block(
+                    rng, columns, chain, group, sums[f], working, gain, prior[:2], 0.0, tuning
+                )
+            trade_nested(rng, groups, nests, chain)
+            _draw_sigma(rng, fixed, working.weights, noise, chain, tuning)
+        assign(out[row], chain.point)

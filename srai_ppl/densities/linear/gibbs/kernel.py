@@ -1,0 +1,189 @@
+"""What every regression's sweep shares: its start, its jumps between modes, and its results."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.densities.base import Kernel, Stats, Values
+from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.gibbs.nesting import find_nests
+from srai_ppl.densities.linear.gibbs.state import Chain
+from srai_ppl.densities.linear.mixed import GroupMarginal
+from srai_ppl.densities.linear.peaks import Peaks, top_modes
+from srai_ppl.densities.linear.working import ApproximateMarginal
+from srai_ppl.errors import NotApplicable
+from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
+from srai_ppl.model.rows import Rows
+
+MOST_RATIO = 1e14  # of a factor's variance to a level's error variance
+
+
+class RegressionSweep(Kernel):
+    """A family adds `advance`, which fills `out` with the point after every `thin` sweeps."""
+
+    tune = 300
+
+    def __init__(self, density: LinearDensity) -> None:
+        self.density, self.at, self.peaks = density, density.coordinates, top_modes(density)
+        fixed, groups = density.compiled().data
+        # Arrays of one layout share one compiled sweep.
+        rows = Rows(*(np.require(column, float, ["C", "W"]) for column in fixed.rows))
+        if not self.at.scales:
+            table, codes = np.zeros((1, 5), np.int64), np.zeros((1, 0), np.uint32)
+            groups = groups._replace(table=table, codes=codes, lkj=np.ones(1))
+        self.fixed, self.groups = fixed._replace(rows=rows), groups
+        self.nests = find_nests(self.at.cells.factors)
+        self.top = self.at.effect_axes[0].start if self.at.scales else self.at.size
+        self.jumps = self.peaks is not None and len(self.peaks.modes) > 1
+
+    def advance(
+        self, rng: np.random.Generator, state: Any, out: np.ndarray, thin: int, tuning: bool
+    ) -> None:
+        raise NotImplementedError
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> Any:
+        return SimpleNamespace(chain=self.first_chain(rng, start))
+
+    def first_chain(self, rng: np.random.Generator, start: Values | None) -> Chain:
+        values = self._dispersed(rng) | {name: v[None] for name, v in (start or {}).items()}
+        point = self._point(values)
+        return Chain(point, self._eta(point), np.ones(self.top))
+
+    def _dispersed(self, rng: np.random.Generator) -> Values:
+        at = self.at
+        if self.peaks is None:
+            starts = self.density.starts()
+            point = starts[rng.integers(len(starts))].copy()
+            point[: self.top] += rng.uniform(-1, 1, self.top)
+            point[at.width : at.fixed_size] = at.start[at.width : at.fixed_size]
+            return at.constrain(point[None])
+        mode = self.peaks.modes[rng.integers(len(self.peaks.modes))]
+        step = mode.root @ rng.uniform(-2, 2, len(mode.point))
+        # Along a flat direction the curvature at the mode says little about how far to go.
+        floor = mode.value - 3 * len(step)
+        for _ in range(60):
+            if self.peaks.target.log_density((mode.point + step)[None])[0] > floor:
+                break
+            step /= 2
+        return self._complete(rng, self.peaks, mode.point + step)[0]
+
+    def run(
+        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        out = np.empty((draws, self.at.size))
+        if self.peaks is None or not self.jumps:
+            self.advance(rng, state, out, thin, tuning)
+            return out, {}
+        for row in out[:, None]:
+            for _ in range(thin):
+                self._jump(rng, self.peaks, state.chain)
+                self.advance(rng, state, row, 1, tuning)
+        return out, {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        at = self.at
+        values = at.fixed_values(rows)
+        for index, scales in enumerate(at.scales):
+            sds, roots, _ = scales.read(rows[:, at.scale_axes[index]])
+            values |= scales.values(sds, roots, self._effects(rows)[index])
+            ratios = (sds * at.cells.unit / values.get("sigma", np.ones(1))[:, None]) ** 2
+            if (np.median(ratios, axis=0) * at.information[index].max(axis=1)).max() > MOST_RATIO:
+                raise NotApplicable(
+                    f"the effects of {scales.factor.name} are over ten million times their errors, "
+                    "so rounding would spoil its conditionals"
+                )
+        return values
+
+    def _effects(self, points: np.ndarray) -> list[np.ndarray]:
+        """Views of each factor's effects, shaped (points, levels, terms)."""
+        pairs = zip(self.at.cells.factors, self.at.effect_axes, strict=True)
+        return [points[:, axes].reshape(len(points), len(f.terms), -1).mT for f, axes in pairs]
+
+    def _point(self, values: Values) -> np.ndarray:
+        point = self.at.unconstrain(values)
+        for scales, effects in zip(self.at.scales, self._effects(point), strict=True):
+            effects[:] = scales.natural(values).effects
+        return point[0]
+
+    def _eta(self, point: np.ndarray) -> np.ndarray:
+        eta, groups = point[: self.at.width] @ self.fixed.columns, self.groups
+        for index, effects in enumerate(self._effects(point[None])):
+            for term, effect in enumerate(effects[0].T, groups.table[index, 2]):
+                eta += groups.columns[term] * effect[groups.codes[index]]
+        return eta
+
+    def _complete(
+        self, rng: np.random.Generator, peaks: Peaks, top: np.ndarray
+    ) -> tuple[Values, float]:
+        """All the values at a point of the modes' target, and their log correction."""
+        if not isinstance(peaks.target, GroupMarginal):
+            return self.at.constrain(top[None]), 0.0
+        values, corrections = peaks.target.complete(rng, top[None])
+        return values, corrections[0]
+
+    def _correction(self, peaks: Peaks, point: np.ndarray) -> float:
+        """What `_complete` would have returned, had it drawn this point."""
+        target, fixed = peaks.target, point[None, : self.at.fixed_size].copy()
+        if isinstance(target, ApproximateMarginal):
+            return target.correction(fixed, self._effects(point[None]))[0]
+        return target.stand_in.correction(fixed)[0] if isinstance(target, GroupMarginal) else 0.0
+
+    def _jump(self, rng: np.random.Generator, peaks: Peaks, chain: Chain) -> None:
+        """Propose the point that lies to one mode as the chain does to another."""
+        first, second = rng.integers(len(peaks.modes), size=2)
+        if first == second:
+            return
+        old, new, here = peaks.modes[first], peaks.modes[second], chain.point[peaks.axes]
+        there = new.point + new.root @ np.linalg.solve(old.root, here - old.point)
+        log_jacobian = (new.log_mass - new.value) - (old.log_mass - old.value)
+        with np.errstate(all="ignore"):
+            before, after = peaks.target.log_density(np.stack([here, there]))
+            if not np.isfinite(after):
+                return
+            needed = before + self._correction(peaks, chain.point) - rng.standard_exponential()
+            values, correction = self._complete(rng, peaks, there)
+        if after + correction + log_jacobian > needed:
+            chain.point[:] = self._point(values)
+            chain.eta[:] = self._eta(chain.point)
+
+    def block_cost(self) -> float:
+        """Rough seconds for the Gaussian blocks of one sweep, with any jump."""
+        (width, count), (levels, terms) = self.fixed.columns.shape, self.groups.table.T[:2]
+        by_row = count * (1 + 0.6 * width + 2 * terms)
+        by_level = levels * terms * (20 * terms**3 + width**2 / 5)
+        jump = 3e-4 + 2 * self.peaks.target.cost if self.peaks and self.jumps else 0
+        return 1e-9 * float((3000 * (1 + terms**2) + width**3 / 5 + by_row + by_level).sum()) + jump
+
+    def scale_names(self, index: int) -> str:
+        factor = self.at.cells.factors[index]
+        return f"{factor.name}_sd" + f", {factor.name}_corr" * (len(factor.terms) > 1)
+
+    def coefficient_names(self) -> list[str]:
+        model = self.at.model
+        return ["beta"] * bool(model.terms) + ["the first cutpoint"] * model.is_ordinal
+
+    def block_lines(self) -> list[str]:
+        """The plan of the Gaussian blocks."""
+        lines, names, prior = [], self.coefficient_names(), self.at.prior
+        signed = np.vstack([prior.rows, prior.extra_rows]) if prior.ordinal else prior.rows
+        if not np.isin(signed[:, KIND], [FLAT, NORMAL]).all():
+            lines.append(
+                "latent precisions that make each prior Normal: Gamma for Student's t and Cauchy, "
+                "inverse Gaussian for Laplace, Pólya-Gamma for the logistic"
+            )
+        for index, factor in enumerate(self.at.cells.factors):
+            effect = f"{factor.name}_effect"
+            lines.append(f"{self.scale_names(index)}: slice steps, with {effect} integrated out")
+            lines.append(f"{', '.join([*names, effect])}: one joint Normal")
+        return lines + [f"{', '.join(names)}: Normal"] * bool(names and not self.at.scales)
+
+    def other_lines(self) -> list[str]:
+        """The plan of the moves between nested factors and between modes."""
+        names = [factor.name for factor in self.at.cells.factors]
+        lines = [
+            f"{names[outer]}_effect against {names[nested]}_effect: a Normal shift that keeps "
+            f"their sum, and a non-centred slice step for {names[outer]}_sd"
+            for outer, nested in np.unique(self.nests.table[:, [0, 2]], axis=0)
+        ]
+        return lines + ["everything: a Metropolis jump between the modes"] * self.jumps

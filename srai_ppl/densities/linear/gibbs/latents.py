@@ -1,0 +1,46 @@
+"""Latent variables, given which a binary or ordinal likelihood is Gaussian in η."""
+
+import math
+
+import numpy as np
+
+from srai_ppl.densities.linear.gibbs.state import Working
+from srai_ppl.model.row_likelihoods import LOGIT, ORDINAL_PROBIT, PROBIT
+from srai_ppl.model.rows import Rows
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.polya_gamma import polya_gamma
+from srai_ppl.numerics.truncated_normal import truncated_normal
+
+DESCRIPTIONS = {
+    LOGIT: "Pólya-Gamma (Polson, Scott and Windle)",
+    PROBIT: "truncated Normal (Albert and Chib)",
+    ORDINAL_PROBIT: "truncated Normal between the cutpoints (Albert and Chib)",
+}
+
+
+@compiled
+def draw_latents(
+    rng: np.random.Generator, kind: int, rows: Rows, cutpoints: np.ndarray, eta: np.ndarray,
+    out: Working,
+) -> None:  # fmt: skip
+    """One latent variable for every trial, summed within each row."""
+    y, trials, offset, repeats = rows
+    if kind == LOGIT:
+        counts, tilts = out  # until the results overwrite them
+        for i in range(len(eta)):
+            counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
+        drawn = polya_gamma(rng, counts, tilts)
+        for i in range(len(eta)):
+            out.pulls[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
+            out.weights[i] = drawn[i]
+        return
+    for i in range(len(eta)):
+        count, successes = round(repeats[i] * trials[i]), round(repeats[i] * y[i])
+        centre, total = eta[i] + offset[i], count * eta[i]
+        for trial in range(count):
+            if kind == PROBIT:
+                lower, upper = (0.0, math.inf) if trial < successes else (-math.inf, 0.0)
+            else:
+                lower, upper = cutpoints[int(y[i])], cutpoints[int(y[i]) + 1]
+            total += truncated_normal(rng, lower - centre, upper - centre)
+        out.weights[i], out.pulls[i] = count, total

@@ -1,0 +1,83 @@
+"""A heavy-tailed prior that the data contest, rewritten as a random effect with one level.
+
+Such a posterior has a spike at the prior's centre and a hump at the estimate, and a sampler in one
+never sees the other. But Student's t and Laplace's law are Normal(centre, λ²), mixed over λ. So the
+coefficient becomes its centre plus an effect whose sd is λ, and the two modes lie on one log scale,
+which is scanned like any other.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.model.priors.log_priors import KIND, SCALE, SHAPE, STUDENT
+from srai_ppl.model.priors.prior import Prior
+
+PINNED = 1e-4  # the width that the coefficient keeps, as a share of its prior's
+
+
+class ScaleMixture:
+    """The `model` and `cells` with such effects, and the way between their values and ours."""
+
+    def __init__(self, at: Coordinates) -> None:
+        model, priors, chosen = at.model, at.model.priors, np.flatnonzero(at.contested)
+        self.at, self.chosen, self.first = at, chosen, int(model.is_ordinal)
+        self.names = [f"prior of beta[{model.terms[k - self.first]}]" for k in chosen]
+        # Row i changes the quantity that chosen[i]'s prior is stated on, and no other.
+        self.moves = solve_triangular(priors.mixing, np.eye(at.width)[:, chosen]).T
+        coefficients = list(priors.coefficients)
+        for k in chosen:
+            coefficients[k] = Prior("Normal", mu=at.locations[k], sigma=PINNED * at.widths[k])
+        priors = replace(
+            priors,
+            coefficients=tuple(coefficients),
+            sds=priors.sds + tuple((_mixing_law(at.prior.rows[k]),) for k in chosen),
+            lkj=priors.lkj + (1.0,) * len(chosen),
+            centrings=priors.centrings + (np.eye(1),) * len(chosen),
+        )
+        X = np.column_stack([np.ones((len(model.X), self.first)), model.X])
+        self.model = replace(model, factors=model.factors + self._factors(X), priors=priors)
+        self.cells = replace(at.cells, factors=at.cells.factors + self._factors(at.cells.X))
+
+    def _factors(self, X: np.ndarray) -> tuple[Factor, ...]:
+        codes = np.zeros(len(X), np.int64)
+        return tuple(
+            Factor(name, codes, ["all"], ["width"], (X @ move)[:, None])
+            for name, move in zip(self.names, self.moves, strict=True)
+        )
+
+    def reduce(self, values: Values) -> Values:
+        """The model's own variables."""
+        added = {f"{name}_{part}" for name in self.names for part in ("sd", "effect")}
+        effects = np.hstack([values[f"{name}_effect"][:, 0] for name in self.names])
+        return self._moved({k: v for k, v in values.items() if k not in added}, effects)
+
+    def extend(self, start: Values) -> Values:
+        """A user's starting values, with the effects that they imply."""
+        if "beta" not in start:
+            return start
+        at, priors = self.at, self.at.model.priors
+        stated = priors.mixing[self.chosen, self.first :] @ start["beta"]
+        effects = stated - (priors.shift + at.locations)[self.chosen]
+        values, sds = self._moved(start, -effects), np.hypot(effects, at.widths[self.chosen])
+        for name, effect, sd in zip(self.names, effects, sds, strict=True):
+            values |= {f"{name}_effect": np.full((1, 1), effect), f"{name}_sd": np.full(1, sd)}
+        return values
+
+    def _moved(self, values: Values, effects: np.ndarray) -> Values:
+        change = effects @ self.moves
+        values = values | {"beta": values["beta"] + change[..., self.first :]}
+        if "cutpoints" in values:
+            values["cutpoints"] = values["cutpoints"] - change[..., :1]
+        return values
+
+
+def _mixing_law(row: np.ndarray) -> Prior:
+    square, nu = row[SCALE] ** 2, row[SHAPE]
+    if row[KIND] == STUDENT:
+        return Prior("InverseGamma", alpha=nu / 2, beta=nu * square / 2, on="variance")
+    return Prior("Gamma", alpha=1, beta=1 / (2 * square), on="variance")

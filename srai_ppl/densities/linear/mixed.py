@@ -1,0 +1,92 @@
+"""The marginal of a Gaussian regression's scales, with all its effects integrated out."""
+
+import numpy as np
+
+from srai_ppl.densities.base import Collapsed, Values
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.elimination import Elimination, dense_size
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.differences import DROP, finite_derivatives
+
+MOST_DENSE_SIZE = 1200
+
+
+class GroupMarginal(Collapsed):
+    """A marginal over the axes of a regression from `first_axis` to the last factor's scales."""
+
+    elimination: Elimination
+
+    def __init__(self, at: Coordinates, first_axis: int) -> None:
+        if dense_size(at.cells.factors, at.width) > MOST_DENSE_SIZE:
+            raise NotApplicable("its crossed factors have too many levels to integrate out")
+        self.at, self.stand_in = at, at.stand_in
+        self.axes = slice(first_axis, at.scale_axes[-1].stop)
+        self.size = self.axes.stop - first_axis
+
+    def covariances(self, points: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """The Cholesky factor of each factor's covariance, and the scales' log prior."""
+        found = self._read(points)
+        return [sds[:, :, None] * roots for sds, roots, _ in found], sum(f[2] for f in found)  # type: ignore[return-value]
+
+    def _read(self, points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        first, pairs = self.axes.start, zip(self.at.scales, self.at.scale_axes, strict=True)
+        return [s.read(points[:, axes.start - first : axes.stop - first]) for s, axes in pairs]
+
+    def named(self, fixed: np.ndarray, points: np.ndarray, effects: list[np.ndarray]) -> Values:
+        values = self.at.fixed_values(fixed)
+        for scales, found, effect in zip(self.at.scales, self._read(points), effects, strict=True):
+            values |= scales.values(*found[:2], effect)
+        return values
+
+    def starts(self) -> np.ndarray:
+        return self.at.scale_starts()[:, self.axes]
+
+    def scans(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.axes.start: ends for axis, ends in self.at.scans().items()}
+
+    def labels(self) -> list[str]:
+        labels = [label for scales in self.at.scales for label in scales.labels()]
+        return ["log(sigma)"] * (self.size - len(labels)) + labels
+
+
+class ScaleMarginal(GroupMarginal):
+    """p(σ, standard deviations, correlations | y)."""
+
+    description = "beta and the effects: integrated out, then drawn from their Normal"
+
+    def __init__(self, at: Coordinates) -> None:
+        super().__init__(at, first_axis=at.width)
+        rows = at.likelihood.rows
+        prior_rows = np.column_stack([self.stand_in.matrix, self.stand_in.target])
+        self.elimination = Elimination(
+            at.likelihood.columns, rows.y, rows.weights * rows.trials, at.cells.factors, prior_rows
+        )
+        self.is_exact = self.stand_in.is_exact
+        # Only the largest factor is taken out of the response before its squares cancel.
+        self.cancelling = rows.y**2 @ (rows.weights * rows.trials) * (len(at.scales) > 1)
+        self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * at.size)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        roots, log_prior = self.covariances(points)
+        cells, log_sigma = self.at.cells, points[:, 0]
+        log_prior += self.stand_in.constant + self.stand_in.log_sigma_prior(points[:, :1])
+        integral = self.elimination.log_marginal(np.exp(log_sigma), roots)
+        return log_prior + cells.constant - cells.count * log_sigma + integral
+
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Differences take longer steps where huge effects leave rounding in the log density."""
+        rounding = np.finfo(float).eps * self.cancelling * np.exp(-2 * point[0])
+        stretch = float(np.clip(1e4 * rounding / DROP, 1, 1e4) ** 0.5)
+        value, gradient, hessian = finite_derivatives(
+            lambda points: self.log_density(points * stretch) / stretch**2, point / stretch
+        )
+        return value * stretch**2, gradient * stretch, hessian
+
+    def walls(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.at.width: ends for axis, ends in self.at.walls().items()}
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        roots, _ = self.covariances(points)
+        gammas, effects = self.elimination.draw(rng, np.exp(points[:, 0]), roots)
+        fixed = np.hstack([gammas, points[:, :1]])
+        return self.named(fixed, points, effects), self.stand_in.correction(fixed)

@@ -1,0 +1,96 @@
+"""A regression as plain arrays and priors: what every way of fitting it starts from."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.densities.linear.effects import is_centred
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """The priors of a regression.
+
+    `coefficients[k]` is the prior of vₖ = (mixing @ β − shift)ₖ, or of vₖ/σ where `relative[k]`.
+    `mixing` is upper triangular. It is the identity, unless a default prior sits on the intercept
+    at the predictors' means, or the prior is Zellner's or JZS.
+
+    An ordinal model has a leading intercept with a flat prior, which stands for minus its first
+    cutpoint. `extras` then holds the priors of cutpointₖ − mixing[0, 1:] @ β, held in order.
+
+    A factor's `sds` and `lkj` are the priors of centring @ effect, where the centring is the
+    identity unless default priors sit on centred columns.
+    """
+
+    coefficients: tuple[Prior, ...]
+    mixing: np.ndarray
+    shift: np.ndarray
+    relative: np.ndarray
+    extras: tuple[Prior, ...]  # of σ, or α, or each cutpoint
+    sds: tuple[tuple[Prior, ...], ...]  # for each factor, one for each term
+    lkj: tuple[float, ...]  # for each factor, the η of its correlations
+    centrings: tuple[np.ndarray, ...]  # for each factor
+
+    @cached_property
+    def log_ordered(self) -> float:
+        """log P(independent draws of the extras increase), which normalises ordered cutpoints."""
+        if not all(prior.proper for prior in self.extras):
+            return 0.0
+        if len(set(self.extras)) <= 1:
+            return -math.lgamma(len(self.extras) + 1)
+        shares = np.linspace(1e-7, 1 - 1e-7, 4000)
+        grid = np.unique([prior.quantile(shares) for prior in self.extras])
+        ordered = np.ones(
+            len(grid)
+        )  # P(the cutpoints so far increase and lie below the grid point)
+        for prior in self.extras:
+            below = np.interp(grid, prior.quantile(shares), shares)
+            steps = np.diff(below) * (ordered[1:] + ordered[:-1]) / 2
+            ordered = np.append(0, np.cumsum(steps))
+        return float(np.log(ordered[-1]))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """y ~ family(η), with η = offset + Xβ + Σ Z effect[group], and effect ~ Normal(0, Σ)."""
+
+    family: Family
+    X: np.ndarray
+    terms: list[str]
+    rows: Rows
+    factors: tuple[Factor, ...]
+    priors: Priors
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.family.name == "ordinal"
+
+
+def centred(factor: Factor, centring: np.ndarray) -> Factor:
+    """The factor with the columns that centring @ effect multiplies."""
+    return replace(factor, Z=factor.Z @ np.linalg.inv(centring)) if is_centred(centring) else factor
+
+
+def linear_predictor(
+    X: np.ndarray, factors: tuple[Factor, ...], offset: np.ndarray, values: dict[str, np.ndarray]
+) -> np.ndarray:
+    """η for each draw and row."""
+    count = len(next(iter(values.values())))
+    eta = values["beta"] @ X.T if X.shape[1] else np.zeros((count, len(X)))
+    eta += offset
+    for factor in factors:
+        for term, column in enumerate(factor.Z.T):
+            eta += values[f"{factor.name}_effect"][:, :, term].take(factor.codes, axis=1) * column
+    return eta
+
+
+def extra_values(family: Family, values: dict[str, np.ndarray]) -> np.ndarray:
+    """σ, α or the cutpoints, in the shape that a family takes."""
+    count = len(next(iter(values.values())))
+    return values[family.extra].reshape(count, -1) if family.extra else np.zeros((count, 0))

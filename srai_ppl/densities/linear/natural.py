@@ -1,0 +1,168 @@
+"""A regression on its natural scale: pointwise densities, and draws from the prior."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from srai_ppl.data.limits import check_limit
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.effects import Effects
+from srai_ppl.densities.linear.model import LinearModel, extra_values, linear_predictor
+from srai_ppl.densities.linear.scales import Scales, log_lkj_peak
+from srai_ppl.errors import ModelError
+from srai_ppl.model.priors.log_priors import log_priors
+from srai_ppl.model.priors.prior import Prior
+
+NODES = 33
+
+
+def log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
+    extra = extra_values(model.family, values)
+    return _one_per_observation(model, model.family.log_likelihood(eta, model.rows, extra))
+
+
+def _one_per_observation(model: LinearModel, pointwise: np.ndarray) -> np.ndarray:
+    """A row with frequency 3 is three observations, and leave-one-out must see three."""
+    repeats = model.rows.weights.astype(int)
+    check_limit("stored_values", len(pointwise) * int(repeats.sum()))
+    return pointwise if (repeats == 1).all() else np.repeat(pointwise, repeats, axis=1)
+
+
+def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+    """Each row's likelihood, averaged over the effects of the factors with one row a level."""
+    own = [f for f in model.factors if np.bincount(f.codes, model.rows.weights).max() == 1]
+    if not own:
+        raise ModelError(
+            "log_likelihood='marginal' integrates out effects that belong to one row each, and "
+            "this model has none. Use log_likelihood=True."
+        )
+    shared = tuple(factor for factor in model.factors if factor not in own)
+    eta = linear_predictor(model.X, shared, model.rows.offset, values)
+    variance = np.zeros_like(eta)
+    for factor in own:
+        sds = values[f"{factor.name}_sd"]
+        covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
+        variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
+    family, rows, extra = model.family, model.rows, extra_values(model.family, values)
+    if family.name == "gaussian":
+        variance += extra**2 / rows.trials
+        return -((rows.y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+    # A zero count's posterior has a cliff on one side and the prior's tail on the other, so the
+    # trapezoid rule's nodes spread out from the mode like sinh.
+    centre, spread = _own_posteriors(model, eta, variance, extra)
+    near = np.minimum(spread, 2)
+    span = np.arcsinh(np.minimum(7 * np.sqrt(variance), 40 * spread) / near)
+    total = np.full_like(eta, -np.inf)
+    for node in np.linspace(-1, 1, NODES):
+        effect = centre + near * np.sinh(node * span)
+        term = family.log_likelihood(eta + effect, rows, extra) - effect**2 / variance / 2
+        total = np.logaddexp(total, term + np.log(np.cosh(node * span)))
+    return total + np.log(near * span * 2 / (NODES - 1) / np.sqrt(2 * np.pi * variance))
+
+
+def _own_posteriors(
+    model: LinearModel, eta: np.ndarray, variance: np.ndarray, extra: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mode and spread of each row's own effect, by Newton steps of limited length."""
+    response, precision = model.family.working_data(model.rows)
+    centre = precision * (response + model.rows.offset - eta) / (1 / variance + precision)
+    for iteration in range(40):
+        slope, curvature = model.family.derivatives(eta + centre, model.rows, extra, slice(1, 3))
+        precision = curvature + 1 / variance
+        step, longest = (slope - centre / variance) / precision, 3 * 0.93**iteration
+        centre += step.clip(-longest, longest)
+        if (step**2 * precision).max() < 0.1:
+            break
+    return centre, precision**-0.5
+
+
+def log_prior(at: Coordinates, values: Values) -> Values:
+    model, priors = at.model, at.model.priors
+    extra = extra_values(model.family, values)
+    stated = at.coefficients(values) @ priors.mixing.T - priors.shift
+    units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(at.width)
+    by_term = log_priors(at.prior.rows, stated / units)
+    by_term += np.log(np.abs(priors.mixing.diagonal()) / units)
+    found = {"beta": by_term[:, int(model.is_ordinal) :]} if model.terms else {}
+    if model.is_ordinal:
+        centred = extra - extra[:, :1] - stated[:, :1]
+        normaliser = priors.log_ordered / extra.shape[1]
+        found["cutpoints"] = log_priors(at.prior.extra_rows, centred) - normaliser
+    elif model.family.extra:
+        found[model.family.extra] = log_priors(at.prior.extra_rows, extra.copy())[:, 0]
+    for scales in at.scales:
+        found |= _factor_log_prior(scales, values)
+    return found
+
+
+def _factor_log_prior(scales: Scales, values: Values) -> Values:
+    name, own = scales.factor.name, Effects.read(values, scales.factor.name)
+    centred_sds = own.centred(scales.centring).sds
+    terms, z = own.sds.shape[1], np.linalg.solve(own.covariance_roots, own.effects.mT)
+    widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", own.covariance_roots)
+    found = {
+        f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
+        f"{name}_sd": log_priors(scales.rows, centred_sds.copy()),
+    }
+    if terms > 1:
+        at_identity = sum(
+            log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
+        )
+        # Centring keeps det Σ, and the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
+        log_ratio = np.log(own.sds / centred_sds).sum(axis=1)
+        log_determinant = 2 * (np.log(np.einsum("mii->mi", own.roots)).sum(axis=1) + log_ratio)
+        log_jacobian = terms * log_ratio
+        found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity + log_jacobian
+    return found
+
+
+def draw_prior(model: LinearModel, rng: np.random.Generator, count: int) -> Values:
+    priors, values, first = model.priors, {}, int(model.is_ordinal)
+    stated = _columns(priors.coefficients[first:], rng, count)
+    extra = _ordered(priors.extras, rng, count)
+    if priors.relative.any():
+        stated *= np.where(priors.relative, extra, 1)
+    beta = solve_triangular(priors.mixing[first:, first:], (stated + priors.shift[first:]).T).T
+    if model.terms:
+        values["beta"] = beta
+    if model.is_ordinal:
+        values["cutpoints"] = extra + (beta @ priors.mixing[0, 1:])[:, None]
+    elif model.family.extra:
+        values[model.family.extra] = extra[:, 0]
+    for factor, sd_priors, lkj, centring in zip(
+        model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
+    ):
+        terms = len(factor.terms)
+        scales = Scales(factor, np.tile(Prior("HalfFlat").row(), (terms, 1)), lkj, centring)
+        shapes = lkj + (terms - 2 - np.tril_indices(terms, -1)[1]) / 2
+        partials = np.arctanh(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1)
+        _, roots, _ = scales.read(np.hstack([np.zeros((count, terms)), partials]))
+        sds = _columns(sd_priors, rng, count)
+        z = rng.standard_normal((count, len(factor.levels), terms))
+        values |= scales.values(sds, roots, z @ roots.mT * sds[:, None])
+    return values
+
+
+def _columns(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) -> np.ndarray:
+    return np.array([prior.draw(rng, count) for prior in priors]).reshape(-1, count).T
+
+
+def _ordered(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) -> np.ndarray:
+    """Independent draws given that they increase. Sorting does that only for like priors."""
+    if len(set(priors)) <= 1:
+        return np.sort(_columns(priors, rng, count), axis=1)
+    kept = np.empty((0, len(priors)))
+    for _ in range(1000):
+        drawn = _columns(priors, rng, max(count, 10_000))
+        kept = np.vstack([kept, drawn[(np.diff(drawn) > 0).all(axis=1)]])
+        if len(kept) >= count:
+            return kept[:count]
+    raise ModelError(
+        "The cutpoints' priors almost never put them in order. Give them rising means."
+    )
+
+
+def draw_data(model: LinearModel, rng: np.random.Generator, values: Values) -> np.ndarray:
+    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
+    return model.family.draw(rng, eta, model.rows.trials, extra_values(model.family, values))

@@ -1,0 +1,39 @@
+"""The modes of a regression, for engines that climb or wander from a starting point."""
+
+from dataclasses import dataclass
+
+from srai_ppl.densities.base import Target
+from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.elimination import dense_size
+from srai_ppl.densities.linear.mixed import GroupMarginal
+from srai_ppl.densities.modes import find_modes
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.newton import Maximum
+
+MOST_ROUTINE_SIZE = 150  # of the dense matrix behind a marginal
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The modes of `target`, heaviest first. Its points are these `axes` of the regression's."""
+
+    target: Target
+    axes: slice
+    modes: list[Maximum]
+
+
+def top_modes(density: LinearDensity) -> Peaks | None:
+    """The modes with any group effects integrated out, if they can be found at a fair cost.
+
+    Large crossed factors make that dear, so then only a conflict of prior and data is worth it.
+    """
+    at = density.coordinates
+    is_large = bool(at.scales) and dense_size(at.cells.factors, at.width) > MOST_ROUTINE_SIZE
+    if is_large and not at.in_conflict:
+        return None
+    try:
+        target = density.collapsed() if at.scales else density
+        axes = target.axes if isinstance(target, GroupMarginal) else slice(at.size)
+        return Peaks(target, axes, find_modes(target))
+    except NotApplicable:
+        return None

@@ -1,0 +1,201 @@
+"""Whether a regression's posterior exists, and what its user should be told."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.densities.base import Collapsed
+from srai_ppl.densities.linear.model import LinearModel, centred
+from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, climb
+from srai_ppl.errors import ModelError
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.dispersion import overdispersion_at_peak
+from srai_ppl.model.identification import OWN_SHARE, maximum_likelihood, require_full_rank
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.priors.tails import tail_orders
+
+if TYPE_CHECKING:
+    from srai_ppl.densities.linear.coordinates import Coordinates
+
+REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
+LEAST_ORDER = 0.015  # of a prior at zero; below it, 1e-300 is no longer far out in the tail
+FAR_ORIGIN = 10.0  # a random slope's mean, in its standard deviations
+FARTHEST_ORIGIN = 1e6  # beyond it, correlations lie within rounding of ±1
+CONFLICT = 4.5  # standard deviations between a Normal prior and the data
+
+
+def improper_labels(model: LinearModel) -> tuple[str, ...]:
+    priors = model.priors
+    pairs = zip(model.terms, priors.coefficients[int(model.is_ordinal) :], strict=True)
+    labels = [f"beta[{term}]" for term, prior in pairs if not prior.proper]
+    if not all(prior.proper for prior in priors.extras):
+        labels.append(str(model.family.extra))
+    for factor, sds in zip(model.factors, priors.sds, strict=True):
+        pairs = zip(factor.terms, sds, strict=True)
+        labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior.proper]
+    return tuple(labels)
+
+
+def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
+    """Where a prior is improper, the data alone must pin that parameter down."""
+    priors, name = model.priors, model.family.name
+    flat = np.array([not prior.proper for prior in priors.coefficients], dtype=bool)
+    if model.is_ordinal:
+        flat[0] = not priors.extras[0].proper
+    if flat.any():
+        _require_identified(model, cells, flat)
+    if name == "gaussian" and cells.count - flat.sum() + tail_orders(priors.extras[0])[1] <= 0:
+        raise ModelError(
+            f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under "
+            "flat priors: the posterior is improper. Give sigma or beta a proper prior."
+        )
+    if name == "gaussian" and model.factors:
+        _require_residuals(model, cells)
+    if name == "negative_binomial" and tail_orders(priors.extras[0])[1] <= 0:
+        raise ModelError(
+            "The likelihood stays level as alpha grows, so an improper prior on alpha gives an "
+            "improper posterior. Give it a proper one."
+        )
+    for factor, sds in zip(model.factors, priors.sds, strict=True):
+        for term, prior in enumerate(sds):
+            low, high = tail_orders(prior)
+            if not prior.proper and (low <= 0 or _free_levels(model, factor, flat) + high <= 0):
+                raise ModelError(
+                    f"With {prior} on {factor.name}_sd[{factor.terms[term]}] the posterior is "
+                    "improper, since these data can't rule out its extremes. Use a proper prior, "
+                    "such as HalfStudentT."
+                )
+
+
+def _require_residuals(model: LinearModel, cells: Cells) -> None:
+    """Each row that the effects fit exactly, for free, multiplies the likelihood by 1/σ."""
+    y, order = model.rows.y - model.rows.offset, tail_orders(model.priors.extras[0])[0]
+    for factor in model.factors:
+        if factor.terms[0] != "Intercept" or cells.count - len(factor.levels) < order:
+            continue
+        by_level = np.zeros(len(factor.levels))
+        by_level[factor.codes] = y
+        if cells.fits_exactly or (by_level[factor.codes] == y).all():
+            cause = "" if cells.fits_exactly else f" within each level of {factor.name}"
+            raise ModelError(
+                f"The response has no variation left{cause}, so the data drive sigma to zero and "
+                "the posterior is improper. Fit one row for each level, without group effects, or "
+                "give sigma a prior that rules out zero, such as InverseGamma."
+            )
+
+
+def require_representable(at: "Coordinates", marginal: Callable[[], Collapsed]) -> None:
+    """Refuse a proper prior that leaves a standard deviation's mass below the smallest float."""
+    for factor, sds, axes in zip(at.model.factors, at.model.priors.sds, at.scale_axes, strict=True):
+        for term, prior in enumerate(sds):
+            order = tail_orders(prior)[0]
+            if order > LEAST_ORDER:
+                continue
+            target, axis = marginal(), axes.start + term - at.scale_axes[-1].stop
+            mode = climb(target, target.starts()[0], tolerance=0.1)
+            towards_zero = mode.point.copy()
+            towards_zero[axis] -= 20
+            plateau = target.log_density(towards_zero[None])[0] - np.log(order)
+            if not plateau < mode.value - NEGLIGIBLE_LOG_MASS:
+                raise ModelError(
+                    f"{prior} on {factor.name}_sd[{factor.terms[term]}] spreads its mass over "
+                    "hundreds of powers of ten near zero, and these data can't rule them out. Did "
+                    "you mean on='precision'? Otherwise use a prior such as HalfStudentT."
+                )
+
+
+def _require_identified(model: LinearModel, cells: Cells, flat: np.ndarray) -> None:
+    terms = np.array(["the cutpoints"] * model.is_ordinal + model.terms)[flat].tolist()
+    require_full_rank(cells.triangle[:, :-1][:, flat], terms, REMEDY)
+    if model.family.name == "gaussian":
+        return
+    if model.is_ordinal and not flat[0]:
+        # Cutpoints with a proper prior can't run off, so only the extreme levels can separate.
+        return _require_ordinal_identified(cells, flat, terms)
+    if not flat.all() or cells.factors:
+        cells = Cells.of(model.family, model.X[:, flat[int(model.is_ordinal) :]], model.rows)
+    maximum_likelihood(cells, terms, REMEDY)
+
+
+def _require_ordinal_identified(cells: Cells, flat: np.ndarray, terms: list[str]) -> None:
+    y = cells.rows.y
+    share = np.where(y == 0, 0, np.where(y == y.max(), 2.0, 1))
+    rows = cells.rows._replace(y=share, trials=np.full(len(y), 2.0))
+    maximum_likelihood(Cells.of(Family.named("binomial"), cells.X[:, flat], rows), terms, REMEDY)
+
+
+def _free_levels(model: LinearModel, factor: Factor, flat: np.ndarray) -> int:
+    """Levels whose data bound their effect, less the flat coefficients that could absorb them."""
+    y, levels = model.rows.y, len(factor.levels)
+    bounded = np.ones(levels, dtype=bool)
+    if model.family.name != "gaussian":
+        bounded = np.bincount(factor.codes, y > 0, levels) > 0
+    if model.family.is_binary or model.is_ordinal:
+        top = y.max() if model.is_ordinal else model.rows.trials
+        bounded &= np.bincount(factor.codes, y < top, levels) > 0
+    first = np.zeros(levels, dtype=int)
+    first[factor.codes] = np.arange(len(y))
+    columns = model.X[:, flat[int(model.is_ordinal) :]]
+    between = (columns == columns[first[factor.codes]]).all(axis=0).sum()
+    return int(bounded.sum() - between - (model.is_ordinal and flat[0]))
+
+
+def cautions(at: "Coordinates") -> list[str]:
+    notes, model = [], at.model
+    if at.cells.fits_exactly:
+        notes.append(
+            "The model fits the data exactly, so they drive sigma to zero, which under most priors "
+            "makes the posterior improper. The draws treat the residuals as rounding error."
+        )
+    if at.cells.count > at.width:  # with fewer rows, the user knows that the prior must decide
+        try:
+            terms = ["the cutpoints"] * model.is_ordinal + model.terms
+            require_full_rank(at.cells.triangle[:, :-1], terms, "Only the prior does.")
+        except ModelError as collinear:
+            notes.append(str(collinear))
+    for factor, centring in zip(model.factors, model.priors.centrings, strict=True):
+        if len(factor.levels) == 1:
+            notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
+        notes += _origin_cautions(factor, centring)
+    if not model.factors:
+        notes += overdispersion_at_peak(at.likelihood, model.X, model.rows)
+    surprise = at.tension
+    if model.family.name == "gaussian" and not model.factors:
+        # Before the data, the posterior mean's variance is the prior's less the posterior's.
+        left = (at.prior.matrix**2).sum(axis=1) / at.widths**2
+        surprise = surprise / np.sqrt(np.maximum(1 - left, 1e-9))
+    conflicting = (at.is_normal & (surprise > CONFLICT))[int(model.is_ordinal) :]
+    if conflicting.any():
+        named = ", ".join(f"beta[{model.terms[k]}]" for k in np.flatnonzero(conflicting)[:5])
+        notes.append(
+            f"The prior and the data conflict about {named}: the data lie far in the prior's tail. "
+            "The fit is right for the model as written; check the prior's location and units."
+        )
+    return notes
+
+
+def _origin_cautions(factor: Factor, centring: np.ndarray) -> list[str]:
+    """About slopes that vary, where their column's distance from zero matters."""
+    name, own = factor.name, centred(factor, centring).Z
+    spreads, notes = own.std(axis=0), []
+    for k in np.flatnonzero(spreads > OWN_SHARE * np.abs(own).max(axis=0)):
+        term = factor.terms[k]
+        if abs(own[:, k].mean()) > FAR_ORIGIN * spreads[k]:
+            cause = (
+                f"the prior stated for {name}_sd or {name}_corr is about {term} = 0, where they "
+                "need a correlation of almost ±1"
+                if factor.terms[0] == "Intercept"
+                else f"this model has the groups' lines fan out from {term} = 0"
+            )
+            notes.append(
+                f"{term} lies far from zero, and {cause}. That can hide how much the slopes vary. "
+                f"Write center({term}), unless zero is meant."
+            )
+        elif abs(factor.Z[:, k].mean()) > FARTHEST_ORIGIN * spreads[k]:
+            notes.append(
+                f"{term} lies so far from zero that {name}_corr is within rounding of ±1, which "
+                f"spoils log_prior, bridge sampling and predictions for new groups. Centre {term}."
+            )
+    return notes

@@ -1,0 +1,129 @@
+"""The covariance of a factor's k effects: k standard deviations, then k(k − 1)/2 correlations.
+
+Correlations are held as the atanh of partial correlations, which build the Cholesky factor of the
+correlation matrix a row at a time. Under LKJ(η) they are independent Beta variables on (−1, 1)
+(Lewandowski, Kurowicka and Joe 2009).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.linear.effects import Effects, centred_name, moved_terms
+from srai_ppl.model.priors.log_priors import LOWER, UPPER, bounded
+from srai_ppl.model.transforms import Interval
+from srai_ppl.numerics.jit import as_plain_floats, njit
+
+
+@njit(cache=True, nogil=True)
+def log_lkj_peak(lkj: float, terms: int, column: int) -> float:
+    """The log density at zero of a partial correlation in this column."""
+    shape = lkj + (terms - 2 - column) / 2
+    return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(math.pi) / 2
+
+
+@njit(cache=True, nogil=True)
+def read_scales(
+    u: np.ndarray, rows: np.ndarray, lkj: float, sd: np.ndarray, root: np.ndarray
+) -> float:
+    """Fill in the standard deviations and the correlations' root. Returns the log prior of u."""
+    terms, total, index = len(rows), 0.0, len(rows)
+    for i in range(terms):
+        sd[i], _, value, _ = bounded(rows[i], u[i])
+        total += value
+        left = 1.0  # the length of row i that is still to be spent
+        for j in range(i):
+            root[i, j] = math.tanh(u[index]) * left
+            left /= math.cosh(u[index])
+            total += log_lkj_peak(lkj, terms, j)
+            total -= (2 * lkj + terms - 2 - j) * math.log(math.cosh(u[index]))
+            index += 1
+        root[i, i] = left
+    return total
+
+
+@njit(cache=True, nogil=True)
+def scale_gradient(
+    u: np.ndarray, rows: np.ndarray, lkj: float, root: np.ndarray, by_log_sd: np.ndarray,
+    by_root: np.ndarray, gradient: np.ndarray,
+) -> None:  # fmt: skip
+    """The gradient in u of the prior, plus that of a function of log sd and of the root."""
+    terms, index = len(rows), len(rows)
+    for i in range(terms):
+        sd, stretch, _, slope = bounded(rows[i], u[i])
+        gradient[i] = slope + by_log_sd[i] * stretch / sd
+        left = 1.0
+        for j in range(i):
+            partial = math.tanh(u[index])
+            total = by_root[i, j] * left * (1 - partial**2) - (2 * lkj + terms - 2 - j) * partial
+            for later in range(j + 1, i + 1):
+                total -= by_root[i, later] * root[i, later] * partial
+            gradient[index] = total
+            left /= math.cosh(u[index])
+            index += 1
+
+
+@njit(cache=True, nogil=True)
+def _read_many(
+    points: np.ndarray, rows: np.ndarray, lkj: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count, terms = len(points), len(rows)
+    sds, roots, values = np.empty((count, terms)), np.zeros((count, terms, terms)), np.empty(count)
+    for m in range(count):
+        values[m] = read_scales(points[m], rows, lkj, sds[m], roots[m])
+    return sds, roots, values
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The scales of one factor's centred columns, for batches of points."""
+
+    factor: Factor
+    rows: np.ndarray  # the prior of each standard deviation
+    lkj: float
+    centring: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * (len(self.rows) + 1) // 2
+
+    @property
+    def transforms(self) -> list[Interval]:
+        return [Interval(row[LOWER], row[UPPER]) for row in self.rows]
+
+    def label(self, part: str, term: int) -> str:
+        """`g_sd`, say, if that term's effects are the ones that results show."""
+        name = self.factor.name
+        moved = moved_terms(self.centring)[term]
+        return f"{centred_name(name, self.centring) if moved else name}_{part}"
+
+    def labels(self) -> list[str]:
+        name, terms = centred_name(self.factor.name, self.centring), self.factor.terms
+        return [
+            transform.label(f"{self.label('sd', k)}[{terms[k]}]")
+            for k, transform in enumerate(self.transforms)
+        ] + [
+            f"atanh({name}_partial_corr[{terms[i]}, {terms[j]}])"
+            for i, j in zip(*np.tril_indices(len(terms), -1), strict=True)
+        ]
+
+    def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Standard deviations, roots of the correlations, and the log prior of the points."""
+        return _read_many(as_plain_floats(points), self.rows, self.lkj)
+
+    def values(self, sds: np.ndarray, roots: np.ndarray, effects: np.ndarray) -> Values:
+        """The factor's posterior variables, which describe the formula's own columns."""
+        return Effects(sds, roots, effects).raw(self.centring).named(self.factor.name)
+
+    def natural(self, values: Values) -> Effects:
+        """The inverse of `values`."""
+        return Effects.read(values, self.factor.name).centred(self.centring)
+
+    def unconstrain(self, sds: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        left = np.sqrt(np.cumsum(roots[:, :, ::-1] ** 2, axis=2)[:, :, ::-1])
+        i, j = np.tril_indices(len(self.rows), -1)
+        columns = [t.unconstrain(sd) for t, sd in zip(self.transforms, sds.T, strict=True)]
+        return np.column_stack([*columns, np.arctanh(roots[:, i, j] / left[:, i, j])])

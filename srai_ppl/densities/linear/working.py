@@ -1,0 +1,156 @@
+"""An approximate marginal for the scales of a generalised linear model with group effects.
+
+Each row's log-likelihood gives way to a quadratic, −weight (response − η)²/2, which makes the model
+Gaussian. The quadratic is matched to the true slope and curvature, averaged over the approximate
+posterior. Metropolis-Hastings then corrects for what is left of the true likelihood.
+"""
+
+import numpy as np
+
+from srai_ppl.densities.base import Values
+from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.elimination import CACHE_CELLS, Elimination
+from srai_ppl.densities.linear.mixed import GroupMarginal
+from srai_ppl.densities.modes import climb
+from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.jit import compiled, njit
+from srai_ppl.numerics.newton import Maximum
+
+# Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
+ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
+PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
+MOST_NOISE = 0.8  # of a log correction, measured above its median
+
+
+@njit(cache=True, nogil=True)
+def _add_effects(etas: np.ndarray, effects: np.ndarray, codes: np.ndarray, Z: np.ndarray) -> None:
+    for m in range(len(etas)):
+        for term in range(Z.shape[1]):
+            eta, effect = etas[m], effects[m, :, term]
+            for i in range(len(eta)):
+                eta[i] += Z[i, term] * effect[np.uint64(codes[i])]
+
+
+@compiled
+def _weighted_squares(etas: np.ndarray, response: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    out = np.empty(len(etas))
+    for m in range(len(etas)):
+        total = 0.0
+        for i in range(len(response)):
+            total += weights[i] * (response[i] - etas[m, i]) ** 2
+        out[m] = total
+    return out
+
+
+class ApproximateMarginal(GroupMarginal):
+    """The family's extras join the Gaussian block, as columns that mimic their pull on η."""
+
+    is_exact = False
+    description = (
+        "beta and the effects: proposed from their Gaussian approximation given the scales, and "
+        "accepted or rejected together with them"
+    )
+
+    def __init__(self, at: Coordinates) -> None:
+        super().__init__(at, first_axis=at.fixed_size)
+        likelihood, logs = at.likelihood, at.start[at.width : at.fixed_size]
+        self.response, self.weights = at.model.family.working_data(likelihood.rows)
+        self.mimics = np.zeros((len(logs), len(self.response)))
+        self._rebuild(np.eye(len(logs)), logs)
+        # The stream only places the quadratics: it is part of the proposal, not of the draws.
+        rng, self.best = np.random.default_rng(0), super().starts()[0]
+        with np.errstate(all="ignore"):
+            for index, count in enumerate(ROUNDS):
+                if index % 2:
+                    self.best = climb(self, self.best, tolerance=0.3).point
+                self._match(rng, count)
+        terms = sum(len(factor.terms) for factor in at.cells.factors)
+        self.cost = 2 * self.elimination.cost + 1e-9 * len(self.weights) * (1.5 + terms)
+
+    def _rebuild(self, extra_root: np.ndarray, extra_centre: np.ndarray) -> None:
+        at, stand_in = self.at, self.stand_in
+        self.extra_root, self.extra_centre = extra_root, extra_centre
+        prior_rows = np.zeros((at.fixed_size, at.fixed_size + 1))
+        prior_rows[: at.width, : at.width] = stand_in.matrix
+        prior_rows[at.width :, at.width : -1] = extra_root
+        prior_rows[:, -1] = np.append(stand_in.target, extra_root @ extra_centre)
+        if not np.isfinite(self.response @ self.weights + prior_rows.sum()):
+            raise NotApplicable("its Gaussian approximation does not settle")
+        columns = np.vstack([at.likelihood.columns, self.mimics])
+        self.elimination = Elimination(
+            columns, self.response, self.weights, at.cells.factors, prior_rows
+        )
+
+    def _match(self, rng: np.random.Generator, count: int) -> None:
+        """Move each quadratic to the likelihood's mean slope and curvature over `count` draws."""
+        at, likelihood, draws = self.at, self.at.likelihood, max(count, 1)
+        roots, _ = self.covariances(np.tile(self.best, (draws, 1)))
+        fixed, effects = self.elimination.draw(rng, np.ones(draws), roots, noise=count > 0)
+        logs = fixed[:, at.width :]
+        eta, slope, curvature = np.zeros((3, len(self.weights)))
+        extra_slope = np.zeros(logs.shape[1])
+        for m in range(draws):
+            one = self._predictors(fixed, effects, slice(m, m + 1))[0]
+            _, found, by_log = likelihood.by_row(one, logs[m])
+            eta, extra_slope = eta + one / draws, extra_slope + by_log / draws
+            slope, curvature = slope + found[1] / draws, curvature + found[2] / draws
+        centre = logs.mean(axis=0)
+        # No row's weight may vanish, or its working response would run away.
+        self.weights = np.maximum(curvature, np.abs(slope) / 100 + 1e-200)
+        cross, own = likelihood.extra_hessian(eta, centre)
+        self.mimics = -cross / self.weights
+        self.response = eta + centre @ self.mimics + slope / self.weights
+
+        # What the columns don't mimic of the extras' curvature acts as a Gaussian prior on them.
+        _, prior_slope, prior_hessian = at.prior.derivatives(fixed.mean(axis=0))
+        hessian = own + prior_hessian[at.width :, at.width :] - self.mimics @ cross.T
+        values, axes = np.linalg.eigh(-np.nan_to_num(hessian))
+        gradient = (extra_slope + prior_slope[at.width :] - self.mimics @ slope) @ axes
+        values = np.maximum(np.abs(values), np.abs(gradient) + 1e-2)
+        self._rebuild((axes * np.sqrt(values)).T, centre + axes @ (gradient / values))
+
+    def _predictors(self, fixed: np.ndarray, effects: list[np.ndarray], part: slice) -> np.ndarray:
+        etas = fixed[part, : self.at.width] @ self.at.likelihood.columns
+        for factor, effect in zip(self.at.cells.factors, effects, strict=True):
+            _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
+        return etas
+
+    def starts(self) -> np.ndarray:
+        return np.vstack([self.best, super().starts()[1:]])
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        roots, log_prior = self.covariances(points)
+        integral = self.elimination.log_marginal(np.ones(len(points)), roots)
+        return log_prior + self.stand_in.constant + integral
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        roots, _ = self.covariances(points)
+        fixed, effects = self.elimination.draw(rng, np.ones(len(points)), roots)
+        fixed = np.ascontiguousarray(fixed)
+        return self.named(fixed, points, effects), self.correction(fixed, effects)
+
+    def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
+        """Far from the scales at which the quadratics were matched, a level with little data
+        outgrows its Gaussian. The weight then lies in draws too rare for a pilot or a chain."""
+        reach = PROBE_DISTANCE * mode.covariance / np.sqrt(mode.covariance.diagonal())[:, None]
+        probes = np.repeat(mode.point + np.vstack([reach, -reach]), PROBE_DRAWS, axis=0)
+        with np.errstate(all="ignore"):
+            corrections = self.complete(rng, probes)[1].reshape(-1, PROBE_DRAWS)
+            excess = np.maximum(corrections - np.median(corrections, axis=1, keepdims=True), 0)
+        if np.any(2 * np.mean(excess**2, axis=1) > MOST_NOISE**2):
+            raise NotApplicable("the effects are far from Gaussian in the scales' tails")
+
+    def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
+        """The log of the true joint density over its Gaussian approximation."""
+        logs = fixed[:, self.at.width :]
+        misses = (logs - self.extra_centre) @ self.extra_root.T
+        correction = self.stand_in.log_ratio(fixed) + (misses**2).sum(axis=1) / 2
+        step = max(1, CACHE_CELLS // 2 // len(self.weights))
+        for start in range(0, len(fixed), step):
+            part = slice(start, start + step)
+            etas = self._predictors(fixed, effects, part)
+            correction[part] += self.at.likelihood.totals(etas, logs[part])
+            if logs.size:
+                etas += logs[part] @ self.mimics
+            correction[part] += _weighted_squares(etas, self.response, self.weights) / 2
+        return correction

@@ -1,0 +1,178 @@
+"""Look for the separated modes of a model about which nothing is known."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, distant_peaks
+from srai_ppl.densities.pymc.profile import Profile, Summit
+from srai_ppl.numerics.differences import finite_derivatives
+from srai_ppl.numerics.newton import Maximum, maximise
+
+SCAN = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 6, 8, 10, 12, 15])  # from a mode, in the log of a scale
+NECK_DENSITY, NECK_WIDTH = 0.003, 0.5  # at the second of those distances, against the mode
+FIRST_SCALES = (0, 4, -4, 8)  # moves of all log scales, should the initial point not serve
+ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
+# The marginal is noisier than a joint density, so its differences need longer steps and falls.
+LONGER, DEEPER = 50, 1000
+LEAST_FALL = 0.15  # one standard deviation from a true mode, where a Gaussian falls by 0.5
+SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
+MOST_MODES = 12
+MOST_GUESSED = 30  # axes, besides the independent effects
+# The search may spend this long, and besides as much as so many evaluations of the density take.
+SECONDS, EVALUATIONS = 0.5, 15_000
+
+
+class Search:
+    """`modes` come heaviest first, and `rivals` are the pairs that a scan of a scale joined.
+
+    `narrowing` holds the scales along which some other axis shrinks while there is still weight.
+    """
+
+    def __init__(self, profile: Profile, start: np.ndarray, guesses: np.ndarray) -> None:
+        self.profile, self.scales = profile, profile.scales
+        self.budget = SECONDS + EVALUATIONS * profile.target.cost
+        self.modes: list[Summit] = []
+        self.rivals: list[tuple[Summit, Summit]] = []
+        self.narrowing: set[int] = set()
+        with np.errstate(all="ignore"):
+            self._begin(start, guesses)
+            explored: set[int] = set()
+            while waiting := [mode for mode in self.heavy() if id(mode) not in explored]:
+                self._explore(waiting[0], guesses[:0] if explored else guesses)
+                explored.add(id(waiting[0]))
+        self.is_cut_short = not self._can_go_on
+
+    @property
+    def _can_go_on(self) -> bool:
+        return self.profile.spent < self.budget and len(self.modes) < MOST_MODES
+
+    def heavy(self) -> list[Summit]:
+        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+    def _begin(self, start: np.ndarray, guesses: np.ndarray) -> None:
+        shifted = np.tile(start, (len(FIRST_SCALES), 1))
+        shifted[:, self.scales] += np.array(FIRST_SCALES)[:, None]
+        for point in (*shifted, *guesses):
+            if not self.modes and self._can_go_on:
+                self._settle(self.profile.summit(point, None, ROUGH))
+
+    def _explore(self, mode: Summit, guesses: np.ndarray) -> None:
+        for axis in self.scales:
+            for peak in self._scan(mode, axis):
+                if rival := self._settle(peak):
+                    self.rivals.append((mode, rival))
+        for point in self._other_starts(mode, guesses):
+            found = self._can_go_on and self.profile.summit(point, mode, ROUGH)
+            if found and self._is_new(found) and not self._slopes_up_to(found, mode):
+                self._settle(found)
+
+    def _slopes_up_to(self, start: Summit, mode: Summit) -> bool:
+        """Whether the marginal rises all the way, which spares a climb."""
+        for scales in np.linspace(start.point, mode.point, 5)[1:, self.scales]:
+            found = self._at(start, scales, ROUGH)
+            if found is None or found.log_mass < start.log_mass - 1:
+                return False
+            start = found
+        return not self._is_new(start)
+
+    def _scan(self, mode: Summit, axis: int) -> Iterator[Summit]:
+        """The marginal's other peaks along one scale. Each climb starts where the last ended."""
+        for sign in (-1, 1):
+            line = [mode]
+            for distance in SCAN:
+                point = line[-1].point.copy()
+                point[axis] = mode.point[axis] + sign * distance
+                found = self._can_go_on and self.profile.summit(point, line[-1], ROUGH)
+                if not found:
+                    break
+                line.append(found)
+            if len(line) > 2 and self._is_neck(line[2], mode):
+                self.narrowing.add(axis)
+            masses = [found.log_mass for found in line[1:]] + [-np.inf]
+            for k in range(1, len(masses) - 1):
+                if masses[k - 1] < masses[k] > masses[k + 1]:
+                    yield line[k + 1]
+
+    def _is_neck(self, found: Summit, mode: Summit) -> bool:
+        has_weight = found.log_mass > self.modes[0].log_mass + np.log(NECK_DENSITY)
+        return has_weight and bool(
+            (found.widths < NECK_WIDTH * mode.widths)[found.widths > 0].any()
+        )
+
+    def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
+        """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
+        joint = self.profile.joint
+        axes = np.concatenate([self.scales, joint])
+        if not 0 < len(axes) <= MOST_GUESSED:
+            return guesses[:0]
+
+        def placed(parts: np.ndarray, where: np.ndarray = axes) -> np.ndarray:
+            points = np.tile(mode.point, (len(parts), 1))
+            points[:, where] = parts
+            return points
+
+        peaks = distant_peaks(
+            lambda parts: self.profile.heights(placed(parts)),
+            mode.point[axes],
+            mode.columns[axes],
+            self.profile.target.cost,
+        )
+        return np.vstack([placed(peaks), placed(guesses[:, joint], joint)])
+
+    def _settle(self, start: Summit | None) -> Summit | None:
+        """Climb the scales' marginal from here, and keep the mode if it is a new one."""
+        if start is None or not self._is_new(start):
+            return None
+        mode = self._climb(start) if len(self.scales) else self._at(start, start.point[:0])
+        if mode is None or not self._is_new(mode):
+            return None
+        self.modes = sorted([*self.modes, mode], key=lambda mode: -mode.log_mass)
+        return mode
+
+    def _is_new(self, found: Summit) -> bool:
+        return all(gaps(found, mode).max() > SEPARATION for mode in self.modes)
+
+    def _at(self, near: Summit, scales: np.ndarray, tolerance: float = FINE) -> Summit | None:
+        point = near.point.copy()
+        point[self.scales] = scales
+        return self.profile.summit(point, near, tolerance)
+
+    def _climb(self, near: Summit) -> Summit | None:
+        def marginal(scales: np.ndarray) -> float:
+            nonlocal near
+            found = self._can_go_on and self._is_new(near) and self._at(near, scales)
+            if found and found.log_mass > near.log_mass:
+                near = found
+            return found.log_mass if found else -np.inf
+
+        def derivatives(scales: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            value, gradient, hessian = finite_derivatives(
+                lambda points: np.array([*map(marginal, points * LONGER)]) / DEEPER, scales / LONGER
+            )
+            return value * DEEPER, gradient * DEEPER / LONGER, hessian * DEEPER / LONGER**2
+
+        top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
+        return self._spread(near, top) if top.converged else None
+
+    def _spread(self, near: Summit, top: Maximum) -> Summit | None:
+        """The Gaussian over all axes at a mode of the marginal, unless noise made that mode."""
+        found = [self._at(near, top.point + move) for move in (0, *top.root.T, *-top.root.T)]
+        if not all(found):
+            return None
+        mode, *beside = filter(None, found)
+        falls = mode.log_mass - np.reshape([other.log_mass for other in beside], (2, -1))
+        if (falls.mean(axis=0) < LEAST_FALL).any():
+            return None
+        # The rest of the model follows the scales, which gives these their columns.
+        above, below = np.split(np.array([other.point for other in beside]), 2)
+        widths = mode.widths.copy()
+        widths[self.scales] = np.linalg.norm(top.root, axis=1)
+        columns = np.hstack([(above - below).T / 2, mode.columns])
+        return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
+
+
+def gaps(first: Summit, second: Summit) -> np.ndarray:
+    """How far apart two modes lie on each axis, in the sum of their standard deviations."""
+    return np.abs(first.point - second.point) / (first.sds + second.sds)

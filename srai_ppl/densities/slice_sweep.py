@@ -1,0 +1,92 @@
+"""Gibbs sampling on a collapsed model: slice steps on the marginal, then the rest given it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.densities.base import Collapsed, Density, Kernel, Stats, Values
+from srai_ppl.densities.jumps import carry, frames_of
+from srai_ppl.densities.modes import find_modes
+from srai_ppl.densities.starts import start_point
+from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.slice_sampling import slice_step
+
+WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
+
+
+class SliceSweep(Kernel):
+    """Slice steps along uncorrelated directions, and a Metropolis jump between any modes.
+
+    `target` is the collapsed form of `density`; `rest` describes what `target.complete` draws.
+    """
+
+    tune = 200
+
+    def __init__(self, density: Density, target: Collapsed, rest: Sequence[str] = ()) -> None:
+        self.density, self.target, self.compiled = density, target, target.compiled()
+        self.centres, self.roots = frames_of(find_modes(target))
+        modes = len(self.centres)
+        self.cost = 7 * target.size * target.cost
+        jumps = f", and a Metropolis jump between its {modes} modes" * (modes > 1)
+        self.plan = [
+            f"{', '.join(target.labels())}: slice steps on {target.description}{jumps}",
+            *rest,
+        ]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
+        mode = rng.integers(len(self.centres))
+        point = self.centres[mode] + self.roots[mode] @ rng.uniform(-2, 2, self.target.size)
+        return start_point(self.density, self.target, point, start)
+
+    def run(
+        self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        return self.compiled.run(slice_sweep, rng, state, self.centres, self.roots, draws, thin), {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        return self.target.complete(rng, rows)[0]
+
+
+@njit(inline="always")
+def _along(distance: float, arguments: Any) -> float:
+    point, direction, trial, data, function = arguments
+    for i in range(len(point)):
+        trial[i] = point[i] + distance * direction[i]
+    return function((trial, data[0], data[1]))[0][0]
+
+
+@njit(cache=True, nogil=True)
+def slice_sweep(
+    function: Any,
+    data: Any,
+    rng: np.random.Generator,
+    point: np.ndarray,
+    centres: np.ndarray,
+    roots: np.ndarray,
+    draws: int,
+    thin: int,
+) -> np.ndarray:
+    """Move `point` in place, and return every `thin`-th position."""
+    modes, size = centres.shape
+    rows, trial = np.empty((draws, size)), np.empty(size)
+    for step in range(draws * thin):
+        # A jump and its reverse are equally likely, since neither pick looks at the point.
+        old, new = int(modes * rng.random()), int(modes * rng.random())
+        for axis in range(size):
+            direction = roots[old, :, axis]
+            # Numba warns of an experimental feature if a tuple starts with a function.
+            arguments = (point, direction, trial, data, function)
+            distance = slice_step(_along, arguments, 0.0, WIDTH, rng)
+            for i in range(size):
+                point[i] += distance * direction[i]
+        if old != new:
+            moved, log_jacobian = carry(point, centres, roots, old, new)
+            gain = function((moved, data[0], data[1]))[0][0]
+            gain -= function((point, data[0], data[1]))[0][0]
+            if gain + log_jacobian > -rng.standard_exponential():
+                for i in range(size):
+                    point[i] = moved[i]
+        for i in range(size):
+            rows[step // thin, i] = point[i]
+    return rows

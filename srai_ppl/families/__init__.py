@@ -1,1 +1,0 @@
-"""Likelihood families, priors and conjugate updates."""

@@ -1,0 +1,94 @@
+"""Priors as PyMC variables. Importing this module imports PyMC."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.logprob.transforms import Transform
+
+from srai_ppl.errors import ModelError
+from srai_ppl.model.priors.prior import Prior
+
+POWER_LAWS = {"LogFlat": -1.0, "RootFlat": -0.5}
+
+
+def prior_variable(name: str, prior: Prior, dims: Any = None) -> Any:
+    """Add to the current model one free variable called `name`, with exactly this scalar prior."""
+    if prior.on is None and prior.name not in POWER_LAWS:
+        return getattr(pm, prior.name)(name, **prior.parameters, dims=dims)
+    lower, upper = support_of(prior)
+    bounded = (lower, upper) != (0, np.inf)
+    transform = transforms.Interval(lower, upper if upper < np.inf else None) if bounded else None
+    power = prior.power
+
+    def logp(value: Any) -> Any:
+        stated = value**power
+        if prior.name in POWER_LAWS:
+            density = POWER_LAWS[prior.name] * pt.log(stated)
+        else:
+            density = pm.logp(prior.pymc_distribution(), stated)
+        jacobian = np.log(abs(power)) + (power - 1) * pt.log(value)
+        return pt.switch(value > 0, density + jacobian, -np.inf)
+
+    def dist(size: Any) -> Any:
+        if prior.name in POWER_LAWS:
+            return pm.HalfFlat.dist(size=size)
+        return prior.pymc_distribution(size=size) ** (1 / power)
+
+    return pm.CustomDist(
+        name, dist=dist, logp=logp, dims=dims, default_transform=transform or transforms.log
+    )
+
+
+def support_of(prior: Prior) -> tuple[float, float]:
+    """Bounds of the variable itself, under any scalar prior."""
+    if prior.native:
+        return prior.support
+    with pm.Model(model=None) as model:
+        variable = getattr(pm, prior.name)("x", **prior.parameters)
+    if variable.owner.op.ndim_supp:
+        raise ModelError(f"{prior} is a prior on a vector. Give a prior on one number.")
+    transform, ends = model.rvs_to_transforms[variable], [-np.inf, np.inf]
+    if transform is not None:
+        ends = [
+            transform.backward(pt.as_tensor(end), *variable.owner.inputs).eval(mode="FAST_COMPILE")
+            for end in ends
+        ]
+    lower, upper = float(np.min(ends)), float(np.max(ends))
+    if prior.on and lower < 0:
+        raise ModelError(f"A prior on a {prior.on} must be on positive numbers; {prior} is not.")
+    with np.errstate(divide="ignore"):
+        lower, upper = sorted(np.array([lower, upper]) ** (1 / prior.power))
+    return float(lower), float(upper)
+
+
+class Standardised(Transform):
+    """Lets samplers see a `pm.Normal` in units of its posterior given its mean and scale.
+
+    The variable keeps its own name and scale. `estimate` and `information` are the data's, for each
+    element. With no information this is the non-centred form, and with much it is the centred one.
+    """
+
+    name = "standardised"
+    ndim_supp = 0
+
+    def __init__(self, estimate: Any = 0.0, information: Any = 0.0) -> None:
+        self.estimate, self.information = estimate, information
+
+    def _moments(self, inputs: tuple[Any, ...]) -> tuple[Any, Any]:
+        mu, sigma = inputs[-2:]
+        gain = 1 + sigma**2 * self.information
+        return self.estimate + (mu - self.estimate) / gain, sigma / pt.sqrt(gain)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        mean, sd = self._moments(inputs)
+        return (value - mean) / sd
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        mean, sd = self._moments(inputs)
+        return mean + sd * value
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.zeros_like(value) + pt.log(self._moments(inputs)[1])

@@ -1,0 +1,116 @@
+"""A regression written out, with every prior in force in the data's units."""
+
+import numpy as np
+
+from srai_ppl.data.design import Design
+from srai_ppl.data.factors import Factor
+from srai_ppl.densities.linear.effects import centred_name, moved_terms
+from srai_ppl.densities.linear.model import Priors
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.priors.prior import Prior
+
+MOST_TERMS_SPELT = 8
+
+
+def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) -> list[str]:
+    weights = columns.get("precision_weights")
+    mean = {"bernoulli": "p", "binomial": "p", "ordinal": "eta"}.get(family.name, "mu")
+    law = {
+        "gaussian": f"Normal(mu, sigma{f'/√{weights}' if weights else ''})",
+        "bernoulli": "Bernoulli(p)",
+        "binomial": f"Binomial({columns.get('trials')}, p)",
+        "poisson": "Poisson(mu)",
+        "negative_binomial": "NegativeBinomial(mu, alpha)",
+    }
+    levels = design.response_levels or []
+    if family.name == "ordinal":
+        order = " < ".join(map(str, levels))
+        first = f"{family.link}(P({design.response} ≤ k)) = cutpoints[k] − eta, for levels {order}"
+    else:
+        named = family.name == "bernoulli" and levels not in ([], [0, 1], [False, True])
+        response = f"[{design.response} is {levels[1]}]" if named else design.response
+        first = f"{response} ~ {law[family.name]}"
+        mean = mean if family.link == "identity" else f"{family.link}({mean})"
+    if "frequency_weights" in columns:
+        first += f", each row {columns['frequency_weights']} times"
+    parts = [_times(f"beta[{term}]", term) for term in design.terms]
+    if len(parts) > MOST_TERMS_SPELT:
+        parts = ["Σ beta[term]·term"]
+    parts += [_times(f"{f.name}_effect[{f.name}, {t}]", t) for f in design.factors for t in f.terms]
+    parts += ["offset"] * (design.offset is not None)
+    parts += [f"log({columns['exposure']})"] if "exposure" in columns else []
+    return [first, f"{mean} = {' + '.join(parts) or 0}"]
+
+
+def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | None) -> list[str]:
+    if joint is not None:
+        return _joint_lines(design, priors, joint)
+    ordinal = family.name == "ordinal"
+    slopes = [term for term in design.terms if term != "Intercept"]
+    centring = _centring(priors.mixing[0, 1:], slopes, ordinal) if len(priors.mixing) else ""
+    pairs = zip(design.terms, priors.coefficients[int(ordinal) :], strict=True)
+    lines = [prior.statement(f"beta[{t}]" + centring * (t == "Intercept")) for t, prior in pairs]
+    if ordinal and len(set(priors.extras)) == 1:
+        lines.append(priors.extras[0].statement(f"cutpoints[k]{centring}") + ", in rising order")
+    elif ordinal:
+        each = zip(design.response_levels or [], priors.extras, strict=False)
+        lines += [prior.statement(f"cutpoints[{k}]") + ", in rising order" for k, prior in each]
+    else:
+        lines += [prior.statement(str(family.extra)) for prior in priors.extras]
+    for grouping in zip(design.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
+        lines += _factor_lines(*grouping)
+    return lines
+
+
+def _times(coefficient: str, term: str) -> str:
+    return coefficient if term == "Intercept" else f"{coefficient}·{term}"
+
+
+def _centring(means: np.ndarray, terms: list[str], subtract: bool) -> str:
+    if not means.any():
+        return ""
+    if len(terms) > MOST_TERMS_SPELT // 2:
+        return f" {'−' if subtract else '+'} Σ mean(term)·beta[term]"
+    return _sum(-means if subtract else means, [f"beta[{term}]" for term in terms])
+
+
+def _sum(multiples: np.ndarray, names: list[str]) -> str:
+    pairs = zip(multiples, names, strict=True)
+    return "".join(f" {'−' if k < 0 else '+'} {abs(k):.4g}·{name}" for k, name in pairs if k)
+
+
+def _factor_lines(
+    factor: Factor, sds: tuple[Prior, ...], lkj: float, centring: np.ndarray
+) -> list[str]:
+    name, levels = factor.name, f"for {len(factor.levels):,} levels"
+    law = f"MvNormal(0, sd={name}_sd, corr={name}_corr)"
+    if len(sds) == 1:
+        law = f"Normal(0, {name}_sd)"
+    lines, own = [f"{name}_effect[{name}] ~ {law}, {levels}"], centred_name(name, centring)
+    effects = [f"{name}_effect[{name}, {term}]" for term in factor.terms]
+    for k, (term, moved) in enumerate(zip(factor.terms, moved_terms(centring), strict=True)):
+        if moved:
+            later = _sum(centring[k, k + 1 :], effects[k + 1 :])
+            lines.append(f"{own}_sd[{term}] = sd({effects[k]}{later})")
+        lines.append(sds[k].statement(f"{own if moved else name}_sd[{term}]"))
+    if len(sds) > 1:
+        lines.append(f"{own}_corr ~ LKJCorr(eta={lkj:g})")
+    return lines
+
+
+def _joint_lines(design: Design, priors: Priors, joint: Prior) -> list[str]:
+    lines = []
+    for k, (term, prior) in enumerate(zip(design.terms, priors.coefficients, strict=True)):
+        if not priors.relative[k]:
+            lines.append(prior.statement(f"beta[{term}]"))
+        elif joint.name == "NormalInverseGamma":
+            lines.append(
+                f"beta[{term}] ~ Normal({priors.shift[k]:.4g}, {prior['sigma']:.4g}·sigma)"
+            )
+        elif joint.name == "JZS":
+            span = "" if priors.mixing[k, k] == 1 else f"{priors.mixing[k, k]:.4g}·"
+            lines.append(prior.statement(f"{span}beta[{term}]/sigma"))
+    if joint.name == "Zellner":
+        centred = ", for the other terms, with X centred" * bool(lines)
+        lines.append(f"beta ~ MvNormal(0, {joint['g']:g}·sigma²·inverse(X'X)){centred}")
+    return [*lines, priors.extras[0].statement("sigma")]

@@ -1,0 +1,62 @@
+"""The names, dimensions and data of a regression's results."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.data.design import Design
+from srai_ppl.densities.base import Layout
+from srai_ppl.errors import ModelError
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.rows import Rows
+
+RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data"}
+GROUPING_PARTS = ("term", "term_2", "sd", "corr", "effect", "index", "design", "centred")
+
+
+def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
+    variables: dict[str, tuple[str, ...]] = {"beta": ("term",)} if design.terms else {}
+    coords: dict[str, Any] = {"term": design.terms} if design.terms else {}
+    if family.name == "ordinal":
+        levels = design.response_levels or []
+        coords["cutpoint"] = [f"{a}|{b}" for a, b in pairwise(levels)]
+    if family.extra:
+        variables[family.extra] = ("cutpoint",) * (family.name == "ordinal")
+    constants = ({"X": design.X} if design.terms else {}) | design.columns
+    if design.offset is not None:
+        constants["offset"] = design.offset
+    dims: dict[str, tuple[str, ...]] = dict.fromkeys([*constants, "y", "y_mean"], ("obs",))
+    dims["X"] = ("obs", "term")
+
+    _require_free_names([factor.name for factor in design.factors], {*variables, *dims, *coords})
+    for factor in design.factors:
+        name, term = factor.name, f"{factor.name}_term"
+        coords |= {name: factor.levels, term: factor.terms, f"{term}_2": factor.terms}
+        variables[f"{name}_sd"] = (term,)
+        if len(factor.terms) > 1:
+            variables[f"{name}_corr"] = (term, f"{term}_2")
+        constants |= {f"{name}_index": factor.codes, f"{name}_design": factor.Z}
+        dims |= {f"{name}_index": ("obs",), f"{name}_design": ("obs", term)}
+    variables |= {f"{f.name}_effect": (f.name, f"{f.name}_term") for f in design.factors}
+
+    observed = {"y": rows.y if family.name == "gaussian" else rows.y.astype(np.int64)}
+    return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))
+
+
+def _require_free_names(groupings: list[str], taken: set[str]) -> None:
+    taken = taken | RESERVED | {f"{name}_{part}" for name in groupings for part in GROUPING_PARTS}
+    for name in groupings:
+        if name in taken:
+            raise ModelError(
+                f"The groups of {name!r} need a dimension of that name, but results already use it "
+                f"for something else. Rename that column, say to '{name}_id'."
+            )
+
+
+def _frozen(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Fits share the template's arrays, so they get views that can't write to them."""
+    views = {name: array.view() for name, array in arrays.items()}
+    for view in views.values():
+        view.flags.writeable = False
+    return views

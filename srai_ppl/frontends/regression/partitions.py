@@ -1,0 +1,98 @@
+"""A Gaussian regression on a Dask DataFrame, which need never be in memory at once.
+
+One pass learns the levels of categorical columns. A second turns each partition into the
+triangular factor of its [X, y], and those stack into the factor of the whole.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srai_ppl.data.design import Design, Recipe, build_design, design_columns
+from srai_ppl.data.limits import LIMITS
+from srai_ppl.data.values import one_of
+from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frontends.regression.rows import read_rows, take_rows, without_weightless
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.numerics.qr import triangular_factor
+
+SAMPLE_ROWS = 50
+GAUSSIAN = Family.named("gaussian")
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """All that is kept of the rows."""
+
+    cells: Cells
+    weight: float
+    rows: int
+
+
+def is_partitioned(data: Any) -> bool:
+    return hasattr(data, "to_delayed") and hasattr(data, "columns")
+
+
+def reduce_partitions(
+    formula: str, data: Any, family: Family, columns: dict[str, str], missing: str
+) -> tuple[Design, Reduction]:
+    """The design without any rows, and the reduced form of them all."""
+    import dask
+
+    named = [*design_columns(formula, list(map(str, data.columns))), *columns.values()]
+    parts = data[[name for name in data.columns if str(name) in named]].to_delayed()
+    sample = pd.concat(dask.compute(*map(dask.delayed(_sample), parts)), ignore_index=True)
+    design = build_design(formula, sample, columns=columns, missing="drop")
+    if family != GAUSSIAN or design.factors:
+        raise ModelError(
+            "A Dask DataFrame serves a Gaussian regression without group effects only. For other "
+            "models, pass data.compute()."
+        )
+    if design.recipe.learnt.constants:
+        raise ModelError(
+            "center(), scale() and poly() need every row at once. With a Dask DataFrame, compute "
+            "such columns first, or write them out, as in I(x - 10)."
+        )
+    recipe = replace(design.recipe, missing=one_of(missing, ("raise", "drop"), "missing"))
+    reduce = dask.delayed(_reduce)
+    found = dask.compute(
+        *(reduce(part, i, recipe.to_json(), columns) for i, part in enumerate(parts))
+    )
+    triangles, totals = zip(*filter(None, found), strict=True)
+    count, constant, weight, rows, dropped = np.sum(totals, axis=0).tolist()
+    cells = Cells.of_triangle(triangular_factor([np.vstack(triangles)]), count, constant)
+    empty = replace(
+        take_rows(design, np.zeros(len(design.y), dtype=bool)), recipe=recipe, dropped=int(dropped)
+    )
+    return empty, Reduction(cells, weight, int(rows))
+
+
+def _sample(part: pd.DataFrame) -> pd.DataFrame:
+    """A few complete rows, and the first with each value of every column that could be a factor."""
+    complete = part.dropna()
+    chosen = np.arange(len(complete)) < SAMPLE_ROWS
+    for _, column in complete.items():
+        first = ~column.duplicated().to_numpy()
+        if first.sum() <= LIMITS["columns"].most or not pd.api.types.is_numeric_dtype(column):
+            chosen |= first
+    return complete[chosen]
+
+
+def _reduce(
+    part: pd.DataFrame, index: int, recipe: str, columns: dict[str, str]
+) -> tuple[np.ndarray, list[float]] | None:
+    if part.dropna(how="all").empty:
+        return None
+    try:
+        design = Recipe.from_json(recipe).apply(part, columns=columns, with_response=True)
+        design = without_weightless(design, columns)
+        rows = read_rows(GAUSSIAN, design, columns)
+    except DataError as error:
+        raise DataError(f"In partition {index}: {error}") from None
+    response, precision = GAUSSIAN.working_data(rows)
+    constant = GAUSSIAN.constants(rows) @ rows.weights
+    totals = [rows.weights.sum(), constant, precision.sum(), len(response), design.dropped]
+    return triangular_factor([design.X, response], precision), totals

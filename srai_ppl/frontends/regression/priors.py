@@ -1,0 +1,181 @@
+"""From what the user wrote as `prior=` to every prior in force."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.data.design import Design
+from srai_ppl.data.factors import Factor
+from srai_ppl.data.values import one_of
+from srai_ppl.densities.linear.effects import moved_terms
+from srai_ppl.densities.linear.model import Priors, centred
+from srai_ppl.errors import ModelError
+from srai_ppl.frontends.regression.centring import centring_of
+from srai_ppl.frontends.regression.defaults import Defaults
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.identification import require_full_rank
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.priors.distributions import JOINT
+from srai_ppl.model.priors.prior import Prior
+
+FLAT = Prior("Flat")
+LKJ_DEFAULT = 2.0
+
+
+def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
+    """What the user stated: a joint prior, or by variable a list with None for each default."""
+    elements = {"beta": design.terms}
+    if family.extra:
+        count = len(design.response_levels or ()) - 1 if family.name == "ordinal" else 1
+        elements[family.extra] = [str(k) for k in range(count)]
+    elements |= {f"{factor.name}_sd": factor.terms for factor in design.factors}
+    correlated = [f"{factor.name}_corr" for factor in design.factors if len(factor.terms) > 1]
+
+    stated: dict[str, Any] = {name: [None] * len(labels) for name, labels in elements.items()}
+    for name, given in _by_variable(prior, family).items():
+        one_of(name, [*elements, *correlated], "A variable in prior=")
+        if name in correlated:
+            stated[name] = Prior.of(given, name)
+            if stated[name].name != "LKJCorr":
+                raise ModelError(f"The prior of {name} must be Prior('LKJCorr', eta=...).")
+        elif name == "beta" and getattr(given, "name", None) in (
+            "NormalInverseGamma",
+            "Zellner",
+            "JZS",
+        ):
+            stated["joint"] = given
+        else:
+            stated[name] = _by_element(given, name, elements[name], family)
+    if "joint" in stated and (family.name != "gaussian" or design.factors or stated["sigma"][0]):
+        raise ModelError(
+            f"{stated['joint'].name} is a joint prior for beta and sigma: it needs a Gaussian "
+            "regression without group effects, and no other prior on sigma."
+        )
+    return stated
+
+
+def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:
+    if prior is None or isinstance(prior, Mapping):
+        return prior or {}
+    if not isinstance(prior, str):
+        return {"beta": prior}
+    if one_of(prior, ["flat", "jeffreys"], "A prior given by name") == "jeffreys" and (
+        family.name != "gaussian"
+    ):
+        raise ModelError(
+            "prior='jeffreys' is available for the Gaussian family only. "
+            "Use 'flat', or the default."
+        )
+    return {name: "flat" for name in ("beta", family.extra) if name and name != "alpha"}
+
+
+def _by_element(given: Any, name: str, labels: Sequence[str], family: Family) -> list[Prior | None]:
+    if isinstance(given, Mapping):
+        for label in given:
+            one_of(label, labels, f"A term in the prior of {name}")
+        return [
+            _by_element(given[label], name, [label], family)[0] if label in given else None
+            for label in labels
+        ]
+    positive = name not in ("beta", "cutpoints")
+    if isinstance(given, str) and given == "flat":
+        given = Prior("LogFlat" if name == "sigma" else "HalfFlat") if positive else FLAT
+    prior = Prior.of(given, name)
+    if prior.name in JOINT or (prior.on and not positive):
+        raise ModelError(f"{prior!r} can't be the prior of {name}.")
+    priors = prior.elements(len(labels), name)
+    if positive and prior.native and prior.support[0] < 0:
+        raise ModelError(
+            f"{name} is positive, but {prior} also covers negative numbers. Use a prior on "
+            "positive numbers, such as HalfNormal or HalfFlat."
+        )
+    return list(priors)
+
+
+def defaulted_labels(stated: dict[str, Any], design: Design) -> tuple[str, ...]:
+    if "joint" in stated:
+        return ()
+    labels = [
+        f"beta[{t}]" for t, prior in zip(design.terms, stated["beta"], strict=True) if not prior
+    ]
+    labels += [name for name in ("sigma", "alpha", "cutpoints") if None in stated.get(name, ())]
+    for factor in design.factors:
+        pairs = zip(factor.terms, stated[f"{factor.name}_sd"], strict=True)
+        labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior]
+        if len(factor.terms) > 1 and f"{factor.name}_corr" not in stated:
+            labels.append(f"{factor.name}_corr")
+    return tuple(labels)
+
+
+def priors_in_force(
+    stated: dict[str, Any], design: Design, cells: Cells, weight: float, shares: np.ndarray
+) -> Priors:
+    """`weight` is the rows' total weight, and `shares` is each row's part of it."""
+    family, width = cells.family, cells.X.shape[1]
+    ordinal = family.name == "ordinal"
+    has_intercept = ordinal or design.terms[:1] == ["Intercept"]
+    if "joint" in stated:
+        return _joint(stated["joint"], design, cells, Defaults(cells, has_intercept, weight))
+    coefficients = [FLAT] * ordinal + stated["beta"]
+    extras, mixing = stated.get(family.extra or "", []), np.eye(width)
+    sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
+    centrings = tuple(_centring(stated, factor, shares) for factor in design.factors)
+    if any(None in priors for priors in (coefficients, extras, *sds)):
+        defaults = Defaults(cells, has_intercept, weight)
+        if has_intercept and (extras if ordinal else coefficients)[0] is None:
+            mixing[0] = defaults.columns.means
+        if None in coefficients:
+            coefficients = _filled(coefficients, defaults.coefficients())
+        extras = [prior or defaults.extra() for prior in extras]
+        factors = map(centred, design.factors, centrings)
+        sds = [_filled(own, defaults.sds(f, shares)) for own, f in zip(sds, factors, strict=True)]
+    correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
+    return Priors(
+        tuple(coefficients), mixing, np.zeros(width), np.zeros(width, dtype=bool), tuple(extras),
+        tuple(map(tuple, sds)),
+        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations), centrings,
+    )  # fmt: skip
+
+
+def _centring(stated: dict[str, Any], factor: Factor, shares: np.ndarray) -> np.ndarray:
+    """A stated prior is about the formula's own columns, so none may change by centring them."""
+    unchanged = np.eye(len(factor.terms))
+    if len(factor.terms) == 1 or f"{factor.name}_corr" in stated:
+        return unchanged
+    centring = centring_of(factor, shares)
+    is_stated = [prior is not None for prior in stated[f"{factor.name}_sd"]]
+    return unchanged if moved_terms(centring)[is_stated].any() else centring
+
+
+def _filled(stated: list[Prior | None], defaults: list[Prior]) -> list[Prior]:
+    return [prior or default for prior, default in zip(stated, defaults, strict=True)]
+
+
+def _joint(prior: Prior, design: Design, cells: Cells, defaults: Defaults) -> Priors:
+    """Each of these is a set of independent priors on coefficients, or their mixtures, over σ."""
+    width, columns = len(design.terms), defaults.columns
+    mixing, shift, sigma = np.eye(width), np.zeros(width), Prior("LogFlat")
+    # A lone intercept is the effect itself. Beside other terms it is a grand mean, and flat.
+    first = int(columns.has_intercept and width > 1)
+    if prior.name == "NormalInverseGamma":
+        normal = Prior("Normal", mu=prior["mu"], sigma=prior["precision"] ** -0.5)
+        each = normal.elements(width, "beta")
+        shift, first = np.array([element["mu"] for element in each]), 0
+        scaled = [Prior("Normal", mu=0, sigma=element["sigma"]) for element in each]
+        sigma = Prior("InverseGamma", alpha=prior["alpha"], beta=prior["beta"], on="variance")
+    elif prior.name == "Zellner":
+        require_full_rank(columns.triangle, design.terms, "Zellner's prior needs them apart.")
+        mixing[first:, first:] = cells.triangle[first:-1, first:-1]
+        scaled = [Prior("Normal", mu=0, sigma=prior["g"] ** 0.5)] * (width - first)
+    else:
+        # A column of two values is a contrast; any other is standardised.
+        spans = [
+            np.ptp(x) if len(np.unique(x)) == 2 else sd
+            for x, sd in zip(design.X.T, columns.sds, strict=True)
+        ]
+        mixing[first:, first:] = np.diag(spans[first:])
+        scaled = [Prior("Cauchy", alpha=0, beta=prior["scale"])] * (width - first)
+    return Priors(
+        (*[FLAT] * first, *scaled), mixing, shift, np.arange(width) >= first, (sigma,), (), (), ()
+    )

@@ -1,0 +1,199 @@
+"""Linear, generalised linear and mixed models, declared by a formula."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.data.design import Design, build_design
+from srai_ppl.data.values import as_frame
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.effects import centred_values
+from srai_ppl.densities.linear.model import LinearModel, centred
+from srai_ppl.densities.linear.propriety import require_proper_posterior
+from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.regression.equations import likelihood_lines, prior_lines
+from srai_ppl.frontends.regression.layout import regression_layout
+from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
+from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
+from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, read_rows, without_weightless
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.rows import Rows
+
+RESPONSES = {"bernoulli": "binary", "ordinal": "ordinal"}
+
+
+class Regression(Template):
+    """A regression: link(E[y]) = Xβ + group effects + offset.
+
+    Args:
+        formula: As in R, such as `"y ~ x * z + (1 + x | g)"`.
+        data: A pandas or Polars frame, or a dict of columns. A Gaussian model without group
+            effects also takes a Dask DataFrame.
+        family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
+            μ + μ²/α) or `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)).
+        link: `logit` or `probit` for binary and ordinal responses. The others have one link.
+        prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
+            `"beta"` and a group's `"g_sd"` may be dicts by term. Defaults fill the rest.
+        trials: The column of a binomial response's trials.
+        exposure: The column that multiplies a count's expectation.
+        precision_weights: The column w for which a row's variance is σ²/w.
+        frequency_weights: The column of how many observations each row stands for.
+        survey_weights: The column of inverse sampling probabilities, for `estimate`.
+        missing: `"drop"` leaves out rows with a missing value, instead of refusing them.
+
+    The posterior holds `beta[term]`, and `sigma`, `alpha` or `cutpoints`; for each grouping `g`,
+    `g_effect`, `g_sd` and, with several terms, `g_corr`.
+    """
+
+    formula: str
+    data: Any
+    family: Family
+    design: Design
+    columns: dict[str, str]  # by role, such as "trials"
+    stated: dict[str, Any]  # the priors that the user gave, by variable
+    _rows: Rows
+    _reduction: Reduction | None = None  # in place of the rows of a Dask DataFrame
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str = "gaussian",
+        link: str | None = None,
+        prior: Any = None,
+        *,
+        trials: str | None = None,
+        exposure: str | None = None,
+        precision_weights: str | None = None,
+        frequency_weights: str | None = None,
+        survey_weights: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        likelihood = Family.named(family, link)
+        roles = {"trials": trials, "exposure": exposure}
+        roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
+        columns = {role: name for role, name in roles.items() if name is not None}
+        if is_partitioned(data):
+            check_roles(likelihood, columns)
+            design, reduction = reduce_partitions(formula, data, likelihood, columns, missing)
+            self._set(cells=reduction.cells, _reduction=reduction)
+        else:
+            self._set(data=as_frame(data).copy(deep=False))
+            response = RESPONSES.get(family, "numeric")
+            design = build_design(
+                formula, self.data, columns=columns, missing=missing, response=response
+            )
+            check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
+            design = without_weightless(design, columns)
+        if not (design.terms or design.factors or likelihood.extra):
+            raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
+        rows = read_rows(likelihood, design, columns)
+        self._set(formula=formula, family=likelihood, design=design, columns=columns)
+        layout = regression_layout(likelihood, design, rows)
+        if self._reduction:
+            layout = replace(layout, observed={}, constants={})
+        self._set(_rows=rows, layout=layout)
+        self._state(prior)
+
+    def _state(self, prior: Any) -> None:
+        stated = read_prior(prior, self.family, self.design)
+        if getattr(stated.get("joint"), "name", None) == "JZS":
+            self._require_rows()
+        self._set(stated=stated, defaulted=defaulted_labels(stated, self.design))
+
+    def with_prior(self, prior: Any) -> "Regression":
+        """The same data under another prior."""
+        other = copy(self)
+        other.__dict__.pop("model", None)
+        other._state(prior)
+        return other
+
+    @property
+    def rows(self) -> Rows:
+        self._require_rows()
+        return self._rows
+
+    @property
+    def weights_kind(self) -> str | None:
+        """`"precision"`, `"frequency"`, `"survey"` or None."""
+        return next((role.split("_")[0] for role in WEIGHTS if role in self.columns), None)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The data, reduced to what the likelihood needs."""
+        return Cells.of(self.family, self.design.X, self.rows, self.design.factors)
+
+    @cached_property
+    def model(self) -> LinearModel:
+        """The arrays, with every prior in force."""
+        design, rows = self.design, self._rows
+        weights = rows.weights * rows.trials
+        weight = self._reduction.weight if self._reduction else float(weights.sum())
+        priors = priors_in_force(self.stated, design, self.cells, weight, weights / weight)
+        return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors)
+
+    def equations(self) -> list[str]:
+        priors = prior_lines(self.family, self.design, self.model.priors, self.stated.get("joint"))
+        return likelihood_lines(self.family, self.design, self.columns) + priors
+
+    def to_pymc(self) -> Any:
+        from srai_ppl.frontends.regression.pymc_model import regression_model
+
+        self._require_likelihood()
+        self._require_rows()
+        return regression_model(self.model, self.layout)
+
+    def _title(self) -> str:
+        count = self._reduction.rows if self._reduction else len(self._rows.y)
+        title = f"Regression, {self.family.name}: {self.formula}, on {count:,} rows"
+        dropped = self.design.dropped
+        return f"{title} ({dropped:,} dropped for missing values)" if dropped else title
+
+    def _require_rows(self) -> None:
+        if self._reduction:
+            raise NotApplicable(
+                "This needs the rows themselves, and a regression on a Dask DataFrame keeps only "
+                "their reduced form. Pass data.compute(), or a sample."
+            )
+
+    def _require_likelihood(self) -> None:
+        if self.weights_kind == "survey":
+            raise ModelError(
+                "Survey weights describe a sampling design, not a likelihood, so a posterior built "
+                "on them has the wrong width. Use estimate(model) or bootstrap(model)."
+            )
+
+    def _density(self) -> Density:
+        self._require_likelihood()
+        priors = self.model.priors
+        signed = [*priors.coefficients, *(priors.extras if self.model.is_ordinal else ())]
+        every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
+        names = [factor.name for factor in self.design.factors]
+        to_free = partial(centred_values, dict(zip(names, priors.centrings, strict=True)))
+        layout = replace(self.layout, to_free=to_free)
+        if all(prior.native for prior in every) and all(
+            prior.support[0] == -np.inf for prior in set(signed)
+        ):
+            factors = tuple(map(centred, self.cells.factors, priors.centrings))
+            return LinearDensity(
+                self.model, replace(self.cells, factors=factors), layout, self.to_pymc
+            )
+        from srai_ppl.frontends.regression.pymc_density import PyMCRegressionDensity
+
+        require_proper_posterior(self.model, self.cells)
+        self._require_rows()
+        return PyMCRegressionDensity(self.model, layout)
+
+    def _declaration(self) -> dict[str, Any]:
+        return {
+            "family": self.family.name,
+            "link": self.family.link,
+            "columns": self.columns,
+            "recipe": self.design.recipe.to_json(),
+        }

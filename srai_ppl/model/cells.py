@@ -1,0 +1,100 @@
+"""Reduce a regression's rows once, to the fewest that give the same likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from srai_ppl.data.factors import Factor
+from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.rows import Rows
+from srai_ppl.numerics.qr import rough_factor, triangular_factor
+
+# Residuals below this share of the response are rounding: the model fits exactly.
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A likelihood's data. For an ordinal family, X starts with a column of ones."""
+
+    family: Family
+    X: np.ndarray
+    rows: Rows
+    factors: tuple[Factor, ...]
+    constant: float  # the log-likelihood's terms that no parameter changes
+    count: float  # how many observations the cells stand for
+    triangle: np.ndarray  # the QR factor of [X, working response], weighted
+    unit: float  # a rough σ, and 1 for the other families
+    fits_exactly: bool = False
+
+    @classmethod
+    def of(
+        cls, family: Family, X: np.ndarray, rows: Rows, factors: Sequence[Factor] = ()
+    ) -> "Cells":
+        """Gaussian rows become a triangular factor, and identical rows of other families merge."""
+        constant, count = float(family.constants(rows) @ rows.weights), float(rows.weights.sum())
+        if family.name == "ordinal":
+            X = np.column_stack([np.ones(len(X)), X])
+        if family.name != "gaussian":
+            X, rows, factors = _merge(family, X, rows, factors)
+        response, precision = family.working_data(rows)
+        if family.name != "gaussian":
+            triangle = rough_factor(X, response, precision)
+            return cls(family, X, rows, tuple(factors), constant, count, triangle, 1.0)
+        reduced = cls.of_triangle(triangular_factor([X, response], precision), count, constant)
+        if not factors:
+            return reduced
+        return replace(reduced, X=X, rows=rows, factors=tuple(factors))
+
+    @classmethod
+    def of_triangle(cls, triangle: np.ndarray, count: float, constant: float) -> "Cells":
+        """Gaussian cells from the QR factor of [X, y]: its p + 1 rows stand for all the others."""
+        size, length = len(triangle), float(np.linalg.norm(triangle[:, -1])) or 1.0
+        residual, freedom = abs(triangle[-1, -1]), count - (size - 1)
+        exact = freedom >= 1 and residual < ROUNDING * length
+        if exact:
+            triangle = triangle.copy()
+            residual = triangle[-1, -1] = ROUNDING * length
+        unit = residual / np.sqrt(freedom) if freedom >= 1 else length / np.sqrt(count)
+        share = np.full(size, count / size)
+        rows = Rows(triangle[:, -1].copy(), 1 / share, np.zeros(size), share)
+        family = Family.named("gaussian")
+        return cls(family, triangle[:, :-1], rows, (), constant, count, triangle, unit, exact)
+
+
+def _merge(
+    family: Family, X: np.ndarray, rows: Rows, factors: Sequence[Factor]
+) -> tuple[np.ndarray, Rows, Sequence[Factor]]:
+    # These likelihoods are linear in y and trials, so rows with different responses merge too.
+    additive = family.extra is None
+    keys = [*X.T, rows.offset, *([] if additive else [rows.y])]
+    for factor in factors:
+        keys += [factor.codes, *factor.Z.T]
+    cell = distinct_rows(keys, most=len(X) / 2)
+    if cell is None:
+        return X, rows, factors
+    first = np.empty(cell.max() + 1, dtype=np.int64)
+    first[cell] = np.arange(len(cell))
+    merged = rows.take(first)._replace(weights=np.bincount(cell, rows.weights))
+    if additive:
+        y, trials = (np.bincount(cell, rows.weights * part) for part in (rows.y, rows.trials))
+        merged = Rows(y, trials, merged.offset, np.ones(len(first)))
+    return X[first], merged, [replace(f, codes=f.codes[first], Z=f.Z[first]) for f in factors]
+
+
+def distinct_rows(columns: Sequence[np.ndarray], most: float = np.inf) -> np.ndarray | None:
+    """A code for each distinct row, or None as soon as there are more than `most`."""
+    cell = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        if (column == column[0]).all():
+            continue
+        # Sorting counts a continuous column's values several times faster than hashing.
+        if most < len(cell) and np.count_nonzero(np.diff(np.sort(column))) >= most:
+            return None
+        codes, values = pd.factorize(column)
+        cell, values = pd.factorize(cell * len(values) + codes)
+        if len(values) > most:
+            return None
+    return cell

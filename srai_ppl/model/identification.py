@@ -1,0 +1,104 @@
+"""Name the columns whose coefficients the data can't determine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from srai_ppl.errors import ModelError
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.glm import Likelihood
+from srai_ppl.numerics.newton import Maximum, maximise
+from srai_ppl.numerics.qr import triangular_factor
+
+# A column is collinear when less than this share of its length is its own.
+OWN_SHARE = 1e-12
+# In the likelihood's basis a variance is about 1, unless the likelihood has no peak.
+SUSPECT_VARIANCE = 1e4
+MANY_ROWS = 100_000
+
+
+def require_full_rank(triangle: np.ndarray, terms: Sequence[str], remedy: str) -> None:
+    """Refuse collinear columns, given any matrix with the design's cross-products."""
+    factor = triangular_factor([triangle])
+    lengths = np.linalg.norm(factor, axis=0)
+    dependent = np.flatnonzero(np.abs(factor.diagonal()) <= OWN_SHARE * lengths)
+    if not len(dependent):
+        return
+    k = int(dependent[0])
+    if lengths[k] == 0:
+        raise ModelError(f"The column {terms[k]} is zero in every row. {remedy}")
+    shares = np.abs(solve_triangular(factor[:k, :k], factor[:k, k])) * lengths[:k] / lengths[k]
+    others = ", ".join(terms[j] for j in np.flatnonzero(shares > 1e-6).tolist())
+    raise ModelError(
+        f"The column {terms[k]} is collinear with {others}, so the data can't tell their "
+        f"coefficients apart. {remedy}"
+    )
+
+
+def maximum_likelihood(
+    cells: Cells, terms: Sequence[str], remedy: str
+) -> tuple[Likelihood, Maximum]:
+    """The likelihood and its peak, or an error that names why there is none.
+
+    `terms` labels the columns of `cells.X`. The peak can still be unconverged, where an extra
+    parameter such as α has no finite estimate.
+    """
+    require_full_rank(cells.triangle[:, :-1], terms, remedy)
+    likelihood = Likelihood(cells)
+    start, tolerance = likelihood.start, 1e-7
+    if len(cells.X) > MANY_ROWS:
+        # A sample does the first steps. The last leaves an error near the tolerance squared.
+        sample = likelihood.of_rows(np.arange(0, len(cells.X), 17))
+        rough, tolerance = maximise(sample.derivatives, start, tolerance=0.1, iterations=15), 1e-4
+        if rough.converged and (np.abs(rough.covariance) < 100 * 17).all():
+            start = rough.point
+    peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=60)
+    variances = peak.covariance.diagonal()[: likelihood.width]
+    if cells.family.name != "gaussian" and not (
+        peak.converged and all(variances < SUSPECT_VARIANCE)
+    ):
+        _refuse_separation(cells, terms, remedy)
+    return likelihood, peak
+
+
+def _refuse_separation(cells: Cells, terms: Sequence[str], remedy: str) -> None:
+    """Find the sparsest direction along which no row's likelihood falls, and some row's rises."""
+    from scipy.optimize import linprog
+
+    X = cells.X
+    constant = np.ptp(X, axis=0) == 0
+    X = X - X.mean(axis=0) * (~constant & constant.any())
+    rising = _rising_directions(cells, X / np.abs(X).max(axis=0))
+    price = np.ones(rising.shape[1])
+    price[: len(terms)][constant] = price[len(terms) :] = 1e-3
+    both = np.hstack([rising, -rising])
+    found = linprog(
+        np.tile(price, 2),
+        A_ub=-np.vstack([both, both.mean(axis=0)]),
+        b_ub=np.append(np.zeros(len(both)), -1.0),
+    )
+    if not found.success:
+        return
+    sizes = found.x.reshape(2, -1).sum(axis=0)[: len(terms)]
+    used = sizes > 1e-6 * found.x.max()
+    named = [terms[j] for j in np.flatnonzero(used & ~constant).tolist()]
+    cause = f"{', '.join(named)} predicts" if named else "a constant predicts"
+    raise ModelError(
+        f"Separation: {cause} some or all of the responses perfectly, so the likelihood rises for "
+        f"ever and no finite estimate exists. {remedy}"
+    )
+
+
+def _rising_directions(cells: Cells, X: np.ndarray) -> np.ndarray:
+    """Rows a such that a·d ≥ 0 keeps a row's likelihood from falling along the direction d."""
+    y, trials = cells.rows.y, cells.rows.trials
+    if cells.family.is_binary:
+        return np.vstack([X[y > 0], -X[y < trials]])
+    if cells.family.is_count:
+        return np.vstack([X[y > 0], -X])
+    level = y.astype(int)
+    cutpoints = np.eye(level.max() + 1)[:, 1:-1]  # the first cutpoint is the intercept
+    under_upper = np.hstack([-X, cutpoints[level]])[level < level.max()]
+    over_lower = np.hstack([X, -cutpoints[level - 1]])[level > 0]
+    return np.vstack([under_upper, over_lower])

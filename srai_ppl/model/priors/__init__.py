@@ -1,0 +1,1 @@
+"""Priors: how they are stated, their densities and their conjugate updates."""

@@ -1,0 +1,178 @@
+"""Calls by address, which let one cached loop run any mix of steps, models and users' functions.
+
+Every step is `step(rng, x, task, tuning) -> share accepted`. The vector x holds the natural values,
+then a trial point. The task is a record of the step's settings and of where its arrays lie.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba import carray, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from srai_ppl.densities.compiled import Compiled
+from srai_ppl.numerics.jit import njit
+
+_ARRAY, _FUNCTION = (np.int64, 2), (np.int64, 5)  # address and length; address and two arrays
+TASK = np.dtype(
+    [
+        ("step", np.int64),
+        ("density", *_FUNCTION),  # a log density, or the parameters of a closed conditional
+        ("helper", *_FUNCTION),  # the forward transform, or the test of an order
+        ("move", np.int64),  # the step that runs a user's proposal
+        ("callback", np.int64),  # a Python function
+        ("data", np.int64),  # the record that a user's compiled function reads
+        ("positions", *_ARRAY),  # of the block's values in x
+        ("whole", *_ARRAY),  # of all whole numbers in x
+        ("counts", *_ARRAY),  # which of the block's values are whole numbers
+        ("lower", *_ARRAY),
+        ("upper", *_ARRAY),
+        ("point", *_ARRAY),  # the block on the scale that it moves on
+        ("heights", *_ARRAY),  # the log density of each independent part at the point
+        ("widths", *_ARRAY),
+        ("root", *_ARRAY),  # of the proposal's covariance, if that is not diagonal
+        ("centres", *_ARRAY),  # of the modes to jump between, each with a root
+        ("stretch", np.float64),  # a factor on the whole proposal
+        ("trial", np.int64),  # where the trial point starts in x
+        ("cells", np.int64),  # the length of the block's last axis
+        ("kind", np.int64),
+        ("count", np.int64),  # steps since adaptation last started afresh
+        ("adapts", np.bool_),
+        ("singly", np.bool_),  # move one coordinate at a time
+        ("alone", np.bool_),  # no other step changes x
+        ("fresh", np.bool_),  # point and heights are those of x
+    ],
+    align=True,
+)
+_VECTOR = types.float64[::1]
+_GENERATOR = numba.typeof(np.random.default_rng(0))
+STEP = types.float64(_GENERATOR, _VECTOR, numba.from_dtype(TASK), types.boolean)
+_GRAPH = types.UniTuple(types.float64[:], 1)(types.Tuple((_VECTOR, _VECTOR, types.int64[::1])))
+
+
+def address_of(function: Any, signature: Any = STEP) -> int:
+    """Compile a numba function if need be. The address is good while the function lives."""
+    if signature.args not in function.overloads:
+        function.compile(signature)
+    result = function.overloads[signature.args]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def array_handle(array: np.ndarray) -> tuple[int, int]:
+    return array.ctypes.data, array.size
+
+
+def function_handle(compiled: Compiled) -> tuple[int, ...]:
+    floats, integers = compiled.data
+    return address_of(compiled.function, _GRAPH), *array_handle(floats), *array_handle(integers)
+
+
+def _caller(signature: Any) -> Any:
+    @intrinsic
+    def call(typing: Any, address: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            convention, result, kinds = context.call_conv, signature.return_type, signature.args
+            pointer = convention.get_function_type(result, kinds).as_pointer()
+            status, value = convention.call_function(
+                builder,
+                builder.inttoptr(values[0], pointer),
+                result,
+                kinds,
+                cgutils.unpack_tuple(builder, values[1]),
+            )
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return value
+
+        return signature.return_type(types.int64, types.Tuple(signature.args)), generate
+
+    return call
+
+
+call_step, _call_graph = _caller(STEP), _caller(_GRAPH)
+
+
+@intrinsic
+def call_python(typing: Any, address: Any) -> Any:
+    """Call the Python object with this `id`, which returns a float. Its exceptions pass through."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        python = context.get_python_api(builder)
+        lock = python.gil_ensure()
+        result = python.call_function_objargs(builder.inttoptr(values[0], python.pyobj), ())
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            python.gil_release(lock)
+            context.call_conv.return_exc(builder)
+        value = python.float_as_double(result)
+        python.decref(result)
+        python.gil_release(lock)
+        return value
+
+    return types.float64(types.int64), generate
+
+
+@intrinsic
+def _borrowed(typing: Any, value: Any) -> Any:
+    """An array or generator whose references are not counted, which costs more than a step does."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        fields = cgutils.create_struct_proxy(value)(context, builder, value=values[0])
+        fields.meminfo = fields.meminfo.type(None)
+        return fields._getvalue()
+
+    return value(value), generate
+
+
+def pointer_to(kind: Any) -> Any:
+    """A compiled function that reads an address as this pointer or record type."""
+
+    @intrinsic
+    def cast(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(kind))
+
+        return kind(types.int64), generate
+
+    return cast
+
+
+_floats_at = pointer_to(types.CPointer(types.float64))
+_integers_at = pointer_to(types.CPointer(types.int64))
+
+
+@njit(cache=True, nogil=True)
+def floats(handle: np.ndarray) -> np.ndarray:
+    return carray(_floats_at(handle[0]), handle[1])
+
+
+@njit(cache=True, nogil=True)
+def integers(handle: np.ndarray) -> np.ndarray:
+    return carray(_integers_at(handle[0]), handle[1])
+
+
+@njit(cache=True, nogil=True)
+def evaluate(handle: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The vector that one of the model's functions gives at x."""
+    first = carray(_floats_at(handle[1]), handle[2])
+    second = carray(_integers_at(handle[3]), handle[4])
+    return _call_graph(handle[0], ((x, first, second),))[0]
+
+
+@njit(cache=True, nogil=True)
+def run_sweeps(
+    rng: Any, x: np.ndarray, tasks: np.ndarray, rows: Any, accepted: Any, thin: int, tuning: bool
+) -> int:
+    """Fill `rows` with every thin-th state. Returns the index of a step that failed, or −1."""
+    rng, x, tasks = _borrowed(rng), _borrowed(x), _borrowed(tasks)  # the caller holds them
+    for row in range(len(rows)):
+        for _ in range(thin):
+            for i in range(len(tasks)):
+                share = call_step(tasks[i].step, (rng, x, tasks[i], tuning))
+                if np.isnan(share):
+                    return i
+                accepted[row, i] += share
+        for j in range(rows.shape[1]):
+            rows[row, j] = x[j]
+    return -1

@@ -1,0 +1,204 @@
+"""`Metropolis` and `Gibbs`: a modeller's own sampler, for a template or any PyMC model."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from srai_ppl.data.values import as_positive
+from srai_ppl.densities.base import Density
+from srai_ppl.densities.general import general_density
+from srai_ppl.errors import ModelError
+
+if TYPE_CHECKING:
+    from srai_ppl.densities.pymc.adapter import PyMCDensity
+    from srai_ppl.samplers.blocks.sweep import Block, Sweep
+
+type Names = tuple[str, ...]
+
+
+class _Sampler:
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
+        """Each block's variables, and what updates them."""
+        raise NotImplementedError
+
+    def bind(self, density: Density) -> "Sweep":
+        """The kernel for this model."""
+        general = general_density(density)
+        _require_partition(general, list(self.assignments(general)), complete=True)
+        kernel = self.sweep(general)
+        kernel.translated = general is not density
+        return kernel
+
+    def sweep(self, density: "PyMCDensity") -> "Sweep":
+        from srai_ppl.samplers.blocks.planning import check_discrete_indices
+        from srai_ppl.samplers.blocks.sweep import Sweep
+
+        check_discrete_indices(density)
+        return Sweep(density, self.planned(density), self)
+
+    def planned(self, density: "PyMCDensity") -> list["Block"]:
+        return [b for pair in self.assignments(density).items() for b in _blocks(density, *pair)]
+
+    def to_pymc(self, model: Any = None) -> Any:
+        """A step for `pm.sample(step=...)`, on this `pm.Model` or the one in context.
+
+        PyMC gives its own steps to variables that no block names.
+        """
+        import pymc as pm
+
+        from srai_ppl.densities.pymc.adapter import PyMCDensity
+        from srai_ppl.samplers.blocks.pymc_step import SweepStep
+
+        if model is not None and not isinstance(model, pm.Model):
+            raise ModelError(
+                f"to_pymc needs the pm.Model that pm.sample will run, not {type(model).__name__}. "
+                "For a template, keep the result of template.to_pymc() and pass that to both."
+            )
+        model = pm.modelcontext(model)
+        density = PyMCDensity(model)
+        blocks = list(self.assignments(density))
+        _require_partition(density, blocks, complete=False)
+        values = [model.rvs_to_values[model[name]] for names in blocks for name in names]
+        return SweepStep(values, method=self, density=density, model=model)
+
+
+class Metropolis(_Sampler):
+    """Metropolis-Hastings, for a whole model or for one block of a `Gibbs` sampler.
+
+    A proposal x′ is accepted with probability min(1, p(x′) q(x | x′) / (p(x) q(x′ | x))).
+    By default it is a random walk on the unconstrained scale, whose widths and correlations are
+    learnt during warm-up only. Integer variables move in whole steps.
+
+    Args:
+        proposal: a function `(rng, value) -> (new, log q(value | new) − log q(new | value))` on
+            the natural scale, in plain Python or under `numba.njit`. For a block of several
+            variables, `value` and `new` are tuples. A frozen SciPy distribution gives an
+            independence sampler.
+        scale: fixes the random walk's standard deviation, for all coordinates or for each.
+    """
+
+    def __init__(self, proposal: Any = None, scale: Any = None) -> None:
+        if proposal is not None and scale is not None:
+            raise ModelError("Give proposal or scale, not both: scale is the random walk's width.")
+        if hasattr(proposal, "rvs"):
+            proposal = Independent(proposal)
+        elif proposal is not None:
+            _require_arguments(proposal, "proposal", ("rng", "value"))
+        self.proposal: Callable[..., Any] | None = proposal
+        self.scale = None if scale is None else as_positive(scale, "scale").reshape(-1).squeeze()
+
+    def __repr__(self) -> str:
+        if self.proposal:
+            return f"Metropolis(proposal={_name(self.proposal)})"
+        return "Metropolis()" if self.scale is None else f"Metropolis(scale={self.scale.tolist()})"
+
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
+        return {tuple(density.natural.packing.shapes): self}
+
+
+class Gibbs(_Sampler):
+    """Update each block of variables in turn, given all the others.
+
+    Args:
+        blocks: for each variable, or tuple of variables, one of
+
+            - a function `(rng, state, data)` that draws from the full conditional. `state` holds
+              the free variables on their natural scale and `data` the observed and constant
+              arrays, by name. Under `numba.njit` it runs inside the compiled loop;
+            - a `Metropolis` kernel;
+            - `"auto"`: the closed conditional if one is detected, else a slice or Metropolis step.
+
+            Every free variable belongs to exactly one block. Without `blocks`, all are `"auto"`.
+    """
+
+    def __init__(self, blocks: Mapping[str | Names, Any] | None = None) -> None:
+        if blocks is not None and not (isinstance(blocks, Mapping) and blocks):
+            raise ModelError(f"blocks must be a dict such as {{'mu': draw_mu}}, not {blocks!r}.")
+        self.blocks: dict[Names, Any] = {}
+        for key, update in (blocks or {}).items():
+            names = key if isinstance(key, tuple) else (key,)
+            if not names or not all(isinstance(name, str) for name in names):
+                raise ModelError(f"A block is a variable's name or a tuple of names, not {key!r}.")
+            if not (
+                isinstance(update, Metropolis) or (isinstance(update, str) and update == "auto")
+            ):
+                _require_arguments(update, f"The update of {key!r}", ("rng", "state", "data"))
+            self.blocks[names] = update
+
+    def __repr__(self) -> str:
+        parts = [f"{', '.join(names)}: {_name(update)}" for names, update in self.blocks.items()]
+        return f"Gibbs({'; '.join(parts)})"
+
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
+        return self.blocks or {(name,): "auto" for name in density.natural.packing.shapes}
+
+
+@dataclass(frozen=True)
+class Independent:
+    """The proposal of an independence sampler: a draw from a frozen SciPy distribution."""
+
+    distribution: Any
+
+    def __call__(self, rng: np.random.Generator, value: Any) -> tuple[Any, float]:
+        law = self.distribution
+        parts = value if isinstance(value, tuple) else (value,)
+        old = np.concatenate(parts, axis=None)
+        size = old.size if hasattr(law, "dist") else 1  # a law of one number draws each entry
+        new = np.ravel(law.rvs(size=size, random_state=rng))
+        if new.size != old.size:
+            raise ModelError(f"proposal draws {new.size} numbers, but the block has {old.size}.")
+        log_density = law.logpmf if hasattr(law, "logpmf") else law.logpdf
+        pieces = np.split(new, np.cumsum([np.size(part) for part in parts])[:-1])
+        shaped = tuple(p.reshape(np.shape(part)) for p, part in zip(pieces, parts, strict=True))
+        log_ratio = float(np.sum(log_density(old)) - np.sum(log_density(new)))
+        return shaped if isinstance(value, tuple) else shaped[0], log_ratio
+
+
+def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:
+    from srai_ppl.samplers.blocks import planning
+
+    if isinstance(update, str):
+        return [planning.automatic(density, name) for name in names]
+    if not isinstance(update, Metropolis):
+        return [planning.own_conditional(density, names, update)]
+    if update.proposal:
+        return [planning.own_proposal(density, names, update.proposal)]
+    return [planning.random_walk(density, names, update.scale)]
+
+
+def _name(update: Any) -> str:
+    return getattr(update, "__name__", repr(update))
+
+
+def _require_arguments(function: Any, name: str, arguments: Names) -> None:
+    try:
+        if isinstance(function, type):
+            raise TypeError
+        inspect.signature(getattr(function, "py_func", function)).bind(*arguments)
+    except TypeError:
+        others = (
+            " or a frozen SciPy distribution" if len(arguments) == 2 else ", Metropolis() or 'auto'"
+        )
+        raise ModelError(
+            f"{name} must be a function of ({', '.join(arguments)}){others}, not {_name(function)}."
+        ) from None
+
+
+def _require_partition(density: "PyMCDensity", blocks: list[Names], complete: bool) -> None:
+    free = list(density.natural.packing.shapes)
+    counts = Counter(name for names in blocks for name in names)
+    faults = {
+        "is not a free variable": [name for name in counts if name not in free],
+        "is in more than one block": [name for name, count in counts.items() if count > 1],
+        "is in no block": [name for name in free if complete and name not in counts],
+    }
+    for fault, names in faults.items():
+        if names:
+            raise ModelError(
+                f"{', '.join(map(repr, names))} {fault}. Each of the model's free variables "
+                f"({', '.join(free)}) needs exactly one block; Metropolis() or 'auto' serves any."
+            )
