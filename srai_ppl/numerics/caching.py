@@ -1,51 +1,67 @@
-"""Make numba's disk cache notice a change in any of our files that a function draws on.
+"""The disk cache of our compiled functions. Other libraries' functions keep numba's own.
 
-Numba checks only the function's own file, although its callees are compiled into it. After an
-upgrade it would go on running their old code.
+Numba checks only a function's own file, although its callees are compiled into it, so after an
+upgrade it would go on running their old code. It also fails for good on a damaged cache file.
 """
 
 import hashlib
+import inspect
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching
+from numba.core.caching import FunctionCache
 
 PACKAGE = Path(__file__).resolve().parents[1]
-_IMPORT = re.compile(rb"^from srai_ppl\.([\w.]+) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from srai_ppl\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+# Stands for jit.py and what it imports. Change it when they change the code that numba emits.
+_COMPILER = bytes.fromhex("bde0bf44b2f71c0a8a71d1b767315b3eb7c6dc001828be218eb712297778e9a6")
+
+
+class DiskCache(FunctionCache):
+    """A function's cache, which is stale once any file that it draws on has changed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = fingerprint(Path(inspect.getfile(function)))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise nearly anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(Exception):  # a full disk costs only the next run's time
+            super().save_overload(signature, code)
 
 
 @cache
 def fingerprint(file: Path) -> bytes:
     """A hash of a module, and of all of ours that it imports."""
+    if file == PACKAGE / "numerics" / "jit.py":
+        return _COMPILER
     source = file.read_bytes()
     digest = hashlib.sha256(source)
-    for module, name in _IMPORT.findall(source):
-        path = PACKAGE.joinpath(*module.decode().split("."))
-        if path.is_dir():
-            path /= name.decode()
-        if path.with_suffix(".py").exists():
-            digest.update(fingerprint(path.with_suffix(".py")))
+    for imported in _imported_files(source.decode()):
+        if imported != file:
+            digest.update(fingerprint(imported))
     return digest.digest()
 
 
-class _WithImports:
-    """Mixed into each of numba's places for a cache. It claims only this package's functions."""
-
-    _py_file: str
-
-    @classmethod
-    def from_function(cls, function: Any, file: str) -> Any:
-        is_ours = function.__module__.startswith("srai_ppl.")
-        return super().from_function(function, file) if is_ours else None  # type: ignore[misc]
-
-    def get_source_stamp(self) -> bytes:
-        return fingerprint(Path(self._py_file))
-
-
-def watch_imports() -> None:
-    places = "UserProvidedCacheLocator", "InTreeCacheLocator", "UserWideCacheLocator"
-    caching.CacheImpl._locator_classes[:0] = [
-        type(place, (_WithImports, getattr(caching, place)), {}) for place in places
-    ]
+def _imported_files(source: str) -> Iterator[Path]:
+    for module, names in _IMPORT.findall(source):
+        path = PACKAGE.joinpath(*module.split("."))
+        if not path.is_dir():
+            yield path.with_suffix(".py")
+            continue
+        for name in re.findall(r"(?:^|[(,])\s*(\w+)", re.sub("#.*", "", names)):
+            if (path / f"{name}.py").exists():
+                yield path / f"{name}.py"
+            else:
+                yield path / "__init__.py"

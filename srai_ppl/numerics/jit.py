@@ -1,23 +1,37 @@
 """The numba options that inner loops share. Division by zero gives inf or NaN, as in NumPy."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
+from numba.core.ccallback import CFunc
 
-from srai_ppl.numerics.caching import watch_imports
+from srai_ppl.numerics.caching import DiskCache
 from srai_ppl.numerics.linking import PrivateCallees
 
-watch_imports()
+# An option left unset would come from whichever caller ran first.
+_DEFAULTS = {"error_model": "numpy", "fastmath": False, "forceinline": False}
 
-# All modules take it from here. An option left unset would come from whichever caller ran first.
-njit = partial(
-    numba.njit,
-    pipeline_class=PrivateCallees,
-    error_model="numpy",
-    fastmath=False,
-    forceinline=False,
-)
+
+def njit(function: Callable[..., Any] | None = None, *, cache: bool = False, **options: Any) -> Any:
+    """`numba.njit` with our defaults, linking and disk cache. All modules take it from here."""
+    if function is None:
+        return partial(njit, cache=cache, **options)
+    dispatcher = numba.njit(function, pipeline_class=PrivateCallees, **_DEFAULTS | options)
+    if cache:
+        dispatcher._cache = DiskCache(function)
+    return dispatcher
+
+
+def c_callback(function: Callable[..., Any], signature: Any) -> CFunc:
+    """`numba.cfunc` with our disk cache."""
+    callback = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
+    callback._cache = DiskCache(function)
+    callback.compile()
+    return callback
+
 
 _ANY_ORDER = {"contract", "reassoc"}  # sums may be reordered, which lets them be vectorised
 

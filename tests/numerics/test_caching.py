@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import pytest
+
 from srai_ppl.numerics.caching import PACKAGE
 from srai_ppl.numerics.jit import njit
 
@@ -44,6 +47,34 @@ def test_a_cached_function_follows_a_change_in_its_callee(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "-c", REPORT], cwd=tmp_path).split()
 
     assert [value_and_hits(v) for v in (1, 1, 2)] == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]
+
+
+@pytest.mark.parametrize("suffix", [".nbc", ".nbi"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: bytes(len(b)), lambda b: b[::-1]],
+)
+def test_a_damaged_cache_is_compiled_and_written_again(suffix, damage, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def value_and_hits():
+        function = njit(lambda: 7, cache=True)
+        return function(), len(function.stats.cache_hits)
+
+    assert value_and_hits() == (7, 0)
+    (file,) = tmp_path.rglob(f"*{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [value_and_hits(), value_and_hits()] == [(7, 0), (7, 1)]
+
+
+def test_another_librarys_function_may_have_no_module(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def generated():
+        return 7
+
+    generated.__module__ = None
+    assert numba.njit(cache=True)(generated).stats.cache_path.startswith(str(tmp_path))
 
 
 def test_a_first_run_gives_the_draws_of_later_ones(tmp_path):

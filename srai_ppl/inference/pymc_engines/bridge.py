@@ -13,7 +13,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.inference.pymc_engines.shear import Shear
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import c_callback, njit
 
 _NUMBERS = types.CPointer(types.float64)
 _DENSITY = types.int64(types.uint64, _NUMBERS, _NUMBERS, _NUMBERS, types.voidptr)
@@ -85,7 +85,7 @@ def _pull_back(found: np.ndarray, axes: np.ndarray, columns: np.ndarray, out: np
 
 @lru_cache(maxsize=1)
 def _store_callback() -> Any:
-    return cfunc(_STORE, cache=True)(_store)
+    return c_callback(_store, _STORE)
 
 
 def _store(size: Any, stored_size: Any, point: Any, stored: Any, buffer: Any) -> int:
