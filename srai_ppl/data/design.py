@@ -17,10 +17,14 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
 from srai_ppl.data.response import LEVELS_KEY, RESPONSES, read_response
 from srai_ppl.data.syntax import Name
+from srai_ppl.data.terms import TermColumns, find_columns, parameter_key
 from srai_ppl.data.values import Label, as_frame, one_of
 from srai_ppl.errors import DataError, ModelError
 
-__all__ = ["Design", "Factor", "Recipe", "build_design", "design_columns"]
+__all__ = [
+    "Design", "Factor", "Recipe", "TermColumns", "build_design", "design_columns", "find_columns",
+    "parameter_key",
+]  # fmt: skip
 
 _FORMAT = 1
 
@@ -33,7 +37,8 @@ class Design:
     response: str
     response_levels: list[Label] | None  # what y = 0, 1, … stand for, if binary or ordinal
     X: np.ndarray
-    terms: list[str]
+    terms: list[str]  # the label of each column; `find_columns` looks a name up among them
+    term_columns: tuple[TermColumns, ...]  # each term of the formula, with its columns
     factors: tuple[Factor, ...]
     offset: np.ndarray | None
     columns: dict[str, np.ndarray]  # by role, such as "trials"
@@ -173,7 +178,9 @@ def _assemble(
     evaluator = Evaluator(columns, recipe.learnt, training)
     kind = recipe.response_kind
     y = read_response(formula.response, kind, evaluator) if with_response else np.empty(0)
-    matrix, terms = design_matrix(formula.terms, evaluator, implicit_intercept=kind == "ordinal")
+    matrix, terms, term_columns = design_matrix(
+        formula.terms, evaluator, implicit_intercept=kind == "ordinal"
+    )
     offsets = [evaluator.numbers(node) for node in formula.offsets]
     return Design(
         y=y,
@@ -181,6 +188,7 @@ def _assemble(
         response_levels=recipe.response_levels,
         X=matrix,
         terms=terms,
+        term_columns=term_columns,
         factors=build_factors(formula.groups, evaluator),
         offset=np.sum(offsets, axis=0) if offsets else None,
         columns={role: evaluator.numbers(Name(name)) for role, name in roles.items()},

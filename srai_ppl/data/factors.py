@@ -37,7 +37,7 @@ def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Facto
         labels = reduce(_cross, map(evaluator.labels, group.grouping))
         key = "| " + ":".join(map(str, group.grouping))
         labels = evaluator.recode(labels, key, grouping, extend=True)
-        matrix, terms = design_matrix(group.terms, evaluator)
+        matrix, terms, _ = design_matrix(group.terms, evaluator)
         if twice := [term for term in terms if (grouping, term) in varying]:
             raise ModelError(
                 f"{twice[0]} varies by {grouping} twice. For an independent slope, write "

@@ -12,6 +12,7 @@ from srai_ppl.data.expressions import Evaluator, label_of
 from srai_ppl.data.formula import Term
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.syntax import Node
+from srai_ppl.data.terms import TermColumns
 from srai_ppl.errors import DataError, ModelError
 
 type Variables = dict[Node, np.ndarray | Labels]
@@ -21,8 +22,8 @@ type Coding = tuple[list[range], int]
 
 def design_matrix(
     terms: list[Term], evaluator: Evaluator, *, implicit_intercept: bool = False
-) -> tuple[np.ndarray, list[str]]:
-    """The matrix, in Fortran order, and its columns' labels.
+) -> tuple[np.ndarray, list[str], tuple[TermColumns, ...]]:
+    """The matrix, in Fortran order, its columns' labels, and the columns of each term.
 
     An implicit intercept, such as an ordinal model's cutpoints, sets the coding but gets no column.
     """
@@ -35,7 +36,9 @@ def design_matrix(
     check_limit("cells", width * evaluator.size)
     matrix = np.empty((evaluator.size, width), order="F")
     labels: list[str] = []
+    by_term = []
     for term, (ranges, skipped) in zip(terms, codings, strict=True):
+        start = len(labels)
         # As in R, the first variable of an interaction varies fastest.
         for cell in islice(product(*ranges[::-1]), skipped, None):
             parts = [
@@ -43,9 +46,15 @@ def design_matrix(
             ]
             matrix[:, len(labels)] = math.prod(values for _, values in parts)
             labels.append(":".join(label for label, _ in parts) or "Intercept")
+        names = [label_of(node) for node in term]
+        levelled = frozenset(label_of(n) for n in term if isinstance(variables[n], Labels))
+        span = range(start, len(labels))
+        by_term.append(
+            TermColumns(":".join(names) or "Intercept", frozenset(names), levelled, span)
+        )
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
         raise ModelError(f"Two terms are both called {repeated[0]}. Remove or rename one.")
-    return matrix, labels
+    return matrix, labels, tuple(by_term)
 
 
 def _code(terms: list[Term], variables: Variables, implicit_intercept: bool) -> Iterator[Coding]:

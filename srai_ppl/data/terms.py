@@ -1,0 +1,79 @@
+"""Which columns make up a term, and when two names are of one term: `z:x` is `x:z`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from srai_ppl.data.expressions import label_of
+from srai_ppl.data.syntax import parse
+from srai_ppl.errors import ModelError
+
+_GROUP_VARIABLE = re.compile(r"(.+)_(sd|corr|effect)(?:\[(.+)\])?")
+
+
+@dataclass(frozen=True)
+class TermColumns:
+    """A term of the formula, and the columns of the design that it became."""
+
+    name: str  # as written, such as `x:g` or `Intercept`
+    variables: frozenset[str]  # the term's identity; empty for the intercept
+    categorical: frozenset[str]  # those of its variables that have levels
+    columns: range
+
+
+def find_columns(name: str, labels: Sequence[str]) -> list[int]:
+    """The places among a design's column `labels` that `name` stands for. There may be none.
+
+    `name` is one column (`g[b]:x`) or a whole term (`g`, `g:x`), its variables in any order.
+    """
+    if name in labels:
+        return [labels.index(name)]
+    wanted = sorted(map(_as_labelled, _split(name, ":")))
+    return [
+        place
+        for place, label in enumerate(labels)
+        if wanted in (sorted(parts := _split(label, ":")), sorted(map(_without_level, parts)))
+    ]
+
+
+def parameter_key(label: str) -> str:
+    """One spelling for all the names of a parameter, such as `beta[z:x]` or `b:a_sd[Intercept]`."""
+    if label.startswith("beta[") and label.endswith("]"):
+        return f"beta[{_in_order(label[5:-1])}]"
+    if not (found := _GROUP_VARIABLE.fullmatch(label)):
+        return label
+    grouping, kind, inside = found.groups()
+    if inside is None:
+        return f"{_in_order(grouping)}_{kind}"
+    axes = _split(inside, ",")
+    if kind == "effect":  # its first axis holds groups, whose labels follow the grouping's order
+        return f"{grouping}_effect[{', '.join([axes[0], *map(_in_order, axes[1:])])}]"
+    return f"{_in_order(grouping)}_{kind}[{', '.join(map(_in_order, axes))}]"
+
+
+def _in_order(term: str) -> str:
+    return ":".join(sorted(_split(term, ":")))
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split outside brackets of any kind, so that the level in `age[(20, 30]]` stays whole."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == separator and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
+
+
+def _without_level(part: str) -> str:
+    return _split(part.replace("[", "\0["), "\0")[0]
+
+
+def _as_labelled(part: str) -> str:
+    """A variable as results spell it: `C(g)` is `g`, and `I(x**2)` is `I(x^2)`."""
+    try:
+        return label_of(parse(f"y ~ {part}")[1]) if part.endswith((")", "`", "}")) else part
+    except ModelError:  # a column's own name, such as `mass (kg)`
+        return part
