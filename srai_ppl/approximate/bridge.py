@@ -11,15 +11,14 @@ from contextlib import suppress
 import numpy as np
 from scipy.special import expit
 
-from srai_ppl.approximate.basins import (
+from srai_ppl.densities.base import Target
+from srai_ppl.densities.modes import (
     MOST_EXPLORED_SIZE,
     UNREPRESENTABLE,
-    find_basins,
-    heights,
+    climb,
+    find_modes,
     logit_axes,
 )
-from srai_ppl.densities.base import Target
-from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.diagnostics import effective_size
@@ -50,7 +49,9 @@ def bridge(
 
     def log_ratios(z: np.ndarray) -> np.ndarray:
         moves = z @ root.T
-        both = np.logaddexp(heights(target, centre + moves), heights(target, centre - moves))
+        both = np.logaddexp(
+            target.safe_log_density(centre + moves), target.safe_log_density(centre - moves)
+        )
         return both + constant + np.einsum("mk,mk->m", z, z) / 2
 
     whitened = np.linalg.solve(root, (chains[:, cut:].reshape(-1, size) - centre).T).T
@@ -69,10 +70,10 @@ def could_be_drawn_from(target: Target, chains: np.ndarray, rng: np.random.Gener
     """
     cut, size = chains.shape[1] // 3, target.size
     centre, points = chains[:, :cut].mean(axis=(0, 1)), chains[:, cut:].reshape(-1, size)
-    own = heights(target, points)
+    own = target.safe_log_density(points)
     scalings = np.exp(rng.choice([-1, 1], len(points)) / math.sqrt(2 * size))
     for factors in (-np.ones(len(points)), scalings):
-        moved = heights(target, centre + factors[:, None] * (points - centre))
+        moved = target.safe_log_density(centre + factors[:, None] * (points - centre))
         falls = own - moved - size * np.log(np.abs(factors))
         terms = (np.tanh(falls) * expit(-falls)).reshape(len(chains), -1)
         count = _effective(terms)
@@ -89,7 +90,7 @@ def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[
     if not climb(target, points[0], 0.02).converged:  # a funnel: the search would be long and vain
         return []
     with suppress(NotApplicable):
-        for mode in find_basins(target):
+        for mode in find_modes(target, thorough=True):
             if mode.log_mass > log_value - 4 and mode.squares(points).min() > 4 * target.size + 9:
                 return ["the posterior has a mode that its chains never visited"]
     return []

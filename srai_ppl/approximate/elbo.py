@@ -10,8 +10,7 @@ from collections import deque
 import numpy as np
 from scipy.special import ndtri
 
-from srai_ppl.approximate.basins import BATCH_SECONDS
-from srai_ppl.densities.base import Target
+from srai_ppl.densities.base import BATCH_SECONDS, Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.numerics.constants import LOG_2PI

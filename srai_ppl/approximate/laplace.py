@@ -31,7 +31,7 @@ def laplace_mode(target: Target) -> tuple[Maximum, list[str]]:
     """The heaviest mode with the exact Hessian, and any reason to doubt it."""
     modes = find_modes(target)
     mode = climb(target, modes[0].point, tolerance=1e-5)
-    for axis, (lower, upper) in target.walls().items():
+    for axis, (lower, upper) in target.bounds().items():
         room = min(mode.point[axis] - lower, upper - mode.point[axis])
         if room < 2 * np.linalg.norm(modes[0].root[axis]):
             raise NotApplicable(f"{target.labels()[axis]} presses against a bound of its prior")

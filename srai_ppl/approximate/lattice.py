@@ -13,8 +13,8 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp
 
-from srai_ppl.approximate.basins import find_basins, heights
 from srai_ppl.densities.base import Target
+from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum
 
@@ -61,7 +61,7 @@ class Lattice:
 
     def integrand(self, places: np.ndarray) -> np.ndarray:
         points = self.points(places)
-        found = heights(self.target, points) + np.log(np.cosh(places / BEND)).sum(axis=1)
+        found = self.target.safe_log_density(points) + np.log(np.cosh(places / BEND)).sum(axis=1)
         if len(self.modes) > 1:
             claims = np.array([_claim(mode, points) for mode in self.modes])
             found += claims[self.own] - np.logaddexp.reduce(claims)
@@ -150,7 +150,7 @@ class Integral:
 
 def integrate(target: Target) -> Integral:
     """log ∫ exp(log_density) over all of a target's axes."""
-    modes = find_basins(target)
+    modes = find_modes(target, thorough=True)
     lattices = [Lattice(target, modes, own) for own in range(len(modes))]
     most_nodes = np.clip(BUDGET_SECONDS / target.cost, FEWEST_NODES, MOST_NODES) * target.size
     errors = [lattice.refine(most_nodes / len(modes)) for lattice in lattices]

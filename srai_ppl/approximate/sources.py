@@ -1,15 +1,14 @@
 """Where proposals come from: a fitted mixture, the prior, or the user's own distributions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from srai_ppl.approximate.basins import BATCH_SECONDS, find_basins, heights
 from srai_ppl.approximate.quadrature import reduced, require_continuous
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.densities.base import Collapsed, Density, Target, Values
+from srai_ppl.densities.base import BATCH_SECONDS, Collapsed, Density, Target, Values
+from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.samplers.proposal import fit_proposal
 
@@ -77,7 +76,7 @@ class Automatic(Source):
         self.whole, self.target = whole, weighted_target(whole)
         self.is_exact = getattr(self.target, "is_exact", True)
         self.cost, self.width = self.target.cost * (1 if self.is_exact else 2) + 2e-7, whole.size
-        modes, score = find_basins(self.target), partial(heights, self.target)
+        modes, score = find_modes(self.target, thorough=True), self.target.safe_log_density
         self.mixture = fit_proposal(self.target, modes, score, rng).mixture
         self.description = f"a mixture of Student t over {self.target.size} parameter(s)"
         if isinstance(self.target, Collapsed):
@@ -85,7 +84,7 @@ class Automatic(Source):
 
     def propose(self, rng: np.random.Generator, count: int) -> Weighted:
         points = self.mixture.draw(rng, count)
-        log_weights = heights(self.target, points) - self.mixture.log_density(points)
+        log_weights = self.target.safe_log_density(points) - self.mixture.log_density(points)
         if self.is_exact or not isinstance(self.target, Collapsed):
             return Weighted(log_weights, {"points": points})
         # The rest can't be drawn given scales so absurd that they carry no weight.

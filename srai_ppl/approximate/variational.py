@@ -6,14 +6,16 @@ from itertools import islice
 import numpy as np
 import xarray as xr
 
+from srai_ppl.approximate.coordinate_ascent import MeanField
 from srai_ppl.approximate.elbo import Elbo, maximise_elbo
 from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
-from srai_ppl.densities.base import Density, MeanField
+from srai_ppl.approximate.mean_field.choice import closed_field
+from srai_ppl.densities.base import Density
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings
-from srai_ppl.densities.starts import start_point
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
+from srai_ppl.samplers.starts import start_point
 
 MOST_ROUNDS = 20_000
 MOST_DENSE_PARAMETERS = 1000  # beyond it the approximation holds variances, not a covariance
@@ -25,7 +27,7 @@ def variational(density: Density, settings: Settings) -> Draws:
     """Independent draws from the factorised distribution with the highest evidence lower bound."""
     progress = settings.progress or Progress()
     try:
-        field = density.mean_field()
+        field = closed_field(density)
     except NotApplicable as reason:
         result = _optimise(density, settings, progress)
         result.attrs["plan"] += f"\nNot coordinate ascent, because {reason}."

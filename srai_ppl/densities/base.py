@@ -4,7 +4,7 @@ Arrays of unconstrained numbers are *points*, shaped (m, size). Dicts of named v
 natural scale are *values*, each shaped (m, ...). Log densities include every constant.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -17,6 +17,13 @@ from srai_ppl.numerics.newton import Maximum
 
 type Values = dict[str, np.ndarray]
 type Stats = dict[str, np.ndarray]
+
+BATCH_SECONDS = 0.1  # so that Ctrl-C works, and temporaries stay small
+
+
+def finite_or_impossible(log_values: np.ndarray) -> np.ndarray:
+    """NaN and +inf come of overflow far out in a tail, so they count as no mass."""
+    return np.where(log_values < np.inf, log_values, -np.inf)
 
 
 class Target:
@@ -33,6 +40,15 @@ class Target:
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """One number a point, Jacobians included; −inf or NaN outside the support."""
         return self.compiled().evaluate(points)[:, 0]
+
+    def safe_log_density(self, points: np.ndarray) -> np.ndarray:
+        """The log density of any number of points, however wild: −inf wherever it isn't finite."""
+        batch = int(np.clip(BATCH_SECONDS / self.cost, 16, 2**14))
+        found = np.empty(len(points))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(points), batch):
+                found[first : first + batch] = self.log_density(points[first : first + batch])
+        return finite_or_impossible(found)
 
     def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each point."""
@@ -59,7 +75,7 @@ class Target:
         """For each axis that is a log scale, a range that covers both the data and the prior."""
         return {}
 
-    def walls(self) -> dict[int, tuple[float, float]]:
+    def bounds(self) -> dict[int, tuple[float, float]]:
         """For each axis that a prior's bound cuts short, where the density is positive."""
         return {}
 
@@ -101,61 +117,6 @@ class Exact:
     description: str
     draw: Callable[[np.random.Generator, int], Values]
     log_evidence: float | None  # None under an improper prior
-
-
-class Kernel:
-    """A Markov transition. The driver owns chains, seeds, warm-up, thinning and progress.
-
-    A kernel is shared between threads and never changes: all that varies lives in its state.
-    """
-
-    plan: Sequence[str]  # a line for each block, for `explain`
-    tune: int = 500  # warm-up steps, unless the user chooses
-    adapts: bool = True  # if not, warm-up is just the first `tune` draws of the run
-    thin: int | None = None  # None: the driver chooses it from a pilot run
-    cost: float = 1e-5  # rough seconds a step
-    compile_seconds: float = 0.0  # that neither numba nor the density accounts for
-    finished_size: int = 0  # values that `finish` makes of a row, if more than the row holds
-    # Steps in each call of `run`. None promises the same draws however a run is cut into calls.
-    block: int | None = None
-
-    def init(self, rng: np.random.Generator, start: Values | None) -> Any:
-        """The state of a new chain: dispersed, but at the user's values where `start` has them."""
-        raise NotImplementedError
-
-    def run(
-        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
-    ) -> tuple[np.ndarray, Stats]:
-        """Take draws × thin steps, changing `state` in place. Returns each kept row, and stats.
-
-        Only while `tuning` may the transition itself change.
-        """
-        raise NotImplementedError
-
-    def step_cost(self, state: Any) -> float:
-        """Rough seconds a step, for a kernel whose steps grow or shrink in warm-up."""
-        return self.cost
-
-    def adapt(self, state: Any, rows: np.ndarray, stats: Stats, last: bool) -> None:
-        """Learn from one window of warm-up. Stats whose names start with `_` come only here."""
-
-    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        """The posterior variables for rows that `run` returned."""
-        raise NotImplementedError
-
-
-class MeanField(Protocol):
-    """Coordinate ascent with closed updates."""
-
-    plan: Sequence[str]
-
-    def ascend(self) -> Iterator[float]:
-        """Update every factor in turn, for ever, and yield the ELBO after each round."""
-
-    def draw(self, rng: np.random.Generator, count: int) -> Values: ...
-
-    def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Labels, means, and the variances or the covariance matrix."""
 
 
 class Auxiliaries(Protocol):
@@ -235,13 +196,6 @@ class Density(Target):
 
     def collapsed(self) -> Collapsed:
         raise NotApplicable("nothing in it can be integrated out")
-
-    def sweep(self) -> Kernel:
-        """A blocked Gibbs sampler built from the model's full conditionals."""
-        raise NotApplicable("its full conditionals are not known")
-
-    def mean_field(self) -> MeanField:
-        raise NotApplicable("its coordinate updates have no closed form")
 
     def to_pymc(self) -> Any:
         """The same model as a `pm.Model`."""

@@ -7,13 +7,14 @@ from typing import Any
 from srai_ppl.approximate.quadrature import integrands, is_quick
 from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.data.values import one_of
-from srai_ppl.densities.base import Density, Kernel
+from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
 from srai_ppl.samplers.augmented import through_augmented
 from srai_ppl.samplers.driver import sample
 from srai_ppl.samplers.general import gibbs_kernels, metropolis_or_walk
+from srai_ppl.samplers.kernel import Kernel
 
 # Samplers: the kernels to try in turn, until one converges.
 SAMPLERS: dict[str, Callable[[Density, Settings], Iterable[Kernel]]] = {

@@ -105,8 +105,10 @@ def _laplace(density: Density) -> list[str]:
 
 
 def _variational(density: Density) -> list[str]:
+    from srai_ppl.approximate.mean_field.choice import closed_field
+
     try:
-        return ["coordinate ascent on independent factors", *density.mean_field().plan]
+        return ["coordinate ascent on independent factors", *closed_field(density).plan]
     except NotApplicable as reason:
         return [
             f"{_some(density.labels())}: independent Gaussians, optimised from the mode",

@@ -7,8 +7,8 @@ import numpy as np
 
 from srai_ppl.data.values import as_numbers, one_of
 from srai_ppl.densities.base import Density, Values
-from srai_ppl.densities.starts import start_point
 from srai_ppl.errors import ModelError
+from srai_ppl.samplers.starts import start_point
 
 
 def read_init(init: Any, density: Density, chains: int) -> tuple[Values, ...]:

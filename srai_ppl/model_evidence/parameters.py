@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from srai_ppl.approximate.basins import find_basins
 from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.densities.base import Collapsed, Density, Target, Values
 from srai_ppl.densities.conjugate.two_groups import TwoGroupDensity
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.transforms import Interval
 from srai_ppl.model_evidence.comparable import element_labels
@@ -70,7 +70,7 @@ class Parameters:
         except NotApplicable:
             noise = self.rng.standard_normal((len(PROBES), self.density.size))
             return self.density.constrain(self.density.starts()[0] + noise / 10)
-        mode = find_basins(target)[0]
+        mode = find_modes(target, thorough=True)[0]
         noise = self.rng.standard_normal((len(PROBES), target.size))
         return self.values(target, mode.point + noise @ mode.root.T)
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from srai_ppl.approximate.basins import heights
 from srai_ppl.approximate.lattice import integrate
 from srai_ppl.approximate.quadrature import reduced
 from srai_ppl.approximate.weights import Weighted
@@ -94,4 +93,4 @@ class _OwnPrior(Target):
 
     def starts(self) -> np.ndarray:
         line = np.linspace(-40, 40, 321)[:, None]
-        return line[[heights(self, line).argmax()]]
+        return line[[self.safe_log_density(line).argmax()]]

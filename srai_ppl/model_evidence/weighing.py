@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.approximate.basins import find_basins
 from srai_ppl.approximate.quadrature import reduced
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Target
+from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import density_of
@@ -113,7 +113,7 @@ class Weigher:
                     "end, test a short range, or compare with the simpler model by bayes_factor"
                 )
         own_prior = partial(self._own_prior, base, points)
-        region = Region(base, find_basins(base), axes, box, own_prior)
+        region = Region(base, find_modes(base, thorough=True), axes, box, own_prior)
         if region.size:
             return estimate(region, self.method, self.effort)
         return Evidence(region.log_density(np.empty((1, 0)))[0], 0.0, "exact")

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Auxiliaries, Density, Kernel, Stats, Values
+from srai_ppl.densities.base import Auxiliaries, Density, Stats, Values
 from srai_ppl.densities.run import Settings
+from srai_ppl.samplers.kernel import Kernel
 
 type Kernels = Callable[[Density, Settings], Iterable[Kernel]]
 

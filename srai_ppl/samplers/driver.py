@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Kernel, Stats, Values
+from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.diagnostics import effective_size
+from srai_ppl.samplers.kernel import Kernel
 
 SLICE_SECONDS = 0.1  # between looks at Ctrl-C
 THREADS_FROM_SECONDS = 0.02  # shorter jobs finish before threads pay

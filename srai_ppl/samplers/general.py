@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from srai_ppl.densities.base import Density, Kernel
+from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
+from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.metropolis import metropolis_kernels
 from srai_ppl.samplers.own import Gibbs, Metropolis, Names
 
 if TYPE_CHECKING:
     from srai_ppl.densities.pymc.adapter import PyMCDensity
-    from srai_ppl.samplers.blocks.sweep import Block
+    from srai_ppl.samplers.gibbs.blocks.sweep import Block
 
 
 class EachVariable(Gibbs):
@@ -25,15 +26,17 @@ class EachVariable(Gibbs):
         return dict.fromkeys(super().assignments(density), self.update)
 
     def planned(self, density: "PyMCDensity") -> list["Block"]:
-        from srai_ppl.samplers.blocks.planning import joint_moves
+        from srai_ppl.samplers.gibbs.blocks.planning import joint_moves
 
         return super().planned(density) + joint_moves(density)
 
 
 def gibbs_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
     """The model's own sweep, or else one from the conditionals found in its PyMC form."""
+    from srai_ppl.samplers.gibbs.choice import own_sweep
+
     try:
-        kernel = density.sweep()
+        kernel = own_sweep(density)
     except NotApplicable:
         kernel = EachVariable("auto").bind(density)
     yield kernel

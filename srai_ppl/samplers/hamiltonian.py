@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Density, Kernel, Stats, Values
-from srai_ppl.densities.starts import start_point
+from srai_ppl.densities.base import Density, Stats, Values
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.algebra import dot
 from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.newton import Maximum
+from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.metric import Metric, force, learn_metric, velocity
+from srai_ppl.samplers.starts import start_point
 
 LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
 MOST_LEAPS = 256

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Kernel, Stats, Target, Values
+from srai_ppl.densities.base import Collapsed, Density, Stats, Target, Values
 from srai_ppl.densities.run import Settings
-from srai_ppl.densities.starts import start_point
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.newton import Maximum
+from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.proposal import Pilot, can_follow_bends, fit_proposal, follow_bends
+from srai_ppl.samplers.starts import start_point
 
 MOST_THINNING = 12
 LONG_PILOT = 20_000

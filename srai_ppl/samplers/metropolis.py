@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from srai_ppl.densities.base import Density, Kernel, Target
+from srai_ppl.densities.base import Density, Target
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.samplers.hamiltonian import HamiltonianSampler
 from srai_ppl.samplers.independence import IndependenceSampler
+from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.proposal import can_follow_bends
 
 

@@ -15,7 +15,7 @@ from srai_ppl.errors import ModelError
 
 if TYPE_CHECKING:
     from srai_ppl.densities.pymc.adapter import PyMCDensity
-    from srai_ppl.samplers.blocks.sweep import Block, Sweep
+    from srai_ppl.samplers.gibbs.blocks.sweep import Block, Sweep
 
 type Names = tuple[str, ...]
 
@@ -34,8 +34,8 @@ class _Sampler:
         return kernel
 
     def sweep(self, density: "PyMCDensity") -> "Sweep":
-        from srai_ppl.samplers.blocks.planning import check_discrete_indices
-        from srai_ppl.samplers.blocks.sweep import Sweep
+        from srai_ppl.samplers.gibbs.blocks.planning import check_discrete_indices
+        from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 
         check_discrete_indices(density)
         return Sweep(density, self.planned(density), self)
@@ -51,7 +51,7 @@ class _Sampler:
         import pymc as pm
 
         from srai_ppl.densities.pymc.adapter import PyMCDensity
-        from srai_ppl.samplers.blocks.pymc_step import SweepStep
+        from srai_ppl.samplers.gibbs.blocks.pymc_step import SweepStep
 
         if model is not None and not isinstance(model, pm.Model):
             raise ModelError(
@@ -159,7 +159,7 @@ class Independent:
 
 
 def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:
-    from srai_ppl.samplers.blocks import planning
+    from srai_ppl.samplers.gibbs.blocks import planning
 
     if isinstance(update, str):
         return [planning.automatic(density, name) for name in names]

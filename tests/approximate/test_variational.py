@@ -11,6 +11,7 @@ from scipy.special import digamma, gammaln, logsumexp
 import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.approximate import elbo, variational
+from srai_ppl.approximate.mean_field.choice import closed_field
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
@@ -123,7 +124,7 @@ def test_the_gap_to_a_conjugate_evidence_is_the_known_divergence():
 )
 def test_the_closed_elbo_is_the_mean_log_ratio_of_joint_to_approximation(formula):
     density = sp.Regression(formula, table(), precision_weights="w").density
-    field, rng = density.mean_field(), np.random.default_rng(1)
+    field, rng = closed_field(density), np.random.default_rng(1)
     history, settled = variational._ascend(field, Progress())
     values = field.draw(rng, 20_000)
     terms = density.log_likelihood(values) | density.log_prior(values)
@@ -146,14 +147,14 @@ def test_the_elbo_of_a_hierarchy_lies_just_below_its_evidence(closed, monkeypatc
     heights = density.collapsed().log_density(np.reshape(axes, (2, -1)).T.copy())
     evidence = logsumexp(heights) + np.log(3 / 119 * 9 / 119)
     if not closed:
-        monkeypatch.setattr(density, "mean_field", lambda: Density.mean_field(density))
+        monkeypatch.setattr(variational, "closed_field", lambda _: closed_field(Density()))
     assert 0 < evidence - approximation(density)["elbo"].item() < (0.5 if closed else 2)
 
 
 def test_a_logistic_regression_reports_its_coefficients_on_their_own_axes():
     model = sp.Regression("high ~ x", table(2000), "bernoulli")
     with pytest.raises(NotApplicable, match="Gaussian"):
-        model.density.mean_field()
+        closed_field(model.density)
     fit, laplace = sp.fit(model, "vi", seed=1), sp.fit(model, "laplace", seed=1)
     found, expected = fit["approximation"], laplace["approximation"]
     assert "whitens" in fit.attrs["plan"]

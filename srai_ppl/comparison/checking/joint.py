@@ -13,8 +13,8 @@ from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.links import reads
 from srai_ppl.errors import NotApplicable
-from srai_ppl.samplers.blocks.steps import Chain
-from srai_ppl.samplers.blocks.sweep import Sweep
+from srai_ppl.samplers.gibbs.blocks.steps import Chain
+from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 from srai_ppl.samplers.own import Metropolis
 
 UPDATES = 10

@@ -11,8 +11,8 @@ from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.neighbours import bounds, factor_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
-from srai_ppl.samplers.blocks.functions import Named, data_by_name, state_by_name
-from srai_ppl.samplers.blocks.sweep import Sweep
+from srai_ppl.samplers.gibbs.blocks.functions import Named, data_by_name, state_by_name
+from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 from srai_ppl.samplers.own import Metropolis
 
 TUNING_STEPS = 200

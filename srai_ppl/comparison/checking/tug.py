@@ -10,7 +10,7 @@ import numpy as np
 from srai_ppl.comparison.checking import paired
 from srai_ppl.comparison.checking.subject import Finding, Subject
 from srai_ppl.errors import NotApplicable
-from srai_ppl.samplers.blocks.draws import BELOW_ONE, SMALLEST
+from srai_ppl.samplers.gibbs.blocks.draws import BELOW_ONE, SMALLEST
 
 GROUNDS, CHAINS = 3, 200  # states of the other blocks, and chains at each
 ROUNDS, SETTLING_ROUNDS = 8, 6

@@ -20,7 +20,7 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import run_tasks, single_threaded_blas
 from srai_ppl.inference.engines import density_of
-from srai_ppl.samplers.blocks.sweep import Sweep
+from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 from srai_ppl.samplers.own import Gibbs, Independent, Metropolis
 
 RANDOM_TESTS = 3  # of a block, which share its part of the false alarms

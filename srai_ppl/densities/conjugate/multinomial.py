@@ -8,12 +8,10 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import gammaln, softmax, xlogy
 
-from srai_ppl.densities.base import Kernel, Layout, MeanField, Values
+from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.conjugate.base import UnitsDensity
 from srai_ppl.densities.conjugate.closed import Closed
-from srai_ppl.densities.conjugate.fields import OneFactor
-from srai_ppl.densities.conjugate.sweeps import OneBlock
 from srai_ppl.densities.units import Units, off_the_ends
 from srai_ppl.model.priors.conjugacy import dirichlet_update
 from srai_ppl.numerics.jit import njit
@@ -94,17 +92,6 @@ class MultinomialDensity(UnitsDensity):
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
         return self.shaped(_draw(rng, self.prior, count))
-
-    def sweep(self) -> Kernel:
-        return OneBlock(self.exact())
-
-    def mean_field(self) -> MeanField:
-        assert self.closed is not None
-        return OneFactor(
-            self.closed,
-            self.exact(),
-            [n for names in self.units.category_labels("p") for n in names],
-        )
 
 
 def _draw(rng: np.random.Generator, concentrations: np.ndarray, count: int) -> Values:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Kernel, Layout, Values
+from srai_ppl.densities.base import Collapsed, Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.conjugate.base import UnitsDensity
 from srai_ppl.densities.conjugate.unit import Unit
-from srai_ppl.densities.slice_sweep import SliceSweep
 from srai_ppl.densities.units import Units
 from srai_ppl.errors import ModelError
 
@@ -63,9 +62,6 @@ class TwoGroupDensity(UnitsDensity):
 
     def collapsed(self) -> Collapsed:
         return _Difference(self)
-
-    def sweep(self) -> Kernel:
-        return SliceSweep(self, self.collapsed(), ["the grand mean: Normal, given sigma"])
 
 
 class _Difference(Collapsed):

@@ -8,21 +8,17 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.densities.axes import Plausible, conflict, differenced, is_surprising
-from srai_ppl.densities.base import Kernel, Layout, MeanField, Values
+from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.conjugate import kernel
 from srai_ppl.densities.conjugate.base import UnitsDensity
 from srai_ppl.densities.conjugate.closed import closed_form
-from srai_ppl.densities.conjugate.fields import MeanAndScale, OneFactor
-from srai_ppl.densities.conjugate.sweeps import MeanAndVariance, OneBlock, UnitByUnit
 from srai_ppl.densities.conjugate.unit import Unit
-from srai_ppl.densities.jumps import frames_of
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.units import Units, off_the_ends
-from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.log_priors import LOWER, UPPER, log_priors
-from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.model.transforms import Interval
+from srai_ppl.numerics.newton import Maximum
 
 MOST_STARTS = 16
 
@@ -59,12 +55,12 @@ class UnpooledDensity(UnitsDensity):
         return value, gradient, (hessian + hessian.T) / 2
 
     @cached_property
-    def _frames(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [frames_of(find_modes(part)) for part in self.parts]
+    def unit_modes(self) -> list[list[Maximum]]:
+        return [find_modes(part) for part in self.parts]
 
     def starts(self) -> np.ndarray:
         """Every combination of the units' modes or, of too many, those with one unit changed."""
-        modes = [centres for centres, _ in self._frames]
+        modes = [[mode.point for mode in own] for own in self.unit_modes]
         best = [centres[0] for centres in modes]
         points: list[Any] = list(itertools.islice(itertools.product(*modes), MOST_STARTS + 1))
         if len(points) > MOST_STARTS:
@@ -134,26 +130,3 @@ class UnpooledDensity(UnitsDensity):
                 if is_surprising(prior, data):
                     return [conflict(label, prior.statement(subject), guess)]
         return []
-
-    def sweep(self) -> Kernel:
-        if self.closed is not None:
-            return OneBlock(self.exact())
-        priors = self.parts[0].priors
-        if (
-            self.parts[0].form == kernel.MEAN_AND_SCALE
-            and as_normal(priors["mu"])
-            and precision_gamma(priors["sigma"])
-            and all(len(modes) == 1 for modes, _ in self._frames)
-        ):
-            return MeanAndVariance(self, self.parts)
-        return UnitByUnit(self, self._frames)
-
-    def mean_field(self) -> MeanField:
-        labels = self.units.labels(self.layout.variables[0])
-        if self.parts[0].size == 1 and self.closed is not None:
-            return OneFactor(self.closed, self.exact(), labels)
-        if self.parts[0].size == 1 or not as_normal(self.parts[0].priors["mu"]):
-            raise NotApplicable("its prior is not conjugate")
-        labels += [f"log({label})" for label in self.units.labels("sigma")]
-        sigma = self.constrain(self.starts()[:1])["sigma"].ravel()
-        return MeanAndScale(self.parts, sigma, labels, self.shaped)

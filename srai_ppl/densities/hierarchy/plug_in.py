@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Exact, Kernel, Layout, Values
+from srai_ppl.densities.base import Exact, Layout, Values
 from srai_ppl.densities.conjugate.base import UnitsDensity
-from srai_ppl.densities.conjugate.sweeps import OneBlock
 from srai_ppl.densities.conjugate.unit import Unit
 from srai_ppl.densities.conjugate.unpooled import UnpooledDensity
 from srai_ppl.densities.hierarchy.marginal import Marginal
@@ -115,9 +114,6 @@ class PooledDensity(UnitsDensity):
 
     def exact(self) -> Exact:
         return Exact(f"theta: {self.theta:.4g} in every unit", self.draw_prior, None)
-
-    def sweep(self) -> Kernel:
-        return OneBlock(self.exact())
 
     def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
         return super().log_likelihood(values)

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.densities.axes import STEP, differenced
-from srai_ppl.densities.base import Density, Kernel, Layout, MeanField, Values
+from srai_ppl.densities.base import Density, Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.hierarchy.binomial import BinomialMarginal
-from srai_ppl.densities.hierarchy.field import NormalField
 from srai_ppl.densities.hierarchy.marginal import Marginal
 from srai_ppl.densities.hierarchy.normal import NormalMarginal
 from srai_ppl.densities.hierarchy.poisson import PoissonMarginal
 from srai_ppl.densities.modes import find_modes
-from srai_ppl.densities.slice_sweep import SliceSweep
-from srai_ppl.errors import NotApplicable
 
 MARGINALS: dict[str, Any] = {
     "normal": NormalMarginal,
@@ -96,14 +93,6 @@ class HierarchyDensity(Density):
 
     def collapsed(self) -> Marginal:
         return self.marginal
-
-    def sweep(self) -> Kernel:
-        return SliceSweep(self, self.marginal, self.marginal.conditionals)
-
-    def mean_field(self) -> MeanField:
-        if not (isinstance(self.marginal, NormalMarginal) and self.marginal.integrates_mu):
-            raise NotApplicable("the priors of its hyperparameters are not conjugate")
-        return NormalField(self.marginal)
 
     def to_pymc(self) -> Any:
         return self.build()

@@ -217,7 +217,7 @@ class Coordinates:
         points[range(len(blamed)), list(blamed)] = list(blamed.values())
         return np.vstack([self.start, points])
 
-    def walls(self) -> dict[int, tuple[float, float]]:
+    def bounds(self) -> dict[int, tuple[float, float]]:
         """The bounds that a prior puts on log σ or log α."""
         if self.model.is_ordinal or not self.model.family.extra:
             return {}

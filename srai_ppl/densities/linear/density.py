@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Exact, Kernel, Layout, MeanField, Values
+from srai_ppl.densities.base import Collapsed, Density, Exact, Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -59,11 +59,11 @@ class LinearDensity(Density):
             require_representable(self.coordinates, self.collapsed)
 
     def _suits_only_sweeps(self) -> bool:
-        at = self.coordinates
+        coordinates = self.coordinates
         if self.model.family.name != "gaussian":  # α's Gaussian proposal would ignore its bounds
-            return bool(self.model.factors and self.walls())
+            return bool(self.model.factors and self.bounds())
         # With no rows to spare there is a funnel in σ, and heavy tails forbid integrating it away.
-        return bool(at.is_heavy.any()) and at.cells.count <= at.width
+        return bool(coordinates.is_heavy.any()) and coordinates.cells.count <= coordinates.width
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
@@ -80,13 +80,15 @@ class LinearDensity(Density):
         return self.likelihood.values(points) + self._fixed_prior(points)
 
     def _fixed_prior(self, points: np.ndarray) -> np.ndarray:
-        at, stand_in = self.coordinates, self.coordinates.stand_in
-        if not stand_in.is_exact or at.model.priors.relative.any():
-            return fixed_priors(at.prior, points)[0]
+        coordinates, stand_in = self.coordinates, self.coordinates.stand_in
+        if not stand_in.is_exact or coordinates.model.priors.relative.any():
+            return fixed_priors(coordinates.prior, points)[0]
         # Normal priors are one matrix product, many times quicker than a point at a time.
-        total = stand_in.log_density(points[:, : at.width])
+        total = stand_in.log_density(points[:, : coordinates.width])
         return (
-            total + stand_in.log_sigma_prior(points[:, at.width :]) if at.size > at.width else total
+            total + stand_in.log_sigma_prior(points[:, coordinates.width :])
+            if coordinates.size > coordinates.width
+            else total
         )
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -96,45 +98,47 @@ class LinearDensity(Density):
         return data[0] + prior[0], data[1] + prior[1], data[2] + prior[2]
 
     def starts(self) -> np.ndarray:
-        at = self.coordinates
-        if not at.in_conflict:
-            return at.start[None]
-        by_prior, by_data = at.start.copy(), at.start.copy()
-        by_prior[: at.width] = at.prior_centre
-        by_data[: at.width] = self.likelihood.root @ (at.released[0] - self.likelihood.origin)
+        coordinates = self.coordinates
+        if not coordinates.in_conflict:
+            return coordinates.start[None]
+        by_prior, by_data = coordinates.start.copy(), coordinates.start.copy()
+        by_prior[: coordinates.width] = coordinates.prior_centre
+        by_data[: coordinates.width] = self.likelihood.root @ (
+            coordinates.released[0] - self.likelihood.origin
+        )
         if self.model.family.name == "gaussian":
-            by_prior[at.width] = np.log(at.reach)
-        return np.stack([at.start, by_prior, by_data])
+            by_prior[coordinates.width] = np.log(coordinates.reach)
+        return np.stack([coordinates.start, by_prior, by_data])
 
     def scans(self) -> dict[int, tuple[float, float]]:
         return self.coordinates.scans()
 
-    def walls(self) -> dict[int, tuple[float, float]]:
-        return self.coordinates.walls()
+    def bounds(self) -> dict[int, tuple[float, float]]:
+        return self.coordinates.bounds()
 
     def compiled(self, gradient: bool = False) -> Compiled:
         return self._compiled
 
     @cached_property
     def _compiled(self) -> Compiled:
-        at, likelihood = self.coordinates, self.likelihood
-        factors, count = at.cells.factors, len(likelihood.rows.y)
+        coordinates, likelihood = self.coordinates, self.likelihood
+        factors, count = coordinates.cells.factors, len(likelihood.rows.y)
         columns = np.ascontiguousarray(likelihood.columns)
         fixed = Fixed(
-            likelihood.kind, columns, likelihood.rows, likelihood.tally, at.cells.constant,
-            at.prior, at.fixed_size,
+            likelihood.kind, columns, likelihood.rows, likelihood.tally, coordinates.cells.constant,
+            coordinates.prior, coordinates.fixed_size,
         )  # fmt: skip
         table, information, first_term = [], np.zeros(self.size), 0
         for index, factor in enumerate(factors):
-            axes = at.scale_axes[index].start, at.effect_axes[index].start
+            axes = coordinates.scale_axes[index].start, coordinates.effect_axes[index].start
             table.append([len(factor.levels), len(factor.terms), first_term, *axes])
-            information[at.effect_axes[index]] = at.information[index].ravel()
+            information[coordinates.effect_axes[index]] = coordinates.information[index].ravel()
             first_term += len(factor.terms)
         groups = Groups(
             np.array(table, dtype=np.int64).reshape(-1, 5),
             np.array([factor.codes for factor in factors], dtype=np.uint32).reshape(-1, count),
             np.array([column for factor in factors for column in factor.Z.T]).reshape(-1, count),
-            np.array([row for scales in at.scales for row in scales.rows]).reshape(-1, 8),
+            np.array([row for scales in coordinates.scales for row in scales.rows]).reshape(-1, 8),
             np.array(self.model.priors.lkj, dtype=float),
             information,
         )
@@ -193,17 +197,6 @@ class LinearDensity(Density):
         if not gaussian:
             raise NotApplicable("its coefficients can't be integrated out")
         return ResidualMarginal(self.coordinates)
-
-    def sweep(self) -> Kernel:
-        from srai_ppl.densities.linear.gibbs.gaussian import GaussianSweep
-        from srai_ppl.densities.linear.gibbs.generalised import GeneralisedSweep
-
-        return (GaussianSweep if self.model.family.name == "gaussian" else GeneralisedSweep)(self)
-
-    def mean_field(self) -> MeanField:
-        from srai_ppl.densities.linear.mean_field import gaussian_field
-
-        return gaussian_field(self)
 
     def to_pymc(self) -> Any:
         return self._to_pymc()

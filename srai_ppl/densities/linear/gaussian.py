@@ -100,8 +100,8 @@ class ResidualMarginal(Collapsed):
     def scans(self) -> dict[int, tuple[float, float]]:
         return {0: self.at.scans()[self.at.width]}
 
-    def walls(self) -> dict[int, tuple[float, float]]:
-        return {axis - self.at.width: ends for axis, ends in self.at.walls().items()}
+    def bounds(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.at.width: ends for axis, ends in self.at.bounds().items()}
 
     def labels(self) -> list[str]:
         return ["log(sigma)"]

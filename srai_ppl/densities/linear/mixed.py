@@ -82,8 +82,8 @@ class ScaleMarginal(GroupMarginal):
         )
         return value * stretch**2, gradient * stretch, hessian
 
-    def walls(self) -> dict[int, tuple[float, float]]:
-        return {axis - self.at.width: ends for axis, ends in self.at.walls().items()}
+    def bounds(self) -> dict[int, tuple[float, float]]:
+        return {axis - self.at.width: ends for axis, ends in self.at.bounds().items()}
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         roots, _ = self.covariances(points)

@@ -27,13 +27,16 @@ def top_modes(density: LinearDensity) -> Peaks | None:
 
     Large crossed factors make that dear, so then only a conflict of prior and data is worth it.
     """
-    at = density.coordinates
-    is_large = bool(at.scales) and dense_size(at.cells.factors, at.width) > MOST_ROUTINE_SIZE
-    if is_large and not at.in_conflict:
+    coordinates = density.coordinates
+    is_large = (
+        bool(coordinates.scales)
+        and dense_size(coordinates.cells.factors, coordinates.width) > MOST_ROUTINE_SIZE
+    )
+    if is_large and not coordinates.in_conflict:
         return None
     try:
-        target = density.collapsed() if at.scales else density
-        axes = target.axes if isinstance(target, GroupMarginal) else slice(at.size)
+        target = density.collapsed() if coordinates.scales else density
+        axes = target.axes if isinstance(target, GroupMarginal) else slice(coordinates.size)
         return Peaks(target, axes, find_modes(target))
     except NotApplicable:
         return None

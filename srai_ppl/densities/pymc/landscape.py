@@ -15,7 +15,7 @@ from scipy.special import softmax
 from srai_ppl.densities.axes import conflict
 from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.pymc import hierarchy
-from srai_ppl.densities.pymc.profile import Profile, Summit, are_independent
+from srai_ppl.densities.pymc.profile import ConditionalMode, Profile, are_independent
 from srai_ppl.densities.pymc.search import Search, gaps
 from srai_ppl.numerics.newton import Maximum
 
@@ -38,7 +38,7 @@ class Landscape:
     def __init__(self, density: "PyMCDensity") -> None:
         self.density, profile = density, profile_of(density)
         self._search = Search(profile, density.start, _guesses(density)) if profile else None
-        self.modes: list[Summit] = self._search.heavy() if self._search else []
+        self.modes: list[ConditionalMode] = self._search.heavy() if self._search else []
         # A mode of no weight traps a chain as well as any other.
         self.has_traps = bool(self._search and len(self._search.modes) > 1)
         self.shares = softmax([mode.log_mass for mode in self.modes] or [0.0])

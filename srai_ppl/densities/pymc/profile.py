@@ -23,7 +23,7 @@ CALL_SECONDS = 5e-5  # what a batch of points costs in Python
 
 
 @dataclass(frozen=True)
-class Summit:
+class ConditionalMode:
     """The highest point at some scales, and a Gaussian there: x̂ + columns z + own ∘ z′.
 
     Independent effects need no matrix, so only the other axes have columns.
@@ -73,13 +73,17 @@ class Profile:
         heights, slopes = zip(*map(self._evaluate, np.array_split(points, 2)), strict=True)
         return np.concatenate(heights), np.concatenate(slopes)
 
-    def summit(self, start: np.ndarray, like: Summit | None, tolerance: float) -> Summit | None:
+    def given_scales(
+        self, start: np.ndarray, like: ConditionalMode | None, tolerance: float
+    ) -> ConditionalMode | None:
         """Climb from `start`, guessing the widths from `like`. None if no maximum is found."""
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
             return self._newton(start, like, tolerance)
         return None
 
-    def _newton(self, point: np.ndarray, like: Summit | None, tolerance: float) -> Summit | None:
+    def _newton(
+        self, point: np.ndarray, like: ConditionalMode | None, tolerance: float
+    ) -> ConditionalMode | None:
         joint, apart = self.joint, self.apart
         basis = like.basis if like else FIRST_WIDTH * np.eye(len(joint))
         spans = like.own[apart] if like else np.full(len(apart), FIRST_WIDTH)
@@ -113,12 +117,12 @@ class Profile:
         columns: np.ndarray,
         own: np.ndarray,
         basis: np.ndarray,
-    ) -> Summit:
+    ) -> ConditionalMode:
         volume = np.linalg.slogdet(columns[self.joint])[1]
         volume += np.log(own[self.apart]).sum() + (len(point) - len(self.scales)) * LOG_2PI / 2
         widths = own.copy()
         widths[self.joint] = 1 / np.linalg.norm(np.linalg.inv(basis), axis=0)
-        return Summit(point, height + volume, columns, own, widths, basis)
+        return ConditionalMode(point, height + volume, columns, own, widths, basis)
 
     def _length(self, point: np.ndarray, step: np.ndarray, height: float) -> float:
         """The first of some shrinking shares of the step that climbs."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, distant_peaks
-from srai_ppl.densities.pymc.profile import Profile, Summit
+from srai_ppl.densities.pymc.profile import ConditionalMode, Profile
 from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.newton import Maximum, maximise
 
@@ -33,8 +33,8 @@ class Search:
     def __init__(self, profile: Profile, start: np.ndarray, guesses: np.ndarray) -> None:
         self.profile, self.scales = profile, profile.scales
         self.budget = SECONDS + EVALUATIONS * profile.target.cost
-        self.modes: list[Summit] = []
-        self.rivals: list[tuple[Summit, Summit]] = []
+        self.modes: list[ConditionalMode] = []
+        self.rivals: list[tuple[ConditionalMode, ConditionalMode]] = []
         self.narrowing: set[int] = set()
         with np.errstate(all="ignore"):
             self._begin(start, guesses)
@@ -48,7 +48,7 @@ class Search:
     def _can_go_on(self) -> bool:
         return self.profile.spent < self.budget and len(self.modes) < MOST_MODES
 
-    def heavy(self) -> list[Summit]:
+    def heavy(self) -> list[ConditionalMode]:
         return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
 
     def _begin(self, start: np.ndarray, guesses: np.ndarray) -> None:
@@ -56,19 +56,19 @@ class Search:
         shifted[:, self.scales] += np.array(FIRST_SCALES)[:, None]
         for point in (*shifted, *guesses):
             if not self.modes and self._can_go_on:
-                self._settle(self.profile.summit(point, None, ROUGH))
+                self._settle(self.profile.given_scales(point, None, ROUGH))
 
-    def _explore(self, mode: Summit, guesses: np.ndarray) -> None:
+    def _explore(self, mode: ConditionalMode, guesses: np.ndarray) -> None:
         for axis in self.scales:
             for peak in self._scan(mode, axis):
                 if rival := self._settle(peak):
                     self.rivals.append((mode, rival))
         for point in self._other_starts(mode, guesses):
-            found = self._can_go_on and self.profile.summit(point, mode, ROUGH)
+            found = self._can_go_on and self.profile.given_scales(point, mode, ROUGH)
             if found and self._is_new(found) and not self._slopes_up_to(found, mode):
                 self._settle(found)
 
-    def _slopes_up_to(self, start: Summit, mode: Summit) -> bool:
+    def _slopes_up_to(self, start: ConditionalMode, mode: ConditionalMode) -> bool:
         """Whether the marginal rises all the way, which spares a climb."""
         for scales in np.linspace(start.point, mode.point, 5)[1:, self.scales]:
             found = self._at(start, scales, ROUGH)
@@ -77,14 +77,14 @@ class Search:
             start = found
         return not self._is_new(start)
 
-    def _scan(self, mode: Summit, axis: int) -> Iterator[Summit]:
+    def _scan(self, mode: ConditionalMode, axis: int) -> Iterator[ConditionalMode]:
         """The marginal's other peaks along one scale. Each climb starts where the last ended."""
         for sign in (-1, 1):
             line = [mode]
             for distance in SCAN:
                 point = line[-1].point.copy()
                 point[axis] = mode.point[axis] + sign * distance
-                found = self._can_go_on and self.profile.summit(point, line[-1], ROUGH)
+                found = self._can_go_on and self.profile.given_scales(point, line[-1], ROUGH)
                 if not found:
                     break
                 line.append(found)
@@ -95,13 +95,13 @@ class Search:
                 if masses[k - 1] < masses[k] > masses[k + 1]:
                     yield line[k + 1]
 
-    def _is_neck(self, found: Summit, mode: Summit) -> bool:
+    def _is_neck(self, found: ConditionalMode, mode: ConditionalMode) -> bool:
         has_weight = found.log_mass > self.modes[0].log_mass + np.log(NECK_DENSITY)
         return has_weight and bool(
             (found.widths < NECK_WIDTH * mode.widths)[found.widths > 0].any()
         )
 
-    def _other_starts(self, mode: Summit, guesses: np.ndarray) -> np.ndarray:
+    def _other_starts(self, mode: ConditionalMode, guesses: np.ndarray) -> np.ndarray:
         """The guesses at this mode's scales and effects, and bumps on lines through the mode."""
         joint = self.profile.joint
         axes = np.concatenate([self.scales, joint])
@@ -121,7 +121,7 @@ class Search:
         )
         return np.vstack([placed(peaks), placed(guesses[:, joint], joint)])
 
-    def _settle(self, start: Summit | None) -> Summit | None:
+    def _settle(self, start: ConditionalMode | None) -> ConditionalMode | None:
         """Climb the scales' marginal from here, and keep the mode if it is a new one."""
         if start is None or not self._is_new(start):
             return None
@@ -131,15 +131,17 @@ class Search:
         self.modes = sorted([*self.modes, mode], key=lambda mode: -mode.log_mass)
         return mode
 
-    def _is_new(self, found: Summit) -> bool:
+    def _is_new(self, found: ConditionalMode) -> bool:
         return all(gaps(found, mode).max() > SEPARATION for mode in self.modes)
 
-    def _at(self, near: Summit, scales: np.ndarray, tolerance: float = FINE) -> Summit | None:
+    def _at(
+        self, near: ConditionalMode, scales: np.ndarray, tolerance: float = FINE
+    ) -> ConditionalMode | None:
         point = near.point.copy()
         point[self.scales] = scales
-        return self.profile.summit(point, near, tolerance)
+        return self.profile.given_scales(point, near, tolerance)
 
-    def _climb(self, near: Summit) -> Summit | None:
+    def _climb(self, near: ConditionalMode) -> ConditionalMode | None:
         def marginal(scales: np.ndarray) -> float:
             nonlocal near
             found = self._can_go_on and self._is_new(near) and self._at(near, scales)
@@ -156,7 +158,7 @@ class Search:
         top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
         return self._spread(near, top) if top.converged else None
 
-    def _spread(self, near: Summit, top: Maximum) -> Summit | None:
+    def _spread(self, near: ConditionalMode, top: Maximum) -> ConditionalMode | None:
         """The Gaussian over all axes at a mode of the marginal, unless noise made that mode."""
         found = [self._at(near, top.point + move) for move in (0, *top.root.T, *-top.root.T)]
         if not all(found):
@@ -173,6 +175,6 @@ class Search:
         return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
 
 
-def gaps(first: Summit, second: Summit) -> np.ndarray:
+def gaps(first: ConditionalMode, second: ConditionalMode) -> np.ndarray:
     """How far apart two modes lie on each axis, in the sum of their standard deviations."""
     return np.abs(first.point - second.point) / (first.sds + second.sds)

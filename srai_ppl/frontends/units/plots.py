@@ -11,6 +11,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.frontends.units.curves import Curves, curves_of, labelled_parts
+from srai_ppl.samplers.gibbs.choice import own_sweep
 
 if TYPE_CHECKING:
     from srai_ppl.frontends.conjugate import Conjugate
@@ -126,7 +127,7 @@ def _theta(model: UnitTemplate, fit: Any, seed: Any) -> np.ndarray:
         return theta.values.reshape(-1, model.units.count)
     if not all(prior.native for prior in model.priors.values()):
         raise ModelError("With these priors, the plot needs a fit: use model.plot(fit(model)).")
-    rng, kernel = np.random.default_rng(seed_sequence(seed)), model.density.sweep()
+    rng, kernel = np.random.default_rng(seed_sequence(seed)), own_sweep(model.density)
     rows, _ = kernel.run(rng, kernel.init(rng, None), kernel.tune + DRAWS, 1, False)
     return kernel.finish(rng, rows[kernel.tune :])["theta"]
 

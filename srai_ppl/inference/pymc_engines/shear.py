@@ -29,7 +29,7 @@ class Shear:
 
         profile = profile_of(form)
         if profile and len(profile.apart):
-            top = profile.summit(point, None, tolerance=0.5)
+            top = profile.given_scales(point, None, tolerance=0.5)
             if top and (top.sds > LEAST_INFLATION * top.widths)[profile.joint].any():
                 return cls(profile.joint, top.columns)
         return cls(np.zeros(0, np.int64), np.zeros((form.size, 0)))

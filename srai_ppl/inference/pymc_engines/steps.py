@@ -9,7 +9,7 @@ import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 
-from srai_ppl.densities.base import Density, Kernel, Stats, Values
+from srai_ppl.densities.base import Density, Stats, Values
 from srai_ppl.densities.general import general_density
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.memo import LOCK, Memo, memo_of
@@ -18,6 +18,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.inference.pymc_engines.nuts import STATS
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.samplers.driver import sample
+from srai_ppl.samplers.kernel import Kernel
 
 
 def pymc(density: Density, settings: Settings) -> Draws:

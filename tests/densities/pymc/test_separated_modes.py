@@ -120,7 +120,9 @@ def test_a_scale_given_by_its_log_makes_a_funnel_too():
 def test_rounding_in_a_deep_neck_makes_no_mode():
     density, none = PyMCDensity(log_scaled(1.0, 1.5)), np.zeros(0, int)
     joint_mode = np.array([1 - 8 * 1.5**2, *[5.0] * 9])
-    assert Profile(density, none, np.arange(2, 10), True).summit(joint_mode, None, 1e-3) is None
+    assert (
+        Profile(density, none, np.arange(2, 10), True).given_scales(joint_mode, None, 1e-3) is None
+    )
 
 
 def test_a_neck_that_rounding_hides_is_reported():

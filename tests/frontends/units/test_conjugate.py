@@ -8,7 +8,8 @@ from posteriors import assert_converged, assert_moments, assert_same_posterior
 from scipy import integrate, stats
 
 from srai_ppl import Conjugate, DataError, ModelError, ModelWarning, Prior, fit, summary
-from srai_ppl.densities import slice_sweep
+from srai_ppl.samplers.gibbs import collapsed as slice_sweep
+from srai_ppl.samplers.gibbs.choice import own_sweep
 
 Y = np.array([1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4])
 TWO = ["a"] * 4 + ["b"] * 6
@@ -156,7 +157,7 @@ def test_both_modes_under_a_heavy_tailed_prior_get_their_mass(method):
 
 def test_quadrature_catches_a_jump_without_its_jacobian(monkeypatch):
     model = Conjugate(4.0, "normal", sigma=1, prior=Prior("Cauchy", alpha=0, beta=0.01))
-    kernel, rng = model.density.sweep(), np.random.default_rng(1)
+    kernel, rng = own_sweep(model.density), np.random.default_rng(1)
     carry = slice_sweep.carry
     monkeypatch.setattr(slice_sweep, "carry", lambda *given: (carry(*given)[0], 0.0))
     compiled, frames = kernel.compiled, (kernel.centres, kernel.roots)

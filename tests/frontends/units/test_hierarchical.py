@@ -17,6 +17,7 @@ from scipy import stats
 
 from srai_ppl import DataError, Hierarchical, ModelError, ModelWarning, Prior, fit
 from srai_ppl.densities.hierarchy.poisson import PoissonMarginal
+from srai_ppl.samplers.gibbs.choice import own_sweep
 
 SCHOOLS = {"mu": Prior("Normal", mu=0, sigma=5), "tau": Prior("HalfCauchy", beta=5)}
 NOISE = np.random.default_rng(0).normal(size=30)
@@ -135,7 +136,7 @@ def test_the_sweep_is_calibrated_on_data_from_the_prior(family, size, prior):
     truth = density.draw_prior(rng, 150)
     ranks = []
     for index, y in enumerate(density.draw_data(rng, truth)["y"]):
-        kernel = Hierarchical(y, family, groups, prior, **size).density.sweep()
+        kernel = own_sweep(Hierarchical(y, family, groups, prior, **size).density)
         draws = kernel.finish(rng, kernel.run(rng, kernel.init(rng, None), 109, 3, False)[0][10:])
         ranks.append(np.hstack([(draws[name] < truth[name][index]).sum(0) for name in draws]))
     shares = (np.array(ranks) + rng.random(np.shape(ranks))) / 100

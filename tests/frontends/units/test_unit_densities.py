@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import differential_entropy
 
 from srai_ppl import Conjugate, EmpiricalBayes, Hierarchical, Prior, fit
-from srai_ppl.densities.scale_factor import _on_grid, scale_factor
+from srai_ppl.approximate.mean_field.choice import closed_field
+from srai_ppl.approximate.mean_field.scale_factor import _on_grid, scale_factor
 from srai_ppl.numerics.differences import finite_derivatives
 
 Y = np.random.default_rng(1).normal(1, 2, 9) + np.repeat([0, 5, -3], [4, 3, 2])
@@ -107,7 +108,7 @@ def test_derivatives_match_differences_of_the_log_density(case):
 )
 def test_the_elbo_never_falls_and_is_what_its_draws_say(name):
     density = MODELS[name]().density
-    field = density.mean_field()
+    field = closed_field(density)
     elbo = np.array(list(itertools.islice(field.ascend(), 40)))
     assert (np.diff(elbo) > -1e-10 * abs(elbo[-1])).all()
     values = field.draw(np.random.default_rng(4), 20_000)

@@ -16,8 +16,9 @@ from scipy.special import expit, softmax
 
 import srai_ppl as sp
 from srai_ppl import Prior
-from srai_ppl.densities.linear.gibbs import generalised
 from srai_ppl.errors import NotApplicable
+from srai_ppl.samplers.gibbs.choice import own_sweep
+from srai_ppl.samplers.gibbs.regression import generalised
 
 pytestmark = [
     pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning"),
@@ -138,7 +139,7 @@ def test_separation_under_a_cauchy_prior_mixes():
 @pytest.mark.parametrize("bug", ["count of sigma's terms", "nested levels", "precision weights"])
 def test_a_planted_bug_is_caught(bug):
     model = regression("gaussian", "x + (1 | block) + (1 | g)")
-    kernel = model.density.sweep()
+    kernel = own_sweep(model.density)
     if bug == "nested levels":
         kernel.nests.parents[:] = kernel.nests.parents[::-1].copy()
     elif bug == "precision weights":
@@ -212,7 +213,7 @@ def test_auto_takes_gibbs_for_large_crossed_factors():
 def test_a_chain_starts_at_the_given_values_and_finds_its_way_back(family):
     model = regression(family, "x + (1 | g)")
     start = {"beta": np.array([9.0, -3.0]), "g_effect": np.arange(8.0)[:, None]}
-    kernel, rng = model.density.sweep(), np.random.default_rng(1)
+    kernel, rng = own_sweep(model.density), np.random.default_rng(1)
     values = kernel.finish(rng, kernel.init(rng, start).chain.point[None])
     for name, value in start.items():
         np.testing.assert_allclose(values[name][0], value)
@@ -242,6 +243,6 @@ def test_draws_depend_on_neither_threads_nor_units(family):
     ],
 )
 def test_the_plan_names_each_conditional(family, words):
-    plan = "\n".join(regression(family, "x + (1 | g)").density.sweep().plan)
+    plan = "\n".join(own_sweep(regression(family, "x + (1 | g)").density).plan)
     assert words in plan
     assert "g_sd: slice steps" in plan

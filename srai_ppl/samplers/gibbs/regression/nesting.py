@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.gibbs.levels import covariance_root, prior_pull
-from srai_ppl.densities.linear.gibbs.state import Chain, Group, group_at
 from srai_ppl.densities.linear.joint import Groups
 from srai_ppl.model.priors.log_priors import bounded
 from srai_ppl.numerics.algebra import dot, zeros
 from srai_ppl.numerics.jit import compiled, inner
-from srai_ppl.numerics.slice_sampling import slice_step
+from srai_ppl.samplers.gibbs.regression.levels import covariance_root, prior_pull
+from srai_ppl.samplers.gibbs.regression.state import Chain, Group, group_at
+from srai_ppl.samplers.slice import slice_step
 
 REPEATS = 3  # in each sweep: a trade reads no rows, so it is cheap
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.hierarchy.normal import NormalMarginal
 from srai_ppl.densities.modes import find_modes
-from srai_ppl.densities.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.model.priors.conjugacy import normal_update
 from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI

@@ -6,9 +6,9 @@ import numpy as np
 from pymc.step_methods.compound import BlockedStep
 
 from srai_ppl.densities.pymc.adapter import PyMCDensity
-from srai_ppl.samplers.blocks.steps import Chain
-from srai_ppl.samplers.blocks.sweep import Sweep
 from srai_ppl.samplers.driver import warm_up_windows
+from srai_ppl.samplers.gibbs.blocks.steps import Chain
+from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 
 
 class SweepStep(BlockedStep):

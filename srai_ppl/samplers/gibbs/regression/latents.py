@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from srai_ppl.densities.linear.gibbs.state import Working
 from srai_ppl.model.row_likelihoods import LOGIT, ORDINAL_PROBIT, PROBIT
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.polya_gamma import polya_gamma
 from srai_ppl.numerics.truncated_normal import truncated_normal
+from srai_ppl.samplers.gibbs.regression.state import Working
 
 DESCRIPTIONS = {
     LOGIT: "Pólya-Gamma (Polson, Scott and Windle)",

@@ -14,10 +14,10 @@ from srai_ppl.densities.pymc.conditionals import conditional
 from srai_ppl.densities.pymc.functions import Data
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
-from srai_ppl.samplers.blocks import moves
-from srai_ppl.samplers.blocks.calls import address_of, call_python
-from srai_ppl.samplers.blocks.steps import Chain, Searching, Step
-from srai_ppl.samplers.blocks.wrappers import compiled_step
+from srai_ppl.samplers.gibbs.blocks import moves
+from srai_ppl.samplers.gibbs.blocks.calls import address_of, call_python
+from srai_ppl.samplers.gibbs.blocks.steps import Chain, Searching, Step
+from srai_ppl.samplers.gibbs.blocks.wrappers import compiled_step
 
 PYTHON_COST = 2e-5  # seconds for a call
 

@@ -9,13 +9,14 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from srai_ppl.densities.base import Kernel, Stats, Values
+from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.starts import chain_start
 from srai_ppl.errors import ModelError
-from srai_ppl.samplers.blocks.calls import run_sweeps
-from srai_ppl.samplers.blocks.steps import Chain, Jump, Step
+from srai_ppl.samplers.gibbs.blocks.calls import run_sweeps
+from srai_ppl.samplers.gibbs.blocks.steps import Chain, Jump, Step
+from srai_ppl.samplers.kernel import Kernel
 
 ROWS_INSPECTED = 8  # of each chain, for values that the model rules out
 JUMPING_SECONDS = 1e-3  # for each kept draw of a sweep that jumps between modes

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Kernel, Stats, Values
-from srai_ppl.densities.jumps import carry, frames_of
+from srai_ppl.densities.base import Collapsed, Density, Stats, Values
 from srai_ppl.densities.modes import find_modes
-from srai_ppl.densities.starts import start_point
 from srai_ppl.numerics.jit import njit
-from srai_ppl.numerics.slice_sampling import slice_step
+from srai_ppl.samplers.jumps import carry, frames_of
+from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.slice import slice_step
+from srai_ppl.samplers.starts import start_point
 
 WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Kernel, Stats, Values
+from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.gibbs.nesting import find_nests
-from srai_ppl.densities.linear.gibbs.state import Chain
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.linear.peaks import Peaks, top_modes
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
 from srai_ppl.model.rows import Rows
+from srai_ppl.samplers.gibbs.regression.nesting import find_nests
+from srai_ppl.samplers.gibbs.regression.state import Chain
+from srai_ppl.samplers.kernel import Kernel
 
 MOST_RATIO = 1e14  # of a factor's variance to a level's error variance
 
@@ -25,16 +26,24 @@ class RegressionSweep(Kernel):
     tune = 300
 
     def __init__(self, density: LinearDensity) -> None:
-        self.density, self.at, self.peaks = density, density.coordinates, top_modes(density)
+        self.density, self.coordinates, self.peaks = (
+            density,
+            density.coordinates,
+            top_modes(density),
+        )
         fixed, groups = density.compiled().data
         # Arrays of one layout share one compiled sweep.
         rows = Rows(*(np.require(column, float, ["C", "W"]) for column in fixed.rows))
-        if not self.at.scales:
+        if not self.coordinates.scales:
             table, codes = np.zeros((1, 5), np.int64), np.zeros((1, 0), np.uint32)
             groups = groups._replace(table=table, codes=codes, lkj=np.ones(1))
         self.fixed, self.groups = fixed._replace(rows=rows), groups
-        self.nests = find_nests(self.at.cells.factors)
-        self.top = self.at.effect_axes[0].start if self.at.scales else self.at.size
+        self.nests = find_nests(self.coordinates.cells.factors)
+        self.top = (
+            self.coordinates.effect_axes[0].start
+            if self.coordinates.scales
+            else self.coordinates.size
+        )
         self.jumps = self.peaks is not None and len(self.peaks.modes) > 1
 
     def advance(
@@ -51,13 +60,15 @@ class RegressionSweep(Kernel):
         return Chain(point, self._eta(point), np.ones(self.top))
 
     def _dispersed(self, rng: np.random.Generator) -> Values:
-        at = self.at
+        coordinates = self.coordinates
         if self.peaks is None:
             starts = self.density.starts()
             point = starts[rng.integers(len(starts))].copy()
             point[: self.top] += rng.uniform(-1, 1, self.top)
-            point[at.width : at.fixed_size] = at.start[at.width : at.fixed_size]
-            return at.constrain(point[None])
+            point[coordinates.width : coordinates.fixed_size] = coordinates.start[
+                coordinates.width : coordinates.fixed_size
+            ]
+            return coordinates.constrain(point[None])
         mode = self.peaks.modes[rng.integers(len(self.peaks.modes))]
         step = mode.root @ rng.uniform(-2, 2, len(mode.point))
         # Along a flat direction the curvature at the mode says little about how far to go.
@@ -71,7 +82,7 @@ class RegressionSweep(Kernel):
     def run(
         self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        out = np.empty((draws, self.at.size))
+        out = np.empty((draws, self.coordinates.size))
         if self.peaks is None or not self.jumps:
             self.advance(rng, state, out, thin, tuning)
             return out, {}
@@ -82,13 +93,15 @@ class RegressionSweep(Kernel):
         return out, {}
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        at = self.at
-        values = at.fixed_values(rows)
-        for index, scales in enumerate(at.scales):
-            sds, roots, _ = scales.read(rows[:, at.scale_axes[index]])
+        coordinates = self.coordinates
+        values = coordinates.fixed_values(rows)
+        for index, scales in enumerate(coordinates.scales):
+            sds, roots, _ = scales.read(rows[:, coordinates.scale_axes[index]])
             values |= scales.values(sds, roots, self._effects(rows)[index])
-            ratios = (sds * at.cells.unit / values.get("sigma", np.ones(1))[:, None]) ** 2
-            if (np.median(ratios, axis=0) * at.information[index].max(axis=1)).max() > MOST_RATIO:
+            ratios = (sds * coordinates.cells.unit / values.get("sigma", np.ones(1))[:, None]) ** 2
+            if (
+                np.median(ratios, axis=0) * coordinates.information[index].max(axis=1)
+            ).max() > MOST_RATIO:
                 raise NotApplicable(
                     f"the effects of {scales.factor.name} are over ten million times their errors, "
                     "so rounding would spoil its conditionals"
@@ -97,17 +110,17 @@ class RegressionSweep(Kernel):
 
     def _effects(self, points: np.ndarray) -> list[np.ndarray]:
         """Views of each factor's effects, shaped (points, levels, terms)."""
-        pairs = zip(self.at.cells.factors, self.at.effect_axes, strict=True)
+        pairs = zip(self.coordinates.cells.factors, self.coordinates.effect_axes, strict=True)
         return [points[:, axes].reshape(len(points), len(f.terms), -1).mT for f, axes in pairs]
 
     def _point(self, values: Values) -> np.ndarray:
-        point = self.at.unconstrain(values)
-        for scales, effects in zip(self.at.scales, self._effects(point), strict=True):
+        point = self.coordinates.unconstrain(values)
+        for scales, effects in zip(self.coordinates.scales, self._effects(point), strict=True):
             effects[:] = scales.natural(values).effects
         return point[0]
 
     def _eta(self, point: np.ndarray) -> np.ndarray:
-        eta, groups = point[: self.at.width] @ self.fixed.columns, self.groups
+        eta, groups = point[: self.coordinates.width] @ self.fixed.columns, self.groups
         for index, effects in enumerate(self._effects(point[None])):
             for term, effect in enumerate(effects[0].T, groups.table[index, 2]):
                 eta += groups.columns[term] * effect[groups.codes[index]]
@@ -118,13 +131,13 @@ class RegressionSweep(Kernel):
     ) -> tuple[Values, float]:
         """All the values at a point of the modes' target, and their log correction."""
         if not isinstance(peaks.target, GroupMarginal):
-            return self.at.constrain(top[None]), 0.0
+            return self.coordinates.constrain(top[None]), 0.0
         values, corrections = peaks.target.complete(rng, top[None])
         return values, corrections[0]
 
     def _correction(self, peaks: Peaks, point: np.ndarray) -> float:
         """What `_complete` would have returned, had it drawn this point."""
-        target, fixed = peaks.target, point[None, : self.at.fixed_size].copy()
+        target, fixed = peaks.target, point[None, : self.coordinates.fixed_size].copy()
         if isinstance(target, ApproximateMarginal):
             return target.correction(fixed, self._effects(point[None]))[0]
         return target.stand_in.correction(fixed)[0] if isinstance(target, GroupMarginal) else 0.0
@@ -156,31 +169,31 @@ class RegressionSweep(Kernel):
         return 1e-9 * float((3000 * (1 + terms**2) + width**3 / 5 + by_row + by_level).sum()) + jump
 
     def scale_names(self, index: int) -> str:
-        factor = self.at.cells.factors[index]
+        factor = self.coordinates.cells.factors[index]
         return f"{factor.name}_sd" + f", {factor.name}_corr" * (len(factor.terms) > 1)
 
     def coefficient_names(self) -> list[str]:
-        model = self.at.model
+        model = self.coordinates.model
         return ["beta"] * bool(model.terms) + ["the first cutpoint"] * model.is_ordinal
 
     def block_lines(self) -> list[str]:
         """The plan of the Gaussian blocks."""
-        lines, names, prior = [], self.coefficient_names(), self.at.prior
+        lines, names, prior = [], self.coefficient_names(), self.coordinates.prior
         signed = np.vstack([prior.rows, prior.extra_rows]) if prior.ordinal else prior.rows
         if not np.isin(signed[:, KIND], [FLAT, NORMAL]).all():
             lines.append(
                 "latent precisions that make each prior Normal: Gamma for Student's t and Cauchy, "
                 "inverse Gaussian for Laplace, Pólya-Gamma for the logistic"
             )
-        for index, factor in enumerate(self.at.cells.factors):
+        for index, factor in enumerate(self.coordinates.cells.factors):
             effect = f"{factor.name}_effect"
             lines.append(f"{self.scale_names(index)}: slice steps, with {effect} integrated out")
             lines.append(f"{', '.join([*names, effect])}: one joint Normal")
-        return lines + [f"{', '.join(names)}: Normal"] * bool(names and not self.at.scales)
+        return lines + [f"{', '.join(names)}: Normal"] * bool(names and not self.coordinates.scales)
 
     def other_lines(self) -> list[str]:
         """The plan of the moves between nested factors and between modes."""
-        names = [factor.name for factor in self.at.cells.factors]
+        names = [factor.name for factor in self.coordinates.cells.factors]
         lines = [
             f"{names[outer]}_effect against {names[nested]}_effect: a Normal shift that keeps "
             f"their sum, and a non-centred slice step for {names[outer]}_sd"

@@ -13,10 +13,17 @@ from srai_ppl.densities.pymc.indices import explaining_shapes
 from srai_ppl.densities.pymc.neighbours import bounds, factor_of
 from srai_ppl.densities.pymc.starts import dispersed
 from srai_ppl.errors import ModelError, NotApplicable
-from srai_ppl.samplers.blocks import moves
-from srai_ppl.samplers.blocks.functions import OwnConditional, OwnProposal
-from srai_ppl.samplers.blocks.steps import Carrying, Closed, Enumeration, Jump, Searching, Walk
-from srai_ppl.samplers.blocks.sweep import Block
+from srai_ppl.samplers.gibbs.blocks import moves
+from srai_ppl.samplers.gibbs.blocks.functions import OwnConditional, OwnProposal
+from srai_ppl.samplers.gibbs.blocks.steps import (
+    Carrying,
+    Closed,
+    Enumeration,
+    Jump,
+    Searching,
+    Walk,
+)
+from srai_ppl.samplers.gibbs.blocks.sweep import Block
 
 MOST_ENUMERATED = 1_000_000  # values × the terms that each one needs
 FEW_VALUES = 20  # are enumerated whatever they cost

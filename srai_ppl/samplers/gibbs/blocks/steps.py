@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.jumps import frames_of
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.conditionals import Conditional
 from srai_ppl.densities.pymc.conjugate import Conjugate
 from srai_ppl.densities.pymc.functions import Data, GraphFunction
 from srai_ppl.densities.pymc.neighbours import bounds
 from srai_ppl.errors import ModelError
-from srai_ppl.samplers.blocks import draws, moves
-from srai_ppl.samplers.blocks.calls import TASK, address_of, array_handle, function_handle
+from srai_ppl.samplers.gibbs.blocks import draws, moves
+from srai_ppl.samplers.gibbs.blocks.calls import TASK, address_of, array_handle, function_handle
+from srai_ppl.samplers.jumps import frames_of
 
 DENSE_UP_TO = 100  # coordinates whose correlations a random walk learns
 

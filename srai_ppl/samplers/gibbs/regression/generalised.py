@@ -12,13 +12,6 @@ import numpy as np
 
 from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.gibbs import moves
-from srai_ppl.densities.linear.gibbs.block import conditional, draw_block, products, scores
-from srai_ppl.densities.linear.gibbs.kernel import RegressionSweep
-from srai_ppl.densities.linear.gibbs.latents import DESCRIPTIONS, draw_latents
-from srai_ppl.densities.linear.gibbs.mixtures import draw_prior
-from srai_ppl.densities.linear.gibbs.nesting import Nests, trade_nested
-from srai_ppl.densities.linear.gibbs.state import Chain, Working, group_at
 from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.model.priors.log_priors import KIND, STUDENT
 from srai_ppl.model.row_likelihoods import row_derivatives
@@ -26,6 +19,13 @@ from srai_ppl.numerics.algebra import add_rows, assign, solve_upper, zeros
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import inverse_root
+from srai_ppl.samplers.gibbs.regression import moves
+from srai_ppl.samplers.gibbs.regression.block import conditional, draw_block, products, scores
+from srai_ppl.samplers.gibbs.regression.latents import DESCRIPTIONS, draw_latents
+from srai_ppl.samplers.gibbs.regression.mixtures import draw_prior
+from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
+from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at
+from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
 
 # Every trial has a latent variable, so cells of many trials are cheaper without.
 MOST_TRIALS_PER_CELL, AFFORDABLE_TRIALS = 10, 5000
@@ -74,30 +74,38 @@ class GeneralisedSweep(RegressionSweep):
 
     def _heavy_tails(self) -> np.ndarray:
         """Directions that move one coefficient alone, where only its t prior may hold it."""
-        at = self.at
-        errors = np.linalg.norm(at.prior.matrix, axis=1)
-        loose = np.flatnonzero((at.prior.rows[:, KIND] == STUDENT) & (errors > at.widths / 5))
-        steps = np.linalg.inv(at.prior.matrix).T[loose] * errors[loose, None]
+        coordinates = self.coordinates
+        errors = np.linalg.norm(coordinates.prior.matrix, axis=1)
+        loose = np.flatnonzero(
+            (coordinates.prior.rows[:, KIND] == STUDENT) & (errors > coordinates.widths / 5)
+        )
+        steps = np.linalg.inv(coordinates.prior.matrix).T[loose] * errors[loose, None]
         # One slice step covers only a few-fold of a tail that spans orders of magnitude.
-        return np.pad(np.tile(steps, (3, 1)), ((0, 0), (0, at.fixed_size - at.width)))
+        return np.pad(
+            np.tile(steps, (3, 1)), ((0, 0), (0, coordinates.fixed_size - coordinates.width))
+        )
 
     def _lines(self) -> list[str]:
-        at, names = self.at, ", ".join(self.coefficient_names())
+        coordinates, names = self.coordinates, ", ".join(self.coefficient_names())
         lines = []
-        for index, factor in enumerate(at.cells.factors):
+        for index, factor in enumerate(coordinates.cells.factors):
             lines += [
                 f"{self.scale_names(index)}: slice steps that carry {factor.name}_effect along",
                 f"{factor.name}_effect: a Metropolis step for each level",
             ]
-        carried = ", carrying each factor's effects along in turn" * bool(at.scales)
+        carried = ", carrying each factor's effects along in turn" * bool(coordinates.scales)
         if names:
             lines.append(
                 f"{names}: a Metropolis step from an iteratively reweighted Normal, then slice "
                 f"steps along its axes{carried}, and a stretch from zero"
             )
-        extra = "the gaps between cutpoints" if at.model.is_ordinal else at.model.family.extra
+        extra = (
+            "the gaps between cutpoints"
+            if coordinates.model.is_ordinal
+            else coordinates.model.family.extra
+        )
         extra_lines = [f"{extra}: slice steps on the likelihood itself"] * (
-            at.fixed_size > at.width
+            coordinates.fixed_size > coordinates.width
         )
         if self.has_latents:
             return [
@@ -110,17 +118,17 @@ class GeneralisedSweep(RegressionSweep):
         return lines + extra_lines + why * (self.fixed.kind in DESCRIPTIONS)
 
     def init(self, rng: np.random.Generator, start: Values | None) -> State:
-        at = self.at
-        response, weights = at.model.family.working_data(self.fixed.rows)
-        matrix = at.prior.matrix / at.widths[:, None]
+        coordinates = self.coordinates
+        response, weights = coordinates.model.family.working_data(self.fixed.rows)
+        matrix = coordinates.prior.matrix / coordinates.widths[:, None]
         guide = Guide(
             Working(weights, weights * response),
             MOST_GROWTH * weights,
             np.ones(1),
             matrix.T @ matrix,
-            (at.locations - at.prior.centre) / at.widths @ matrix,
-            -at.likelihood.root @ at.likelihood.origin,
-            np.vstack([np.eye(at.fixed_size)[at.width :] / 3, self.tails]),
+            (coordinates.locations - coordinates.prior.centre) / coordinates.widths @ matrix,
+            -coordinates.likelihood.root @ coordinates.likelihood.origin,
+            np.vstack([np.eye(coordinates.fixed_size)[coordinates.width :] / 3, self.tails]),
         )
         return State(self.first_chain(rng, start), guide)
 
@@ -139,16 +147,16 @@ class GeneralisedSweep(RegressionSweep):
         elif not state.assisted and not last:
             slowest = effective_size(np.ascontiguousarray(rows[None, :, : self.top])).min()
             state.assisted = bool(slowest * MOST_MEMORY < len(rows))
-        if self.at.fixed_size > self.at.width:
+        if self.coordinates.fixed_size > self.coordinates.width:
             self._aim_extras(state.chain, state.guide)
 
     def _aim_extras(self, chain: Chain, guide: Guide) -> None:
         """Directions in which the extras are uncorrelated, with γ following them."""
-        at, columns = self.at, self.fixed.columns
-        width, point = at.width, chain.point[: at.fixed_size]
+        coordinates, columns = self.coordinates, self.fixed.columns
+        width, point = coordinates.width, chain.point[: coordinates.fixed_size]
         with np.errstate(all="ignore"):
-            cross, own = at.likelihood.extra_hessian(chain.eta, point[width:])
-            own += at.prior.derivatives(point)[2][width:, width:]
+            cross, own = coordinates.likelihood.extra_hessian(chain.eta, point[width:])
+            own += coordinates.prior.derivatives(point)[2][width:, width:]
         if np.isfinite(cross.sum() + own.sum()):
             precision = (columns * guide.working.weights) @ columns.T + guide.prior_precision
             follows = np.linalg.lstsq(precision, columns @ cross.T)[0]

@@ -11,14 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srai_ppl.densities.linear.gibbs.levels import (
-    covariance_root,
-    gather,
-    scatter,
-    spreads,
-    times,
-)
-from srai_ppl.densities.linear.gibbs.state import Chain, Group, Working, learn_width
 from srai_ppl.numerics.algebra import (
     add,
     add_noise,
@@ -30,7 +22,15 @@ from srai_ppl.numerics.algebra import (
     zeros,
 )
 from srai_ppl.numerics.jit import inner, merged
-from srai_ppl.numerics.slice_sampling import slice_step
+from srai_ppl.samplers.gibbs.regression.levels import (
+    covariance_root,
+    gather,
+    scatter,
+    spreads,
+    times,
+)
+from srai_ppl.samplers.gibbs.regression.state import Chain, Group, Working, learn_width
+from srai_ppl.samplers.slice import slice_step
 
 
 class Products(NamedTuple):

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from srai_ppl.densities.linear.gibbs.state import Group
 from srai_ppl.densities.linear.scales import read_scales
 from srai_ppl.numerics.algebra import add, dot, solve_lower, zeros
 from srai_ppl.numerics.elementary import log
 from srai_ppl.numerics.jit import inner
+from srai_ppl.samplers.gibbs.regression.state import Group
 
 
 @inner

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.jumps import carry
 from srai_ppl.numerics.jit import njit
-from srai_ppl.numerics.slice_sampling import slice_step
-from srai_ppl.samplers.blocks.calls import call_step, evaluate, floats, integers
+from srai_ppl.samplers.gibbs.blocks.calls import call_step, evaluate, floats, integers
+from srai_ppl.samplers.jumps import carry
+from srai_ppl.samplers.slice import slice_step
 
 ONE_AT_A_TIME = 0.44  # the best acceptance rate in one dimension
 FAR = 4.0  # tuned widths

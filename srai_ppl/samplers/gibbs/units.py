@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Density, Exact, Kernel, Stats, Values
+from srai_ppl.densities.base import Density, Exact, Stats, Values
 from srai_ppl.densities.conjugate.kernel import COUNT, FIRST, SECOND, SQUARES
 from srai_ppl.densities.conjugate.unit import Unit
-from srai_ppl.densities.slice_sweep import slice_sweep
-from srai_ppl.densities.starts import start_point
 from srai_ppl.model.priors.conjugacy import normal_update, precision_update
 from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.numerics.jit import njit
+from srai_ppl.samplers.gibbs.collapsed import slice_sweep
+from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.starts import start_point
 
 
 class OneBlock(Kernel):

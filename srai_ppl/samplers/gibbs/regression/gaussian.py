@@ -7,11 +7,6 @@ import numpy as np
 
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import Elimination
-from srai_ppl.densities.linear.gibbs.block import draw_block, products
-from srai_ppl.densities.linear.gibbs.kernel import RegressionSweep
-from srai_ppl.densities.linear.gibbs.mixtures import draw_prior
-from srai_ppl.densities.linear.gibbs.nesting import Nests, trade_nested
-from srai_ppl.densities.linear.gibbs.state import Chain, Working, group_at, learn_width
 from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.model.priors.conjugacy import precision_update
 from srai_ppl.model.priors.log_priors import log_prior
@@ -19,19 +14,24 @@ from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.algebra import assign
 from srai_ppl.numerics.jit import compiled, inner
-from srai_ppl.numerics.slice_sampling import slice_step
+from srai_ppl.samplers.gibbs.regression.block import draw_block, products
+from srai_ppl.samplers.gibbs.regression.mixtures import draw_prior
+from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
+from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at, learn_width
+from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
+from srai_ppl.samplers.slice import slice_step
 
 
 class GaussianSweep(RegressionSweep):
     def __init__(self, density: LinearDensity) -> None:
         super().__init__(density)
-        if len(self.at.scales) == 1:
+        if len(self.coordinates.scales) == 1:
             self._reduce_to_levels()
         rows, priors = self.fixed.rows, density.model.priors
         weights = rows.weights * rows.trials
         self.working = Working(weights, weights * rows.y)
         gamma = precision_gamma(priors.extras[0])
-        count = self.at.cells.count + priors.relative.sum()
+        count = self.coordinates.cells.count + priors.relative.sum()
         self.noise = np.array([count, *(gamma or (math.nan, math.nan))], dtype=float)
         sigma = "Gamma on its precision" if gamma else "a slice step"
         self.plan = [*self.block_lines(), f"sigma: {sigma}, given the sum of squared residuals"]
@@ -40,8 +40,8 @@ class GaussianSweep(RegressionSweep):
 
     def _reduce_to_levels(self) -> None:
         """Stand-in rows with the same cross-products: one for each effect, and a few more."""
-        fixed, (factor,) = self.fixed, self.at.cells.factors
-        weights, size = fixed.rows.weights * fixed.rows.trials, self.at.width + 1
+        fixed, (factor,) = self.fixed, self.coordinates.cells.factors
+        weights, size = fixed.rows.weights * fixed.rows.trials, self.coordinates.width + 1
         sums = Elimination(fixed.columns, fixed.rows.y, weights, [factor], np.zeros((0, size)))
         units = np.sqrt(sums.within.diagonal()) + 1e-150
         values, axes = np.linalg.eigh(sums.within / units / units[:, None])

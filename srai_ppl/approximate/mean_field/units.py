@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.densities.base import Exact, Values
 from srai_ppl.densities.conjugate import kernel
 from srai_ppl.densities.conjugate.closed import Closed
 from srai_ppl.densities.conjugate.unit import Unit
-from srai_ppl.densities.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.model.priors.conjugacy import normal_update
 from srai_ppl.model.priors.tails import as_normal
 from srai_ppl.numerics.constants import LOG_2PI

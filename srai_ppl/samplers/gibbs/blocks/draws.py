@@ -6,7 +6,7 @@ import numpy as np
 
 from srai_ppl.numerics.algebra import add_noise, assign, cholesky, solve_lower, solve_upper
 from srai_ppl.numerics.jit import njit
-from srai_ppl.samplers.blocks.calls import evaluate, floats, integers
+from srai_ppl.samplers.gibbs.blocks.calls import evaluate, floats, integers
 
 KINDS = ("Normal", "MvNormal", "Gamma", "InverseGamma", "Beta", "Dirichlet")
 NORMAL, MV_NORMAL, GAMMA, INVERSE_GAMMA, BETA, DIRICHLET = range(len(KINDS))

@@ -11,15 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srai_ppl.densities.linear.fixed_prior import add_fixed_prior
-from srai_ppl.densities.linear.gibbs.block import Conditional
-from srai_ppl.densities.linear.gibbs.levels import (
-    covariance_root,
-    gather,
-    prior_pull,
-    spreads,
-    times,
-)
-from srai_ppl.densities.linear.gibbs.state import Chain, Group, learn_width
 from srai_ppl.densities.linear.joint import Fixed
 from srai_ppl.model.extras import count_terms, expand
 from srai_ppl.model.row_likelihoods import add_totals, row_derivatives
@@ -33,7 +24,16 @@ from srai_ppl.numerics.algebra import (
     zeros,
 )
 from srai_ppl.numerics.jit import inner, merged
-from srai_ppl.numerics.slice_sampling import slice_step
+from srai_ppl.samplers.gibbs.regression.block import Conditional
+from srai_ppl.samplers.gibbs.regression.levels import (
+    covariance_root,
+    gather,
+    prior_pull,
+    spreads,
+    times,
+)
+from srai_ppl.samplers.gibbs.regression.state import Chain, Group, learn_width
+from srai_ppl.samplers.slice import slice_step
 
 LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's standard deviations
 TAIL_FREEDOM = 5.0  # of the t that proposes a level's effects

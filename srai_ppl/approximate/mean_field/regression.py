@@ -14,13 +14,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, solve_triangular
 
+from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.coordinates import Coordinates
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import dense_size
 from srai_ppl.densities.linear.peaks import top_modes
-from srai_ppl.densities.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI
@@ -30,19 +30,22 @@ MOST_DENSE_SIZE = 1000
 
 def gaussian_field(density: LinearDensity) -> "GaussianField":
     """It starts at the heaviest mode of the scales, since the ELBO has a peak for each."""
-    at = density.coordinates
-    if at.model.family.name != "gaussian":
+    coordinates = density.coordinates
+    if coordinates.model.family.name != "gaussian":
         raise NotApplicable("only a Gaussian regression has closed updates")
-    if not (at.is_normal | at.is_flat).all():
+    if not (coordinates.is_normal | coordinates.is_flat).all():
         raise NotApplicable("its coefficients' prior is not Gaussian")
-    if any(len(factor.terms) > 1 for factor in at.cells.factors):
+    if any(len(factor.terms) > 1 for factor in coordinates.cells.factors):
         raise NotApplicable("a correlation has no closed update")
-    if at.scales and dense_size(at.cells.factors, at.width) > MOST_DENSE_SIZE:
+    if (
+        coordinates.scales
+        and dense_size(coordinates.cells.factors, coordinates.width) > MOST_DENSE_SIZE
+    ):
         raise NotApplicable("its crossed factors have too many levels for one joint factor")
-    point = at.start.copy()
+    point = coordinates.start.copy()
     if found := top_modes(density):
         point[found.axes] = found.modes[0].point
-    return GaussianField(at, at.constrain(point[None]))
+    return GaussianField(coordinates, coordinates.constrain(point[None]))
 
 
 @dataclass(frozen=True)
@@ -63,31 +66,41 @@ class _Round:
 class GaussianField:
     """`start` holds σ and each factor's standard deviation."""
 
-    def __init__(self, at: Coordinates, start: Values) -> None:
-        self.at, self.stand_in, rows = at, at.stand_in, at.likelihood.rows
-        self.factors = sorted(at.cells.factors, key=lambda factor: len(factor.levels))
+    def __init__(self, coordinates: Coordinates, start: Values) -> None:
+        self.coordinates, self.stand_in, rows = (
+            coordinates,
+            coordinates.stand_in,
+            coordinates.likelihood.rows,
+        )
+        self.factors = sorted(coordinates.cells.factors, key=lambda factor: len(factor.levels))
         self.names = ["sigma", *(f"{factor.name}_sd" for factor in self.factors)]
         self.start = np.array([-2 * math.log(start[name].item()) for name in self.names])
-        sds = dict(zip((f.name for f in at.cells.factors), at.model.priors.sds, strict=True))
-        self.priors = [at.model.priors.extras[0], *(sds[f.name][0] for f in self.factors)]
-        sizes = [at.width, *(len(factor.levels) for factor in self.factors)]
+        sds = dict(
+            zip(
+                (f.name for f in coordinates.cells.factors),
+                coordinates.model.priors.sds,
+                strict=True,
+            )
+        )
+        self.priors = [coordinates.model.priors.extras[0], *(sds[f.name][0] for f in self.factors)]
+        sizes = [coordinates.width, *(len(factor.levels) for factor in self.factors)]
         ends = np.cumsum(sizes).tolist()
         self.places = [slice(*pair) for pair in pairwise(ends)]
-        self.dense = ends[-2] if self.factors else at.width
+        self.dense = ends[-2] if self.factors else coordinates.width
 
         self.y, self.weights = rows.y, rows.weights * rows.trials
-        columns = at.likelihood.columns
+        columns = coordinates.likelihood.columns
         self.levels = sparse.hstack(
             [sparse.csr_array((len(self.y), 0)), *map(_indicators, self.factors)], format="csr"
         )
         weighted = self.levels.T @ sparse.diags_array(self.weights)
         cross, own = weighted @ columns.T, (weighted @ self.levels).tocsr()
-        others = own[:, : self.dense - at.width].toarray()
-        top = [(columns * self.weights) @ columns.T, cross[: self.dense - at.width].T]
+        others = own[:, : self.dense - coordinates.width].toarray()
+        top = [(columns * self.weights) @ columns.T, cross[: self.dense - coordinates.width].T]
         self.gram = np.block([top, [cross, others]])  # every row, and the dense columns
-        self.diagonal = own.diagonal()[self.dense - at.width :]
+        self.diagonal = own.diagonal()[self.dense - coordinates.width :]
         self.score = np.concatenate([columns @ (self.weights * self.y), weighted @ self.y])
-        together = ["beta"] * bool(at.width) + [f"{f.name}_effect" for f in self.factors]
+        together = ["beta"] * bool(coordinates.width) + [f"{f.name}_effect" for f in self.factors]
         self.plan: Sequence[str] = [f"{', '.join(together)}: one joint Normal"] + [
             f"{name}: " + ("Gamma on its precision" if precision_gamma(prior) else "by quadrature")
             for name, prior in zip(self.names, self.priors, strict=True)
@@ -109,30 +122,36 @@ class GaussianField:
                 self.best = leap if leap.elbo > self.best.elbo else self.best
 
     def _round(self, log_precisions: np.ndarray) -> _Round:
-        at, stand_in, precisions = self.at, self.stand_in, np.exp(log_precisions)
-        relative, unit = at.model.priors.relative, at.cells.unit
+        coordinates, stand_in, precisions = self.coordinates, self.stand_in, np.exp(log_precisions)
+        relative, unit = coordinates.model.priors.relative, coordinates.cells.unit
         strengths = np.where(relative, precisions[0] * unit**2, 1)
         mean, root, own, log_determinant = self._gaussian(precisions, strengths)
 
-        gammas, gamma_root = mean[: at.width], root[: at.width]
+        gammas, gamma_root = mean[: coordinates.width], root[: coordinates.width]
         misses = (stand_in.matrix @ gammas - stand_in.target) ** 2
         prior_variances = ((stand_in.matrix @ gamma_root) ** 2).sum(axis=1)
         variances = np.einsum("ij,ij->i", root, root) + own
         # tr(precision × covariance) is the dimension, so the data's share is what the priors leave.
         explained = len(mean) - strengths @ prior_variances
         explained -= precisions[1:] @ [variances[place].sum() for place in self.places]
-        residuals = self.y - gammas @ at.likelihood.columns - self.levels @ mean[at.width :]
+        residuals = (
+            self.y
+            - gammas @ coordinates.likelihood.columns
+            - self.levels @ mean[coordinates.width :]
+        )
         misses += prior_variances
         squares = self.weights @ residuals**2 + explained / precisions[0]
-        count = at.cells.count + relative.sum()
+        count = coordinates.cells.count + relative.sum()
         scales = [scale_factor(self.priors[0], count, squares + unit**2 * misses[relative].sum())]
         for prior, place in zip(self.priors[1:], self.places, strict=True):
             expected = mean[place] @ mean[place] + variances[place].sum()
             scales.append(scale_factor(prior, place.stop - place.start, expected))
 
-        elbo = at.cells.constant + count * LOG_2PI / 2 + sum(scale.elbo for scale in scales)
+        elbo = (
+            coordinates.cells.constant + count * LOG_2PI / 2 + sum(scale.elbo for scale in scales)
+        )
         elbo += stand_in.constant - misses[~relative].sum() / 2
-        elbo += (relative & at.is_normal).sum() * math.log(unit)
+        elbo += (relative & coordinates.is_normal).sum() * math.log(unit)
         entropy = (len(mean) * (1 + LOG_2PI) - log_determinant) / 2
         return _Round(mean, root, own, scales, float(elbo + entropy))
 
@@ -140,7 +159,7 @@ class GaussianField:
         self, precisions: np.ndarray, strengths: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """The mean, the two parts of the covariance, and the precision's log determinant."""
-        width, dense, matrix = self.at.width, self.dense, self.stand_in.matrix
+        width, dense, matrix = self.coordinates.width, self.dense, self.stand_in.matrix
         gram, score = precisions[0] * self.gram, precisions[0] * self.score
         gram[:width, :width] += (matrix.T * strengths) @ matrix
         score[:width] += (strengths * self.stand_in.target) @ matrix
@@ -155,18 +174,18 @@ class GaussianField:
         return root @ (score @ root) + own_part * score, root, own_part, log_determinant
 
     def draw(self, rng: np.random.Generator, count: int) -> Values:
-        best, width = self.best, self.at.width
+        best, width = self.best, self.coordinates.width
         drawn = rng.normal(best.mean, np.sqrt(best.own), (count, len(best.mean)))
         drawn += rng.standard_normal((count, self.dense)) @ best.root.T
         sigma, *sds = (scale.draw(rng, count)[:, None] for scale in best.scales)
-        values = self.at.fixed_values(np.hstack([drawn[:, :width], np.log(sigma)]))
+        values = self.coordinates.fixed_values(np.hstack([drawn[:, :width], np.log(sigma)]))
         for factor, sd, place in zip(self.factors, sds, self.places, strict=True):
             values |= {f"{factor.name}_sd": sd, f"{factor.name}_effect": drawn[:, place, None]}
         return values
 
     def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        best, likelihood, width = self.best, self.at.likelihood, self.at.width
-        labels = [f"beta[{term}]" for term in self.at.model.terms]
+        best, likelihood, width = self.best, self.coordinates.likelihood, self.coordinates.width
+        labels = [f"beta[{term}]" for term in self.coordinates.model.terms]
         labels += [f"{f.name}_effect[{j}, {f.terms[0]}]" for f in self.factors for j in f.levels]
         labels += ["log(sigma)", *(f"log({f.name}_sd[{f.terms[0]}])" for f in self.factors)]
         log_means, log_variances = np.array([scale.log_moments() for scale in best.scales]).T
