@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             warnings.showwarning = show
             for category in (ConvergenceWarning, ModelWarning):
-                warnings.simplefilter("always", category)
+                warnings.filterwarnings("always", category=category)
             answer = COMMANDS[options.command](options)
         text = answer.to_json(warned) if options.json else answer.to_text()
         encoding = sys.stdout.encoding or "utf-8"

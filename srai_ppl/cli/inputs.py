@@ -6,7 +6,6 @@ import re
 import runpy
 import sys
 import traceback
-import warnings
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import srai_ppl as sp
+from srai_ppl.alerts import warn
 from srai_ppl.data.columns import Columns, require_columns
 from srai_ppl.data.design import design_columns
 from srai_ppl.data.levels import tidy, tidy_label
@@ -94,7 +94,7 @@ def eight_schools() -> Any:
 
 def _report_dropped(count: int) -> None:
     if count:
-        warnings.warn(f"Rows dropped for missing values: {count:,}.", ModelWarning, stacklevel=2)
+        warn(f"Rows dropped for missing values: {count:,}.", ModelWarning)
 
 
 def _run_model_file(path: Path) -> Any:

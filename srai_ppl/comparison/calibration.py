@@ -4,7 +4,6 @@ Draw parameters from the prior and data from them, and fit. If the engine is rig
 is one more draw from the posterior, so its rank among the draws is uniform.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from srai_ppl.alerts import collected_warnings
 from srai_ppl.data.values import as_whole
 from srai_ppl.densities.base import Values
-from srai_ppl.errors import ConvergenceWarning, DataError, ModelError, ModelWarning
+from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.execution.tasks import run_tasks
@@ -89,7 +89,7 @@ def calibrate(
         )
     seeds = seed_sequence(seed).spawn(as_whole(runs, "runs", 20))
     with Progress("Calibrating", runs, progress) as bar:
-        # One thread: each run is short, and changes the warning filters.
+        # One thread: each run is short, and mostly Python.
         found = run_tasks(
             _run, (build, model, method), seeds, threads=1, executor=executor, progress=bar
         )
@@ -110,8 +110,7 @@ def _run(
         simulated = build(response[0])
     except DataError:
         return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", (ConvergenceWarning, ModelWarning))  # type: ignore[arg-type]
+    with collected_warnings():
         result = fit(simulated, method, RANKED_DRAWS * SPACING // 2, 2, seed=rng, progress=False)
     density, posterior = density_of(simulated), result["posterior"]
     values: Values = {

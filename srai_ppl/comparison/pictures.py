@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,12 +38,14 @@ STYLE = {
     "font.size": 9,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
 }
+# A style holds for the whole process, so two reports at once would restore each other's.
+_STYLE_LOCK = threading.RLock()
 
 
 @contextmanager
 def report_style() -> Iterator[None]:
     """The same look whatever the user's matplotlib style, and no windows."""
-    with plt.style.context(["default", STYLE]), plt.ioff(), warnings.catch_warnings():
+    with _STYLE_LOCK, plt.style.context(["default", STYLE]), plt.ioff(), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")

@@ -1,7 +1,6 @@
 """Run one entry of a comparison, and keep what it said on the way, its failure included."""
 
 import time
-import warnings
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from srai_ppl.errors import ConvergenceWarning, DataError, ModelWarning
+from srai_ppl.alerts import collected_warnings
+from srai_ppl.errors import ConvergenceWarning, DataError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.results.columns import as_draws
 from srai_ppl.results.draws import SAMPLE_DIMS
@@ -59,20 +59,14 @@ class Run:
     def attempt[T](self, action: Callable[[], T]) -> T | None:
         """`action()`, or None if it fails. Its failure and our own warnings are kept as text."""
         result = None
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
-            warnings.simplefilter("always", ModelWarning)
+        with collected_warnings() as caught:
             try:
                 result = action()
             except Exception as error:  # A user's sampler may raise anything; the others go on.
                 self.error = error
-        for item in caught:
-            if issubclass(item.category, ConvergenceWarning):
-                self.notes.append(str(item.message))
-            elif issubclass(item.category, ModelWarning):
-                self.cautions.append(str(item.message))
-            else:
-                warnings.warn_explicit(item.message, item.category, item.filename, item.lineno)
+        for warning in caught:
+            kept = self.notes if isinstance(warning, ConvergenceWarning) else self.cautions
+            kept.append(str(warning))
         return result
 
 

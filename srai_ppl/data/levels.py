@@ -1,10 +1,10 @@
 """When two labels are one level, and when they only look as if they should be."""
 
 import unicodedata
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from srai_ppl.alerts import warn
 from srai_ppl.data.values import Label
 from srai_ppl.errors import ModelWarning
 
@@ -40,11 +40,10 @@ def warn_of_respelling(
     spellings = {_folded(level): level for level in known}
     for level in levels:
         if (other := spellings.setdefault(_folded(level), level)) != level:
-            warnings.warn(
+            warn(
                 f"{name} has the levels {other!r} and {level!r}, which count as different. "
                 f"Spell them alike if they are one, {remedy}.",
                 ModelWarning,
-                stacklevel=2,
             )
             return
 

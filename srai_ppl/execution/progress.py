@@ -45,7 +45,10 @@ class Progress:
             import rich.progress
 
             console = rich.console.Console(stderr=True)
-            self._bar = rich.progress.Progress(console=console, transient=True)
+            # Rich would swap sys.stdout, and bars in two threads would not swap it back.
+            self._bar = rich.progress.Progress(
+                console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
             self._task = self._bar.add_task(rich.markup.escape(self.label))
             self._bar.start()
         self._bar.update(self._task, completed=self.done, total=self.total or None)

@@ -1,12 +1,12 @@
 """Units whose population is estimated from the data, and then taken as known."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from srai_ppl.alerts import warn
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.conjugate.closed import closed_form
 from srai_ppl.densities.conjugate.unit import Unit, split_units
@@ -80,7 +80,7 @@ class EmpiricalBayes(UnitTemplate):
         if self.complete_pooling:
             from scipy import stats
 
-            warnings.warn(POOLING.format(self._population.pooled_at), ModelWarning, stacklevel=2)
+            warn(POOLING.format(self._population.pooled_at), ModelWarning)
             return {
                 "theta": stats.bernoulli(np.zeros(self.units.count), self._population.pooled_at)
             }

@@ -1,13 +1,13 @@
 """`fit`: from a model and a method to a DataTree."""
 
 import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from srai_ppl.alerts import warn
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.densities.base import Density
@@ -110,9 +110,9 @@ def fit(
     if isinstance(model, Template):
         tree.attrs["model"] = model.declaration()
     for caution in cautions:
-        warnings.warn(caution, ModelWarning, stacklevel=2)
+        warn(caution, ModelWarning)
     if problems:
-        warnings.warn(_advice(name, problems, result), ConvergenceWarning, stacklevel=2)
+        warn(_advice(name, problems, result), ConvergenceWarning)
     return tree
 
 

@@ -1,7 +1,6 @@
 """Six ways to the integral of a density. Here a prior may be improper or unnormalised."""
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.alerts import collected_warnings, warn
 from srai_ppl.approximate.bridge import bridge, could_be_drawn_from
 from srai_ppl.approximate.laplace import laplace_mode, laplace_target
 from srai_ppl.approximate.lattice import integrate
@@ -16,7 +16,7 @@ from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick,
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Density, Target
-from srai_ppl.errors import ConvergenceWarning, ModelError, ModelWarning, NotApplicable
+from srai_ppl.errors import ConvergenceWarning, ModelError, NotApplicable
 from srai_ppl.inference.fit import fit
 from srai_ppl.model_evidence.results import Evidence
 from srai_ppl.results.draws import flat_draws
@@ -129,8 +129,7 @@ def by_bridge(target: Target, effort: Effort) -> Evidence:
 
 def _posterior(density: Density, effort: Effort) -> Any:
     each = -(-(effort.draws or BRIDGE_DRAWS) // BRIDGE_CHAINS)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", (ConvergenceWarning, ModelWarning))  # type: ignore[arg-type]
+    with collected_warnings():
         drawn = fit(density, draws=each, chains=BRIDGE_CHAINS, seed=effort.rng)
         if _divergent_share(drawn) > MOST_DIVERGENT_SHARE / 5:
             # Gradients fail in a funnel's neck, and the mass that they skip would be missing from
@@ -198,9 +197,8 @@ def _most_accurate(target: Target, effort: Effort) -> Evidence:
 def warn_if_unreliable(*results: Evidence) -> None:
     for result in results:
         if result.problems:
-            warnings.warn(
+            warn(
                 f"The evidence by {result.method!r} is not reliable: {'; '.join(result.problems)}. "
                 "Ask for more draws, or try another method.",
                 ConvergenceWarning,
-                stacklevel=3,
             )

@@ -1,6 +1,5 @@
 """A bootstrap's table: bias, standard error and five kinds of interval."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
+from srai_ppl.alerts import warn
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.results.columns import Columns, Names, Transform, flatten
@@ -187,7 +187,7 @@ def _annotated(
             "percentile interval is given instead."
         )
     for note in notes:
-        warnings.warn(note, ModelWarning, stacklevel=4)
+        warn(note, ModelWarning)
     if undefined.all():
         kind = "percentile"
     elif replaced.any():

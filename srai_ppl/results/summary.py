@@ -1,7 +1,6 @@
 """One table for any result: estimates, intervals and diagnostics, a row for each element."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from srai_ppl.alerts import warn
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ConvergenceWarning, DataError, ModelError
 from srai_ppl.numerics.diagnostics import effective_size, screen
@@ -136,11 +136,10 @@ def _add_diagnostics(table: pd.DataFrame, columns: Columns, independent: bool) -
     if constant.any():
         table["note"] = np.where(constant, "constant", "")
     if stuck.any():
-        warnings.warn(
+        warn(
             f"The draws of {', '.join(dict.fromkeys(variables[stuck]))} are constant. Unless the "
             "model fixes them, the sampler is stuck: try another method or other starting values.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
 

@@ -49,7 +49,7 @@ def build(inputs: Sequence[Any], outputs: Sequence[Any], mode: str, **options: A
     rewrites = get_mode(mode).including("local_check_parameter_to_ninf_switch")
     # A merged index would run on from one variable's part of the vector into the next, unchecked.
     rewrites = rewrites.excluding("local_subtensor_merge_integer")
-    with without_c(mode), warnings.catch_warnings():
+    with LOCK, without_c(mode), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Loop fusion failed")  # no user can act on it
         function = pytensor.function(
             list(inputs), list(outputs), mode=rewrites, on_unused_input="ignore", **options

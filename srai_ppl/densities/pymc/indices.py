@@ -1,6 +1,5 @@
 """Indices are checked before sampling, since compiled code would read foreign memory instead."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from pytensor.graph import ancestors
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from srai_ppl.alerts import warn
 from srai_ppl.densities.pymc.functions import Interpreted
 from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.errors import DataError, ModelWarning
@@ -64,9 +64,8 @@ def warn_of_negative_codes(natural: NaturalModel) -> None:
     indices = natural.memo.get("indices", lambda: Interpreted([], [index for _, index in lookups]))
     for lookup, codes in zip(lookups, indices(natural.data), strict=True):
         if (codes < 0).any():
-            warnings.warn(
+            warn(
                 f"The index in {_describe(*lookup)} holds {codes.min()}, which counts from the "
                 "end. If it stands for a missing label, as in pandas' codes, drop those rows.",
                 ModelWarning,
-                stacklevel=2,
             )

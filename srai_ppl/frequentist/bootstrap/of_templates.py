@@ -1,11 +1,11 @@
 """The bootstrap of a template's estimate: the choice of plan, and the plans that refit."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from srai_ppl.alerts import warn
 from srai_ppl.errors import DataError, ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
@@ -66,7 +66,7 @@ def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any)
         return Refits(fit, scheme, covariance)
     if scheme == "wild" and fit.leverage.max() > FULL_LEVERAGE:
         message = "A row has leverage 1 and so no residual: some intervals will be too narrow."
-        warnings.warn(message, ModelWarning, stacklevel=3)
+        warn(message, ModelWarning)
     direct = LINEAR[scheme](fit)
     return direct if covariance is None else Refits(fit, scheme, covariance, direct)
 

@@ -1,11 +1,11 @@
 """What every kind of bootstrap provides, and the one driver that runs it."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from srai_ppl.alerts import warn
 from srai_ppl.data.limits import check_limit
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
@@ -107,11 +107,10 @@ def bootstrap_tree(plan: Plan, run: Run, scheme: str) -> xr.DataTree:
             groups[name] = group.assign_coords(probability=("draw", exact[1]))
     degenerate = bool(np.all(draws[:, : plan.size] == draws[0, : plan.size]))
     if degenerate:
-        warnings.warn(
+        warn(
             "The bootstrap is degenerate: every resample gave the same value, so its intervals "
             "have no width and say nothing about the uncertainty.",
             ModelWarning,
-            stacklevel=3,
         )
     attrs = {"method": "bootstrap", "scheme": scheme, "resamples": run.resamples, "failed": failed}
     flags = {"exact": int(bool(exact)), "degenerate": int(degenerate)}
@@ -171,4 +170,4 @@ def _report_failures(plan: Plan, kept: int, resamples: int) -> None:
         raise ModelError(f"{counted} Choose another statistic or scheme.")
     if kept < resamples:
         message = f"{counted} They are left out, so the intervals may be too narrow."
-        warnings.warn(message, ModelWarning, stacklevel=5)
+        warn(message, ModelWarning)

@@ -1,6 +1,5 @@
 """Quantile regression at one or several levels, with a sandwich covariance across them."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ from scipy.linalg import block_diag
 from scipy.linalg.lapack import dtrtri
 from scipy.special import ndtri
 
+from srai_ppl.alerts import warn
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import Solution
@@ -114,11 +114,10 @@ class CheckLoss(Solution):
 
     def warn_if_unknown(self) -> None:
         if levels := self.levels[~self.known[:: len(self.basis)]].tolist():
-            warnings.warn(
+            warn(
                 f"The quantiles {levels} have no standard errors: the response is too tied or too "
                 "sparse there to estimate its density. Use bootstrap(model, quantile=...).",
                 ModelWarning,
-                stacklevel=4,
             )
 
     @cached_property
