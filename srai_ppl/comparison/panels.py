@@ -168,6 +168,8 @@ def _draw_density(
     inside = draws[(draws >= low) & (draws <= high)]
     if not inside.size:
         return 0.0
+    if np.ptp(inside) < 1e-9 * (high - low):  # a single point, at the scale of this picture
+        inside = np.full_like(inside, inside[0])
     values, counts = np.unique(inside, return_counts=True)
     if len(values) <= MOST_BARS and (len(values) < 3 or np.array_equal(values, values.round())):
         shares = counts / draws.size
@@ -175,7 +177,10 @@ def _draw_density(
             axes.vlines(values, 0, shares, color=item.colour, alpha=0.3, linewidth=7)
         axes.plot(values, shares, "o", color=item.colour, markersize=4, fillstyle="none")
         return float(shares.max())
-    grid, density, _ = array_stats.kde((inside - low) / (high - low), bw="silverman", grid_len=128)
+    scaled = (inside - low) / (high - low)
+    # Silverman's rule gives no width when the middle half of the draws are one value.
+    rule = "silverman" if np.ptp(np.quantile(scaled, [0.25, 0.75])) > 0 else "scott"
+    grid, density, _ = array_stats.kde(scaled, bw=rule, grid_len=128)
     grid, density = low + (high - low) * grid, density * inside.size / draws.size
     if shaded:
         axes.fill_between(grid, density, color=item.colour, alpha=0.18, linewidth=0)

@@ -20,7 +20,7 @@ from srai_ppl.comparison.result import (
     main_and_worst,
     varying,
 )
-from srai_ppl.comparison.rows import in_units
+from srai_ppl.comparison.rows import Row, in_units
 from srai_ppl.comparison.runs import Run
 from srai_ppl.errors import ModelError
 from srai_ppl.results.columns import Names, Transform, flatten, transformed
@@ -35,6 +35,7 @@ def comparison_report(result: Comparison, path: PathLike) -> Path:
     """Write a comparison's report, and return its path."""
     labels, panels = result.featured(FOREST_ROWS), result.featured(PANELS)
     series = result.series(labels)
+    panel_series = result.series(panels)  # a panel's variable need not be among the forest's
     figures = result.figures(list(result.runs))
     speeds = figures["ess_per_second"].where(figures["verdict"] == "agrees").dropna()
     text = as_text(figures, {**FORMATS, "detectable": "{:.2f}"})
@@ -43,17 +44,14 @@ def comparison_report(result: Comparison, path: PathLike) -> Path:
     with pictures.report_style():
         content = {
             "panels": [
-                (label, pictures.posterior_picture(series, label), _differing(result, label))
+                (label, pictures.posterior_picture(panel_series, label), _differing(result, label))
                 for label in panels
             ],
             "forests": _forests(series, sorted(labels, key=order.__getitem__)),
             "chains": [
                 chains
                 for name, run in result.runs.items()
-                if (row := result.rows[name]).slowest
-                and (
-                    chains := _chains(run, [row.worst if row.verdict != "agrees" else row.slowest])
-                )
+                if (chains := _chains(run, _least_trusted(result.rows[name])))
             ],
         }
     return _write(
@@ -96,13 +94,11 @@ def fit_report(
     slowest, badness = list(islice(by_speed, CHAIN_VARIABLES)), -table["ess_bulk"]
     labels = main_and_worst(table, badness, slowest, TABLE_ROWS)
     shown = table[table.index.isin(labels)]
-    series = series_of([run], labels)
+    panels = main_and_worst(table, badness, worst, PANELS)
+    series = series_of([run], list(dict.fromkeys([*labels, *panels])))
     with pictures.report_style():
         content = {
-            "panels": [
-                (label, pictures.posterior_picture(series, label), [])
-                for label in main_and_worst(table, badness, worst, PANELS)
-            ],
+            "panels": [(label, pictures.posterior_picture(series, label), []) for label in panels],
             "forests": _forests_by_variable(series, list(shown.index)),
             "chains": [chains] if (chains := _chains(run, slowest)) else [],
         }
@@ -127,6 +123,12 @@ def fit_report(
         count=len(varying(table)),
         **content,
     )
+
+
+def _least_trusted(row: Row) -> list[str]:
+    """The variable whose chains are shown, if the method has any."""
+    label = row.worst if row.worst and row.verdict != "agrees" else row.slowest
+    return [label] if label else []
 
 
 def _differing(result: Comparison, label: str) -> list[str]:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import srai_ppl as sp
 from srai_ppl.comparison.report import fit_report
@@ -28,7 +29,7 @@ class Page(HTMLParser):
         self.tags.add(tag)
         for address in (value for key, value in attrs if key in ("src", "href")):
             self.addresses.append(address)
-            if address.startswith("data:image/svg"):
+            if address.startswith("data:image/svg") and not address.endswith(","):
                 picture = ElementTree.fromstring(base64.b64decode(address.partition(",")[2]))
                 self.drawn |= {item.text for item in picture.findall(".//{*}text")}
 
@@ -127,3 +128,55 @@ def test_a_correlation_is_shown_once_and_its_diagonal_is_not_counted(tmp_path):
     assert "6 variables were compared" in text and "5 of 6 variables differ" in text
     text = Page(fit_report(with_correlation(0, 0), None, tmp_path / "fit.html")).text
     assert "corr[0, 1]" in text and "corr[1, 0]" not in text and "corr[0, 0]" not in text
+
+
+def made_up_draws(rng, sizes, flaw):
+    """Draws of variables of these sizes, in which `flaw` spoils some elements or the whole."""
+    shape = {"short": (1, 3), "one chain": (1, 500)}.get(flaw, (2, 500))
+    draws = {f"v{place}": rng.normal(size=(*shape, size)) for place, size in enumerate(sizes)}
+    for values in draws.values():
+        spoilt = rng.random(values.shape[2]) < 0.3
+        if flaw == "shifted":
+            values[..., spoilt] += 2
+        elif flaw == "far":
+            values[..., spoilt] *= 1e200
+        elif flaw == "apart":
+            values[0, :, spoilt] += 5
+        elif flaw == "few values":
+            values[..., spoilt] = rng.choice([0.1, 0.2, 0.7], (*shape, 1), p=[0.98, 0.01, 0.01])
+        elif flaw in ("stuck", "infinite", "missing"):
+            values[..., spoilt] = {"stuck": 1.5, "infinite": np.inf, "missing": np.nan}[flaw]
+    if flaw == "partial":
+        del draws["v0"]
+    return {"v0": np.zeros(3)} if flaw == "misshapen" else draws
+
+
+FLAWS = [
+    *("shifted", "far", "apart", "few values", "stuck", "infinite", "missing"),
+    *("short", "one chain", "partial", "misshapen"),
+]
+
+
+@pytest.mark.parametrize("flaw", ["none", *FLAWS])
+def test_any_number_of_variables_and_any_verdicts_make_a_report(tmp_path, monkeypatch, flaw):
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # most of the time
+    rng = np.random.default_rng(list(flaw.encode()))
+    sizes = rng.choice([1, 2, 5, 7, 17, 18, 19, 40], rng.integers(1, 4))
+    methods = {name: made_up_draws(rng, sizes, name) for name in rng.choice(FLAWS, 2).tolist()}
+    methods["shifted"] = made_up_draws(rng, sizes, "shifted")
+    result = sp.compare(None, methods, made_up_draws(rng, sizes, flaw))
+    text = Page(result.to_html(tmp_path / "report.html")).text
+    assert result.sentence in text
+    assert all(label in text for label in result.featured(6))
+
+
+@pytest.mark.parametrize("size", [7, 18, 20])
+def test_a_panel_need_not_be_among_the_rows_of_the_forest(tmp_path, size):
+    """A variable that is too large for the panels gives them its worst elements, not its first."""
+    labels = [f"g{place}" for place in range(size)]
+    methods = {"off": fit_of(1, labels, 0.03 * np.arange(size), independent=1)}
+    result = sp.compare(None, methods, fit_of(0, labels, independent=1))
+    text = Page(result.to_html(tmp_path / "report.html")).text
+    assert all(label in text for label in result.featured(6))
+    text = Page(fit_report(methods["off"], None, tmp_path / "fit.html")).text
+    assert f"6 of {size + 1} variables" in text
