@@ -1,20 +1,21 @@
 """Fit a model every way, and hold each answer against a reference."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
+from srai_ppl.comparison.arguments import (
+    check_variables,
+    read_methods,
+    read_options,
+    read_reference,
+)
 from srai_ppl.comparison.result import Comparison
 from srai_ppl.comparison.rows import Judge, Row
 from srai_ppl.comparison.runs import Run, Runner, entropy_of, is_finished, is_frequentist
 from srai_ppl.comparison.verdict import SHIFT_TO_SEE, unconverged
-from srai_ppl.data.values import as_probability, as_whole
-from srai_ppl.errors import ModelError
+from srai_ppl.data.values import as_probability
 from srai_ppl.results.columns import Names, Transform, as_names
 
-USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
 LONGER = 4
 
 
@@ -53,20 +54,28 @@ def compare(
         draws, chains, init, tune, threads, progress: As for `fit`.
         seed: Gives each method a stream of its own.
         prob: The level of the intervals that are shown.
+
+    Returns:
+        A `Comparison`: print it, or read its `table`, `fits`, `plot()` and `to_html(path)`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> counts = sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+        >>> sp.compare(counts, ["metropolis"], seed=1).sentence
+        'metropolis agrees with the reference.'
     """
-    options = {"draws": as_whole(draws, "draws"), "chains": as_whole(chains, "chains")}
-    given = {"init": init, "tune": tune, "threads": threads, "progress": progress}
-    options |= {name: value for name, value in given.items() if value is not None}
+    entries = read_methods(model, methods)
+    has_posterior = reference is not None or not all(map(is_frequentist, entries.values()))
+    chosen = read_reference(model, entries, reference) if has_posterior else None
+    options = read_options(model, draws, chains, init, tune, threads, progress)
     prob = as_probability(prob, "prob")
     runner = Runner(model, entropy_of(seed), prob, options)
     judge = Judge(as_names(var_names), transform, prob)
+    if chosen and not is_finished(chosen[1]) and (judge.var_names or transform is not None):
+        check_variables(model, judge.var_names, transform, options["chains"], options["draws"])
 
-    entries = _entries(_usual_methods(model) if methods is None else methods)
-    runs: dict[str, Run] = {}
-    anchor = None
-    if reference is not None or not all(map(is_frequentist, entries.values())):
-        anchor = _run_reference(runner, judge, *_reference(model, entries, reference))
-        runs[anchor.name] = anchor
+    anchor = _run_reference(runner, judge, *chosen) if chosen else None
+    runs = {anchor.name: anchor} if anchor else {}
     for name, method in entries.items():
         if name not in runs:
             runs[name] = runner.run(name, method)
@@ -75,67 +84,6 @@ def compare(
         anchor = runs[anchor.name] = _longer(runner, anchor)
         rows = judge.rows(list(runs.values()), anchor)
     return Comparison(model, tuple(entries), anchor.name if anchor else None, prob, runs, rows)
-
-
-def _usual_methods(model: Any) -> list[str]:
-    from srai_ppl.inference.engines import applicable
-
-    reference, allowed = _usual_reference(model), applicable(model)
-    wanted = (*USUAL_METHODS, "nuts" if "nuts" in allowed else "pymc")
-    return [reference, *(name for name in wanted if name in allowed and name != reference)]
-
-
-def _usual_reference(model: Any) -> str:
-    if model is None:
-        raise ModelError("Without a model, give finished draws as both methods and reference.")
-    from srai_ppl.inference.engines import reference_method
-
-    return reference_method(model)
-
-
-def _entries(methods: Any) -> dict[str, Any]:
-    """The methods by name."""
-    if isinstance(methods, str | xr.DataTree | xr.Dataset) or not isinstance(methods, Iterable):
-        methods = [methods]
-    entries: dict[str, Any] = {}
-    if isinstance(methods, Mapping):
-        entries = {str(name): method for name, method in methods.items()}
-    else:
-        for method in methods:
-            name = "draws" if is_finished(method) else type(method).__name__
-            entries[_unused(method if isinstance(method, str) else name, entries)] = method
-    if not entries:
-        raise ModelError("methods is empty. Name at least one, or leave it out for the usual ones.")
-    for name, method in entries.items():
-        if isinstance(method, np.ndarray | xr.DataArray):
-            raise ModelError(
-                f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own: "
-                f"{{'my run': {{{name!r}: draws}}}}."
-            )
-    return entries
-
-
-def _reference(model: Any, entries: Mapping[str, Any], reference: Any) -> tuple[str, Any]:
-    """The reference's name and method: those of an entry, if one stands for it."""
-    if isinstance(reference, str) and reference in entries:
-        name, method = reference, entries[reference]
-    else:
-        method = _usual_reference(model) if reference is None else reference
-        named = isinstance(method, str)
-        same = [
-            key
-            for key, item in entries.items()
-            if item is method or (named and isinstance(item, str) and item == method)
-        ]
-        name = same[0] if same else _unused(method if named else "reference", entries)
-    if is_frequentist(method):
-        raise ModelError(f"reference must give a posterior, which {method!r} doesn't.")
-    return name, method
-
-
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
-    candidates = (name, *(f"{name} {count}" for count in range(2, len(taken) + 2)))
-    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _run_reference(runner: Runner, judge: Judge, name: str, method: Any) -> Run:

@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 
 import srai_ppl as sp
+from srai_ppl.comparison.runs import Runner
 from srai_ppl.results.tree import dataset, tree
 
 MEANS = np.array([0.0, 5.0, 10.0])
@@ -110,3 +111,35 @@ def test_mistakes_in_the_call_are_raised(options, message):
     usual = {"methods": {"mine": {"theta": theta(1)}}, "reference": {"theta": theta(0)}}
     with pytest.raises(sp.ModelError, match=message):
         sp.compare(None, **usual | options)
+
+
+LINE = sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.0, 3.0, 2.0, 5.0]})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((LINE, LINE), {}, "To compare models, use sp.bayes_factor"),
+        ((LINE, {"other": LINE}), {}, "several models"),
+        ((LINE, "gibbs", LINE), {}, "several models"),
+        (([LINE, LINE],), {}, "several models"),
+        (({"a": LINE, "b": LINE},), {}, "several models"),
+        ((labelled(theta(0), list("abc")),), {}, "not a fit"),
+        (("y ~ x", "gibbs", "vi"), {}, "must be a template or a pm.Model, not str"),
+        ((None, "gibbs", {"theta": theta(0)}), {}, "Without a model"),
+        ((LINE, ["vi", "gibs"]), {}, "Each of methods must be one of .* but is 'gibs'"),
+        ((LINE, [sp.Metropolis]), {}, "a kernel such as Metropolis()"),
+        ((LINE, "vi", "nust"), {}, "reference, .* but is 'nust'"),
+        ((LINE,), {"var_names": "sigm"}, "Did you mean 'sigma'"),
+        ((LINE,), {"transform": "exp"}, "transform must be a function"),
+        ((LINE,), {"transform": lambda draws: draws.mean()}, "must keep the dimensions"),
+        ((LINE,), {"init": {"tau": 1}}, "A name in init"),
+        ((LINE,), {"tune": -1}, "tune must"),
+        ((LINE,), {"threads": 0}, "threads must"),
+        ((LINE,), {"prob": 95}, "prob must"),
+    ],
+)
+def test_a_slip_is_reported_before_anything_runs(monkeypatch, arguments, options, message):
+    monkeypatch.setattr(Runner, "run", lambda *_, **__: pytest.fail("A method ran."))
+    with pytest.raises(sp.ModelError, match=message):
+        sp.compare(*arguments, **options)

@@ -43,13 +43,13 @@ def test_the_closed_form_judges_names_and_draws_without_pymc(counts, calls):
         "ours": "metropolis",
         "right": {"rate": rng.gamma(10, 1 / 4, (4, 1000))},
         "wrong": {"rate": rng.gamma(9, 1 / 4, (4, 1000))},
-        "misspelt": "gibs",
+        "unfit": {"rate": np.ones(3)},
     }
     result = sp.compare(counts, methods, seed=1)
     assert list(result.table["verdict"]) == ["agrees", "agrees", "differs", "failed"]
     assert result.table.loc["wrong", "mean_error"] == pytest.approx(1 / np.sqrt(10), abs=0.09)
-    assert "'gibbs'" in result.table.loc["misspelt", "message"]
-    assert [method for method, _ in calls] == ["exact", "metropolis", "gibs"]
+    assert "(chain, draw, ...)" in result.table.loc["unfit", "message"]
+    assert [method for method, _ in calls] == ["exact", "metropolis"]
 
 
 def test_each_method_has_its_own_repeatable_stream(counts):
@@ -66,7 +66,7 @@ def test_a_weak_reference_runs_again_and_a_weak_method_is_inconclusive(counts, c
     assert list(result.table["verdict"]) == ["agrees", "inconclusive"]
 
 
-def test_a_converged_reference_runs_again_only_if_it_holds_a_method_back(monkeypatch):
+def test_a_converged_reference_runs_again_only_if_it_holds_a_method_back(counts, monkeypatch):
     def resampled(model, method, draws, seed, **options):
         values = np.random.default_rng(seed).normal(size=(4, draws, 50))
         return tree({"posterior": dataset({"x": values})}, {"weights_ess": draws / 2})
@@ -74,7 +74,7 @@ def test_a_converged_reference_runs_again_only_if_it_holds_a_method_back(monkeyp
     monkeypatch.setattr(sp, "fit", resampled, raising=False)
     for own_draws, reference_draws in [(4000, 1000), (1000, 4000)]:
         methods = {"mine": resampled(None, None, own_draws, seed=0)}
-        result = sp.compare(None, methods, "importance", seed=1)
+        result = sp.compare(counts, methods, "importance", seed=1)
         assert result.table.loc["mine", "verdict"] == "agrees"
         assert result.reference_fit["posterior"].sizes["draw"] == reference_draws
 

@@ -1,0 +1,154 @@
+"""Read the arguments of `compare`, so that a slip is reported before any method has run."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from srai_ppl.comparison.runs import FREQUENTIST, is_finished, is_frequentist
+from srai_ppl.data.limits import check_limit
+from srai_ppl.data.values import as_whole, one_of
+from srai_ppl.errors import ModelError
+from srai_ppl.frontends.base import Template
+from srai_ppl.inference.engines import (
+    METHODS,
+    applicable,
+    density_of,
+    method_name,
+    reference_method,
+)
+from srai_ppl.inference.initial import read_init
+from srai_ppl.results.columns import Names, Transform, flatten
+from srai_ppl.results.tree import dataset
+
+USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
+SEVERAL_MODELS = (
+    "compare fits one model by several methods, but was given several models. To compare models, "
+    "use sp.bayes_factor(model1, model0), sp.model_probabilities(models), sp.lr_test, or "
+    "az.compare on fits made with log_likelihood=True."
+)
+
+
+def read_methods(model: Any, methods: Any) -> dict[str, Any]:
+    """The methods by name: those given, or else the usual ones."""
+    if isinstance(model, xr.DataTree):
+        raise ModelError(
+            "compare takes a model first, not a fit. To hold one fit against another of the same "
+            "model, use sp.compare(None, {'name': fit}, reference=other). To compare the fits of "
+            "different models, use az.compare."
+        )
+    if isinstance(model, list | tuple | dict) and any(map(_is_model, _by_name(model).values())):
+        raise ModelError(SEVERAL_MODELS)
+    entries = _by_name(_usual_methods(model) if methods is None else methods)
+    if not entries:
+        raise ModelError("methods is empty. Name at least one, or leave it out for the usual ones.")
+    for name, method in entries.items():
+        if isinstance(method, np.ndarray | xr.DataArray):
+            raise ModelError(
+                f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own: "
+                f"{{'my run': {{{name!r}: draws}}}}."
+            )
+        _check_method(model, method, "Each of methods")
+    return entries
+
+
+def read_reference(model: Any, entries: Mapping[str, Any], reference: Any) -> tuple[str, Any]:
+    """The reference's name and method: those of an entry, if one stands for it."""
+    if isinstance(reference, str) and reference in entries:
+        name, method = reference, entries[reference]
+    else:
+        method = _usual_reference(model) if reference is None else reference
+        named = isinstance(method, str)
+        same = [
+            key
+            for key, item in entries.items()
+            if item is method or (named and isinstance(item, str) and item == method)
+        ]
+        name = same[0] if same else _unused(method if named else "reference", entries)
+    if is_frequentist(method):
+        raise ModelError(f"reference must give a posterior, which {method!r} doesn't.")
+    _check_method(model, method, "reference, unless it names one of methods,")
+    return name, method
+
+
+def read_options(
+    model: Any, draws: Any, chains: Any, init: Any, tune: Any, threads: Any, progress: Any
+) -> dict[str, Any]:
+    """The keywords that every method passes to `fit`."""
+    options = {
+        "draws": as_whole(draws, "draws"),
+        "chains": as_whole(chains, "chains"),
+        "init": init,
+        "tune": None if tune is None else as_whole(tune, "tune", 0),
+        "threads": None if threads is None else as_whole(threads, "threads"),
+        "progress": progress,
+    }
+    check_limit("draws", options["draws"] * options["chains"])
+    if init is not None:
+        read_init(init, density_of(model), options["chains"])
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def check_variables(
+    model: Any, var_names: Names, transform: Transform, chains: int, draws: int
+) -> None:
+    """Try `var_names` and `transform` on a stand-in for the posterior, which repeats one point."""
+    density = density_of(model)
+    layout, point = density.layout, density.constrain(density.starts()[:1])
+    repeated = {
+        name: np.broadcast_to(point[name], (chains, draws, *point[name].shape[1:]))
+        for name in layout.variables
+    }
+    flatten(dataset(repeated, layout.dims, layout.coords), var_names, transform)
+
+
+def _check_method(model: Any, method: Any, argument: str) -> None:
+    if _is_model(method):
+        raise ModelError(SEVERAL_MODELS)
+    if is_finished(method):
+        return
+    if isinstance(method, str):
+        one_of(method, [*METHODS, *FREQUENTIST], argument)
+    else:
+        method_name(method)
+    _require_model(model)
+
+
+def _is_model(thing: Any) -> bool:
+    return isinstance(thing, Template) or hasattr(thing, "free_RVs")
+
+
+def _require_model(model: Any) -> None:
+    if model is None:
+        raise ModelError("Without a model, give finished draws as both methods and reference.")
+    if not _is_model(model):
+        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+
+
+def _usual_methods(model: Any) -> list[str]:
+    reference, allowed = _usual_reference(model), applicable(model)
+    wanted = (*USUAL_METHODS, "nuts" if "nuts" in allowed else "pymc")
+    return [reference, *(name for name in wanted if name in allowed and name != reference)]
+
+
+def _usual_reference(model: Any) -> str:
+    _require_model(model)
+    return reference_method(model)
+
+
+def _by_name(methods: Any) -> dict[str, Any]:
+    if isinstance(methods, str | xr.DataTree | xr.Dataset) or not isinstance(methods, Iterable):
+        methods = [methods]
+    if isinstance(methods, Mapping):
+        return {str(name): method for name, method in methods.items()}
+    entries: dict[str, Any] = {}
+    for method in methods:
+        name = "draws" if is_finished(method) else type(method).__name__
+        entries[_unused(method if isinstance(method, str) else name, entries)] = method
+    return entries
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    candidates = (name, *(f"{name} {count}" for count in range(2, len(taken) + 2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
