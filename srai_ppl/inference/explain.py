@@ -10,7 +10,7 @@ import numpy as np
 from srai_ppl.densities.base import Collapsed, Density
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
-from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.inference.engines import (
     SAMPLERS,
     applicable,

@@ -13,9 +13,9 @@ from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ConvergenceWarning, ModelError, ModelWarning, NotApplicable
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.assembly import assemble

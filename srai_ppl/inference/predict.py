@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.inference.engines import require_pymc_model

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from srai_ppl.data.values import as_positive, as_probability, one_of
 from srai_ppl.errors import ModelError, NotApplicable
-from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.model_evidence.comparable import default_refusal, require_full_model
 from srai_ppl.model_evidence.estimators import METHODS, warn_if_unreliable
 from srai_ppl.model_evidence.factors import CANCELLED, Ratio, shown

@@ -10,8 +10,8 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.densities.base import Density
 from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.execution.tasks import single_threaded_blas
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import density_of
 from srai_ppl.model_evidence.comparable import require_full_model, require_own_fit

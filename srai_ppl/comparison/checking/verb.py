@@ -16,9 +16,10 @@ from srai_ppl.comparison.checking.stand_in import stand_in_test
 from srai_ppl.comparison.checking.subject import Finding, Subject, survey
 from srai_ppl.comparison.checking.tug import tug_test
 from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.execution.tasks import run_tasks, single_threaded_blas
+from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.inference.engines import density_of
 from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 from srai_ppl.samplers.own import Gibbs, Independent, Metropolis
