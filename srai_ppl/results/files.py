@@ -1,5 +1,6 @@
 """Results in netCDF files that ArviZ opens. Nothing in a file is ever run."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -7,12 +8,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, Protocol
 
 import xarray as xr
+from xarray.backends.file_manager import FILE_CACHE
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.execution.tasks import shielded
 from srai_ppl.results.encoding import decode, encode
 
 FORMAT_VERSION = 1
@@ -25,11 +28,34 @@ CHUNK_BYTES = 1 << 22
 type PathLike = str | os.PathLike[str]
 
 
-def save(result: Any, path: PathLike) -> Path:
-    """Write a fit, or any result with `.idata`, to one netCDF file, and return its path.
+class HasDataTree(Protocol):
+    """Any result that is not itself a DataTree, such as an estimate or a test."""
+
+    @property
+    def idata(self) -> xr.DataTree: ...
+
+
+def save(result: xr.DataTree | HasDataTree, path: PathLike) -> Path:
+    """Write a fit, or any result with `.idata`, to one netCDF file.
 
     The file appears whole or not at all: if saving fails or is interrupted, an older file at
     `path` stays as it was.
+
+    Args:
+        result: What `fit` or any other verb returned.
+        path: The file to write, in a folder that exists.
+
+    Returns:
+        The path.
+
+    Raises:
+        PermissionError: If ArviZ or xarray has the file open, and would go on reading the old one.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(3, "binomial", trials=10), seed=1)
+        >>> sp.save(fit, "fit.nc").name
+        'fit.nc'
     """
     tree = result if isinstance(result, xr.DataTree) else getattr(result, "idata", None)
     if not isinstance(tree, xr.DataTree):
@@ -41,15 +67,58 @@ def save(result: Any, path: PathLike) -> Path:
         for node in tree.subtree
     }
     groups["."].attrs[VERSION_KEY] = FORMAT_VERSION
+    _refuse_if_open(path)
     with replacing(path) as temporary:
-        xr.DataTree.from_dict(groups).to_netcdf(temporary, engine="h5netcdf")
-        with temporary.open("r+b") as file:
-            file.write(CHECKSUM_MARK + _checksum(file, temporary.stat().st_size))
+        shielded(lambda: _write(xr.DataTree.from_dict(groups), temporary))
     return Path(path)
 
 
 def load(path: PathLike) -> xr.DataTree:
-    """Read a saved result, or any of ArviZ's netCDF files, into memory, and close the file."""
+    """Read a saved result, or any of ArviZ's netCDF files, into memory, and close the file.
+
+    Args:
+        path: The file to read.
+
+    Returns:
+        The DataTree that was saved. A template's fit still predicts.
+
+    Raises:
+        DataError: If the file is damaged, is not netCDF, or has a newer format.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(3, "binomial", trials=10), seed=1)
+        >>> sp.load(sp.save(fit, "fit.nc")).identical(fit)
+        True
+    """
+    return shielded(lambda: _read(path))
+
+
+def _write(tree: xr.DataTree, path: Path) -> None:
+    tree.to_netcdf(path, engine="h5netcdf")
+    with path.open("r+b") as file:
+        file.write(CHECKSUM_MARK + _checksum(file, path.stat().st_size))
+
+
+def _refuse_if_open(path: PathLike) -> None:
+    """xarray shares one handle among all readers of a path, even after the file is replaced."""
+    target = Path(path).expanduser().resolve()
+
+    def is_open() -> bool:
+        names = [name for _, arguments, *_ in list(FILE_CACHE) for name in arguments]
+        return any(isinstance(name, str) and Path(name).resolve() == target for name in names)
+
+    if is_open():
+        gc.collect()  # a DataTree that was dropped holds its file until it is collected
+    if is_open():
+        raise PermissionError(
+            f"Can't write {path}: ArviZ or xarray has it open, and would go on reading the old "
+            "draws. Call .close() on what you opened, or save under another name. "
+            "srai_ppl.load leaves no file open."
+        )
+
+
+def _read(path: PathLike) -> xr.DataTree:
     with Path(path).expanduser().open("rb") as file:
         if not HDF5_MARK.startswith(file.read(len(HDF5_MARK))):
             raise DataError(f"{path} is not a netCDF-4 file of results, such as save writes.")

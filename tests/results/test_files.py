@@ -1,6 +1,8 @@
 import os
+import signal
 from types import SimpleNamespace
 
+import arviz as az
 import h5py
 import numpy as np
 import pandas as pd
@@ -98,6 +100,36 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, error):
 
     monkeypatch.setattr(xr.DataTree, "to_netcdf", write_half)
     with pytest.raises(error):
+        sp.save(small_fit(seed=2), path)
+    assert path.read_bytes() == old
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_file_that_arviz_holds_open_is_not_replaced(path):
+    first, second = small_fit(), small_fit(("a", "b", "c"))
+    opened = az.from_netcdf(sp.save(first, path))
+    with pytest.raises(PermissionError, match="has it open"):
+        sp.save(second, path)
+    assert opened["posterior"].equals(first["posterior"])
+    opened.close()
+    assert az.from_netcdf(sp.save(second, path))["posterior"].equals(second["posterior"])
+    # That reader was dropped without being closed.
+    assert az.from_netcdf(sp.save(first, path))["posterior"].equals(first["posterior"])
+
+
+def test_ctrl_c_is_not_lost_in_a_finaliser(path, monkeypatch):
+    old, write = sp.save(small_fit(), path).read_bytes(), xr.DataTree.to_netcdf
+
+    class Handle:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def write_and_press(*arguments, **options):
+        write(*arguments, **options)
+        Handle()
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", write_and_press)
+    with pytest.raises(KeyboardInterrupt):
         sp.save(small_fit(seed=2), path)
     assert path.read_bytes() == old
     assert os.listdir(path.parent) == [path.name]
