@@ -41,6 +41,7 @@ class Design:
     term_columns: tuple[TermColumns, ...]  # each term of the formula, with its columns
     factors: tuple[Factor, ...]
     offset: np.ndarray | None
+    trials: str | None  # what a binomial response's trials are called
     columns: dict[str, np.ndarray]  # by role, such as "trials"
     rows: np.ndarray  # positions of the kept rows in the table
     dropped: int  # rows left out for a missing value, not counting wholly empty ones
@@ -61,6 +62,13 @@ class Recipe:
     def response_levels(self) -> list[Label] | None:
         """What y = 0, 1, … stand for, if the response is binary or ordinal."""
         return self.learnt.levels.get(LEVELS_KEY)
+
+    @property
+    def response_codes(self) -> np.ndarray | None:
+        """What results call an ordinal y of 0, 1, …"""
+        return (
+            np.arange(len(self.response_levels or ())) if self.response_kind == "ordinal" else None
+        )
 
     def apply(
         self, data: Any, *, columns: Mapping[str, Any] | None = None, with_response: bool = False
@@ -191,6 +199,7 @@ def _assemble(
         term_columns=term_columns,
         factors=build_factors(formula.groups, evaluator),
         offset=np.sum(offsets, axis=0) if offsets else None,
+        trials=roles.get("trials"),
         columns={role: evaluator.numbers(Name(name)) for role, name in roles.items()},
         rows=columns.rows,
         dropped=columns.dropped,

@@ -36,6 +36,16 @@ def find_columns(name: str, labels: Sequence[str]) -> list[int]:
     ]
 
 
+def find_parameters(name: str, variable: str, labels: Sequence[str]) -> list[int]:
+    """The places among a variable's element `labels` that a name such as `beta[z:x]` stands for."""
+    if variable == "beta" and name.startswith("beta[") and name.endswith("]"):
+        return find_columns(name[5:-1], [label[5:-1] for label in labels])
+    key = parameter_key(name)
+    if key == parameter_key(variable):
+        return list(range(len(labels)))
+    return [place for place, label in enumerate(labels) if parameter_key(label) == key]
+
+
 def parameter_key(label: str) -> str:
     """One spelling for all the names of a parameter, such as `beta[z:x]` or `b:a_sd[Intercept]`."""
     if label.startswith("beta[") and label.endswith("]"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.data.terms import parameter_key
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.base import Template
@@ -77,7 +78,7 @@ def default_refusal(labels: list[str], role: str) -> str:
 
 
 def _common(label: str) -> str:
-    return _SYNONYMS.get(label, label)
+    return parameter_key(_SYNONYMS.get(label, label))
 
 
 def _parameters(layout: Layout) -> set[str]:

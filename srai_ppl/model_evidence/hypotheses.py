@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.data.terms import parameter_key
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.model_evidence.regions import Range
@@ -23,7 +24,9 @@ def read_hypothesis(given: Any, names: Mapping[str, Collection[str]], role: str)
         )
     hypothesis = {}
     for name, limits in given.items():
-        labels = names[one_of(name, [*names], f"A parameter in {role}")]
+        spellings = [known for known in names if parameter_key(known) == parameter_key(str(name))]
+        known = name if name in names or not spellings else spellings[0]
+        labels = names[one_of(known, [*names], f"A parameter in {role}")]
         by_element = np.iterable(limits) and len([*limits]) == len(labels) > 2  # two make a range
         each = limits if by_element else [limits] * len(labels)
         for label, own in zip(labels, each, strict=True):

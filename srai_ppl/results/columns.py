@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from srai_ppl.data.terms import find_parameters
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.results.draws import SAMPLE_DIMS
 from srai_ppl.results.labels import cell_labels
@@ -119,9 +120,12 @@ def choose(labels: Mapping[str, list[str]], var_names: Names) -> list[tuple[str,
     def find(name: str) -> tuple[str, list[int]]:
         if name in labels:
             return name, list(range(len(labels[name])))
-        if name.replace(", ", ",") not in elements:
-            raise _unknown(name, labels)
-        return elements[name.replace(", ", ",")]
+        if name.replace(", ", ",") in elements:
+            return elements[name.replace(", ", ",")]
+        for variable, own in labels.items():
+            if places := find_parameters(name, variable, own):
+                return variable, places
+        raise _unknown(name, labels)
 
     taken: dict[str, set[int]] = {variable: set() for variable in labels}
     for variable, places in (find(name[1:]) for name in unwanted):

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import srai_ppl as sp
 from srai_ppl.data.design import build_design, find_columns, parameter_key
 
 TABLE = {"y": range(6), "x": [1, 2, 4, 3, 7, 5], "z": [2, 1, 5, 4, 4, 9]}
@@ -36,3 +38,36 @@ def test_a_parameter_has_one_key():
     assert parameter_key("b:a_corr[Intercept,z:x]") == parameter_key("a:b_corr[Intercept, x:z]")
     assert parameter_key("a:b_effect[1:2, x]") != parameter_key("a:b_effect[2:1, x]")
     assert parameter_key("theta[1:2]") != parameter_key("theta[2:1]")
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    numbers = {name: rng.normal(size=48) for name in "yxzw"}
+    return numbers | {"a": list("pqr") * 16, "b": list("uuvv") * 12}
+
+
+def test_a_summary_finds_a_term_by_any_name(table):
+    fit = sp.fit(sp.Regression("y ~ x * z + a + (1 | a:b)", table), seed=1)
+    shown = sp.summary(fit, ["beta[z:x]", "beta[a]", "b:a_sd"]).index
+    assert list(shown) == ["beta[x:z]", "beta[a[q]]", "beta[a[r]]", "a:b_sd[Intercept]"]
+
+
+def test_tests_find_a_term_by_any_name(table):
+    larger = sp.Regression("y ~ x * z + w + x:a", table)
+    for one, other in [("x:z", "beta[z:x]"), ("x:a", "a:x")]:
+        assert sp.wald_test(larger, one).pvalue == sp.wald_test(larger, other).pvalue
+    ratio = sp.lr_test(larger, sp.Regression("y ~ a:x + z * x", table))
+    assert ratio.interval == pytest.approx(sp.wald_test(larger, "w").interval)
+    assert build_design("y ~ x * z - z:x", table).terms == ["Intercept", "x", "z"]
+
+
+def test_a_bayes_factor_knows_a_shared_term_by_any_name(table):
+    larger = sp.Regression(
+        "y ~ x * z + w", table, prior={"beta": {"w": sp.Prior("Normal", mu=0, sigma=1)}}
+    )
+    one, other = (
+        sp.bayes_factor(larger, sp.Regression(formula, table), seed=1)
+        for formula in ("y ~ x * z", "y ~ z * x")
+    )
+    assert one.value == pytest.approx(other.value, rel=1e-3)

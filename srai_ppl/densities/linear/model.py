@@ -66,6 +66,7 @@ class LinearModel:
     rows: Rows
     factors: tuple[Factor, ...]
     priors: Priors
+    codes: np.ndarray | None = None  # what results call an ordinal y of 0, 1, …
 
     @property
     def is_ordinal(self) -> bool:

@@ -165,4 +165,5 @@ def _ordered(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) ->
 
 def draw_data(model: LinearModel, rng: np.random.Generator, values: Values) -> np.ndarray:
     eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
-    return model.family.draw(rng, eta, model.rows.trials, extra_values(model.family, values))
+    y = model.family.draw(rng, eta, model.rows.trials, extra_values(model.family, values))
+    return y if model.codes is None else model.codes[y]

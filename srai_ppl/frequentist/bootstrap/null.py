@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from srai_ppl.data.terms import find_parameters
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, draw_replicates
@@ -140,8 +141,9 @@ def _place(plan: Plan, name: Any) -> int:
         raise ModelError(f"A test takes one number, but there are {labels}. Choose by statistic=.")
     if name is None:
         return 0
-    label = f"beta[{name}]" if f"beta[{name}]" in labels else name
-    return labels.index(one_of(label, labels, "statistic"))
+    term = name if str(name).startswith("beta[") else f"beta[{name}]"
+    places = [j for j in find_parameters(term, "beta", labels) if labels[j].startswith("beta[")]
+    return places[0] if len(places) == 1 else labels.index(one_of(name, labels, "statistic"))
 
 
 def _of_plan(plan: Plan, place: int, run: Run) -> Pivot:

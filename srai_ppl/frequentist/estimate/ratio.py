@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
 
+from srai_ppl.data.terms import find_columns
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.conjugate import unit_fit
@@ -105,10 +106,15 @@ def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
 def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
     """The estimate and the profile interval of the one term that the smaller model lacks."""
     larger = fit.problem
-    added = [j for j, term in enumerate(larger.terms) if term not in smaller.terms]
-    if len(added) != 1 or not (
-        np.array_equal(np.delete(larger.X, added, axis=1), smaller.X)
-        and np.array_equal(larger.rows.offset, smaller.rows.offset)
+    shared = [j for term in smaller.terms for j in find_columns(term, larger.terms)]
+    added = sorted(set(range(len(larger.terms))) - set(shared))
+    if (
+        len(added) != 1
+        or len(shared) != len(smaller.terms)
+        or not (
+            np.allclose(larger.X[:, shared], smaller.X, rtol=1e-14, atol=0)
+            and np.array_equal(larger.rows.offset, smaller.rows.offset)
+        )
     ):
         return {}
     (j,) = added

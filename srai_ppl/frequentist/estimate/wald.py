@@ -1,6 +1,5 @@
 """The Wald test of linear restrictions Lθ = null."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
+from srai_ppl.data.terms import find_columns
 from srai_ppl.data.values import as_numbers, per_row
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.result import Estimate, row_lengths
@@ -108,7 +108,10 @@ def _places(fit: Estimate, key: Any) -> list[int]:
     rows = fit.table.index.tolist()
     terms = [row if isinstance(row, str) else row[-1] for row in rows]
     places = [j for j, term in enumerate(terms) if key in (rows[j], term, f"beta[{term}]")]
-    places = places or [j for j, term in enumerate(terms) if re.sub(r"\[.*?\]", "", term) == key]
+    if not places and isinstance(key, str):
+        name = key[5:-1] if key.startswith("beta[") else key
+        named = {terms[j] for j in find_columns(name, terms)}
+        places = [j for j, term in enumerate(terms) if term in named]
     if not places:
         raise ModelError(f"hypothesis names {key!r}, but the terms are {', '.join(terms)}.")
     return places

@@ -41,19 +41,21 @@ def regression_model(model: LinearModel, layout: Layout) -> Any:
         for factor, sds, lkj, centring in zip(
             model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
         ):
-            effect = variables.group_effects(rough, factor, sds, lkj, centring)
+            by_level = layout.dims[f"{factor.name}_effect"]
+            effect = variables.group_effects(rough, factor, sds, lkj, centring, by_level)
             index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
             parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
         eta = sum(parts[1:], parts[0]) if parts else pt.zeros(y.shape)
-        _observe(family, eta, extras, data, y)
+        if model.is_ordinal:
+            counts = data.get("frequency_weights")
+            _observe_ordinal(family.link, eta, extras[0], counts, y, model.codes)
+        else:
+            _observe(family, eta, extras, data, y)
     return pymc_model
 
 
 def _observe(family: Family, eta: Any, extras: list[Any], data: dict[str, Any], y: Any) -> None:
     counts = data.get("frequency_weights")
-    if family.name == "ordinal":
-        _observe_ordinal(family.link, eta, extras[0], counts, y)
-        return
     law, parameters = _law(family, eta, extras, data)
     if counts is None:
         law("y", **parameters, observed=y, dims="obs")
@@ -88,19 +90,20 @@ def _law(
     return pm.NegativeBinomial, {"mu": pt.exp(eta), "alpha": extras[0]}
 
 
-def _observe_ordinal(link: str, eta: Any, cutpoints: Any, counts: Any, y: Any) -> None:
+def _observe_ordinal(link: str, eta: Any, cutpoints: Any, counts: Any, y: Any, codes: Any) -> None:
     """P(y ≤ k) = F(cutpoint k − η). PyMC's own subtracts probabilities, which fails in a tail."""
     log_odds, noise = LOG_ODDS[link], pm.Logistic if link == "logit" else pm.Normal
 
     def dist(eta: Any, cutpoints: Any, _counts: Any, size: Any) -> Any:
-        return (noise.dist(eta, 1, size=size)[..., None] > cutpoints).sum(axis=-1)
+        rank = (noise.dist(eta, 1, size=size)[..., None] > cutpoints).sum(axis=-1)
+        return pt.as_tensor(codes)[rank]
 
     def logp(value: Any, eta: Any, cutpoints: Any, counts: Any) -> Any:
         # With log odds a < b, the probability between them is σ(b) σ(−a) (1 − exp(a − b)).
-        last = cutpoints.shape[0]
-        has_lower, has_upper = value > 0, value < last
-        a = log_odds(cutpoints[pt.maximum(value - 1, 0)] - eta)
-        b = log_odds(cutpoints[pt.minimum(value, last - 1)] - eta)
+        rank, last = pt.eq(value[..., None], codes).argmax(axis=-1), cutpoints.shape[0]
+        has_lower, has_upper = rank > 0, rank < last
+        a = log_odds(cutpoints[pt.maximum(rank - 1, 0)] - eta)
+        b = log_odds(cutpoints[pt.minimum(rank, last - 1)] - eta)
         between = has_lower & has_upper
         gap = pt.log1mexp(pt.switch(between, a - b, -1.0))
         # Switches, since multiplying by a boolean makes PyTensor's rewrites fail aloud.

@@ -128,14 +128,19 @@ def cutpoints(priors: Priors, rough: RoughFit, beta: Any) -> Any:
 
 
 def group_effects(
-    rough: RoughFit, factor: Factor, priors: Sequence[Prior], lkj: float, centring: np.ndarray
+    rough: RoughFit,
+    factor: Factor,
+    priors: Sequence[Prior],
+    lkj: float,
+    centring: np.ndarray,
+    by_level: tuple[str, ...],
 ) -> Any:
     """A factor's standard deviations, correlations and effects. Returns the effects.
 
     Where the priors are for centred columns, those are the free variables and these follow.
     """
     name, term = centred_name(factor.name, centring), f"{factor.name}_term"
-    by_level, by_pair = (factor.name, term), (term, f"{term}_2")
+    by_pair = (term, f"{term}_2")
     sds = positive(f"{name}_sd", priors, term)
     transform = PartlyCentred(rough.information(centred(factor, centring)))
     options = {"dims": by_level, "default_transform": transform}

@@ -136,7 +136,8 @@ class Regression(Template):
         weights = rows.weights * rows.trials
         weight = self._reduction.weight if self._reduction else float(weights.sum())
         priors = priors_in_force(self.stated, design, self.cells, weight, weights / weight)
-        return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors)
+        codes = design.recipe.response_codes
+        return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors, codes)
 
     def equations(self) -> list[str]:
         priors = prior_lines(self.family, self.design, self.model.priors, self.stated.get("joint"))
