@@ -83,6 +83,10 @@ class Target:
         """The log density, and then its gradient, as a function for compiled loops."""
         raise NotApplicable("it has no compiled log density" + " with a gradient" * gradient)
 
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        """All the model's values at each point, and log corrections: see `Collapsed`."""
+        raise NotImplementedError
+
     def labels(self) -> list[str]:
         """What each axis is, such as `log(sigma)`."""
         raise NotImplementedError
@@ -101,10 +105,6 @@ class Collapsed(Target):
 
     is_exact: bool = True
     description: str  # what was integrated out and how, for `explain`
-
-    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
-        """Draw the rest given each point. Returns all the values, and the log corrections."""
-        raise NotImplementedError
 
     def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
         """Raise `NotApplicable` if corrections are so erratic that a chain would miss a tail."""
@@ -160,6 +160,9 @@ class Density(Target):
     def constrain(self, points: np.ndarray) -> Values:
         """Every posterior variable at these points."""
         raise NotImplementedError
+
+    def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        return self.constrain(points), np.zeros(len(points))
 
     def unconstrain(self, values: Values) -> np.ndarray:
         raise NotImplementedError

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
-from numba.core.dispatcher import Dispatcher
 
 from srai_ppl.numerics.jit import as_plain_floats, njit
 
@@ -18,10 +17,10 @@ _COMPILING = threading.Lock()
 
 @dataclass(frozen=True)
 class Compiled:
-    """A function `f((x, first, second)) -> (vector,)`, and its two pieces of data.
+    """A numba function `f((x, first, second)) -> (vector,)`, and its two pieces of data.
 
     The calling form is the one that PyTensor's numba backend produces. `vector[0]` is the log
-    density at x, and the gradient may follow. A plain Python function works too, more slowly.
+    density at x, and the gradient may follow.
     """
 
     function: Any
@@ -36,8 +35,6 @@ class Compiled:
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
         """Call the numba function `kernel(function, data, *arguments)`."""
-        if not isinstance(self.function, Dispatcher):
-            return kernel.py_func(self.function, self.data, *arguments)
         signature, *leading = self._types
         key = (*leading, *map(typeof, arguments))
         with _COMPILING:

@@ -7,8 +7,8 @@ from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.samplers.kernel import Kernel
-from srai_ppl.samplers.metropolis import metropolis_kernels
 from srai_ppl.samplers.own import Gibbs, Metropolis, Names
+from srai_ppl.samplers.proposals_choice import metropolis_kernels
 
 if TYPE_CHECKING:
     from srai_ppl.densities.pymc.adapter import PyMCDensity

@@ -1,12 +1,14 @@
-"""Metropolis-Hastings with Hamiltonian proposals, for posteriors too large or bent to guess.
+"""Hamiltonian Monte Carlo (Duane et al. 1987; Neal 2011).
 
-A proposal is the end of a leapfrog path from the current point with fresh momentum, and is accepted
-with probability min(1, exp(−ΔH)). Warm-up learns the metric, the step size, and how many steps a
-path takes to turn back; afterwards each path's length is drawn at random below that.
+Draw a standard normal momentum p, follow the energy H = −log π(x) + p'p/2 by leapfrog steps, and
+accept the end of the path with probability α = min(1, exp(−ΔH)). With A the root of the metric,
+a step of angle θ is
 
-A step of angle θ kicks by tan(θ/2) and drifts by sin θ, in place of the usual θ/2 and θ. It is as
-reversible and keeps volume too, but follows a standard normal exactly, so the only error comes from
-what the metric leaves over. In thousands of dimensions that allows steps three times as long.
+    p += tan(θ/2) A' ∇log π(x);    x += sin(θ) A p;    p += tan(θ/2) A' ∇log π(x).
+
+The textbook has θ/2 and θ there. This form is as reversible and keeps volume too, but follows a
+standard normal exactly, which in thousands of dimensions allows steps three times as long.
+Warm-up learns A, θ, and the time that a path takes to turn back.
 """
 
 import math
@@ -17,8 +19,8 @@ import numpy as np
 
 from srai_ppl.densities.base import Density, Stats, Values
 from srai_ppl.errors import ModelError
-from srai_ppl.numerics.algebra import dot
-from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.algebra import add, assign, dot
+from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import Maximum
 from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.metric import Metric, force, learn_metric, velocity
@@ -28,9 +30,48 @@ LOG_STEP, MEAN_LOG_STEP, ADAPTED, TURN_TIME = range(4)
 MOST_LEAPS = 256
 LONGEST_STEP = 1.3  # with its jitter, a quarter turn
 DIVERGENT_ENERGY = 1000.0
+MEASURED_SHARE = 0.4  # of warm-up's paths, which go on until they turn back
+
+# x; log π(x) followed by its gradient; and the force A' ∇log π(x).
+type Position = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-@compiled
+@merged
+def hamiltonian_step(
+    function: Any, data: Any, rng: np.random.Generator, A: Metric, start: Position,
+    theta: float, leaps: int, adapting: bool,
+) -> tuple[Position, float, float]:  # fmt: skip
+    """The next position, ΔH (infinite if the path diverged), and any time to turn that it saw."""
+    x, log_pi, F = start[0].copy(), start[1], start[2]
+    p, travelled = np.empty(len(x)), np.empty(len(x))
+    for i in range(len(x)):
+        p[i], travelled[i] = rng.standard_normal(), 0.0
+    H = dot(p, p) / 2 - log_pi[0]
+    kick, drift = math.tan(theta / 2), math.sin(theta)
+    end, delta_H, turn_time, leap = start, np.inf, 0.0, 0
+    measuring = adapting and rng.random() < MEASURED_SHARE
+    while leap < leaps or measuring:
+        leap += 1
+        add(p, kick, F)
+        v = velocity(A, p)
+        for i in range(len(x)):
+            x[i] += drift * v[i]
+            travelled[i] += p[i]
+        log_pi = function((x, data[0], data[1]))[0].copy()
+        F = force(A, log_pi[1:])
+        add(p, kick, F)
+        change = dot(p, p) / 2 - log_pi[0] - H
+        if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
+            break
+        if leap == leaps:
+            end, delta_H = (x.copy(), log_pi, F), change
+        if measuring and (dot(travelled, p) < 0 or leap == MOST_LEAPS):
+            measuring, turn_time = False, theta * (leap - 0.5)
+    accepted = rng.random() < math.exp(min(0.0, -delta_H))
+    return end if accepted else start, delta_H, turn_time
+
+
+@inner
 def _adapt(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
     """Robbins-Monro steps towards the wanted acceptance, and running means of what they find."""
     tuning[ADAPTED] += 1
@@ -48,57 +89,27 @@ def _transitions(
     tuning: np.ndarray, target_accept: float, thin: int, rows: np.ndarray, gradients: np.ndarray,
     stats: np.ndarray,
 ) -> None:  # fmt: skip
-    size, adapting = len(x), len(gradients) > 0
-    here = function((x, data[0], data[1]))[0].copy()  # the log density, then its gradient
-    pull_here = force(metric, here[1:])
-    momentum, travelled = np.empty(size), np.empty(size)
+    """Move x in place. Warm-up is known by its room for `gradients`."""
+    adapting = len(gradients) > 0
+    log_pi = function((x, data[0], data[1]))[0].copy()
+    here = x.copy(), log_pi, force(metric, log_pi[1:])
     for iteration in range(len(rows) * thin):
-        draw = iteration // thin
-        step = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
-        step *= 0.7 + 0.5 * rng.random()
-        kick, drift = math.tan(step / 2), math.sin(step)
+        theta = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
+        theta *= 0.7 + 0.5 * rng.random()
         share = 0.35 + 0.5 * rng.random()  # near a quarter turn, both x and x² forget
-        leaps = max(1, int(min(share * tuning[TURN_TIME] / step + 0.5, MOST_LEAPS)))
-        for i in range(size):
-            momentum[i], travelled[i] = rng.standard_normal(), 0.0
-        energy = dot(momentum, momentum) / 2 - here[0]
-        position, pull, end = x.copy(), pull_here, (x, here, pull_here)
-        error, turn_time, leap = np.inf, 0.0, 0
-        measuring = adapting and rng.random() < 0.4
-        while leap < leaps or (measuring and turn_time == 0):
-            leap += 1
-            for i in range(size):
-                momentum[i] += kick * pull[i]
-            move = velocity(metric, momentum)
-            for i in range(size):
-                position[i] += drift * move[i]
-                travelled[i] += momentum[i]
-            found = function((position, data[0], data[1]))[0].copy()
-            pull = force(metric, found[1:])
-            for i in range(size):
-                momentum[i] += kick * pull[i]
-            change = dot(momentum, momentum) / 2 - found[0] - energy
-            if not abs(change) < np.inf or change > DIVERGENT_ENERGY:
-                break
-            if leap == leaps:
-                error, end = change, (position.copy(), found, pull)
-            turned = dot(travelled, momentum) < 0 or leap == MOST_LEAPS
-            if measuring and turn_time == 0 and turned:
-                turn_time = step * (leap - 0.5)
-        acceptance = math.exp(min(0.0, -error))
-        if rng.random() < acceptance:
-            position, here, pull_here = end
-            for i in range(size):
-                x[i] = position[i]
-        stats[0, draw] = here[0]
-        stats[1, draw] += acceptance / thin
-        stats[2, draw] += error == np.inf
-        for i in range(size):
-            rows[draw, i] = x[i]
+        leaps = max(1, int(min(share * tuning[TURN_TIME] / theta + 0.5, MOST_LEAPS)))
+        here, delta_H, turn_time = hamiltonian_step(
+            function, data, rng, metric, here, theta, leaps, adapting
+        )
+        draw, alpha = iteration // thin, math.exp(min(0.0, -delta_H))
+        assign(rows[draw], here[0])
+        stats[0, draw] = here[1][0]
+        stats[1, draw] += alpha / thin
+        stats[2, draw] += delta_H == np.inf
         if adapting:
-            _adapt(tuning, target_accept - acceptance, turn_time)
-            for i in range(size):
-                gradients[draw, i] = here[i + 1]
+            _adapt(tuning, target_accept - alpha, turn_time)
+            assign(gradients[draw], here[1][1:])
+    assign(x, here[0])
 
 
 @dataclass

@@ -1,4 +1,9 @@
-"""A Metropolis jump between modes: keep the place relative to each mode's Gaussian."""
+"""A Metropolis jump between modes, which keeps the point's place relative to their Gaussians.
+
+For modes m with covariances L L', it proposes x′ = m_new + L_new L_old⁻¹ (x − m_old). The two modes
+are picked without looking at x, so the jump is accepted with probability
+min(1, p(x′) |L_new| / (p(x) |L_old|)) (Green 1995).
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,43 +1,43 @@
-"""The `metropolis` engine's choice of proposals, from the cheapest to the most general."""
+"""The Metropolis-Hastings step (Metropolis et al. 1953; Hastings 1970).
 
-from collections.abc import Iterator
+To sample a density p, known up to a constant, draw a proposal x′ from some q(x′ | x), and move
+there with probability
 
-from srai_ppl.densities.base import Density, Target
-from srai_ppl.densities.modes import find_modes
-from srai_ppl.densities.run import Settings
-from srai_ppl.errors import NotApplicable
-from srai_ppl.samplers.hamiltonian import HamiltonianSampler
-from srai_ppl.samplers.independence import IndependenceSampler
-from srai_ppl.samplers.kernel import Kernel
-from srai_ppl.samplers.proposal import can_follow_bends
+    α = min(1, p(x′) q(x | x′) / (p(x) q(x′ | x))).
+
+Otherwise stay at x. The samplers differ only in q: see `random_walk`, `independence`,
+`hamiltonian` and `jumps`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.numerics.jit import inlined, merged
 
 
-def metropolis_kernels(density: Density, settings: Settings) -> Iterator[Kernel]:
-    """Kernels to try in turn. A later one is built only if the earlier ones failed."""
-    target: Target
-    try:
-        target = density.collapsed() if density.collapses_cheaply else density
-    except NotApplicable:
-        target = density
-    reasons, modes = [], target.known_modes()
-    try:
-        if not target.has_cheap_hessian:
-            raise NotApplicable("it has too many parameters to approximate at a mode")
-        modes = modes or find_modes(target)
-        independent = IndependenceSampler(density, target, modes, settings)
-        yield independent
-        for _ in range(1 + can_follow_bends(target) if settings.thin is None else 0):
-            independent = independent.strengthened(settings.rng())
-            yield independent
-    except NotApplicable as reason:
-        reasons = [f"Not independent proposals, because {reason}."]
-    mode = modes[0] if modes and target is density else None
-    kernel = HamiltonianSampler(density, mode, settings.target_accept)
-    kernel.plan = [*kernel.plan, *reasons]
-    yield kernel
-    if settings.target_accept is None:
-        # Where the curvature varies, steps must suit the stiffest region, and warm-up must find it.
-        careful = HamiltonianSampler(density, mode, 0.985)
-        careful.tune = 2000
-        careful.plan = [*kernel.plan, "Short steps, because longer ones did not converge."]
-        yield careful
+@inlined
+def accepts(rng: np.random.Generator, log_p_new: float, log_p: float, log_q_ratio: float) -> bool:
+    """True with probability α. `log_q_ratio` is log q(x | x′) − log q(x′ | x)."""
+    if not np.isfinite(log_p_new):
+        return False
+    if not np.isfinite(log_p):  # any possible state is better than an impossible one
+        return True
+    log_u = -rng.standard_exponential()  # the log of a uniform number
+    return log_u < log_p_new - log_p + log_q_ratio
+
+
+@merged
+def metropolis_step(
+    rng: np.random.Generator, log_density: Any, arguments: Any,
+    x: np.ndarray, log_p: float, x_new: np.ndarray, log_q_ratio: float,
+) -> tuple[bool, float]:  # fmt: skip
+    """Accept or reject `x_new`, where log p(x) is `log_density(x, arguments)`.
+
+    Both arrays are left at the chain's next state. Returns whether it moved, and log p there.
+    """
+    log_p_new = log_density(x_new, arguments)
+    accepted = accepts(rng, log_p_new, log_p, log_q_ratio)
+    for j in range(len(x)):
+        x[j] = x_new[j] = x_new[j] if accepted else x[j]
+    return accepted, log_p_new if accepted else log_p

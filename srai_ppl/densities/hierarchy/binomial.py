@@ -113,10 +113,12 @@ class BinomialMarginal(Marginal):
         return {1: (min(low, -3.0), high)}  # a wide population may bridge the prior and the data
 
     def cautions(self) -> list[str]:
-        unidentified = bool(np.add(*self.units.counts).max() <= 1)
-        return super().cautions() + unidentified * [
+        if np.add(*self.units.counts).max() > 1:
+            return super().cautions()
+        return [
+            *super().cautions(),
             "Each unit has one trial, so the data say nothing of kappa, and its prior decides. "
-            "Give trials=, or label the rows with groups=."
+            "Give trials=, or label the rows with groups=.",
         ]
 
     @staticmethod
@@ -158,8 +160,8 @@ class BinomialMarginal(Marginal):
     def pooled(self) -> tuple[dict[str, float], float, float]:
         successes, failures = (float(total.sum()) for total in self.units.counts)
         share = successes / (successes + failures)
-        height = self.units.log_likelihood(np.array([share])).sum()
-        return {"mu": share, "kappa": math.inf}, share, float(height)
+        log_likelihood = self.units.log_likelihood(np.array([share])).sum()
+        return {"mu": share, "kappa": math.inf}, share, float(log_likelihood)
 
 
 def _plausible(successes: np.ndarray, trials: np.ndarray) -> dict[str, Plausible]:

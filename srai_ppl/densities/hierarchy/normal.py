@@ -40,10 +40,10 @@ def _mean_given_scales(
 @njit(cache=True, nogil=True)
 def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np.ndarray:
     cells, (centre, repeats, within, constant, by_total_and_ratio) = table
-    at_tau = points.shape[1] - len(rows) + 1  # 0 if mu is integrated out
+    tau_axis = points.shape[1] - len(rows) + 1  # 0 if mu is integrated out
     out = np.empty((len(points), 1 + points.shape[1]))
     for i in range(len(points)):
-        u_tau, u_s = points[i, at_tau], points[i, -1]
+        u_tau, u_s = points[i, tau_axis], points[i, -1]
         if by_total_and_ratio:
             u_tau -= math.log1p(math.exp(-2 * u_s)) / 2
             u_s = u_tau - u_s
@@ -52,7 +52,7 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
         if len(rows) > 2:
             s, s_step, s_prior, s_slope = bounded(rows[2], u_s)
         total += constant + s_prior - repeats * math.log(s) - within / (2 * s * s)
-        if at_tau:
+        if tau_axis:
             mu, mu_step, mu_prior, mu_slope = bounded(rows[0], points[i, 0])
             mu, mu_variance = mu - centre, 0.0
         else:  # p(y) = p(y | mu) p(mu) / p(mu | y), at the conditional mean
@@ -72,11 +72,11 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
                 by_tau += excess * tau
                 by_s += excess * s * cells[c, NOISE]
         out[i, 0] = total + mu_prior
-        out[i, 1 + at_tau] = tau_slope + by_tau * tau_step
-        if at_tau:
+        out[i, 1 + tau_axis] = tau_slope + by_tau * tau_step
+        if tau_axis:
             out[i, 1] = mu_slope + by_mu * mu_step
         if len(rows) > 2:
-            out[i, 2 + at_tau] = s_slope + by_s * s_step
+            out[i, 2 + tau_axis] = s_slope + by_s * s_step
         if by_total_and_ratio:
             out[i, -2] += out[i, -1]
             out[i, -1] = out[i, -2] * s * s / (s * s + tau * tau) - out[i, -1]
@@ -121,8 +121,8 @@ def _place_theta(
     for i in range(len(z)):
         ratio = tau[i] / s[i]
         for j in range(len(means)):
-            pull = ratio * weights[j] * (means[j] - mu[i]) / s[i]
-            mean, precision = normal_update(0.0, 1.0, pull, ratio * ratio * weights[j])
+            score = ratio * weights[j] * (means[j] - mu[i]) / s[i]
+            mean, precision = normal_update(0.0, 1.0, score, ratio * ratio * weights[j])
             z[i, j] = mu[i] + tau[i] * (mean + z[i, j] / math.sqrt(precision))
 
 
@@ -132,7 +132,7 @@ class NormalMarginal(Marginal):
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
         self.integrates_mu = priors is not None and as_normal(priors["mu"]) is not None
-        super().__init__(units, priors, ("mu",) * self.integrates_mu)
+        super().__init__(units, priors, ("mu",) if self.integrates_mu else ())
         weights, means, squares = units.normal
         self.centre = float(means[0] + weights @ (means - means[0]) / weights.sum())
         constant = float(units.row_constants.sum())
@@ -146,9 +146,10 @@ class NormalMarginal(Marginal):
         if "mu" in self.axes:
             self.steps[0] = location_step(self.rows[0], self.plausible["mu"])
         self.conditionals = [
-            *["mu: Normal, given the scales, with theta integrated out"] * self.integrates_mu,
-            "theta: Normal, between each unit's mean and mu, weighted by their precisions",
+            "theta: Normal, between each unit's mean and mu, weighted by their precisions"
         ]
+        if self.integrates_mu:
+            self.conditionals.insert(0, "mu: Normal, given the scales, with theta integrated out")
 
     @staticmethod
     def domains_of(units: Units) -> dict[str, tuple[float, float]]:
@@ -171,10 +172,12 @@ class NormalMarginal(Marginal):
         return ranges
 
     def cautions(self) -> list[str]:
-        unidentified = "sigma" in self.axes and len(self.units.y) == self.units.count
-        return super().cautions() + unidentified * [
+        if "sigma" not in self.axes or len(self.units.y) > self.units.count:
+            return super().cautions()
+        return [
+            *super().cautions(),
             "Each unit has one row, so the data cannot tell tau from sigma, and the priors decide. "
-            "Give the known errors as sigma=, or label the rows with groups=."
+            "Give the known errors as sigma=, or label the rows with groups=.",
         ]
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
@@ -248,8 +251,8 @@ class NormalMarginal(Marginal):
         if "sigma" in self.axes:
             found["sigma"] = float(self.units.y.std())
             sigma = np.array([found["sigma"]])
-        height = self.units.log_likelihood(np.array([self.centre]), sigma).sum()
-        return found, self.centre, float(height)
+        log_likelihood = self.units.log_likelihood(np.array([self.centre]), sigma).sum()
+        return found, self.centre, float(log_likelihood)
 
 
 def _cells(weights: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -154,8 +154,8 @@ class PoissonMarginal(Marginal):
     def pooled(self) -> tuple[dict[str, float], float, float]:
         events, exposure = self.units.counts
         rate = float(events.sum() / exposure.sum())
-        height = self.units.log_likelihood(np.array([rate])).sum()
-        return {"alpha": math.inf, "beta": math.inf}, rate, float(height)
+        log_likelihood = self.units.log_likelihood(np.array([rate])).sum()
+        return {"alpha": math.inf, "beta": math.inf}, rate, float(log_likelihood)
 
 
 def _plausible(events: np.ndarray, exposure: np.ndarray) -> tuple[Plausible, Plausible]:

@@ -10,9 +10,10 @@ from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.samplers.gibbs.collapsed import SliceSweep
+from srai_ppl.samplers.gibbs.normal_sample import MeanAndVariance
 from srai_ppl.samplers.gibbs.regression.gaussian import GaussianSweep
 from srai_ppl.samplers.gibbs.regression.generalised import GeneralisedSweep
-from srai_ppl.samplers.gibbs.units import MeanAndVariance, OneBlock, UnitByUnit
+from srai_ppl.samplers.gibbs.units import OneBlock, UnitByUnit
 from srai_ppl.samplers.jumps import frames_of
 from srai_ppl.samplers.kernel import Kernel
 
@@ -29,7 +30,7 @@ def own_sweep(density: Density) -> Kernel:
             return SliceSweep(density, density.collapsed(), ["the grand mean: Normal, given sigma"])
         case UnpooledDensity(closed=None):
             if _is_semi_conjugate(density):
-                return MeanAndVariance(density, density.parts)
+                return MeanAndVariance(density)
             return UnitByUnit(density, [frames_of(modes) for modes in density.unit_modes])
         case UnitsDensity():
             return OneBlock(density.exact())

@@ -1,4 +1,8 @@
-"""Gibbs sampling on a collapsed model: slice steps on the marginal, then the rest given it."""
+"""Collapsed Gibbs sampling (Liu 1994): p(φ, θ | y) = p(φ | y) p(θ | φ, y).
+
+The chain moves only the hyperparameters φ, by slice steps on their marginal. Each kept draw then
+gets its θ from the closed conditional, so no funnel between the two can slow the chain.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +14,7 @@ from srai_ppl.densities.modes import find_modes
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.jumps import carry, frames_of
 from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.metropolis import accepts
 from srai_ppl.samplers.slice import slice_step
 from srai_ppl.samplers.starts import start_point
 
@@ -29,7 +34,7 @@ class SliceSweep(Kernel):
         self.centres, self.roots = frames_of(find_modes(target))
         modes = len(self.centres)
         self.cost = 7 * target.size * target.cost
-        jumps = f", and a Metropolis jump between its {modes} modes" * (modes > 1)
+        jumps = f", and a Metropolis jump between its {modes} modes" if modes > 1 else ""
         self.plan = [
             f"{', '.join(target.labels())}: slice steps on {target.description}{jumps}",
             *rest,
@@ -83,9 +88,8 @@ def slice_sweep(
                 point[i] += distance * direction[i]
         if old != new:
             moved, log_jacobian = carry(point, centres, roots, old, new)
-            gain = function((moved, data[0], data[1]))[0][0]
-            gain -= function((point, data[0], data[1]))[0][0]
-            if gain + log_jacobian > -rng.standard_exponential():
+            log_p_new = function((moved, data[0], data[1]))[0][0]
+            if accepts(rng, log_p_new, function((point, data[0], data[1]))[0][0], log_jacobian):
                 for i in range(size):
                     point[i] = moved[i]
         for i in range(size):

@@ -123,7 +123,7 @@ def test_priors_relative_to_sigma_agree_with_metropolis(prior):
 
 @pytest.mark.parametrize("assisted", [False, True])
 def test_separated_data_match_a_grid_with_and_without_slice_steps(assisted, monkeypatch):
-    monkeypatch.setattr(generalised, "MOST_MEMORY", 0 if assisted else np.inf)
+    monkeypatch.setattr(generalised, "MOST_AUTOCORRELATION_TIME", 0 if assisted else np.inf)
     data = {"x": [0, 0, 0, 0, 0, 1, 1, 1], "y": [0, 1, 0, 1, 0, 1, 1, 1]}
     beta = gibbs(sp.Regression("y ~ x", data, "bernoulli", prior=normal(2.5)))["posterior"]["beta"]
     assert_moments(beta[..., 0], mean=-0.0670)
@@ -143,7 +143,7 @@ def test_a_planted_bug_is_caught(bug):
     if bug == "nested levels":
         kernel.nests.parents[:] = kernel.nests.parents[::-1].copy()
     elif bug == "precision weights":
-        kernel.working.pulls[:] *= 1.05
+        kernel.working.weighted_z[:] *= 1.05
     else:
         kernel.noise[0] -= 4  # as if the coefficients had been integrated out
 

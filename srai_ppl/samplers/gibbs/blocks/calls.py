@@ -30,7 +30,8 @@ TASK = np.dtype(
         ("lower", *_ARRAY),
         ("upper", *_ARRAY),
         ("point", *_ARRAY),  # the block on the scale that it moves on
-        ("heights", *_ARRAY),  # the log density of each independent part at the point
+        ("log_p", *_ARRAY),  # the log density of each independent part at the point
+        ("proposed", *_ARRAY),  # the natural values of the last trial point
         ("widths", *_ARRAY),
         ("root", *_ARRAY),  # of the proposal's covariance, if that is not diagonal
         ("centres", *_ARRAY),  # of the modes to jump between, each with a root
@@ -42,7 +43,7 @@ TASK = np.dtype(
         ("adapts", np.bool_),
         ("singly", np.bool_),  # move one coordinate at a time
         ("alone", np.bool_),  # no other step changes x
-        ("fresh", np.bool_),  # point and heights are those of x
+        ("fresh", np.bool_),  # point and log_p are those of x
     ],
     align=True,
 )

@@ -1,15 +1,16 @@
-"""Steps that need only a block's log density: Metropolis-Hastings, slice sampling, enumeration."""
+"""The general samplers, applied to one block: a step unpacks its task, and calls one of them."""
 
 from typing import Any
 
 import numpy as np
 
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.samplers.gibbs.blocks.calls import call_step, evaluate, floats, integers
 from srai_ppl.samplers.jumps import carry
-from srai_ppl.samplers.slice import slice_step
+from srai_ppl.samplers.metropolis import accepts, metropolis_step
+from srai_ppl.samplers.random_walk import adapted_scale, random_walk_step, whole_step
+from srai_ppl.samplers.slice import adapted_width, slice_step
 
-ONE_AT_A_TIME = 0.44  # the best acceptance rate in one dimension
 FAR = 4.0  # tuned widths
 
 
@@ -33,61 +34,54 @@ def _refresh(x: np.ndarray, task: Any) -> None:
     task.count += 1
     if not task.fresh:
         _locate(x, task)
-        found, heights = evaluate(task.density, x), floats(task.heights)
-        for group in range(len(heights)):
-            heights[group] = found[group]
+        found, log_p = evaluate(task.density, x), floats(task.log_p)
+        for group in range(len(log_p)):
+            log_p[group] = found[group]
         task.fresh = task.alone
 
 
-@njit(cache=True, nogil=True)
-def _accepts(rng: Any, new: float, old: float, log_ratio: float) -> bool:
-    """The Metropolis-Hastings rule. Any possible state is better than an impossible one."""
-    if not np.isfinite(new):
-        return False
-    return not np.isfinite(old) or new - old + log_ratio > -rng.standard_exponential()
+@inlined
+def _log_density(trial: np.ndarray, arguments: Any) -> float:
+    """At the trial point, which lies in x. Its natural values are kept in case it is accepted."""
+    x, task = arguments
+    found, proposed = evaluate(task.density, x), floats(task.proposed)
+    for j in range(len(proposed)):
+        proposed[j] = found[1 + j]
+    return found[0]
+
+
+@inlined
+def _record(x: np.ndarray, task: Any, accepted: bool, log_p: float) -> bool:
+    if accepted:
+        positions, proposed = integers(task.positions), floats(task.proposed)
+        floats(task.log_p)[0] = log_p
+        for j in range(len(positions)):
+            x[positions[j]] = proposed[j]
+    return accepted
 
 
 @njit(cache=True, nogil=True)
-def _consider(rng: Any, x: np.ndarray, task: Any, log_ratio: float) -> float:
+def _consider(rng: Any, x: np.ndarray, task: Any, log_q_ratio: float) -> bool:
     """Move to the trial point, or put it back."""
-    point, heights, positions = floats(task.point), floats(task.heights), integers(task.positions)
-    found = evaluate(task.density, x)
-    if not _accepts(rng, found[0], heights[0], log_ratio):
-        for j in range(len(point)):
-            x[task.trial + j] = point[j]
-        return 0.0
-    heights[0] = found[0]
-    for j in range(len(point)):
-        point[j] = x[task.trial + j]
-    for j in range(len(positions)):
-        x[positions[j]] = found[1 + j]
-    return 1.0
-
-
-@njit(cache=True, nogil=True)
-def _correction(task: Any, surplus: float) -> float:
-    """A Robbins-Monro factor on a width, given how far acceptance is above its target."""
-    return np.exp(2 * surplus / np.sqrt(task.count + 3))
+    point, log_p, trial = floats(task.point), floats(task.log_p)[0], x[task.trial :]
+    moved, log_p = metropolis_step(rng, _log_density, (x, task), point, log_p, trial, log_q_ratio)
+    return _record(x, task, moved, log_p)
 
 
 @njit(cache=True, nogil=True)
 def _shifted(rng: Any, task: Any, j: int) -> float:
-    """A symmetric proposal for coordinate j. A finite range of integers wraps around."""
-    value, shift = (
-        floats(task.point)[j],
-        task.stretch * floats(task.widths)[j] * rng.standard_normal(),
-    )
-    if not task.kind:
-        return value + shift
-    value += np.sign(shift) * np.ceil(abs(shift))
-    lower, upper = floats(task.lower)[j], floats(task.upper)[j]
-    return lower + (value - lower) % (upper - lower + 1) if upper - lower < np.inf else value
+    """A random walk's proposal for coordinate j alone."""
+    value = floats(task.point)[j]
+    step = task.stretch * floats(task.widths)[j] * rng.standard_normal()
+    if task.kind:
+        return whole_step(value, step, floats(task.lower)[j], floats(task.upper)[j])
+    return value + step
 
 
 @njit(cache=True, nogil=True)
-def _tune_width(task: Any, j: int, accepted: float) -> None:
+def _tune_width(task: Any, j: int, accepted: bool) -> None:
     widths = floats(task.widths)
-    widths[j] *= _correction(task, accepted - ONE_AT_A_TIME)
+    widths[j] = adapted_scale(widths[j], accepted, 1, task.count)
     if task.kind:
         widths[j] = max(0.5, min(widths[j], floats(task.upper)[j] - floats(task.lower)[j] + 1))
 
@@ -96,27 +90,22 @@ def _tune_width(task: Any, j: int, accepted: float) -> None:
 def walk(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     """Random-walk Metropolis on the whole block, or on each coordinate in turn."""
     _refresh(x, task)
-    widths, root = floats(task.widths), floats(task.root)
-    size, accepted = len(widths), 0.0
+    point, share = floats(task.point), 0.0
     if task.singly:
-        for j in range(size):
+        for j in range(len(point)):
             x[task.trial + j] = _shifted(rng, task, j)
             moved = _consider(rng, x, task, 0.0)
-            accepted += moved / size
+            share += moved / len(point)
             if tuning and task.adapts:
                 _tune_width(task, j, moved)
-        return accepted
-    for j in range(size):
-        noise = task.stretch * rng.standard_normal()
-        if len(root):  # row j holds column j of a lower triangular factor
-            for k in range(j, size):
-                x[task.trial + k] += root[j * size + k] * noise
-        else:
-            x[task.trial + j] += widths[j] * noise
-    accepted = _consider(rng, x, task, 0.0)
+        return share
+    root, log_p = floats(task.root if task.root[1] else task.widths), floats(task.log_p)[0]
+    moved, log_p = random_walk_step(
+        rng, _log_density, (x, task), point, log_p, x[task.trial :], task.stretch, root
+    )
     if tuning and task.adapts:
-        task.stretch *= _correction(task, accepted - (0.234 + 0.206 / size))
-    return accepted
+        task.stretch = adapted_scale(task.stretch, moved, len(point), task.count)
+    return 1.0 * _record(x, task, moved, log_p)
 
 
 @njit(cache=True, nogil=True)
@@ -132,18 +121,18 @@ def walk_near_and_far(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float
 def walk_apart(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     """Independent elements: propose for all at once, and accept each on its own."""
     _refresh(x, task)
-    point, heights, positions = floats(task.point), floats(task.heights), integers(task.positions)
+    point, log_p, positions = floats(task.point), floats(task.log_p), integers(task.positions)
     size, accepted = len(point), 0.0
     for j in range(size):
         x[task.trial + j] = _shifted(rng, task, j)
     found = evaluate(task.density, x)
     for j in range(size):
-        moved = _accepts(rng, found[j], heights[j], 0.0)
+        moved = accepts(rng, found[j], log_p[j], 0.0)
         if moved:
-            point[j], heights[j], x[positions[j]] = x[task.trial + j], found[j], found[size + j]
+            point[j], log_p[j], x[positions[j]] = x[task.trial + j], found[j], found[size + j]
             accepted += 1 / size
         if tuning and task.adapts:
-            _tune_width(task, j, 1.0 * moved)
+            _tune_width(task, j, moved)
     return accepted
 
 
@@ -170,7 +159,7 @@ def hastings(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     """Metropolis-Hastings with a user's proposal, which sets the trial point."""
     _refresh(x, task)
     log_ratio = call_step(task.move, (rng, x, task, tuning))
-    return log_ratio if np.isnan(log_ratio) else _consider(rng, x, task, log_ratio)
+    return log_ratio if np.isnan(log_ratio) else 1.0 * _consider(rng, x, task, log_ratio)
 
 
 @njit(cache=True, nogil=True)
@@ -185,15 +174,15 @@ def jump(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     moved, log_jacobian = carry(point, centres, roots, old, new)
     for j in range(size):
         x[task.trial + j] = moved[j]
-    return _consider(rng, x, task, log_jacobian)
+    return 1.0 * _consider(rng, x, task, log_jacobian)
 
 
 @njit(cache=True, nogil=True)
-def _height(value: float, arguments: Any) -> float:
+def _along(value: float, arguments: Any) -> float:
     x, task = arguments
     x[task.trial] = value
-    height = evaluate(task.density, x)[0]
-    return height if np.isfinite(height) else -np.inf
+    log_p = evaluate(task.density, x)[0]
+    return log_p if np.isfinite(log_p) else -np.inf
 
 
 @njit(cache=True, nogil=True)
@@ -201,19 +190,18 @@ def slice_one(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     """Slice sampling of one number."""
     _locate(x, task)
     old, widths, positions = x[task.trial], floats(task.widths), integers(task.positions)
-    x[task.trial] = new = slice_step(_height, (x, task), old, widths[0], rng)
+    x[task.trial] = new = slice_step(_along, (x, task), old, widths[0], rng)
     found = evaluate(task.density, x)
     for j in range(len(positions)):
         x[positions[j]] = found[1 + j]
-    if tuning and np.isfinite(new - old):
-        widths[0] += (3 * abs(new - old) - widths[0]) / 20
+    widths[0] = adapted_width(widths[0], new - old, tuning)
     return 1.0
 
 
 @njit(cache=True, nogil=True)
 def _enumerate_together(rng: Any, x: np.ndarray, task: Any) -> bool:
     """Try each value in all elements at once. False if one element spoilt a value for the rest."""
-    point, best = floats(task.point), floats(task.heights)
+    point, best = floats(task.point), floats(task.log_p)
     lower, upper = floats(task.lower), floats(task.upper)
     best[:] = -np.inf
     for offset in range(task.cells):
@@ -234,7 +222,7 @@ def _enumerate_together(rng: Any, x: np.ndarray, task: Any) -> bool:
 def enumerate_values(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     """An exact draw of each element: the value with the highest log density plus Gumbel noise."""
     _locate(x, task)
-    point, positions, groups = floats(task.point), integers(task.positions), task.heights[1]
+    point, positions, groups = floats(task.point), integers(task.positions), task.log_p[1]
     if groups == 1 or not _enumerate_together(rng, x, task):
         _locate(x, task)
         for j in range(len(point)):

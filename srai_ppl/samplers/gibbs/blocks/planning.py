@@ -47,7 +47,8 @@ def own_proposal(
 def random_walk(density: PyMCDensity, names: tuple[str, ...], scale: np.ndarray | None) -> Block:
     """The continuous variables move together, and then each discrete one."""
     continuous = tuple(name for name in names if name not in density.discrete)
-    parts = [continuous] * bool(continuous) + [(n,) for n in names if n in density.discrete]
+    parts = [continuous] if continuous else []
+    parts += [(name,) for name in names if name in density.discrete]
     walks = [_walk(density, part, scale) for part in parts]
     if scale is not None and scale.ndim and [scale.size] != [w.given.size for w, _ in walks]:
         raise ModelError(
@@ -67,7 +68,7 @@ def _walk(density: PyMCDensity, names: tuple[str, ...], scale: Any) -> tuple[Wal
     whole = names[0] in density.discrete
     given = conditional(density, names, unconstrained=True, split=whole or scale is None)
     pairs = factor_of(density.natural, names[0]).family.endswith("multinomial")
-    manner = "in whole steps" if whole else "on the unconstrained scale" * bool(given.forward)
+    manner = "in whole steps" if whole else "on the unconstrained scale" if given.forward else ""
     if pairs:
         manner = "between pairs of cells"
     elif given.groups > 1:

@@ -14,6 +14,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.samplers.gibbs.blocks import draws, moves
 from srai_ppl.samplers.gibbs.blocks.calls import TASK, address_of, array_handle, function_handle
 from srai_ppl.samplers.jumps import frames_of
+from srai_ppl.samplers.random_walk import BEST_SCALE, adapted_root
 
 DENSE_UP_TO = 100  # coordinates whose correlations a random walk learns
 
@@ -121,7 +122,8 @@ class Searching(Step):
     def prepare(self, chain: Chain, index: int) -> None:
         super().prepare(chain, index)
         size, groups = self.given.size, self.given.groups
-        chain.give(index, point=np.zeros(size), heights=np.zeros(groups), widths=np.ones(size))
+        chain.give(index, point=np.zeros(size), log_p=np.zeros(groups), widths=np.ones(size))
+        chain.give(index, proposed=np.zeros(len(self.positions)))
 
 
 class Enumeration(Searching):
@@ -171,12 +173,9 @@ class Walk(Searching):
         if size > DENSE_UP_TO:
             chain.give(index, widths=points.std(axis=0))
         else:
-            # What the last proposal knew counts as a few points, which keeps the rank full.
             root = chain.held.get((index, "root"), np.diag(chain.held[index, "widths"] / 2.4))
-            trust = 10 * size / (10 * size + len(rows))
-            spread = np.vstack([(points - points.mean(axis=0)) / np.sqrt(len(rows)), trust * root])
-            chain.give(index, root=np.ascontiguousarray(np.linalg.qr(spread, mode="r")))
-        task["singly"], task["stretch"], task["count"] = False, 2.38 / np.sqrt(size), 0
+            chain.give(index, root=adapted_root(root, points))
+        task["singly"], task["stretch"], task["count"] = False, BEST_SCALE / np.sqrt(size), 0
 
 
 class Carrying(Walk):

@@ -3,7 +3,7 @@
 For one factor, with the others held fixed, it moves the scales with the effects integrated out,
 draws γ with the effects integrated out, and then draws the effects. Taking the factors in turn is
 the collapsed sampler of Papaspiliopoulos, Roberts and Zanella (2020), whose cost is linear in the
-rows. `gain` multiplies the working log-likelihood: it is 1/σ² for a Gaussian response, else 1.
+rows. `precision` multiplies the rows' weights: it is 1/σ² for a Gaussian response, else 1.
 """
 
 import math
@@ -29,8 +29,8 @@ from srai_ppl.samplers.gibbs.regression.levels import (
     spreads,
     times,
 )
-from srai_ppl.samplers.gibbs.regression.state import Chain, Group, Working, learn_width
-from srai_ppl.samplers.slice import slice_step
+from srai_ppl.samplers.gibbs.regression.state import Chain, Group, Working
+from srai_ppl.samplers.slice import adapted_width, slice_step
 
 
 class Products(NamedTuple):
@@ -75,9 +75,9 @@ def scores(
     columns: np.ndarray, group: Group, sums: Products, working: Working, eta: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The working log-likelihood's gradients in γ and in the effects, with those effects at 0."""
-    (weights, pulls), slopes, by_gamma = working, zeros(len(eta)), zeros(len(columns))
+    (weights, weighted_z), slopes, by_gamma = working, zeros(len(eta)), zeros(len(columns))
     for i in range(len(eta)):
-        slopes[i] = pulls[i] - weights[i] * eta[i]
+        slopes[i] = weighted_z[i] - weights[i] * eta[i]
     for k in range(len(columns)):
         by_gamma[k] = dot(columns[k], slopes) + dot(sums.cross[k], group.effects)
     by_effect = times(sums.information, group.effects)
@@ -87,19 +87,19 @@ def scores(
 
 @inner
 def conditional(
-    group: Group, sums: Products, gradients: Any, gain: float, prior: Any
+    group: Group, sums: Products, gradients: Any, precision: float, prior: Any
 ) -> Conditional:
     """`prior` is the precision and the gradient of a Gaussian prior on γ. It is overwritten."""
     (lower, centre), (by_gamma, by_effect) = prior, gradients
-    spread = spreads(covariance_root(group)[0], sums.information, gain)[0]
+    spread = spreads(covariance_root(group)[0], sums.information, precision)[0]
     width, size = sums.cross.shape
     means, links = zeros(size), zeros(width * size).reshape(width, size)
-    add(means, gain, times(spread, by_effect, transposed=True))
+    add(means, precision, times(spread, by_effect, transposed=True))
     for k in range(width):
-        add(links[k], gain, times(spread, sums.cross[k], transposed=True))
-        centre[k] += gain * by_gamma[k] - dot(links[k], means)
+        add(links[k], precision, times(spread, sums.cross[k], transposed=True))
+        centre[k] += precision * by_gamma[k] - dot(links[k], means)
         for j in range(k + 1):
-            lower[k, j] += gain * sums.gram[k, j] - dot(links[k], links[j])
+            lower[k, j] += precision * sums.gram[k, j] - dot(links[k], links[j])
     cholesky(lower)
     solve_lower(lower, centre)
     return Conditional(lower, centre, spread, means, links)
@@ -107,27 +107,30 @@ def conditional(
 
 @inner
 def _scale_marginal(value: float, arguments: Any) -> float:
-    group, axis, information, by_effect, gain = arguments
+    group, axis, information, by_effect, precision = arguments
     group.scales[axis] = value
     root, log_prior = covariance_root(group)
-    spread, log_determinant = spreads(root, information, gain)
+    spread, log_determinant = spreads(root, information, precision)
     means = times(spread, by_effect, transposed=True)
-    return log_prior + log_determinant + gain * gain * dot(means, means) / 2
+    return log_prior + log_determinant + precision * precision * dot(means, means) / 2
 
 
 @merged
 def draw_block(
     rng: np.random.Generator, columns: np.ndarray, chain: Chain, group: Group, sums: Products,
-    working: Working, gain: float, prior: Any, overshoot: float, tuning: bool,
+    working: Working, precision: float, prior: Any, overshoot: float, tuning: bool,
 ) -> None:  # fmt: skip
     """The new γ has correlation −`overshoot` with the old under its Gaussian (Adler 1981)."""
     gradients = scores(columns, group, sums, working, chain.eta)
     for axis in range(len(group.scales)):
-        old, arguments = group.scales[axis], (group, axis, sums.information, gradients[1], gain)
+        old, arguments = (
+            group.scales[axis],
+            (group, axis, sums.information, gradients[1], precision),
+        )
         new = slice_step(_scale_marginal, arguments, old, group.widths[axis], rng)
         group.scales[axis] = new
-        group.widths[axis] = learn_width(group.widths[axis], new - old, tuning)
-    lower, step, spread, whitened, links = conditional(group, sums, gradients, gain, prior)
+        group.widths[axis] = adapted_width(group.widths[axis], new - old, tuning)
+    lower, step, spread, whitened, links = conditional(group, sums, gradients, precision, prior)
     for k in range(len(step)):
         step[k] = (1 + overshoot) * step[k] + math.sqrt(1 - overshoot**2) * rng.standard_normal()
     solve_upper(lower, step)

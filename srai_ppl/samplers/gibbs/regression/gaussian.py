@@ -17,9 +17,9 @@ from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.samplers.gibbs.regression.block import draw_block, products
 from srai_ppl.samplers.gibbs.regression.mixtures import draw_prior
 from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
-from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at, learn_width
+from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at
 from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
-from srai_ppl.samplers.slice import slice_step
+from srai_ppl.samplers.slice import adapted_width, slice_step
 
 
 class GaussianSweep(RegressionSweep):
@@ -85,7 +85,7 @@ def _draw_sigma(
     if math.isnan(noise[1]):
         old, arguments = chain.point[axis], (fixed.prior.extra_rows[0], noise[0], squares)
         chain.point[axis] = slice_step(_sigma_conditional, arguments, old, chain.widths[axis], rng)
-        chain.widths[axis] = learn_width(chain.widths[axis], chain.point[axis] - old, tuning)
+        chain.widths[axis] = adapted_width(chain.widths[axis], chain.point[axis] - old, tuning)
     else:
         shape, rate = precision_update(noise[1], noise[2], noise[0], squares)
         chain.point[axis] = math.log(rate / rng.standard_gamma(shape)) / 2
@@ -100,11 +100,11 @@ def _sweeps(
     sums = [products(columns, group_at(groups, chain, f), working.weights) for f in factors]
     for row in range(len(out)):
         for _ in range(thin):
-            gain = math.exp(-2 * chain.point[len(columns)])
+            precision = math.exp(-2 * chain.point[len(columns)])
             for f in factors:
                 group, prior = group_at(groups, chain, f), draw_prior(rng, fixed.prior, chain.point)
                 draw_block(
-                    rng, columns, chain, group, sums[f], working, gain, prior[:2], 0.0, tuning
+                    rng, columns, chain, group, sums[f], working, precision, prior[:2], 0.0, tuning
                 )
             trade_nested(rng, groups, nests, chain)
             _draw_sigma(rng, fixed, working.weights, noise, chain, tuning)

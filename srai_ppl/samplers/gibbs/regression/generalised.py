@@ -30,9 +30,9 @@ from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
 # Every trial has a latent variable, so cells of many trials are cheaper without.
 MOST_TRIALS_PER_CELL, AFFORDABLE_TRIALS = 10, 5000
 TRIAL_WINDOW, LEAST_TRIAL_SWEEPS = 4, 50  # where warm-up tries to do without the slice steps
-MOST_MEMORY = 8  # sweeps for an effective draw, beyond which those steps pay
+MOST_AUTOCORRELATION_TIME = 8  # sweeps for an effective draw, beyond which those steps pay
 MOST_LINES = 8  # slice steps on γ for each factor and sweep
-# Latent variables remember the last γ, so overshooting its conditional mean cancels that memory.
+# Latent variables remember the last γ, so overshooting its conditional mean cancels that lag.
 OVERSHOOT = 0.5
 MOST_GROWTH = 1000  # of a row's weight, so that a wild start can't freeze the chain
 
@@ -44,7 +44,7 @@ class Guide(NamedTuple):
     ceilings: np.ndarray
     age: np.ndarray  # one number: the sweeps that `working` averages
     prior_precision: np.ndarray
-    prior_pull: np.ndarray
+    prior_gradient: np.ndarray
     origin: np.ndarray  # the γ at which β is zero
     steps: np.ndarray  # directions for slices: one for each extra, then the heavy tails
 
@@ -70,7 +70,8 @@ class GeneralisedSweep(RegressionSweep):
         self.cost = self.block_cost() + 2.5e-8 * trials * self.has_latents
         self.cost += lines * (1e-5 + 3e-8 * count) + 3e-10 * blocks * count * width**2
         self.plan = [*self._lines(), *self.other_lines()]
-        self.plan += ["beta: slice steps along its prior's heavy tails"] * bool(len(self.tails))
+        if len(self.tails):
+            self.plan.append("beta: slice steps along its prior's heavy tails")
 
     def _heavy_tails(self) -> np.ndarray:
         """Directions that move one coefficient alone, where only its t prior may hold it."""
@@ -93,7 +94,7 @@ class GeneralisedSweep(RegressionSweep):
                 f"{self.scale_names(index)}: slice steps that carry {factor.name}_effect along",
                 f"{factor.name}_effect: a Metropolis step for each level",
             ]
-        carried = ", carrying each factor's effects along in turn" * bool(coordinates.scales)
+        carried = ", carrying each factor's effects along in turn" if coordinates.scales else ""
         if names:
             lines.append(
                 f"{names}: a Metropolis step from an iteratively reweighted Normal, then slice "
@@ -104,9 +105,9 @@ class GeneralisedSweep(RegressionSweep):
             if coordinates.model.is_ordinal
             else coordinates.model.family.extra
         )
-        extra_lines = [f"{extra}: slice steps on the likelihood itself"] * (
-            coordinates.fixed_size > coordinates.width
-        )
+        extra_lines = []
+        if coordinates.fixed_size > coordinates.width:
+            extra_lines.append(f"{extra}: slice steps on the likelihood itself")
         if self.has_latents:
             return [
                 f"a latent variable for each trial: {DESCRIPTIONS[self.fixed.kind]}",
@@ -114,8 +115,11 @@ class GeneralisedSweep(RegressionSweep):
                 *extra_lines,
                 *(f"if warm-up finds those slow, also {line}" for line in lines),
             ]
-        why = ["No latent variables, because each of very many trials would need its own."]
-        return lines + extra_lines + why * (self.fixed.kind in DESCRIPTIONS)
+        if self.fixed.kind in DESCRIPTIONS:
+            extra_lines.append(
+                "No latent variables, because each of very many trials would need its own."
+            )
+        return lines + extra_lines
 
     def init(self, rng: np.random.Generator, start: Values | None) -> State:
         coordinates = self.coordinates
@@ -146,7 +150,7 @@ class GeneralisedSweep(RegressionSweep):
             state.assisted = 2 * len(rows) < LEAST_TRIAL_SWEEPS
         elif not state.assisted and not last:
             slowest = effective_size(np.ascontiguousarray(rows[None, :, : self.top])).min()
-            state.assisted = bool(slowest * MOST_MEMORY < len(rows))
+            state.assisted = bool(slowest * MOST_AUTOCORRELATION_TIME < len(rows))
         if self.coordinates.fixed_size > self.coordinates.width:
             self._aim_extras(state.chain, state.guide)
 
@@ -169,19 +173,19 @@ class GeneralisedSweep(RegressionSweep):
 def _reweight(fixed: Fixed, chain: Chain, guide: Guide) -> None:
     """Average each row's quadratic at the chain into its stand-in, favouring recent sweeps."""
     found = row_derivatives(fixed.kind, chain.eta, fixed.rows, moves.extras(fixed, chain.point)[0])
-    (weights, pulls), share = guide.working, 4 / (4 + guide.age[0])
+    (weights, weighted_z), share = guide.working, 4 / (4 + guide.age[0])
     guide.age[0] += 1
     for i in range(len(weights)):
         weight = max(found[2, i], 1e-12 * guide.ceilings[i])
-        pull, kept = found[1, i] + weight * chain.eta[i], min(1.0, guide.ceilings[i] / weight)
-        if np.isfinite(pull):
+        target, kept = found[1, i] + weight * chain.eta[i], min(1.0, guide.ceilings[i] / weight)
+        if np.isfinite(target):
             weights[i] += share * (kept * weight - weights[i])
-            pulls[i] += share * (kept * pull - pulls[i])
+            weighted_z[i] += share * (kept * target - weighted_z[i])
 
 
 @inner
 def _guide_prior(guide: Guide, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    precision, gradient = guide.prior_precision, moves.copy(guide.prior_pull)
+    precision, gradient = guide.prior_precision, moves.copy(guide.prior_gradient)
     add_rows(gradient, -1.0, point, precision)
     return precision.copy(), gradient
 

@@ -31,7 +31,7 @@ def draw_latents(
             counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
         drawn = polya_gamma(rng, counts, tilts)
         for i in range(len(eta)):
-            out.pulls[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
+            out.weighted_z[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
             out.weights[i] = drawn[i]
         return
     for i in range(len(eta)):
@@ -43,4 +43,4 @@ def draw_latents(
             else:
                 lower, upper = cutpoints[int(y[i])], cutpoints[int(y[i]) + 1]
             total += truncated_normal(rng, lower - centre, upper - centre)
-        out.weights[i], out.pulls[i] = count, total
+        out.weights[i], out.weighted_z[i] = count, total

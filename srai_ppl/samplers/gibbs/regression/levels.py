@@ -28,7 +28,7 @@ def covariance_root(group: Group) -> tuple[np.ndarray, float]:
 
 
 @inner
-def prior_pull(root: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def precision_times(root: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Σ⁻¹ times each level's part of the vector."""
     terms, out = len(root), zeros(len(vector))
     levels = len(vector) // max(terms, 1)
@@ -45,10 +45,12 @@ def prior_pull(root: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 @inner
-def spreads(root: np.ndarray, information: np.ndarray, gain: float) -> tuple[np.ndarray, float]:
-    """F, with F F' = (gain × information + Σ⁻¹)⁻¹ for each level, and Σ log det(C⁻¹F).
+def spreads(
+    root: np.ndarray, information: np.ndarray, precision: float
+) -> tuple[np.ndarray, float]:
+    """F, with F F' = (precision × information + Σ⁻¹)⁻¹ for each level, and Σ log det(C⁻¹F).
 
-    F = C K'⁻¹, where K K' = I + gain C' information C, which holds up as Σ vanishes.
+    F = C K'⁻¹, where K K' = I + precision C' information C, which holds up as Σ vanishes.
     """
     terms, _, levels = information.shape
     lower = zeros(information.size).reshape(terms, terms, levels)  # K, with its diagonal inverted
@@ -58,7 +60,7 @@ def spreads(root: np.ndarray, information: np.ndarray, gain: float) -> tuple[np.
             entry = lower[a, b]
             for c in range(a, terms):
                 for d in range(b, terms):
-                    add(entry, gain * root[c, a] * root[d, b], information[c, d])
+                    add(entry, precision * root[c, a] * root[d, b], information[c, d])
             for k in range(b):
                 _add_product(entry, -1.0, lower[a, k], lower[b, k])
             pivot = lower[b, b]

@@ -28,12 +28,13 @@ from srai_ppl.samplers.gibbs.regression.block import Conditional
 from srai_ppl.samplers.gibbs.regression.levels import (
     covariance_root,
     gather,
-    prior_pull,
+    precision_times,
     spreads,
     times,
 )
-from srai_ppl.samplers.gibbs.regression.state import Chain, Group, learn_width
-from srai_ppl.samplers.slice import slice_step
+from srai_ppl.samplers.gibbs.regression.state import Chain, Group
+from srai_ppl.samplers.metropolis import accepts
+from srai_ppl.samplers.slice import adapted_width, slice_step
 
 LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's standard deviations
 TAIL_FREEDOM = 5.0  # of the t that proposes a level's effects
@@ -101,8 +102,8 @@ def carrying(
     add_rows(whitened, -1.0, step, given.links)
     change = times(given.spread, whitened)
     gather(shift, group, change)
-    pulls = prior_pull(covariance_root(group)[0], change)
-    return Line(step, change, shift, -dot(pulls, group.effects), dot(pulls, change))
+    gradient = precision_times(covariance_root(group)[0], change)
+    return Line(step, change, shift, -dot(gradient, group.effects), dot(gradient, change))
 
 
 @inner
@@ -119,12 +120,12 @@ def propose_coefficients(
     """A Metropolis-Hastings step to a draw of γ from the stand-in."""
     step = zeros(len(given.centre))
     add_noise(rng, step)
-    log_ratio = (dot(step, step) - dot(given.centre, given.centre)) / 2
+    log_q_ratio = (dot(step, step) - dot(given.centre, given.centre)) / 2
     add(step, 1.0, given.centre)
     solve_upper(given.lower, step)
     line = carrying(fixed, chain, group, given, step)
-    log_ratio += _along(1.0, (fixed, chain, line)) - _along(0.0, (fixed, chain, line))
-    if log_ratio > -rng.standard_exponential():
+    arguments = fixed, chain, line
+    if accepts(rng, _along(1.0, arguments), _along(0.0, arguments), log_q_ratio):
         _follow(chain, group, line, 1.0)
 
 
@@ -143,12 +144,12 @@ def stretch(
     step = copy(chain.point[: len(origin)])
     add(step, -1.0, origin)
     line = alone(fixed.columns, chain, step)
-    log_factor, height = 0.0, _along(0.0, (fixed, chain, line))
+    log_factor, log_p = 0.0, _along(0.0, (fixed, chain, line))
     for _ in range(STRETCHES):
         trial = log_factor + rng.standard_normal() / math.sqrt(1 + len(origin))
-        trial_height = _along(math.expm1(trial), (fixed, chain, line)) + len(origin) * trial
-        if trial_height > height - rng.standard_exponential():
-            log_factor, height = trial, trial_height
+        log_p_new = _along(math.expm1(trial), (fixed, chain, line)) + len(origin) * trial
+        if accepts(rng, log_p_new, log_p, 0.0):
+            log_factor, log_p = trial, log_p_new
     _follow(chain, group, line, math.expm1(log_factor))
 
 
@@ -156,10 +157,10 @@ def stretch(
 def _deviations(group: Group, information: np.ndarray, by_effect: np.ndarray) -> tuple[Any, Any]:
     """F, and the ε for which the effects are their mean under the stand-in, plus F ε."""
     root = covariance_root(group)[0]
-    spread, pulls = spreads(root, information, 1.0)[0], prior_pull(root, group.effects)
-    add(pulls, 1.0, times(information, group.effects))
-    add(pulls, -1.0, by_effect)
-    return spread, times(spread, pulls, transposed=True)
+    spread, gradient = spreads(root, information, 1.0)[0], precision_times(root, group.effects)
+    add(gradient, 1.0, times(information, group.effects))
+    add(gradient, -1.0, by_effect)
+    return spread, times(spread, gradient, transposed=True)
 
 
 @inner
@@ -176,7 +177,7 @@ def _carried(value: float, arguments: Any) -> float:
     add(change, -1.0, group.effects)
     assign(eta, chain.eta)
     gather(eta, group, change)
-    log_prior += log_determinant - dot(effects, prior_pull(root, effects)) / 2
+    log_prior += log_determinant - dot(effects, precision_times(root, effects)) / 2
     return log_prior + _log_likelihood(fixed, chain.point, eta)
 
 
@@ -194,7 +195,7 @@ def carry_scales(
         new = slice_step(_carried, arguments, old, group.widths[axis], rng)
         if new == old:  # a slice that found nothing ended on some other value
             _carried(old, arguments)
-        group.widths[axis] = learn_width(group.widths[axis], new - old, tuning)
+        group.widths[axis] = adapted_width(group.widths[axis], new - old, tuning)
     add(group.effects, 1.0, out[0])
     assign(chain.eta, out[1])
 
@@ -203,11 +204,11 @@ def carry_scales(
 def _by_level(fixed: Fixed, point: np.ndarray, group: Group, effects: Any, eta: Any) -> np.ndarray:
     """Each level's log-likelihood plus the log prior of its effects."""
     values = row_derivatives(fixed.kind, eta, fixed.rows, extras(fixed, point)[0])[0]
-    totals, pulls = zeros(group.levels), prior_pull(covariance_root(group)[0], effects)
+    totals, gradient = zeros(group.levels), precision_times(covariance_root(group)[0], effects)
     for i in range(len(values)):
         totals[group.codes[i]] += values[i]
     for k in range(len(effects)):
-        totals[k % group.levels] -= effects[k] * pulls[k] / 2
+        totals[k % group.levels] -= effects[k] * gradient[k] / 2
     return totals
 
 
@@ -220,7 +221,7 @@ def propose_effects(
     random walk, which serves where the stand-in is far off."""
     spread, old = _deviations(group, information, by_effect)
     levels, terms, walks = group.levels, len(group.sd_rows), rng.random() < WALK_SHARE
-    step, log_ratios = zeros(len(old)), zeros(levels)
+    step, log_q_ratios = zeros(len(old)), zeros(levels)
     add_noise(rng, step)
     for j in range(0 if walks else levels):
         stretch = math.sqrt(TAIL_FREEDOM / 2 / rng.standard_gamma(TAIL_FREEDOM / 2))
@@ -228,14 +229,14 @@ def propose_effects(
         for k in range(j, len(old), levels):
             new = stretch * step[k]
             before, after, step[k] = before + old[k] ** 2, after + new**2, new - old[k]
-        log_ratios[j] = (TAIL_FREEDOM + terms) / 2 * math.log(after / before)
+        log_q_ratios[j] = (TAIL_FREEDOM + terms) / 2 * math.log(after / before)
     change, effects, eta = times(spread, step), copy(group.effects), copy(chain.eta)
     add(effects, 1.0, change)
     gather(eta, group, change)
-    add(log_ratios, 1.0, _by_level(fixed, chain.point, group, effects, eta))
-    add(log_ratios, -1.0, _by_level(fixed, chain.point, group, group.effects, chain.eta))
+    log_p_new = _by_level(fixed, chain.point, group, effects, eta)
+    log_p = _by_level(fixed, chain.point, group, group.effects, chain.eta)
     for j in range(levels):
-        if not log_ratios[j] > -rng.standard_exponential():
+        if not accepts(rng, log_p_new[j], log_p[j], log_q_ratios[j]):
             for k in range(j, len(old), levels):
                 change[k] = 0
     add(group.effects, 1.0, change)

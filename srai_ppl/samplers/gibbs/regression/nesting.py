@@ -16,7 +16,7 @@ from srai_ppl.densities.linear.joint import Groups
 from srai_ppl.model.priors.log_priors import bounded
 from srai_ppl.numerics.algebra import dot, zeros
 from srai_ppl.numerics.jit import compiled, inner
-from srai_ppl.samplers.gibbs.regression.levels import covariance_root, prior_pull
+from srai_ppl.samplers.gibbs.regression.levels import covariance_root, precision_times
 from srai_ppl.samplers.gibbs.regression.state import Chain, Group, group_at
 from srai_ppl.samplers.slice import slice_step
 
@@ -47,8 +47,8 @@ def _term_prior(group: Group, term: int) -> tuple[float, np.ndarray]:
     """The curvature and the gradients of minus the effects' log prior, in one term's effects."""
     root, unit = covariance_root(group)[0], zeros(len(group.sd_rows))
     unit[term] = 1
-    pulls = prior_pull(root, group.effects)[term * group.levels : (term + 1) * group.levels]
-    return prior_pull(root, unit)[term], pulls
+    gradient = precision_times(root, group.effects)[term * group.levels : (term + 1) * group.levels]
+    return precision_times(root, unit)[term], gradient
 
 
 @inner
@@ -66,16 +66,16 @@ def trade_nested(rng: np.random.Generator, groups: Groups, nests: Nests, chain: 
         outer, nested = group_at(groups, chain, row[0]), group_at(groups, chain, row[2])
         term, parents = row[1], nests.parents[row[4] : row[4] + nested.levels]
         own = outer.effects[term * outer.levels : (term + 1) * outer.levels]
-        precision, pulls = _term_prior(outer, term)
-        nested_precision, nested_pulls = _term_prior(nested, row[3])
+        precision, gradient = _term_prior(outer, term)
+        nested_precision, nested_gradient = _term_prior(nested, row[3])
         slopes, curvatures, shifts = zeros(len(own)), zeros(len(own)), zeros(len(own))
         for j in range(len(parents)):
-            slopes[parents[j]] += nested_pulls[j]
+            slopes[parents[j]] += nested_gradient[j]
             curvatures[parents[j]] += nested_precision
         curvature = 0.0
         for k in range(len(own)):
             total = precision + curvatures[k]
-            shifts[k] = (slopes[k] - pulls[k] + math.sqrt(total) * rng.standard_normal()) / total
+            shifts[k] = (slopes[k] - gradient[k] + math.sqrt(total) * rng.standard_normal()) / total
             own[k] += shifts[k]
             slopes[k] -= curvatures[k] * shifts[k]
             curvature += curvatures[k] * own[k] ** 2

@@ -19,10 +19,10 @@ class Chain(NamedTuple):
 
 
 class Working(NamedTuple):
-    """Rows whose log-likelihood is pull η − weight η²/2: all that the Gaussian block needs."""
+    """Rows as if z ~ Normal(η, 1/weight), which is all that the Gaussian block needs."""
 
     weights: np.ndarray
-    pulls: np.ndarray
+    weighted_z: np.ndarray  # weight × z
 
 
 class Group(NamedTuple):
@@ -53,9 +53,3 @@ def group_at(groups: Groups, chain: Chain, index: int) -> Group:
         groups.sd_rows[first : first + terms],
         groups.lkj[index],
     )
-
-
-@inner
-def learn_width(width: float, distance: float, tuning: bool) -> float:
-    """A slice's first interval is best about three times as long as a typical move."""
-    return width + 0.05 * (3 * abs(distance) - width) if tuning else width

@@ -15,7 +15,9 @@ from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
 from srai_ppl.model.rows import Rows
 from srai_ppl.samplers.gibbs.regression.nesting import find_nests
 from srai_ppl.samplers.gibbs.regression.state import Chain
+from srai_ppl.samplers.jumps import carry, frames_of
 from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.metropolis import accepts
 
 MOST_RATIO = 1e14  # of a factor's variance to a level's error variance
 
@@ -45,6 +47,7 @@ class RegressionSweep(Kernel):
             else self.coordinates.size
         )
         self.jumps = self.peaks is not None and len(self.peaks.modes) > 1
+        self.frames = frames_of(self.peaks.modes) if self.peaks and self.jumps else ()
 
     def advance(
         self, rng: np.random.Generator, state: Any, out: np.ndarray, thin: int, tuning: bool
@@ -77,7 +80,7 @@ class RegressionSweep(Kernel):
             if self.peaks.target.log_density((mode.point + step)[None])[0] > floor:
                 break
             step /= 2
-        return self._complete(rng, self.peaks, mode.point + step)[0]
+        return self.peaks.target.complete(rng, (mode.point + step)[None])[0]
 
     def run(
         self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
@@ -126,17 +129,8 @@ class RegressionSweep(Kernel):
                 eta += groups.columns[term] * effect[groups.codes[index]]
         return eta
 
-    def _complete(
-        self, rng: np.random.Generator, peaks: Peaks, top: np.ndarray
-    ) -> tuple[Values, float]:
-        """All the values at a point of the modes' target, and their log correction."""
-        if not isinstance(peaks.target, GroupMarginal):
-            return self.coordinates.constrain(top[None]), 0.0
-        values, corrections = peaks.target.complete(rng, top[None])
-        return values, corrections[0]
-
     def _correction(self, peaks: Peaks, point: np.ndarray) -> float:
-        """What `_complete` would have returned, had it drawn this point."""
+        """What the target's `complete` would have returned, had it drawn this point."""
         target, fixed = peaks.target, point[None, : self.coordinates.fixed_size].copy()
         if isinstance(target, ApproximateMarginal):
             return target.correction(fixed, self._effects(point[None]))[0]
@@ -144,19 +138,18 @@ class RegressionSweep(Kernel):
 
     def _jump(self, rng: np.random.Generator, peaks: Peaks, chain: Chain) -> None:
         """Propose the point that lies to one mode as the chain does to another."""
-        first, second = rng.integers(len(peaks.modes), size=2)
-        if first == second:
+        old, new = rng.integers(len(peaks.modes), size=2)
+        if old == new:
             return
-        old, new, here = peaks.modes[first], peaks.modes[second], chain.point[peaks.axes]
-        there = new.point + new.root @ np.linalg.solve(old.root, here - old.point)
-        log_jacobian = (new.log_mass - new.value) - (old.log_mass - old.value)
+        here = chain.point[peaks.axes]
+        there, log_jacobian = carry(here, *self.frames, old, new)
         with np.errstate(all="ignore"):
-            before, after = peaks.target.log_density(np.stack([here, there]))
-            if not np.isfinite(after):
+            log_p, log_p_new = peaks.target.log_density(np.stack([here, there]))
+            if not np.isfinite(log_p_new):
                 return
-            needed = before + self._correction(peaks, chain.point) - rng.standard_exponential()
-            values, correction = self._complete(rng, peaks, there)
-        if after + correction + log_jacobian > needed:
+            log_p += self._correction(peaks, chain.point)
+            values, corrections = peaks.target.complete(rng, there[None])
+        if accepts(rng, log_p_new + corrections[0], log_p, log_jacobian):
             chain.point[:] = self._point(values)
             chain.eta[:] = self._eta(chain.point)
 
@@ -170,11 +163,16 @@ class RegressionSweep(Kernel):
 
     def scale_names(self, index: int) -> str:
         factor = self.coordinates.cells.factors[index]
-        return f"{factor.name}_sd" + f", {factor.name}_corr" * (len(factor.terms) > 1)
+        return (
+            f"{factor.name}_sd, {factor.name}_corr"
+            if len(factor.terms) > 1
+            else f"{factor.name}_sd"
+        )
 
     def coefficient_names(self) -> list[str]:
         model = self.coordinates.model
-        return ["beta"] * bool(model.terms) + ["the first cutpoint"] * model.is_ordinal
+        names = ["beta"] if model.terms else []
+        return [*names, "the first cutpoint"] if model.is_ordinal else names
 
     def block_lines(self) -> list[str]:
         """The plan of the Gaussian blocks."""
@@ -189,7 +187,9 @@ class RegressionSweep(Kernel):
             effect = f"{factor.name}_effect"
             lines.append(f"{self.scale_names(index)}: slice steps, with {effect} integrated out")
             lines.append(f"{', '.join([*names, effect])}: one joint Normal")
-        return lines + [f"{', '.join(names)}: Normal"] * bool(names and not self.coordinates.scales)
+        if names and not self.coordinates.scales:
+            lines.append(f"{', '.join(names)}: Normal")
+        return lines
 
     def other_lines(self) -> list[str]:
         """The plan of the moves between nested factors and between modes."""
@@ -199,4 +199,4 @@ class RegressionSweep(Kernel):
             f"their sum, and a non-centred slice step for {names[outer]}_sd"
             for outer, nested in np.unique(self.nests.table[:, [0, 2]], axis=0)
         ]
-        return lines + ["everything: a Metropolis jump between the modes"] * self.jumps
+        return [*lines, "everything: a Metropolis jump between the modes"] if self.jumps else lines
