@@ -81,8 +81,10 @@ class Weigher:
             return False
         if label == "mu":
             return getattr(self.model, "family", None) == "normal"
-        is_centred = label == "beta[Intercept]" and label in self.model.defaulted
-        return label.startswith("beta[") and not is_centred
+        # A default prior ties the coefficients together, so one of them can't be replaced alone.
+        tied = [name for name in self.model.defaulted if name.startswith("beta[")]
+        is_tied = label in tied and set(tied) - {"beta[Intercept]"} != {label}
+        return label.startswith("beta[") and not is_tied
 
     def _likelihood_at(self, points: dict[str, float]) -> float | None:
         """The log-likelihood, if these are possible values for all of a template's parameters."""

@@ -1,101 +1,171 @@
-"""Default priors: proper, weakly informative, and unchanged by the data's units and origins.
+"""Default priors: they regularise where the data are silent, and move nothing the data determine.
 
-A coefficient can't exceed sd(η)/sd(x | the other columns), so its prior is 2.5 times that wide.
-The plain sd(x) would strangle the large, opposed coefficients of x and x² far from zero.
+The coefficients get Zellner's g-prior about the pooled fit: any combination of the columns, scaled
+to unit spread, has a Normal coefficient 2.5 units of η wide. That is a statement about η, so units,
+origins, the order of terms and the coding of factors can't change it.
+
+A Gaussian response's spread bounds every effect, so there the prior is always weak. In the other
+families it need not be: a skewed predictor's spread comes from rows that say nothing of its slope.
+So the prior is widened in each direction where it would move the maximum-likelihood estimate.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.frontends.regression.information import Information, row_space
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.identification import OWN_SHARE
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.numerics.qr import triangular_factor
 
-WIDTH = 2.5
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """Where a design's columns lie and how much they vary. Any intercept comes first."""
-
-    triangle: np.ndarray  # the QR factor of the columns, for weights that sum to 1
-    has_intercept: bool
-
-    @property
-    def means(self) -> np.ndarray:
-        return self.triangle[0] / self.triangle[0, 0]
-
-    @property
-    def sds(self) -> np.ndarray:
-        """About the mean if there is an intercept, and about zero if not."""
-        lengths = np.linalg.norm(self.triangle, axis=0)
-        sds = np.linalg.norm(self.triangle[int(self.has_intercept) :], axis=0)
-        return np.where(sds > OWN_SHARE * lengths, sds, np.where(lengths > 0, lengths, 1))
-
-    @property
-    def own_sds(self) -> np.ndarray:
-        """What is left of each column after regressing it on the others, if not collinear."""
-        lengths = np.linalg.norm(self.triangle, axis=0)
-        if (np.abs(self.triangle.diagonal()) <= OWN_SHARE * lengths).any():
-            return self.sds
-        inverse = solve_triangular(self.triangle, np.eye(len(lengths)), check_finite=False)
-        return 1 / np.linalg.norm(inverse, axis=1)
+WIDTH = 2.5  # of the g-prior, in units of η
+LARGEST_SHIFT = 0.05  # of an estimate by its prior, in standard errors
+LEAST_VARIANCE_RATIO = 50.0  # of a prior to an estimate
+LOG_ALPHA_MEAN, LOG_ALPHA_SD = 1.0, 2.0
 
 
 class Defaults:
-    """`weight` is the rows' total weight, of whichever kind."""
+    """The default priors for these cells.
 
-    def __init__(self, cells: Cells, has_intercept: bool, weight: float) -> None:
-        self.family, rows = cells.family, cells.rows
-        if self.family.name == "gaussian":
-            both = Spread(cells.triangle / np.sqrt(weight), has_intercept)
-            self.columns = Spread(both.triangle[:-1, :-1], has_intercept)
-            self.centre, self.unit = both.means[-1] if has_intercept else 0, both.sds[-1]
+    Args:
+        cells: The data.
+        constant: The coefficients that make η = 1 in every row, or zeros if there are none.
+        weight: The rows' total weight, of whichever kind.
+    """
+
+    def __init__(self, cells: Cells, constant: np.ndarray, weight: float) -> None:
+        self.cells, self.constant, rows = cells, constant, cells.rows
+        self.has_intercept = bool(constant[:1].sum() == 1 and not constant[1:].any())
+        self.is_gaussian = cells.family.name == "gaussian"
+        if self.is_gaussian:
+            both = cells.triangle / np.sqrt(weight)
+            self.columns, ones, response = both[:-1, :-1], both[:, :-1] @ constant, both[:, -1]
+            self.centre = float(ones @ response)
+            spread, size = np.linalg.norm([response - self.centre * ones, response], axis=1)
+            self.unit = spread if spread > OWN_SHARE * size else size or 1.0
             self.noise = self.unit * np.sqrt(weight / cells.count)
         else:
-            shares = rows.weights * rows.trials
-            self.columns = Spread(
-                triangular_factor([cells.X], shares / shares.sum()), has_intercept
-            )
+            self.shares = rows.weights * rows.trials / (rows.weights @ rows.trials)
+            self.columns = triangular_factor([cells.X], self.shares)
             self.centre = _pooled_predictor(cells)
-            self.unit = 1 if has_intercept else max(1, abs(self.centre))
+            self.unit = 1 if constant.any() else max(1, abs(self.centre))
+        self.mean = self.centre * constant
 
-    def coefficients(self) -> list[Prior]:
-        """The first, if there is an intercept, is for η at the columns' means."""
-        priors = [
-            Prior("Normal", mu=0, sigma=WIDTH * self.unit / sd) for sd in self.columns.own_sds
-        ]
-        if self.columns.has_intercept:
-            priors[0] = Prior("Normal", mu=float(self.centre), sigma=WIDTH * self.unit)
-        return priors
+    @cached_property
+    def _g_root(self) -> np.ndarray:
+        """A triangular root of the g-prior's precision, made proper if columns are collinear."""
+        first, root = int(self.has_intercept), self.columns.copy()
+        sds = column_sds(root, self.has_intercept)[first:]
+        if len(root) > self.cells.count:  # with more columns than rows, only a ridge regularises
+            root[first:, first:] = np.diag(sds)
+        elif not _has_full_rank(root):
+            _, sizes, axes = np.linalg.svd(root[first:, first:] / sds)
+            rank = len(row_space(root)) - first
+            sizes[rank:] = 1
+            root[first:, first:] = triangular_factor([sizes[:, None] * axes]) * sds
+        return root / (WIDTH * self.unit)
+
+    @cached_property
+    def _information(self) -> Information | None:
+        if self.is_gaussian or len(self.columns) > self.cells.count:
+            return None
+        return Information.of(self.cells, self.columns, self._g_root, self.mean)
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """The triangle R for which R (β − mean) is standard normal under the prior."""
+        found = self._information
+        if found is None:
+            return self._g_root
+        # Under a prior with k times an estimate's variance, one z errors away moves by z/k errors.
+        precisions, axes = np.linalg.eigh(found.precision)
+        distance = np.sqrt(found.estimate @ found.precision @ found.estimate)
+        ratio = max(distance / LARGEST_SHIFT, LEAST_VARIANCE_RATIO)
+        determined = np.sqrt(np.minimum(precisions / ratio, 1))[:, None] * (axes.T @ found.axes)
+        # The g-prior is wide for a rare level. If it is separated, its η gets two widths at most.
+        share = self.shares[found.separated].sum()
+        narrowing = max(1, 0.5 / np.sqrt(share)) if share else 1
+        silent = narrowing * (np.eye(len(self.mean)) - found.axes.T @ found.axes)
+        return triangular_factor([np.vstack([determined, silent])]) @ self._g_root
+
+    def coefficients(self, defaulted: np.ndarray) -> tuple[np.ndarray, list[Prior]]:
+        """The defaulted coefficients' prior, as independent priors on `mixing @ β`.
+
+        An intercept's is for η at the centre of the data, and the slopes keep their marginal.
+        """
+        first, root = int(self.has_intercept), np.eye(len(defaulted))
+        own, stated = (first + np.flatnonzero(k) for k in (defaulted[first:], ~defaulted[first:]))
+        marginal = triangular_factor([self.root[first:, [*stated, *own]]])
+        root[np.ix_(own, own)] = marginal[len(stated) :, len(stated) :]
+        if first and defaulted[0]:
+            root[0] = self.root[0]
+        # What rounding leaves of the correlation of orthogonal columns would only clutter.
+        root[np.abs(root) < OWN_SHARE * np.linalg.norm(root, axis=0) * np.triu(root != 0, 1)] = 0
+        mixing, sds = root / root.diagonal()[:, None] + 0.0, 1 / np.abs(root.diagonal())
+        pairs = zip(mixing @ self.mean + 0.0, sds, strict=True)
+        return mixing, [Prior("Normal", mu=mu, sigma=sd) for mu, sd in pairs]
 
     def extra(self) -> Prior:
-        if self.family.name == "gaussian":
+        """The prior of σ, of α, or of each cutpoint."""
+        if self.is_gaussian:
             return Prior("HalfStudentT", nu=4, sigma=self.noise)
-        if self.family.name == "ordinal":
-            return Prior("Normal", mu=self.centre, sigma=2 * WIDTH)
-        return Prior("LogNormal", mu=1, sigma=2)
+        return self._cutpoints() if self.cells.family.extra == "cutpoints" else self._alpha()
+
+    def _alpha(self) -> Prior:
+        """Moved towards a clear estimate. Widened, it would reach the likelihood's plateau."""
+        found, mean = self._information, LOG_ALPHA_MEAN
+        if found and found.logs.size and (error := np.sqrt(found.covariance[-1, -1])) < 0.5:
+            farthest = 2 * LARGEST_SHIFT * LOG_ALPHA_SD**2 / error
+            mean = np.clip(mean, found.logs[0] - farthest, found.logs[0] + farthest)
+        return Prior("LogNormal", mu=mean, sigma=LOG_ALPHA_SD)
+
+    def _cutpoints(self) -> Prior:
+        found, variance = self._information, (2 * WIDTH) ** 2
+        if found and not found.extras_diverge:
+            # Cutpoint k is the sum of the gaps below it, less η at the centre of the data.
+            centre = solve_triangular(self._g_root, self.root[0] / self.root[0, 0], trans="T")
+            gaps = np.tri(len(found.logs) + 1, len(found.logs), -1) * np.exp(found.logs)
+            slopes = np.tile(-found.axes @ centre, (len(gaps), 1))
+            cutpoints = gaps.sum(axis=1) + slopes @ found.estimate
+            gradient = cutpoints @ np.hstack([slopes, gaps])
+            variance = max(
+                variance, np.sqrt(gradient @ found.covariance @ gradient) / LARGEST_SHIFT
+            )
+        return Prior("Normal", mu=0.0 - self.centre, sigma=np.sqrt(variance))
 
     def sds(self, factor: Factor, shares: np.ndarray) -> list[Prior]:
+        """The priors of a factor's standard deviations, for rows with these shares of weight."""
         triangle = triangular_factor([factor.Z], shares)
-        own = Spread(triangle, factor.terms[0] == "Intercept").own_sds
-        unit = self.unit if self.family.name == "gaussian" else 2.0
+        own = column_sds(triangle, factor.terms[0] == "Intercept")
+        if _has_full_rank(triangle):  # what is left of each column after the others
+            own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
+        unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
 
 
+def column_sds(triangle: np.ndarray, has_intercept: bool) -> np.ndarray:
+    """From the columns' QR factor: about their means if the first is an intercept, else zero."""
+    lengths = np.linalg.norm(triangle, axis=0)
+    sds = np.linalg.norm(triangle[int(has_intercept) :], axis=0)
+    return np.where(sds > OWN_SHARE * lengths, sds, np.where(lengths > 0, lengths, 1))
+
+
+def _has_full_rank(triangle: np.ndarray) -> bool:
+    return bool((np.abs(triangle.diagonal()) > OWN_SHARE * np.linalg.norm(triangle, axis=0)).all())
+
+
 def _pooled_predictor(cells: Cells) -> float:
-    """The intercept that fits the rows when no column matters, or the centre of the cutpoints."""
+    """The intercept that fits the rows when no column matters."""
     y, trials, offset, weights = cells.rows
     if cells.family.is_count:
         top = offset.max()
         return float(
             np.log((weights @ y + 0.5) / (weights @ (trials * np.exp(offset - top)))) - top
         )
+    pooled = 0.0  # an ordinal model's cutpoints lie about the offset
     if cells.family.is_binary:
         pooled = cells.family.quantile((weights @ y + 0.5) / (weights @ trials + 1))
-        return float(pooled - np.average(offset, weights=weights * trials))
-    return float(np.average(offset, weights=weights))  # where ordinal cutpoints lie
+    return float(pooled - np.average(offset, weights=weights * trials))

@@ -47,9 +47,11 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
         return _joint_lines(design, priors, joint)
     ordinal = family.name == "ordinal"
     slopes = [term for term in design.terms if term != "Intercept"]
-    centring = _centring(priors.mixing[0, 1:], slopes, ordinal) if len(priors.mixing) else ""
-    pairs = zip(design.terms, priors.coefficients[int(ordinal) :], strict=True)
-    lines = [prior.statement(f"beta[{t}]" + centring * (t == "Intercept")) for t, prior in pairs]
+    first = len(priors.mixing) - len(slopes)
+    centring = _centring(priors.mixing[0, 1:], slopes, ordinal) if first else ""
+    lines = _slope_lines(slopes, priors.coefficients[first:], priors.mixing[first:, first:])
+    if "Intercept" in design.terms:
+        lines.insert(0, priors.coefficients[0].statement(f"beta[Intercept]{centring}"))
     if ordinal and len(set(priors.extras)) == 1:
         lines.append(priors.extras[0].statement(f"cutpoints[k]{centring}") + ", in rising order")
     elif ordinal:
@@ -62,6 +64,21 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
     return lines
 
 
+def _slope_lines(terms: list[str], priors: tuple[Prior, ...], mixing: np.ndarray) -> list[str]:
+    """Each slope's own prior. Those that `mixing` ties together are jointly Normal."""
+    ties = np.triu(mixing, 1) != 0
+    tied, marginals = np.flatnonzero(ties.any(axis=0) | ties.any(axis=1)), list(priors)
+    inverse = np.linalg.inv(mixing[np.ix_(tied, tied)])
+    means = inverse @ [priors[k]["mu"] for k in tied]
+    sds = np.linalg.norm(inverse * [priors[k]["sigma"] for k in tied], axis=1)
+    for k, mean, sd in zip(tied, means, sds, strict=True):
+        marginals[k] = Prior("Normal", mu=0 if abs(mean) < 1e-9 * sd else mean, sigma=sd)
+    return [
+        prior.statement(f"beta[{term}]") + (", correlated" if k in tied else "")
+        for k, (term, prior) in enumerate(zip(terms, marginals, strict=True))
+    ]
+
+
 def _times(coefficient: str, term: str) -> str:
     return coefficient if term == "Intercept" else f"{coefficient}·{term}"
 
@@ -70,7 +87,7 @@ def _centring(means: np.ndarray, terms: list[str], subtract: bool) -> str:
     if not means.any():
         return ""
     if len(terms) > MOST_TERMS_SPELT // 2:
-        return f" {'−' if subtract else '+'} Σ mean(term)·beta[term]"
+        return f" {'−' if subtract else '+'} Σ centre(term)·beta[term]"
     return _sum(-means if subtract else means, [f"beta[{term}]" for term in terms])
 
 

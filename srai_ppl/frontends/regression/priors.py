@@ -12,15 +12,16 @@ from srai_ppl.densities.linear.effects import moved_terms
 from srai_ppl.densities.linear.model import Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.regression.centring import centring_of
-from srai_ppl.frontends.regression.defaults import Defaults
+from srai_ppl.frontends.regression.defaults import Defaults, column_sds
 from srai_ppl.model.cells import Cells
-from srai_ppl.model.identification import require_full_rank
+from srai_ppl.model.identification import OWN_SHARE, require_full_rank
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.priors.distributions import JOINT
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.numerics.qr import triangular_factor
 
 FLAT = Prior("Flat")
-LKJ_DEFAULT = 2.0
+LKJ_DEFAULT = 1.0
 
 
 def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
@@ -114,20 +115,20 @@ def priors_in_force(
     """`weight` is the rows' total weight, and `shares` is each row's part of it."""
     family, width = cells.family, cells.X.shape[1]
     ordinal = family.name == "ordinal"
-    has_intercept = ordinal or design.terms[:1] == ["Intercept"]
     if "joint" in stated:
-        return _joint(stated["joint"], design, cells, Defaults(cells, has_intercept, weight))
+        return _joint(stated["joint"], design, cells, weight)
     coefficients = [FLAT] * ordinal + stated["beta"]
     extras, mixing = stated.get(family.extra or "", []), np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
     centrings = tuple(_centring(stated, factor, shares) for factor in design.factors)
     if any(None in priors for priors in (coefficients, extras, *sds)):
-        defaults = Defaults(cells, has_intercept, weight)
-        if has_intercept and (extras if ordinal else coefficients)[0] is None:
-            mixing[0] = defaults.columns.means
-        if None in coefficients:
-            coefficients = _filled(coefficients, defaults.coefficients())
-        extras = [prior or defaults.extra() for prior in extras]
+        defaults = Defaults(cells, _constant(design, ordinal), weight)
+        defaulted = np.array([prior is None for prior in extras[:ordinal] + stated["beta"]])
+        if defaulted.any():
+            mixing, normals = defaults.coefficients(defaulted)
+            coefficients = _filled(coefficients, normals)
+        if None in extras:
+            extras = _filled(extras, [defaults.extra()] * len(extras))
         factors = map(centred, design.factors, centrings)
         sds = [_filled(own, defaults.sds(f, shares)) for own, f in zip(sds, factors, strict=True)]
     correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
@@ -136,6 +137,21 @@ def priors_in_force(
         tuple(map(tuple, sds)),
         tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations), centrings,
     )  # fmt: skip
+
+
+def _constant(design: Design, ordinal: bool) -> np.ndarray:
+    """The coefficients that make η = 1: an intercept, or a factor with all its levels."""
+    width = len(design.terms) + ordinal
+    if ordinal or design.terms[:1] == ["Intercept"]:
+        return np.eye(width)[0]
+    if design.X.size:
+        triangle = triangular_factor([design.X, np.ones(len(design.X))])
+        lengths = column_sds(triangle, has_intercept=False)
+        columns, ones = triangle[:, :-1] / lengths[:-1], triangle[:, -1] / lengths[-1]
+        parts = np.linalg.lstsq(columns, ones)[0]
+        if np.linalg.norm(columns @ parts - ones) < OWN_SHARE:
+            return np.where(np.abs(parts) < OWN_SHARE, 0, parts) * lengths[-1] / lengths[:-1]
+    return np.zeros(width)
 
 
 def _centring(stated: dict[str, Any], factor: Factor, shares: np.ndarray) -> np.ndarray:
@@ -152,12 +168,13 @@ def _filled(stated: list[Prior | None], defaults: list[Prior]) -> list[Prior]:
     return [prior or default for prior, default in zip(stated, defaults, strict=True)]
 
 
-def _joint(prior: Prior, design: Design, cells: Cells, defaults: Defaults) -> Priors:
+def _joint(prior: Prior, design: Design, cells: Cells, weight: float) -> Priors:
     """Each of these is a set of independent priors on coefficients, or their mixtures, over σ."""
-    width, columns = len(design.terms), defaults.columns
+    width, has_intercept = len(design.terms), design.terms[:1] == ["Intercept"]
+    columns = cells.triangle[:-1, :-1] / np.sqrt(weight)
     mixing, shift, sigma = np.eye(width), np.zeros(width), Prior("LogFlat")
     # A lone intercept is the effect itself. Beside other terms it is a grand mean, and flat.
-    first = int(columns.has_intercept and width > 1)
+    first = int(has_intercept and width > 1)
     if prior.name == "NormalInverseGamma":
         normal = Prior("Normal", mu=prior["mu"], sigma=prior["precision"] ** -0.5)
         each = normal.elements(width, "beta")
@@ -165,14 +182,14 @@ def _joint(prior: Prior, design: Design, cells: Cells, defaults: Defaults) -> Pr
         scaled = [Prior("Normal", mu=0, sigma=element["sigma"]) for element in each]
         sigma = Prior("InverseGamma", alpha=prior["alpha"], beta=prior["beta"], on="variance")
     elif prior.name == "Zellner":
-        require_full_rank(columns.triangle, design.terms, "Zellner's prior needs them apart.")
+        require_full_rank(columns, design.terms, "Zellner's prior needs them apart.")
         mixing[first:, first:] = cells.triangle[first:-1, first:-1]
         scaled = [Prior("Normal", mu=0, sigma=prior["g"] ** 0.5)] * (width - first)
     else:
         # A column of two values is a contrast; any other is standardised.
         spans = [
             np.ptp(x) if len(np.unique(x)) == 2 else sd
-            for x, sd in zip(design.X.T, columns.sds, strict=True)
+            for x, sd in zip(design.X.T, column_sds(columns, has_intercept), strict=True)
         ]
         mixing[first:, first:] = np.diag(spans[first:])
         scaled = [Prior("Cauchy", alpha=0, beta=prior["scale"])] * (width - first)

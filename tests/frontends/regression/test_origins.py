@@ -135,10 +135,10 @@ def test_the_default_is_printed_and_drawn_on_the_centred_columns():
     assert "g_centred_sd[Intercept] = sd(g_effect[g, Intercept] + 2005·g_effect[g, x])" in str(
         model
     )
-    assert "g_centred_corr ~ LKJCorr(eta=2)" in str(model)
+    assert "g_centred_corr ~ LKJCorr(eta=1)" in str(model)
     drawn = model.density.draw_prior(np.random.default_rng(1), 2000)
     found = conclusions({"posterior": drawn}, ORIGIN)
-    assert stats.kstest(found["correlation"], stats.beta(2, 2, -1, 2).cdf).pvalue > 1e-4
+    assert stats.kstest(found["correlation"], stats.uniform(-1, 2).cdf).pvalue > 1e-4
     levels = np.exp(found["log sd of levels"]) / panel()["y"].std(ddof=0)
     assert stats.kstest(2 * stats.t.cdf(levels, 4) - 1, "uniform").pvalue > 1e-4
 
