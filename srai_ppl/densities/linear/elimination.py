@@ -13,7 +13,6 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.model.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.jit import njit
-from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 
 CACHE_CELLS = 100_000
@@ -189,7 +188,7 @@ class Elimination:
             some = [root[part] for root in roots]
             loadings = self._loadings(sigma[part], some)
             factor, _ = self._factorise(sigma[part], some, loadings)
-            whitened = factor[:, -1, :-1] + noise * standard_normals(rng, dense[part].shape)
+            whitened = factor[:, -1, :-1] + noise * rng.standard_normal(dense[part].shape)
             dense[part] = back_substitute(factor, whitened)
             residual = np.column_stack([-dense[part], np.ones(len(factor))])
             scores = (residual / sigma[part, None] ** 2) @ self.scores

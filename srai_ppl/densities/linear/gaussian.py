@@ -12,7 +12,6 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.conjugacy import precision_update
 from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI
-from srai_ppl.numerics.normals import standard_normals
 
 
 def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]) -> Exact:
@@ -31,7 +30,7 @@ def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.
 
     def draw(rng: np.random.Generator, count: int) -> Values:
         sigma = np.sqrt(rate / rng.standard_gamma(shape, (count, 1)))
-        gammas = standard_normals(rng, (count, width)) * (sigma / unit)
+        gammas = rng.standard_normal((count, width)) * (sigma / unit)
         return at.fixed_values(np.hstack([gammas, np.log(sigma)]))
 
     # The evidence is joint over posterior, at any one point: here γ = 0 and σ² = rate/shape.
@@ -90,7 +89,7 @@ class ResidualMarginal(Collapsed):
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         mean, precision = self._conditional(points)
-        rotated = mean + standard_normals(rng, mean.shape) / np.sqrt(precision)
+        rotated = mean + rng.standard_normal(mean.shape) / np.sqrt(precision)
         fixed = np.hstack([rotated @ self.rotation, points])
         return self.at.fixed_values(fixed), self.stand_in.correction(fixed)
 
