@@ -11,19 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import collected_warnings
+from srai_ppl.approximate.importance import Importance
+from srai_ppl.approximate.rejection import Rejection
 from srai_ppl.data.values import as_whole
 from srai_ppl.densities.base import Values
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.progress import Progress
-from srai_ppl.execution.seeds import seed_sequence
-from srai_ppl.execution.tasks import run_tasks
+from srai_ppl.execution.seeds import Seed, seed_sequence
+from srai_ppl.execution.tasks import Workers, run_tasks
 from srai_ppl.inference.engines import density_of
 from srai_ppl.inference.fit import fit
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset, tree
+from srai_ppl.samplers.own import Gibbs, Metropolis
 
 FALSE_ALARM_RATE = 0.001
 RANKED_DRAWS, SPACING = 100, 4  # ranks need nearly independent draws, so every fourth is used
@@ -54,20 +58,22 @@ class Calibration(Displayed):
         return self.table
 
     def _notes(self) -> list[str]:
-        return [
-            "A right engine has shift 0 and spread 1, and fails once in a thousand calibrations.",
-            *[f"The model refused {self.skipped} simulated data sets."] * bool(self.skipped),
+        notes = [
+            "A right engine has shift 0 and spread 1, and fails once in a thousand calibrations."
         ]
+        if self.skipped:
+            notes.append(f"The model refused {self.skipped} simulated data sets.")
+        return notes
 
 
 def calibrate(
-    build: Callable[[np.ndarray], Any],
-    y: Any,
-    method: Any = "auto",
+    build: Callable[[Any], Any],
+    y: ArrayLike,
+    method: str | Gibbs | Metropolis | Importance | Rejection = "auto",
     runs: int = 200,
     *,
-    seed: Any = None,
-    executor: Any = None,
+    seed: Seed = None,
+    executor: Workers | None = None,
     progress: bool | None = None,
 ) -> Calibration:
     """Check an engine on a model by simulation-based calibration.
@@ -81,6 +87,16 @@ def calibrate(
         seed: The same seed gives the same ranks, wherever they are computed.
         executor: A `concurrent.futures` executor or a Dask `Client` to spread the runs over.
         progress: Show a bar.
+
+    Returns:
+        The verdict in `passed`, a `table` that tests each quantity's ranks, and the `ranks`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> def build(y):
+        ...     return sp.Conjugate(y, "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+        >>> sp.calibrate(build, [1, 0, 3], runs=50, seed=1).passed
+        True
     """
     model = build(y)
     if getattr(model, "defaulted", ()):

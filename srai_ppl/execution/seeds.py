@@ -1,13 +1,13 @@
 """A user's `seed=` as the root of independent streams."""
 
-from typing import Any
-
 import numpy as np
 
 from srai_ppl.errors import ModelError
 
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-def seed_sequence(seed: Any) -> np.random.SeedSequence:
+
+def seed_sequence(seed: Seed) -> np.random.SeedSequence:
     """Takes None, a whole number, a `SeedSequence` (left unchanged) or a `Generator`."""
     if isinstance(seed, np.random.Generator):
         seed = int(seed.integers(2**63))

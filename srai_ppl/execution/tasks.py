@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
 
@@ -16,6 +16,12 @@ from srai_ppl.execution.progress import Progress
 
 type Work[S, T, R] = Callable[[S, T, Progress], R]
 type Outcome[R] = tuple[list[R], list[Warning]]
+
+
+class Workers(Protocol):
+    """A `concurrent.futures` executor, or a Dask `Client`."""
+
+    def submit(self, function: Any, /, *arguments: Any, **options: Any) -> Any: ...
 
 
 def available_cores() -> int:
@@ -30,7 +36,7 @@ def run_tasks[S, T, R](
     tasks: Sequence[T],
     *,
     threads: int | None = None,
-    executor: Any = None,
+    executor: Workers | None = None,
     progress: Progress | None = None,
 ) -> list[R]:
     """Return `[work(shared, task, progress) for task in tasks]`, computed side by side.
@@ -115,9 +121,7 @@ def _unpack(packed: bytes) -> _Job:
     return _Job(*cloudpickle.loads(packed))
 
 
-def _on_executor[T, R](
-    job: _Job[Any, T, R], tasks: Sequence[T], pool: Executor
-) -> list[Outcome[R]]:
+def _on_executor[T, R](job: _Job[Any, T, R], tasks: Sequence[T], pool: Workers) -> list[Outcome[R]]:
     if not hasattr(pool, "submit"):
         raise ModelError(
             f"executor must be a concurrent.futures executor or a Dask Client, not {pool!r}."

@@ -27,7 +27,7 @@ def njit(function: Callable[..., Any] | None = None, *, cache: bool = False, **o
 
 def c_callback(function: Callable[..., Any], signature: Any) -> CFunc:
     """`numba.cfunc` with our disk cache."""
-    callback = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
+    callback: Any = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
     callback._cache = DiskCache(function)
     callback.compile()
     return callback

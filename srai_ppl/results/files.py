@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 import xarray as xr
 from xarray.backends.file_manager import FILE_CACHE
@@ -17,6 +17,7 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.tasks import shielded
 from srai_ppl.results.encoding import decode, encode
+from srai_ppl.results.tree import HasDataTree
 
 FORMAT_VERSION = 1
 VERSION_KEY = "srai_ppl_format"
@@ -26,13 +27,6 @@ HDF5_MARK = b"\x89HDF"
 CHUNK_BYTES = 1 << 22
 
 type PathLike = str | os.PathLike[str]
-
-
-class HasDataTree(Protocol):
-    """Any result that is not itself a DataTree, such as an estimate or a test."""
-
-    @property
-    def idata(self) -> xr.DataTree: ...
 
 
 def save(result: xr.DataTree | HasDataTree, path: PathLike) -> Path:

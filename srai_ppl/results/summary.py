@@ -14,6 +14,7 @@ from srai_ppl.errors import ConvergenceWarning, DataError, ModelError
 from srai_ppl.numerics.diagnostics import effective_size, screen
 from srai_ppl.results.columns import Columns, Names, Transform, as_draws, flatten
 from srai_ppl.results.own_tables import DRAWN, is_tabular, own_table
+from srai_ppl.results.tree import HasDataTree
 
 INTERVALS = {"eti": "equal-tailed", "hdi": "highest-density"}
 # `arviz.summary` measures the tails beyond its default 89% point.
@@ -21,7 +22,7 @@ ARVIZ_TAIL_SHARE = 0.11
 
 
 def summary(
-    result: Any,
+    result: xr.DataTree | HasDataTree | Mapping[str, Any],
     var_names: Names = None,
     transform: Transform = None,
     point: str = "mean",
@@ -46,6 +47,16 @@ def summary(
         interval: `"eti"` (the default) or `"hdi"`. For a bootstrap, `"bca"` (the default),
             `"percentile"`, `"basic"`, `"normal"` or `"studentized"`.
         group: The group of draws, such as `"predictions"`, if not the posterior.
+
+    Returns:
+        A DataFrame with a row for each element of each variable.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(2, "binomial", trials=8, prior="flat"), seed=1)
+        >>> sp.summary(fit, prob=0.9)[["mean", "lower"]].round(1)
+        90% eti  mean  lower
+        p         0.3    0.1
     """
     one_of(point, ("mean", "median", "mode"), "point")
     level = as_probability(0.95 if prob is None else prob, "prob")

@@ -1,7 +1,7 @@
 """Arrays to ArviZ's DataTree, without importing ArviZ."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,13 @@ from xarray.indexes import PandasIndex
 
 type Arrays = Mapping[str, Any]
 type Dims = Mapping[str, Sequence[str]]
+
+
+class HasDataTree(Protocol):
+    """Any result that is not itself a DataTree, such as an estimate or a test."""
+
+    @property
+    def idata(self) -> xr.DataTree: ...
 
 
 def dataset(
