@@ -85,6 +85,16 @@ class Columns:
         """Whether the column holds labels rather than numbers."""
         return isinstance(self._values[name], Labels)
 
+    def is_boolean(self, name: str) -> bool:
+        """Whether the column holds True and False."""
+        column = self._raw[name]
+        return column.dtype.kind == "b" or pd.api.types.infer_dtype(column) == "boolean"
+
+    def keep(self, kept: np.ndarray) -> None:
+        """Leave out the other rows, and the levels that only they hold."""
+        self.rows = self.rows[kept]
+        self._values = {name: _take(value, kept) for name, value in self._values.items()}
+
     def declared(self, name: str) -> pd.CategoricalDtype | None:
         """The column's type, if it is a Categorical."""
         dtype = self._raw[name].dtype
@@ -118,7 +128,10 @@ class Columns:
         if _look_numeric(labels.levels)[labels.codes].mean() > 0.5:
             rule = f"is text that mostly looks like numbers ({remedy}). It must hold numbers"
             self._require_numbers(labels, name, rule)
-            raise DataError(f"{name} holds numbers as text. Use pd.to_numeric, or {remedy}.")
+            raise DataError(
+                f"{name} holds numbers as text. Use pd.to_numeric if they measure something, or "
+                f"{remedy}, which keeps labels such as 1.1 and 1.10 apart."
+            )
 
     def warn_of_respellings(self, name: str) -> None:
         """Warn if two levels of plain text differ only in case, spacing or a final stop."""
@@ -152,8 +165,7 @@ class Columns:
             raise DataError(f"{places} (rows count from 1). Fill in the gaps, or {remedy}.")
         if incomplete.all():
             raise DataError(f"No row is complete: {places or 'all are empty'}.")
-        self.rows = np.flatnonzero(~incomplete)
-        self._values = {name: _take(value, self.rows) for name, value in self._values.items()}
+        self.keep(~incomplete)
 
 
 def _read(column: Any, name: str) -> np.ndarray | Labels:

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srai_ppl.data.columns import Columns, require_columns
+from srai_ppl.data.columns import Columns, Labels, require_columns
+from srai_ppl.data.crossing import first_of_each_cell
 from srai_ppl.data.expressions import Evaluator, Learnt, label_of
 from srai_ppl.data.factors import Factor, build_factors
 from srai_ppl.data.formula import Formula, read_formula
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
-from srai_ppl.data.response import LEVELS_KEY, RESPONSES, read_response
-from srai_ppl.data.syntax import Name
+from srai_ppl.data.response import CODES_KEY, LEVELS_KEY, RESPONSES, read_response
+from srai_ppl.data.syntax import Name, Node, names_in
 from srai_ppl.data.terms import TermColumns, find_columns, parameter_key
 from srai_ppl.data.values import Label, as_frame, one_of
 from srai_ppl.errors import DataError, ModelError
@@ -26,7 +27,7 @@ __all__ = [
     "parameter_key",
 ]  # fmt: skip
 
-_FORMAT = 1
+_FORMAT = 2  # format 1 had no cells or columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A formula with all that it learnt from the training rows: levels, centres and scales."""
+    """A formula with all that it learnt from the training rows: levels, cells and scales."""
 
     formula: str
     dot: list[str]
@@ -65,10 +66,10 @@ class Recipe:
 
     @property
     def response_codes(self) -> np.ndarray | None:
-        """What results call an ordinal y of 0, 1, …"""
-        return (
-            np.arange(len(self.response_levels or ())) if self.response_kind == "ordinal" else None
-        )
+        """What results call an ordinal y of 0, 1, …: just that, unless other codes were learnt."""
+        if self.response_kind != "ordinal":
+            return None
+        return np.array(self.learnt.levels.get(CODES_KEY, range(len(self.response_levels or ()))))
 
     def apply(
         self, data: Any, *, columns: Mapping[str, Any] | None = None, with_response: bool = False
@@ -81,6 +82,16 @@ class Recipe:
         formula = read_formula(self.formula, self.dot)
         return _assemble(self, formula, as_frame(data), _roles(columns), False, with_response)
 
+    def first_of_each_cell(self, frame: pd.DataFrame) -> np.ndarray:
+        """The positions of a few complete rows, which hold every cell of every interaction."""
+        formula = read_formula(self.formula, self.dot)
+        columns = Columns(frame, formula.columns(), drop=True, predicting=False)
+        evaluator, rows = Evaluator(columns, self.learnt, False), {0}
+        for term in formula.terms:
+            if factors := [v for v in map(evaluator.predictor, term) if isinstance(v, Labels)]:
+                rows.update(first_of_each_cell(factors).tolist())
+        return columns.rows[sorted(rows)]
+
     def to_json(self) -> str:
         """The recipe as text, in the format that saved fits hold."""
         return json.dumps(
@@ -92,6 +103,8 @@ class Recipe:
                 "missing": self.missing,
                 "levels": self.learnt.levels,
                 "constants": self.learnt.constants,
+                "cells": self.learnt.cells,
+                "columns": self.learnt.columns,
             }
         )
 
@@ -117,7 +130,8 @@ class Recipe:
                 and all(item and _is_list_of(item, str | int | float) for item in levels.values())
                 and all(_is_list_of(item, float) for item in constants.values())
             ):
-                return cls(formula, dot, kind, missing, Learnt(levels, constants))
+                cells, columns = (_read_cells(saved.get(key, {})) for key in ("cells", "columns"))
+                return cls(formula, dot, kind, missing, Learnt(levels, constants, cells, columns))
         raise DataError("The saved formula is damaged: a field is absent or of the wrong type.")
 
 
@@ -132,14 +146,19 @@ def build_design(
     """Evaluate `formula` on the table `data`.
 
     `columns` maps roles to further numeric columns, as in `{"trials": "n"}`. With
-    `missing="drop"`, a row with a gap in any used column is left out of every array. A `"binary"`
-    response is 0 and 1, or two levels of which the second is the success. An `"ordinal"` one
-    becomes 0, …, K − 1, and its design has no Intercept column.
+    `missing="drop"`, a row with a gap in any used column is left out of every array, as a row of
+    zero weight always is. A `"binary"` response is 0 and 1, or two levels of which the second is
+    the success. An `"ordinal"` one becomes 0, …, K − 1, and its design has no Intercept column.
     """
     one_of(missing, ("raise", "drop"), "missing")
     one_of(response, RESPONSES, "response")
     frame, roles = as_frame(data), _roles(columns)
     parsed = _read(formula, _names(frame), roles.values())
+    if parsed.trials is not None and (response != "numeric" or "trials" in roles):
+        raise ModelError(
+            "The left side of the formula states the trials, so it needs family='binomial', and "
+            "no trials=."
+        )
     recipe = Recipe(formula, parsed.dot, response, missing, Learnt())
     return _assemble(recipe, parsed, frame, roles, True, True)
 
@@ -174,13 +193,16 @@ def _assemble(
     training: bool,
     with_response: bool,
 ) -> Design:
-    used = [*formula.columns(with_response), *roles.values()]
+    by_role = _role_variables(formula, roles, _names(frame), with_response)
+    used = formula.columns(with_response) + [n for node in by_role.values() for n in names_in(node)]
     require_columns(dict.fromkeys(used), _names(frame))
     if len(frame) == 0:
         raise DataError("The data have no rows.")
     check_limit("rows", len(frame))
     drop = with_response and recipe.missing == "drop"
     columns = Columns(frame, used, drop=drop, predicting=not with_response)
+    if with_response:
+        _leave_out_weightless(columns, roles)
     for name in used if training else ():
         columns.warn_of_respellings(name)
     evaluator = Evaluator(columns, recipe.learnt, training)
@@ -199,12 +221,33 @@ def _assemble(
         term_columns=term_columns,
         factors=build_factors(formula.groups, evaluator),
         offset=np.sum(offsets, axis=0) if offsets else None,
-        trials=roles.get("trials"),
-        columns={role: evaluator.numbers(Name(name)) for role, name in roles.items()},
+        trials=label_of(by_role["trials"]) if "trials" in by_role else None,
+        columns={role: evaluator.numbers(node) for role, node in by_role.items()},
         rows=columns.rows,
         dropped=columns.dropped,
         recipe=recipe,
     )
+
+
+def _role_variables(
+    formula: Formula, roles: dict[str, str], names: list[str], with_response: bool
+) -> dict[str, Node]:
+    """Each role's column, or the formula's own trials. New rows without those are one trial."""
+    variables: dict[str, Node] = {role: Name(name) for role, name in roles.items()}
+    if formula.trials is not None:
+        variables.pop("trials", None)
+        if with_response or ("trials" in roles and set(names_in(formula.trials)) <= set(names)):
+            variables["trials"] = formula.trials
+    return variables
+
+
+def _leave_out_weightless(columns: Columns, roles: dict[str, str]) -> None:
+    """A row that weighs nothing must bring no level, cell or centre to the design."""
+    for role, name in roles.items():
+        if role.endswith("_weights"):
+            weighs = columns.numbers(name) != 0
+            if weighs.any() and not weighs.all():
+                columns.keep(weighs)
 
 
 def _roles(columns: Mapping[str, Any] | None) -> dict[str, str]:
@@ -219,6 +262,15 @@ def _roles(columns: Mapping[str, Any] | None) -> dict[str, str]:
 
 def _names(frame: pd.DataFrame) -> list[str]:
     return [str(key) for key in frame.columns.tolist()]
+
+
+def _read_cells(saved: Any) -> dict[str, list[tuple[int, ...]]]:
+    if not isinstance(saved, dict) or not all(
+        _is_list_of(cells, list) and all(_is_list_of(cell, int) for cell in cells)
+        for cells in saved.values()
+    ):
+        raise DataError("The saved formula is damaged: its cells are not lists of whole numbers.")
+    return {key: list(map(tuple, cells)) for key, cells in saved.items()}
 
 
 def _is_list_of(items: Any, kind: Any) -> bool:

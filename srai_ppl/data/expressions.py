@@ -1,6 +1,5 @@
 """The variables of a formula, computed from a fixed list of operators and functions."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,54 +7,49 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.data.columns import Columns, Labels
-from srai_ppl.data.levels import match_levels, tidy_label, warn_of_respelling
+from srai_ppl.data.contrasts import FACTOR_FUNCTIONS, listed_levels, read_factor_call
+from srai_ppl.data.functions import (
+    CONDITIONS,
+    ELEMENTWISE,
+    OPERATORS,
+    PREFIXES,
+    STATISTICS,
+    apply,
+    usual_name,
+)
+from srai_ppl.data.levels import match_levels, show_levels, tidy_label, warn_of_respelling
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.polynomials import learn_polynomials, orthogonal_polynomials
-from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, Unary
-from srai_ppl.data.values import Label, as_labels, as_whole, require
+from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, Unary, call_with, children
+from srai_ppl.data.values import Label, as_labels, as_whole, require, spells_number
 from srai_ppl.errors import DataError, ModelError
-
-_OPERATORS: dict[str, np.ufunc] = {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod,
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
-    "==": np.equal, "!=": np.not_equal, "&": np.logical_and, "|": np.logical_or,
-}  # fmt: skip
-_PREFIXES: dict[str, np.ufunc] = {"+": np.positive, "-": np.negative, "!": np.logical_not}
-_ELEMENTWISE: dict[str, np.ufunc] = {
-    "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp,
-    "expm1": np.expm1, "sqrt": np.sqrt, "abs": np.abs, "sin": np.sin, "cos": np.cos, "tan": np.tan,
-    "tanh": np.tanh, "floor": np.floor, "ceiling": np.ceil, "pmin": np.minimum, "pmax": np.maximum,
-    "I": np.positive, "offset": np.positive,
-}  # fmt: skip
-_STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
-    "mean": np.mean,
-    "median": np.median,
-    "min": np.min,
-    "max": np.max,
-    "sd": lambda x: x.std(ddof=1) if np.ptp(x) else 0.0,
-}
-_CATEGORICAL = ("C", "factor", "as.factor")
-FUNCTIONS = sorted([*_ELEMENTWISE, *_STATISTICS, *_CATEGORICAL, "center", "scale", "poly"])
 
 
 @dataclass(frozen=True)
 class Learnt:
     """What the training rows fixed, by the text of the expression that it belongs to."""
 
-    levels: dict[str, list[Label]] = field(default_factory=dict)
+    levels: dict[str, list[Label]] = field(default_factory=dict)  # whatever has them is a factor
     constants: dict[str, list[float]] = field(default_factory=dict)
+    # For an interaction of factors, unless it has them all: the cells seen, and the columns kept.
+    cells: dict[str, list[tuple[int, ...]]] = field(default_factory=dict)
+    columns: dict[str, list[tuple[int, ...]]] = field(default_factory=dict)
 
 
 def label_of(node: Node) -> str:
     """How a variable appears in results: without backticks, and `C(g)` as `g`."""
-    if is_categorical_call(node) and isinstance(node, Call) and node.arguments:
-        return label_of(node.arguments[0])
+    if call := read_factor_call(node):
+        return label_of(call.variable)
     return node.text if isinstance(node, Name) else str(node)
 
 
-def is_categorical_call(node: Node) -> bool:
-    """Whether `node` is `C(...)`, under any of its names."""
-    return isinstance(node, Call) and node.function in _CATEGORICAL
+def makes_labels(node: Node) -> bool:
+    """Whether `node` is `C(...)`, under any of its names, or an `ifelse` between texts."""
+    if not isinstance(node, Call):
+        return False
+    if usual_name(node.function) == "ifelse":
+        return any(_is_text(branch) or makes_labels(branch) for branch in children(node)[1:])
+    return node.function in FACTOR_FUNCTIONS
 
 
 class Evaluator:
@@ -68,10 +62,13 @@ class Evaluator:
     def predictor(self, node: Node) -> np.ndarray | Labels:
         """A vector of numbers, a matrix of them for `poly`, or labels with the training levels."""
         if isinstance(node, Call) and node.function == "poly":
-            return self._call(self._poly, node)
+            return call_with(self._poly, node)
+        if self.training and self._is_boolean(node):
+            labels = Labels(self.numbers(node).astype(np.int64), [False, True])
+            return self.recode(labels, str(node), label_of(node))
         if isinstance(node, Name) and self.training and self.columns.is_categorical(node.text):
             self.columns.require_plainly_categorical(node.text)
-        elif not (is_categorical_call(node) or str(node) in self.learnt.levels):
+        elif not (makes_labels(node) or str(node) in self.learnt.levels):
             return self.numbers(node)
         return self.recode(self.labels(node), str(node), label_of(node))
 
@@ -87,8 +84,11 @@ class Evaluator:
         """A label for each row, with the levels that these rows hold."""
         if isinstance(node, Name):
             return self.columns.labels(node.text)
-        if isinstance(node, Call) and is_categorical_call(node):
-            return self._call(self._categorical, node)
+        if call := read_factor_call(node):
+            labels = self.labels(call.variable)
+            return call.ordered(labels) if self.training else labels
+        if isinstance(node, Call) and makes_labels(node):
+            return call_with(self._choose_labels, node)
         return Labels(*as_labels(self.numbers(node), str(node)))
 
     def recode(self, labels: Labels, key: str, name: str, *, extend: bool = False) -> Labels:
@@ -96,18 +96,33 @@ class Evaluator:
         if self.training:
             self.learnt.levels[key] = list(labels.levels)
             return labels
-        known = _recall(self.learnt.levels, key)
+        return self._matched(labels, _recall(self.learnt.levels, key), name, extend=extend)
+
+    @staticmethod
+    def _matched(labels: Labels, known: list[Label], name: str, *, extend: bool = False) -> Labels:
         codes = np.array(match_levels(labels.levels, known, tidy_label), dtype=np.int64)
         unseen = [level for level, code in zip(labels.levels, codes, strict=True) if code < 0]
         if unseen and not extend:
             raise DataError(
-                f"{name} has levels that the model has not seen: {_list(unseen)}. "
-                f"It was fitted to {_list(known)}."
+                f"{name} has levels that the model has not seen: {show_levels(unseen)}. "
+                f"It was fitted to {show_levels(known)}."
             )
         if unseen:
             warn_of_respelling(name, unseen, "or the second is predicted as a new group", known)
         codes[codes < 0] = len(known) + np.arange(len(unseen))
         return Labels(codes[labels.codes], known + unseen)
+
+    def _is_boolean(self, node: Node) -> bool:
+        match node:
+            case Name():
+                return self.columns.is_boolean(node.text)
+            case Call(function="" | "I", arguments=(inner,)):
+                return self._is_boolean(inner)
+            case Unary():
+                return node.operator in CONDITIONS
+            case Chain():
+                return node.rest[-1][0] in CONDITIONS
+        return isinstance(node, Call) and node.function == "as.logical"
 
     def _evaluate(self, node: Node) -> Any:
         match node:
@@ -116,10 +131,10 @@ class Evaluator:
             case Constant(value=float()):
                 return np.float64(node.value)
             case Unary():
-                return _apply(_PREFIXES[node.operator], self._evaluate(node.operand))
+                return apply(PREFIXES[node.operator], self._evaluate(node.operand))
             case Chain(rest=((("==" | "!=" | "%in%") as operator, other),)):
                 return self._match(node.first, operator, other)
-            case Chain() if all(operator in _OPERATORS for operator, _ in node.rest):
+            case Chain() if all(operator in OPERATORS for operator, _ in node.rest):
                 return self._chain(node)
             case Call():
                 return self._function(node)
@@ -130,60 +145,91 @@ class Evaluator:
             raise ModelError(f"{chain} chains comparisons. Join them with &: (a < x) & (x < b).")
         value = self._evaluate(chain.first)
         for operator, operand in chain.rest:
-            value = _apply(_OPERATORS[operator], value, self._evaluate(operand))
+            value = apply(OPERATORS[operator], value, self._evaluate(operand))
         return value
 
     def _match(self, left: Node, operator: str, right: Node) -> Any:
         """Equality, which unlike the rest of arithmetic also serves labels."""
         if operator != "%in%" and not (isinstance(right, Constant) and isinstance(left, Name)):
-            return _apply(_OPERATORS[operator], self._evaluate(left), self._evaluate(right))
+            return apply(OPERATORS[operator], self._evaluate(left), self._evaluate(right))
         labels = self.labels(left)
-        found = np.array(match_levels(labels.levels, _listed_levels(right))) >= 0
+        texts = [str(level) for level in labels.levels] if self.training else []
+        listed = list(dict.fromkeys(listed_levels(right, texts)))
+        found = np.array(match_levels(labels.levels, listed)) >= 0
         if self.training and not found.any():
-            raise DataError(f"{left} is never {right}. It holds {_list(labels.levels)}.")
+            raise DataError(f"{left} is never {right}. It holds {show_levels(labels.levels)}.")
         return (~found if operator == "!=" else found).astype(np.float64)[labels.codes]
 
     def _function(self, call: Call) -> Any:
-        name = call.function.removeprefix("np.") or "I"
-        if name in _ELEMENTWISE:
-            function = _ELEMENTWISE[name]
-            _require_arguments(call, function.nin)
-            return _apply(function, *map(self._evaluate, call.arguments))
-        if name in (*_STATISTICS, "center", "scale"):
-            _require_arguments(call, 1)
-            return self._summarise(name, call.arguments[0])
-        if name in FUNCTIONS:
+        name = usual_name(call.function)
+        if name in ELEMENTWISE:
+            return call_with(ELEMENTWISE[name], call, self._evaluate)
+        others: dict[str, Callable[..., Any]] = {
+            **dict.fromkeys(STATISTICS, lambda x: self._statistic(name, x)),
+            "center": lambda x: self.numbers(x) - self._statistic("mean", x),
+            "scale": self._scale,
+            "standardize": lambda x: self._standardised(x, "std"),
+            "as.numeric": self._as_numeric,
+            "as.integer": lambda x: np.trunc(self._as_numeric(x)),
+        }
+        if name in others:
+            return call_with(others[name], call)
+        if name == "poly" or name in FACTOR_FUNCTIONS:
             raise ModelError(f"{call} must stand alone in a term, since it makes several columns.")
-        if name in ("cbind", "p", "prop", "proportion", "trials"):
-            raise ModelError(
-                f"Instead of {call}, put the successes alone before the ~, and name a column of "
-                "totals (successes plus failures) with trials=."
-            )
+        listed = ", ".join(
+            sorted([*ELEMENTWISE, *others, *FACTOR_FUNCTIONS, "poly"], key=str.lower)
+        )
         raise ModelError(
-            f"A formula cannot call {call.function}(). Its functions are {', '.join(FUNCTIONS)}. "
+            f"A formula cannot call {call.function}() here. Its functions are {listed}. "
             "Compute anything else as a column first."
         )
 
-    def _summarise(self, name: str, node: Node) -> Any:
-        x = self.numbers(node)
+    def _statistic(self, name: str, x: Node) -> Any:
+        return self._constants(f"{name}({x})", 1, lambda: [STATISTICS[name](self.numbers(x))])[0]
 
-        def statistic(name: str) -> Any:
-            return self._constants(f"{name}({node})", 1, lambda: [_STATISTICS[name](x)])[0]
+    def _standardised(self, x: Node, spread: str) -> np.ndarray:
+        if self._statistic(spread, x) == 0:
+            raise DataError(f"{x} is constant, so it cannot be scaled. Take it out.")
+        return (self.numbers(x) - self._statistic("mean", x)) / self._statistic(spread, x)
 
-        if name in _STATISTICS:
-            return statistic(name)
-        if name == "scale" and statistic("sd") == 0:
-            raise DataError(f"{node} is constant, so it cannot be scaled. Take it out.")
-        return (x - statistic("mean")) / (statistic("sd") if name == "scale" else 1.0)
+    def _scale(self, x: Node, center: Node | None = None, scale: Node | None = None) -> np.ndarray:
+        if not _flag(center, "center in scale()", default=True):
+            raise ModelError(f"scale() always centres. To divide alone, write I({x} / sd({x})).")
+        if _flag(scale, "scale in scale()", default=True):
+            return self._standardised(x, "sd")
+        return self.numbers(x) - self._statistic("mean", x)
+
+    def _as_numeric(self, x: Node) -> Any:
+        """Numbers, text that spells them, or the positions from 1 of a factor's words."""
+        if not (makes_labels(x) or (isinstance(x, Name) and self.columns.is_categorical(x.text))):
+            return self._evaluate(x)
+        labels, key = self.labels(x), f"# {x}"
+        declared = self.columns.declared(x.text) if isinstance(x, Name) else None
+        are_words = not spells_number(labels.levels).any()
+        if self.training and are_words and (declared is not None or makes_labels(x)):
+            self.learnt.levels[key] = stated_levels(x, self.columns) or labels.levels
+        if key in self.learnt.levels:
+            return 1.0 + self._matched(labels, self.learnt.levels[key], label_of(x)).codes
+        rule = "must hold numbers, or be a Categorical"
+        ok = spells_number(labels.levels)[labels.codes]
+        require(ok, labels.per_row(), label_of(x), rule, self.columns.rows)
+        return np.array([float(level) for level in labels.levels])[labels.codes]
+
+    def _choose_labels(self, test: Node, yes: Node, no: Node) -> Labels:
+        branches = [
+            np.array(node.value, dtype=object)
+            if isinstance(node, Constant)
+            else self.labels(node).per_row()
+            for node in (yes, no)
+        ]
+        return Labels(*as_labels(np.where(self.numbers(test) != 0, *branches), "ifelse()"))
 
     def _poly(self, x: Node, degree: Node, raw: Node | None = None) -> np.ndarray:
         values = self.numbers(x)
         count = as_whole(getattr(degree, "value", str(degree)), "The degree of poly()")
         check_limit("columns", count)
         check_limit("cells", count * self.size)
-        if raw is not None and not (isinstance(raw, Constant) and raw.value in (0, 1)):
-            raise ModelError(f"raw in poly() must be TRUE or FALSE, but is {raw}.")
-        if raw is not None and raw.value:
+        if _flag(raw, "raw in poly()", default=False):
             powers = [Constant(float(k), str(k)) for k in range(1, count + 1)]
             base = Call("", (x,))
             return np.column_stack([self.numbers(Chain(base, (("^", k),))) for k in powers])
@@ -191,29 +237,6 @@ class Evaluator:
             f"poly({x}, {count})", 2 * count + 2, lambda: learn_polynomials(values, count, str(x))
         )
         return orthogonal_polynomials(values, recurrence)
-
-    def _categorical(self, x: Node, levels: Node | None = None, ref: Node | None = None) -> Labels:
-        labels = self.labels(x)
-        if not self.training or (levels is None and ref is None):
-            return labels
-        texts = [str(level) for level in labels.levels]
-        order = texts if levels is None else _listed_levels(levels)
-        if unlisted := [text for text in texts if text not in order]:
-            raise DataError(f"{x} holds {_list(unlisted)}, which {levels} does not list.")
-        first = [] if ref is None else _listed_levels(ref)[:1]
-        if not set(first) <= set(texts):
-            raise DataError(f"{x} is never {ref}. It holds {_list(labels.levels)}.")
-        ranking = np.argsort([(first + order).index(text) for text in texts])
-        return Labels(np.argsort(ranking)[labels.codes], [labels.levels[k] for k in ranking])
-
-    def _call[Result](self, method: Callable[..., Result], call: Call) -> Result:
-        signature = inspect.signature(method)
-        try:
-            bound = signature.bind(*call.arguments, **dict(call.keywords))
-        except TypeError as error:
-            usage = f"{call.function}({', '.join(signature.parameters)})"
-            raise ModelError(f"{call} does not fit {usage}: {error}.") from None
-        return method(*bound.args, **bound.kwargs)
 
     def _constants(self, key: str, count: int, learn: Callable[[], Any]) -> np.ndarray:
         if self.training and key not in self.learnt.constants:
@@ -224,38 +247,32 @@ class Evaluator:
         return np.array(values)
 
 
-def _apply(function: np.ufunc, *operands: Any) -> Any:
-    """In float64, and undefined wherever an operand is: log(-1) > 0 is not false."""
-    result = function(*operands)
-    if result.dtype == bool:
-        undefined = np.isnan(operands[0]) | np.isnan(operands[-1])
-        return np.where(undefined, np.nan, result)
-    return result
+def stated_levels(node: Node, columns: Columns) -> list[Label] | None:
+    """The levels that `levels=` or a Categorical lists, in order, even those that no row holds."""
+    if call := read_factor_call(node):
+        if call.levels is None:
+            return stated_levels(call.variable, columns)
+        return [*listed_levels(call.levels, [])]
+    declared = columns.declared(node.text) if isinstance(node, Name) else None
+    if declared is None:
+        return None
+    codes, levels = as_labels(declared.categories, label_of(node))
+    return [levels[code] for code in codes]
 
 
-def _listed_levels(node: Node) -> list[str]:
-    """The levels written as "a", 2 or c("a", "b"), as text."""
-    match node:
-        case Call(function="c", keywords=()):
-            return [level for item in node.arguments for level in _listed_levels(item)]
-        case Unary(operator="-", operand=Constant(value=float() as value)):
-            return [str(as_labels(-value, "A level")[1][0])]
-        case Constant():
-            return [str(as_labels(node.value, "A level")[1][0])]
-    raise ModelError(f'{node} must list levels, as "a" or c("a", "b") does.')
+def _is_text(node: Node) -> bool:
+    return isinstance(node, Constant) and isinstance(node.value, str)
 
 
-def _require_arguments(call: Call, count: int) -> None:
-    if len(call.arguments) != count or call.keywords:
-        wanted = "one argument" if count == 1 else f"{count} arguments"
-        raise ModelError(f"{call} must have {wanted} and no keywords.")
+def _flag(node: Node | None, name: str, *, default: bool) -> bool:
+    if node is None:
+        return default
+    if not (isinstance(node, Constant) and node.source.upper() in ("TRUE", "FALSE", "0", "1")):
+        raise ModelError(f"{name} must be TRUE or FALSE, but is {node}.")
+    return bool(node.value)
 
 
 def _recall[Value](store: dict[str, Value], key: str) -> Value:
     if key not in store:
         raise DataError(f"The saved formula is damaged: it has nothing on {key}.")
     return store[key]
-
-
-def _list(levels: list[Any]) -> str:
-    return ", ".join(map(repr, levels[:10])) + (", …" if len(levels) > 10 else "")

@@ -7,7 +7,7 @@ import numpy as np
 
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.expressions import Evaluator, label_of
-from srai_ppl.data.formula import GroupTerms
+from srai_ppl.data.formula import GroupTerms, Term
 from srai_ppl.data.matrix import design_matrix
 from srai_ppl.data.values import Label
 from srai_ppl.errors import DataError, ModelError
@@ -32,18 +32,18 @@ def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Facto
     """A Factor for each set of correlated effects. Unseen groups follow the training ones."""
     groupings = [":".join(map(label_of, group.grouping)) for group in groups]
     factors: dict[str, Factor] = {}
-    varying: set[tuple[str, str]] = set()
-    for group, grouping in zip(groups, groupings, strict=True):
-        labels = reduce(_cross, map(evaluator.labels, group.grouping))
-        key = "| " + ":".join(map(str, group.grouping))
-        labels = evaluator.recode(labels, key, grouping, extend=True)
-        matrix, terms, _ = design_matrix(group.terms, evaluator)
-        if twice := [term for term in terms if (grouping, term) in varying]:
+    varying: set[tuple[frozenset[str], str]] = set()
+    for number, (group, grouping) in enumerate(zip(groups, groupings, strict=True)):
+        labels = _groups(group.grouping, grouping, evaluator)
+        matrix, terms, _ = design_matrix(group.terms, evaluator, scope=f"{number} | ")
+        by = frozenset(map(label_of, group.grouping))
+        twice = [term for term in terms if (by, term) in varying]
+        if twice and evaluator.training:
             raise ModelError(
                 f"{twice[0]} varies by {grouping} twice. For an independent slope, write "
                 f"(1 | {grouping}) + (0 + x | {grouping})."
             )
-        varying.update((grouping, term) for term in terms)
+        varying.update((by, term) for term in terms)
         width = 1 if group.independent else len(terms)
         for start in range(0, len(terms), width):
             name = _free_name(grouping, factors, groupings)
@@ -51,6 +51,18 @@ def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Facto
             shown = terms[start : start + width]
             factors[name] = Factor(name, labels.codes, labels.levels, shown, block)
     return tuple(factors.values())
+
+
+def _groups(grouping: Term, name: str, evaluator: Evaluator) -> Labels:
+    parts = []
+    for node in grouping:
+        labels, key = evaluator.labels(node), f"|: {node}"
+        # Match each part before joining them, while 7 can still be seen to be the label 007.
+        if len(grouping) > 1 and (evaluator.training or key in evaluator.learnt.levels):
+            labels = evaluator.recode(labels, key, label_of(node), extend=True)
+        parts.append(labels)
+    key = "| " + ":".join(map(str, grouping))
+    return evaluator.recode(reduce(_cross, parts), key, name, extend=True)
 
 
 def _cross(outer: Labels, inner: Labels) -> Labels:
@@ -68,8 +80,19 @@ def _cross(outer: Labels, inner: Labels) -> Labels:
 def _free_name(grouping: str, factors: dict[str, Factor], groupings: list[str]) -> str:
     # A variable's name in a DataTree cannot hold a slash.
     stem = name = grouping.replace("/", "_")
+
+    def is_taken(name: str) -> bool:
+        # The variables of `g` include g_centred_sd, which a grouping `g_centred` would have too.
+        root = name.removesuffix("_centred")
+        return (
+            name in factors
+            or f"{name}_centred" in factors
+            or (name != grouping and name in groupings)
+            or (root != name and root in (*groupings, *factors))
+        )
+
     number = 1
-    while name in factors or (name != grouping and name in groupings):
+    while is_taken(name):
         number += 1
         name = f"{stem}_{number}"
     return name

@@ -29,6 +29,7 @@ class Formula:
     """A formula multiplied out, its terms in R's order."""
 
     response: Node
+    trials: Node | None  # if the left side states them, as `cbind(s, f)` does
     terms: list[Term]
     groups: list[GroupTerms]
     offsets: list[Node]
@@ -38,7 +39,7 @@ class Formula:
     def columns(self, with_response: bool = True) -> list[str]:
         """The columns that the model uses."""
         grouped = [term for group in self.groups for term in (*group.terms, group.grouping)]
-        nodes = [self.response] if with_response else []
+        nodes = [self.response, self.trials or self.response] if with_response else []
         nodes += [node for term in self.terms + grouped for node in term] + self.offsets
         return list(dict.fromkeys(name for node in nodes for name in names_in(node)))
 
@@ -47,13 +48,14 @@ def read_formula(
     text: str, columns: Sequence[str] | None = None, reserved: Collection[str] = ()
 ) -> Formula:
     """Multiply out a formula. `.` stands for those of `columns` that have no other role."""
-    response, right = parse(text)
-    mentioned = names_in(response) + names_in(right)
+    left, right = parse(text)
+    response, trials = _read_trials(left)
+    mentioned = names_in(left) + names_in(right)
     dot = None
     if _DOT.text in mentioned:
         if columns is None:
             raise ModelError("`.` in a formula needs the table's columns. Write them out instead.")
-        taken = {*reserved, *names_in(response), *_grouping_and_offset_columns(right)}
+        taken = {*reserved, *names_in(left), *_grouping_and_offset_columns(right)}
         dot = [name for name in columns if name not in taken]
     terms, groups = [], []
     offsets: list[Node] = []
@@ -69,7 +71,26 @@ def read_formula(
     if any(response in term for term in terms):
         raise ModelError(f"The response {response} is also among the predictors. Take it out.")
     mentioned = [name for name in mentioned if name != _DOT.text]
-    return Formula(response, terms, groups, offsets, dot or [], mentioned)
+    return Formula(response, trials, terms, groups, offsets, dot or [], mentioned)
+
+
+def _read_trials(left: Node) -> tuple[Node, Node | None]:
+    """The successes and the trials, as R, Bambi and brms write them."""
+    match left:
+        case Call(function="cbind", arguments=(s, Chain(first=n, rest=(("-", t),)))) if s == t:
+            return s, n
+        case Call(function="cbind", arguments=(s, f), keywords=()):
+            return s, Chain(s, (("+", f),))
+        case Call(function="p" | "prop" | "proportion", arguments=(s, n), keywords=()):
+            return s, n
+        case Chain(first=s, rest=(("|", Call(function="trials", arguments=(n,))),)):
+            return s, n
+        case Call(function="cbind" | "p" | "prop" | "proportion"):
+            raise ModelError(
+                f"{left} is no binomial response. Write cbind(successes, failures) or "
+                "p(successes, trials)."
+            )
+    return left, None
 
 
 def _read_groups(bar: Chain, dot: list[str] | None) -> list[GroupTerms]:

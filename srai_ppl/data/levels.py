@@ -1,12 +1,13 @@
 """When two labels are one level, and when they only look as if they should be."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from srai_ppl.alerts import warn
 from srai_ppl.data.values import Label
-from srai_ppl.errors import ModelWarning
+from srai_ppl.errors import DataError, ModelWarning
 
 
 def tidy(text: str) -> str:
@@ -25,12 +26,26 @@ def match_levels(
     """Each level's place in `known`, or -1. Without an exact match, one with its `key` will do.
 
     Numbers meet text by value, since a file's 007 is read as 7 unless its column also has words.
+    A number that could be either of two labels, such as 1.1 and 1.10, is an error.
     """
     if not all(isinstance(level, str) for level in (*levels, *known)):
         key = _by_value
     exact = {str(level): place for place, level in enumerate(known)}
     loose = {key(level): place for place, level in enumerate(known)}
+    spellings = Counter(map(key, known))
+    for level in levels:
+        if not isinstance(level, str) and spellings[level] > 1:
+            alike = show_levels([other for other in known if key(other) == level])
+            raise DataError(
+                f"The number {level} could be any of the labels {alike}. Give labels as text: "
+                "read their column with dtype=str."
+            )
     return [exact.get(str(level), loose.get(key(level), -1)) for level in levels]
+
+
+def show_levels(levels: Sequence[Label]) -> str:
+    """The first few, for a message."""
+    return ", ".join(map(repr, levels[:10])) + (", …" if len(levels) > 10 else "")
 
 
 def warn_of_respelling(

@@ -1,15 +1,19 @@
 """The left side of a formula as numbers: measured, 0 and 1, or the ranks of ordered levels."""
 
+import re
+
 import numpy as np
 
 from srai_ppl.data.columns import Labels
-from srai_ppl.data.expressions import Evaluator, is_categorical_call, label_of
-from srai_ppl.data.syntax import Call, Name, Node, children
-from srai_ppl.data.values import Label, as_labels, require
+from srai_ppl.data.contrasts import read_factor_call
+from srai_ppl.data.expressions import Evaluator, label_of, makes_labels, stated_levels
+from srai_ppl.data.syntax import Name, Node
+from srai_ppl.data.values import Label, require
 from srai_ppl.errors import DataError
 
 RESPONSES = ("numeric", "binary", "ordinal")
 LEVELS_KEY = "~"  # where the response's levels are learnt; no predictor is spelt so
+CODES_KEY = "~ codes"  # and the numbers by which results know an ordinal response's levels
 
 
 def read_response(node: Node, kind: str, evaluator: Evaluator) -> np.ndarray:
@@ -41,10 +45,8 @@ def _binary(node: Node, evaluator: Evaluator) -> Labels:
         require((y == 0) | (y == 1), y, name, rule, columns.rows)
         return Labels(y.astype(np.int64), [0, 1])
     labels = evaluator.labels(node)
-    declared = columns.declared(node.text) if isinstance(node, Name) else None
-    if len(labels.levels) == 1 and declared is not None and len(declared.categories) == 2:
-        codes, levels = as_labels(declared.categories, name)
-        both = [levels[code] for code in codes]
+    both = stated_levels(node, columns) or []
+    if len(labels.levels) == 1 and len(both) == 2 and labels.levels[0] in both:
         return Labels(labels.codes + both.index(labels.levels[0]), both)
     if len(labels.levels) != 2:
         raise DataError(
@@ -66,14 +68,26 @@ def _ordinal(node: Node, evaluator: Evaluator) -> Labels:
         raise DataError(
             f"{name} is {labels.levels[0]!r} in every row, and needs two levels or more."
         )
+    stated = stated_levels(node, evaluator.columns) or []
+    evaluator.learnt.levels[CODES_KEY] = _ordinal_codes(labels.levels, stated)
     return labels
 
 
+def _ordinal_codes(levels: list[Label], stated: list[Label]) -> list[Label]:
+    """Numbers stand for themselves, and words for their places from 0 among those declared."""
+    if not any(isinstance(level, str) for level in levels):
+        return list(levels)
+    texts = [str(level) for level in stated]
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", text) for text in texts):
+        return [int(level) for level in levels]
+    return [texts.index(str(level)) for level in levels]
+
+
 def _has_order(node: Node, labels: Labels, evaluator: Evaluator) -> bool:
-    if isinstance(node, Call) and is_categorical_call(node):
-        if len(node.arguments) > 1 or "levels" in dict(node.keywords):
+    if call := read_factor_call(node):
+        if call.levels is not None:
             return True
-        node = children(node)[0]
+        node = call.variable
     declared = evaluator.columns.declared(node.text) if isinstance(node, Name) else None
     if declared is not None and declared.ordered:
         return True
@@ -84,4 +98,4 @@ def _has_order(node: Node, labels: Labels, evaluator: Evaluator) -> bool:
 def _is_categorical(node: Node, evaluator: Evaluator) -> bool:
     if isinstance(node, Name):
         return evaluator.columns.is_categorical(node.text)
-    return is_categorical_call(node)
+    return makes_labels(node)

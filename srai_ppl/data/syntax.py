@@ -1,6 +1,9 @@
 """The text of a formula to a syntax tree, by R's grammar. Nothing here is ever executed."""
 
+import inspect
+import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -20,7 +23,7 @@ class Name:
 
 @dataclass(frozen=True)
 class Constant:
-    """A number, a quoted text, TRUE or FALSE."""
+    """A number, a quoted text, TRUE, FALSE or np.pi."""
 
     value: float | str
     source: str
@@ -78,12 +81,14 @@ _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f]*"
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{_NAME})|(?P<quoted>`[^`]+`)|(?P<text>\"[^\"]*\"|'[^']*')"
-    r"|(?P<symbol>\*\*|\|\||[<>=!]=|%in%|%%|\S)"
+    r"|(?P<symbol>\*\*|\|\||[<>=!]=|%in%|%%|%/%|//|\S)"
 )
-_LOOSEST_FIRST = ["~", "| ||", "&", "!", "< <= > >= == !=", "+ -", "* /", "%in% %%", ":", "±", "^"]
+_LOOSEST_FIRST = [
+    "~", "| ||", "&", "!", "< <= > >= == !=", "+ -", "* / // %", "%in% %% %/%", ":", "±", "^",
+]  # fmt: skip
 _PRECEDENCE = {symbol: rank for rank, row in enumerate(_LOOSEST_FIRST) for symbol in row.split()}
 _PREFIX = {"!": _PRECEDENCE.pop("!"), **dict.fromkeys("+-", _PRECEDENCE.pop("±"))}
-_TRUTH = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
+_CONSTANTS = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0, "np.pi": math.pi}
 
 
 def parse(formula: str) -> tuple[Node, Node]:
@@ -118,6 +123,19 @@ def names_in(node: Node) -> list[str]:
     if isinstance(node, Name):
         return [node.text]
     return [name for child in children(node) for name in names_in(child)]
+
+
+def call_with[Result](
+    function: Callable[..., Result], call: Call, evaluate: Callable[[Node], object] = lambda x: x
+) -> Result:
+    """Pass a call's arguments to `function`, or say how they fail to fit its signature."""
+    signature = inspect.signature(function)
+    try:
+        bound = signature.bind(*call.arguments, **dict(call.keywords))
+    except TypeError as error:
+        usage = f"{call.function}({', '.join(signature.parameters)})"
+        raise ModelError(f"{call} does not fit {usage}: {error}.") from None
+    return function(**{name: evaluate(node) for name, node in bound.arguments.items()})
 
 
 class _Parser:
@@ -155,32 +173,48 @@ class _Parser:
     def operand(self, depth: int) -> Node:
         check_limit("formula_depth", depth)
         kind = self.tokens[self.position].lastgroup if self.peek() else "symbol"
-        if kind == "symbol" and self.peek() not in ("(", *_PREFIX):
+        if kind == "symbol" and self.peek() not in ("(", "{", "[", *_PREFIX):
             self.fail("a column, a number or a function")
         text = self.take()
         if text in _PREFIX:
             return Unary(text, self.expression(_PREFIX[text], depth + 1))
-        if text == "(":
+        if text in ("(", "{"):  # braces are Bambi's I()
             inner = self.expression(depth=depth + 1)
-            self.expect(")")
-            return Call("", (inner,))
-        if kind == "number" or text in _TRUTH:
-            return Constant(_TRUTH[text] if text in _TRUTH else float(text), text)
+            self.expect(")" if text == "(" else "}")
+            return Call("" if text == "(" else "I", (inner,))
+        if text == "[":
+            return self.call("c", depth + 1, closing="]")
+        if kind == "number" or text in _CONSTANTS:
+            return Constant(_CONSTANTS[text] if text in _CONSTANTS else float(text), text)
         if kind != "name":
             return Name(text[1:-1]) if kind == "quoted" else Constant(text[1:-1], text)
-        return self.call(text, depth + 1) if self.peek() == "(" else Name(text)
+        if self.peek() != "(":
+            return Name(text)
+        self.take()
+        match call := self.call(text, depth + 1):
+            case Call(function="Q", arguments=(Constant(value=str(name)),), keywords=()):
+                return Name(name)  # patsy's backticks
+        return call
 
-    def call(self, function: str, depth: int) -> Call:
+    def call(self, function: str, depth: int, closing: str = ")") -> Call:
         arguments: list[Node] = []
         keywords: list[tuple[str, Node]] = []
-        while not (arguments or keywords) or self.peek() == ",":
-            self.take()
+        while self.peek() != closing:
+            key = None
             if self.peek(1) == "=":
                 key, _ = self.take(), self.take()
-                keywords.append((key, self.expression(depth=depth)))
+            value = self.expression(depth=depth)
+            is_contrast = key == "contrast" or (key is None and len(arguments) == 1)
+            if function == "C" and is_contrast and isinstance(value, Name):
+                value = Call(value.text, ())  # in C(g, Sum), Sum is no column
+            if key is None:
+                arguments.append(value)
             else:
-                arguments.append(self.expression(depth=depth))
-        self.expect(")")
+                keywords.append((key, value))
+            if self.peek() != ",":
+                break
+            self.take()
+        self.expect(closing)
         return Call(function, tuple(arguments), tuple(keywords))
 
     def fail(self, wanted: str) -> NoReturn:

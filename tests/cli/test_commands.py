@@ -278,7 +278,7 @@ def test_a_table_in_the_fits_place_is_not_called_damaged(fail):
         ("y ~ dose-x", [], "backticks: `dose-x`"),
         ("y ~ dose-x", ["--levels", "1,2"], "backticks: `dose-x`"),
         ("`Distance (mm)` ~ z", [], "error: The data have no column 'z'"),
-        ("cbind(x, y) ~ 1", ["--family", "binomial"], "Instead of cbind(x, y)"),
+        ("cbind(x) ~ 1", ["--family", "binomial"], "is no binomial response"),
         ("x | trials(y) ~ 1", ["--family", "binomial"], "with --trials"),
     ],
 )

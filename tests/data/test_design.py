@@ -219,7 +219,7 @@ def test_a_group_is_known_however_a_file_spelt_it(fitted, new, codes):
 
 def test_a_comparison_with_a_label_holds_for_new_rows_read_as_numbers():
     recipe = build_design("y ~ 0 + I(h == '07')", TREES | {"h": ["07", "a", "a", "a"]}).recipe
-    assert recipe.apply({"h": [7, 8]}).X[:, 0].tolist() == [1, 0]
+    assert recipe.apply({"h": [7, 8]}).X[:, 1].tolist() == [1, 0]
 
 
 def test_a_new_group_that_respells_a_fitted_one_is_pointed_out():

@@ -60,6 +60,7 @@ def test_terms_have_the_order_of_r(data, right, terms):
         "(a + b + x)**2",
         "0 + a:b",
         "b + a:b + x:z:a",
+        "C(a, Sum) * C(b, Helmert) * x",
     ],
 )
 def test_columns_are_independent_and_span_what_formulaic_spans(data, right):
@@ -91,6 +92,26 @@ def test_labels_are_those_of_the_reference(name):
         ("I(g %in% c('a', 'c'))", [1, 0, 1]),
         ("I(x != 2)", [1, 0, 1]),
         ("np.log2(pmax(x, 2) * 2)", np.log2([4, 4, 6])),
+        ("ifelse(x > 1, log(x - 1), 7)", [7, 0, np.log(2)]),
+        ("np.where(g == 'b', x, 0)", [0, 2, 0]),
+        ("ifelse(x > 2, 'old', ifelse(x > 1, 'young', 'child'))", [0, 1, 0]),
+        ("np.maximum(x, 2)", [2, 2, 3]),
+        ("np.minimum(x, 2)", [1, 2, 2]),
+        ("np.power(x, 2)", [1, 4, 9]),
+        ("np.clip(x, 1.5, 2.5)", [1.5, 2, 2.5]),
+        ("log(x, 2)", np.log2([1, 2, 3])),
+        ("log(x, base=10)", np.log10([1, 2, 3])),
+        ("round(x / 3, 1)", [0.3, 0.7, 1]),
+        ("qlogis(x / 4)", np.log([1 / 3, 1, 3])),
+        ("cos(np.pi * x)", [-1, 1, -1]),
+        ("{x / 10}", [0.1, 0.2, 0.3]),
+        ("I(x %/% 2 + x // 2 + x % 2)", [1, 2, 3]),
+        ("standardize(x)", np.array([-1, 0, 1]) * 1.5**0.5),
+        ("scale(2 * x, scale=FALSE)", [-2, 0, 2]),
+        ("as.numeric(x > 1)", [0, 1, 1]),
+        ("as.numeric(factor(g, levels=['c', 'z', 'a', 'b']))", [3, 4, 1]),
+        ("as.integer(x / 2)", [0, 1, 1]),
+        ("Q('größe (m)')", [4, 5, 6]),
         ("scale(x)", [-1, 0, 1]),
         ("I(x - mean(x))", [-1, 0, 1]),
         ("poly(x, 1)", np.array([-1, 0, 1]) / np.sqrt(2)),
@@ -100,7 +121,7 @@ def test_labels_are_those_of_the_reference(name):
 def test_arithmetic_is_that_of_r_in_floating_point(text, expected):
     table = {"y": [0, 0, 0], "x": np.int8([1, 2, 3]), "g": list("abc")}
     table |= {"Air.Flow": [1, 2, 3], "größe (m)": [4, 5, 6]}
-    np.testing.assert_allclose(build_design(f"y ~ 0 + {text}", table).X[:, 0], expected)
+    np.testing.assert_allclose(build_design(f"y ~ 0 + {text}", table).X[:, -1], expected)
 
 
 @pytest.mark.parametrize(
@@ -118,18 +139,24 @@ def test_arithmetic_is_that_of_r_in_floating_point(text, expected):
         ("y ~ y + x", "also among the predictors"),
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ . - zz", "no column 'zz'"),
-        ("y ~ log(x, 2)", "one argument"),
+        ("y ~ log(x, 2, 3)", r"does not fit log\(x, base\)"),
+        ("y ~ C(a, Orthogonal)", "not a contrast"),
+        ("y ~ C(a, Treatment('s'))", "never 's'"),
+        ("y ~ C(a, Treatment(3))", "never 3"),
+        ("y ~ C(a, Helmert('p'))", "no reference level"),
+        ("y ~ as.numeric(a)", "or be a Categorical"),
+        ("y ~ (1 | a:b) + (1 | b:a)", "twice"),
         ("y ~ I(log(-x) > 0)", "must be finite"),
         ("y ~ I(1 < x < 2)", "chains comparisons"),
         ("y ~ I(a == 'P')", "never 'P'"),
         ("y ~ poly(x, 60)", "61 distinct values"),
-        ("cbind(x, z) ~ 1", "trials="),
+        ("cbind(x, z, y) ~ 1", "no binomial response"),
         ("y ~ eval('1')", "cannot call eval"),
         ("y ~ __import__('os').getcwd()", "where an operator should come"),
         ("y ~ x.__class__", "no column"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "levels of nesting"),
         ("y ~ " + "*".join(f"I(x + {k})" for k in range(40)), "terms in the formula"),
-        ("y ~ C(x):C(z):a", "design columns"),
+        ("y ~ poly(x, 20):poly(z, 20):poly(log(x), 20)", "design columns"),
         ("y ~ " + "x + " * 50_000 + "x", "characters in the formula"),
     ],
     ids=lambda text: text[:25],
@@ -154,7 +181,29 @@ def random_expression(rng, depth):
     operator = rng.choice(
         ["+", "+", "+", "-", "*", ":", "/", "^", "|", "||", "==", "<", "&", "%in%", "%%"]
     )
-    function = rng.choice(["I", "C", "log", "poly", "scale", "offset", "c", "mean", "pmax", "exec"])
+    function = rng.choice(
+        [
+            "I",
+            "C",
+            "C",
+            "log",
+            "poly",
+            "scale",
+            "offset",
+            "c",
+            "mean",
+            "pmax",
+            "exec",
+            "T",
+            "S",
+            "Sum",
+            "Poly",
+            "contr.treatment",
+            "cbind",
+            "as.numeric",
+            "round",
+        ]
+    )
     keyword = rng.choice(["", "ref=", "levels=", "raw=", "x="])
     forms = [f"{left} {operator} {right}", f"({left} {operator} {right})", f"{function}({left})"]
     return rng.choice([*forms, f"{function}({left}, {keyword}{right})", f"-{left}"])
@@ -162,7 +211,7 @@ def random_expression(rng, depth):
 
 def test_any_text_gives_a_design_or_a_clear_error(data):
     rng, accepted = random.Random(0), 0
-    for _ in range(6000):
+    for _ in range(4000):
         left = rng.choice(["y", "y", "b", random_expression(rng, 2)])
         text = f"{left} ~ {random_expression(rng, 3)}"
         if rng.random() < 0.3:

@@ -1,17 +1,21 @@
 """Saved fits predict: in another process, and in releases after the one that wrote them."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from gallery import gallery_model
 from scipy.special import expit
 
 import srai_ppl as sp
 
 FOLDERS = sorted((Path(__file__).parents[1] / "fixtures").glob("format_*"))
+CODINGS = sorted((Path(__file__).parents[1] / "fixtures").glob("codings_*/*.nc"))
 PLATES = {"variety": ["O75", "O73"], "extract": ["bean"] * 2, "plate": [3, 99], "sown": [10, 20]}
 
 
@@ -55,3 +59,12 @@ def test_another_process_predicts_the_same(tmp_path):
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     theirs, ours = sp.load(tmp_path / "new.nc"), sp.predict(fit, PLATES, seed=2)
     assert theirs["predictions"].to_dataset().equals(ours["predictions"].to_dataset())
+
+
+@pytest.mark.parametrize("path", CODINGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_kept_regression_predicts_as_it_did_however_columns_are_now_coded(path):
+    kept = sp.load(path)
+    rows = pd.DataFrame(json.loads(kept.attrs["new_rows"]))
+    again = sp.predict(sp.predict(kept, seed=1), rows, seed=1)
+    for group in ("posterior_predictive", "predictions"):
+        xr.testing.assert_allclose(again[group].dataset, kept[group].dataset, rtol=1e-12)

@@ -7,12 +7,15 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.densities.base import Layout
-from srai_ppl.errors import ModelError
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.rows import Rows
 
 RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data"}
-GROUPING_PARTS = ("term", "term_2", "sd", "corr", "effect", "index", "design", "centred")
+ADDED_BY_ARVIZ = {"sample", "summary", "variable", "ci_bound"}  # in its extracts and summaries
+GROUPING_PARTS = (
+    "term", "term_2", "sd", "corr", "effect", "index", "design", "centred_sd", "centred_corr",
+    "centred_effect",
+)  # fmt: skip
 
 
 def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
@@ -29,29 +32,35 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     dims: dict[str, tuple[str, ...]] = dict.fromkeys([*constants, "y", "y_mean"], ("obs",))
     dims["X"] = ("obs", "term")
 
-    _require_free_names([factor.name for factor in design.factors], {*variables, *dims, *coords})
+    by_group = _group_dimensions([f.name for f in design.factors], {*variables, *dims, *coords})
     for factor in design.factors:
         name, term = factor.name, f"{factor.name}_term"
-        coords |= {name: factor.levels, term: factor.terms, f"{term}_2": factor.terms}
+        coords |= {by_group[name]: factor.levels, term: factor.terms, f"{term}_2": factor.terms}
         variables[f"{name}_sd"] = (term,)
         if len(factor.terms) > 1:
             variables[f"{name}_corr"] = (term, f"{term}_2")
         constants |= {f"{name}_index": factor.codes, f"{name}_design": factor.Z}
         dims |= {f"{name}_index": ("obs",), f"{name}_design": ("obs", term)}
-    variables |= {f"{f.name}_effect": (f.name, f"{f.name}_term") for f in design.factors}
+    variables |= {f"{f.name}_effect": (by_group[f.name], f"{f.name}_term") for f in design.factors}
 
-    observed = {"y": rows.y if family.name == "gaussian" else rows.y.astype(np.int64)}
+    y = rows.y if family.name == "gaussian" else rows.y.astype(np.int64)
+    codes = design.recipe.response_codes
+    observed = {"y": y if codes is None else codes[y]}
     return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))
 
 
-def _require_free_names(groupings: list[str], taken: set[str]) -> None:
-    taken = taken | RESERVED | {f"{name}_{part}" for name in groupings for part in GROUPING_PARTS}
+def _group_dimensions(groupings: list[str], taken: set[str]) -> dict[str, str]:
+    """The dimension of each grouping's levels: its own name, or `chain_level` if that is taken."""
+    generated = {f"{name}_{part}" for name in groupings for part in GROUPING_PARTS}
+    taken = taken | RESERVED | ADDED_BY_ARVIZ | generated
+    dimensions = {}
     for name in groupings:
-        if name in taken:
-            raise ModelError(
-                f"The groups of {name!r} need a dimension of that name, but results already use it "
-                f"for something else. Rename that column, say to '{name}_id'."
-            )
+        dimension = name
+        while dimension in taken or (dimension != name and dimension in groupings):
+            dimension += "_level"
+        dimensions[name] = dimension
+        taken.add(dimension)
+    return dimensions
 
 
 def _frozen(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

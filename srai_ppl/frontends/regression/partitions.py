@@ -1,7 +1,8 @@
 """A Gaussian regression on a Dask DataFrame, which need never be in memory at once.
 
-One pass learns the levels of categorical columns. A second turns each partition into the
-triangular factor of its [X, y], and those stack into the factor of the whole.
+One pass learns the levels of categorical columns, and another, if need be, the cells of their
+interactions. The last turns each partition into the triangular factor of its [X, y], and those
+stack into the factor of the whole.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from srai_ppl.data.design import Design, Recipe, build_design, design_columns
 from srai_ppl.data.limits import LIMITS
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import DataError, ModelError
-from srai_ppl.frontends.regression.rows import read_rows, take_rows, without_weightless
+from srai_ppl.frontends.regression.rows import WEIGHTS, check_weights, read_rows
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.numerics.qr import triangular_factor
@@ -44,9 +45,11 @@ def reduce_partitions(
 
     named = [*design_columns(formula, list(map(str, data.columns))), *columns.values()]
     parts = data[[name for name in data.columns if str(name) in named]].to_delayed()
-    sample = pd.concat(dask.compute(*map(dask.delayed(_sample), parts)), ignore_index=True)
+    weights = [name for role, name in columns.items() if role in WEIGHTS]
+    counted = [dask.delayed(_counted_rows)(part, weights) for part in parts]
+    sample = pd.concat(dask.compute(*map(dask.delayed(_sample), counted)), ignore_index=True)
     design = build_design(formula, sample, columns=columns, missing="drop")
-    if family != GAUSSIAN or design.factors:
+    if family != GAUSSIAN or design.factors or design.trials:
         raise ModelError(
             "A Dask DataFrame serves a Gaussian regression without group effects only. For other "
             "models, pass data.compute()."
@@ -56,6 +59,10 @@ def reduce_partitions(
             "center(), scale() and poly() need every row at once. With a Dask DataFrame, compute "
             "such columns first, or write them out, as in I(x - 10)."
         )
+    if design.recipe.learnt.cells:  # the sample lacks some cells, which the whole table may have
+        more = (dask.delayed(_cells)(part, design.recipe) for part in counted)
+        sample = pd.concat([sample, *dask.compute(*more)], ignore_index=True)
+        design = build_design(formula, sample, columns=columns, missing="drop")
     recipe = replace(design.recipe, missing=one_of(missing, ("raise", "drop"), "missing"))
     reduce = dask.delayed(_reduce)
     found = dask.compute(
@@ -65,14 +72,30 @@ def reduce_partitions(
     count, constant, weight, rows, dropped = np.sum(totals, axis=0).tolist()
     cells = Cells.of_triangle(triangular_factor([np.vstack(triangles)]), count, constant)
     empty = replace(
-        take_rows(design, np.zeros(len(design.y), dtype=bool)), recipe=recipe, dropped=int(dropped)
+        design,
+        y=design.y[:0],
+        X=design.X[:0],
+        offset=None if design.offset is None else design.offset[:0],
+        columns={role: column[:0] for role, column in design.columns.items()},
+        rows=design.rows[:0],
+        recipe=recipe,
+        dropped=int(dropped),
     )
     return empty, Reduction(cells, weight, int(rows))
 
 
-def _sample(part: pd.DataFrame) -> pd.DataFrame:
-    """A few complete rows, and the first with each value of every column that could be a factor."""
+def _counted_rows(part: pd.DataFrame, weights: list[str]) -> pd.DataFrame:
+    """The complete rows that weigh something."""
     complete = part.dropna()
+    return complete[(complete.rename(columns=str)[weights] != 0).all(axis=1)]
+
+
+def _cells(complete: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:
+    return complete if complete.empty else complete.iloc[recipe.first_of_each_cell(complete)]
+
+
+def _sample(complete: pd.DataFrame) -> pd.DataFrame:
+    """A few rows, and the first with each value of every column that could be a factor."""
     chosen = np.arange(len(complete)) < SAMPLE_ROWS
     for _, column in complete.items():
         first = ~column.duplicated().to_numpy()
@@ -88,7 +111,7 @@ def _reduce(
         return None
     try:
         design = Recipe.from_json(recipe).apply(part, columns=columns, with_response=True)
-        design = without_weightless(design, columns)
+        check_weights(design, columns)
         rows = read_rows(GAUSSIAN, design, columns)
     except DataError as error:
         raise DataError(f"In partition {index}: {error}") from None

@@ -18,7 +18,7 @@ from srai_ppl.frontends.base import Prediction
 from srai_ppl.frontends.regression.experiment import RowExperiment, category_probabilities
 from srai_ppl.frontends.regression.rows import read_rows
 from srai_ppl.model.likelihoods import Family
-from srai_ppl.results.draws import flat_draws
+from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws
 
 ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
 
@@ -53,6 +53,7 @@ class RegressionPredictor:
         rows = self._fitted_rows() if data is None else self._new_rows(data)
         draws, count = len(next(iter(self.draws.values()))), len(rows.labels)
         levels = self.recipe.response_levels if self.family.name == "ordinal" else None
+        codes = self.recipe.response_codes
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
         values, extra = self._values_for(rows, rng), extra_values(self.family, self.draws)
 
@@ -60,9 +61,11 @@ class RegressionPredictor:
             eta, trials = rows.predictor(values, part), rows.trials[part]
             y = self.family.draw(rng, eta, trials, extra)
             if data is None:
-                return {"y": y}
-            if levels:
-                return _ordinal(y, category_probabilities(self.family, eta, extra), levels)
+                return {"y": y if codes is None else codes[y]}
+            if levels and codes is not None:
+                scores = codes if isinstance(levels[0], str) else np.array(levels)
+                chances = category_probabilities(self.family, eta, extra)
+                return {"y": scores[y], "y_mean": chances @ scores, "y_probability": chances}
             return {"y": y, "y_mean": self.family.mean(eta, trials, extra)}
 
         found = in_chunks(outcomes, count, draws, axis=1)
@@ -90,6 +93,15 @@ class RegressionPredictor:
         posterior = self.fit["posterior"]
         return posterior[dim].values.tolist() if dim in posterior.dims else []
 
+    def _group_dimension(self, name: str) -> str:
+        if f"{name}_effect" not in self.draws:
+            raise _incomplete(f"{name}_effect")
+        dims = self.fit["posterior"][f"{name}_effect"].dims
+        return next((dim for dim in dims if dim not in SAMPLE_DIMS), name)
+
+    def _groups(self, name: str) -> list[Any]:
+        return self._labels(self._group_dimension(name))
+
     def _fitted_rows(self) -> _Rows:
         if "observed_data" not in self.fit.children or (
             "constant_data" not in self.fit.children and set(self.draws) != {self.family.extra}
@@ -99,7 +111,7 @@ class RegressionPredictor:
         constants = self.fit["constant_data"] if "constant_data" in self.fit.children else {}
         known = {str(name): variable.values for name, variable in constants.items()}
         factors = tuple(
-            Factor(name, known[f"{name}_index"], self._labels(name), [], known[f"{name}_design"])
+            Factor(name, known[f"{name}_index"], self._groups(name), [], known[f"{name}_design"])
             for name in (key.removesuffix("_index") for key in known if key.endswith("_index"))
         )
         ones = np.ones(len(labels))
@@ -118,7 +130,9 @@ class RegressionPredictor:
             require(weights > 0, weights, name, "must be positive", rows=design.rows)
         rows = read_rows(self.family, design, self.columns)
         constants = ({"X": design.X} if design.terms else {}) | design.columns
-        constants |= {f.name: np.array(f.levels)[f.codes] for f in design.factors}
+        constants |= {
+            self._group_dimension(f.name): np.array(f.levels)[f.codes] for f in design.factors
+        }
         return _Rows(design.X, design.factors, rows.offset, rows.trials, design.rows, constants)
 
     def _values_for(self, rows: _Rows, rng: np.random.Generator) -> Values:
@@ -133,7 +147,7 @@ class RegressionPredictor:
             np.array(levels).astype(str).tolist() for levels in self.recipe.learnt.levels.values()
         ]
         for factor in rows.factors:
-            name, fitted = factor.name, self._labels(factor.name)
+            name, fitted = factor.name, self._groups(factor.name)
             if np.array(fitted).astype(str).tolist() not in learnt:
                 raise _incomplete(f"every level of {name}, in the fitted order")
             if new := len(factor.levels) - len(fitted):
@@ -141,13 +155,6 @@ class RegressionPredictor:
                 z = rng.standard_normal((len(own.sds), new, own.sds.shape[1]))
                 values[f"{name}_effect"] = np.hstack([own.effects, z @ own.covariance_roots.mT])
         return values
-
-
-def _ordinal(codes: np.ndarray, probabilities: np.ndarray, levels: list[Any]) -> Values:
-    """Levels that are numbers come back as those numbers, and names as their ranks from 0."""
-    scores = np.array(levels)
-    scores = scores if scores.dtype.kind in "if" else np.arange(len(levels))
-    return {"y": scores[codes], "y_mean": probabilities @ scores, "y_probability": probabilities}
 
 
 def _incomplete(needed: str) -> DataError:

@@ -1,7 +1,5 @@
 """Check a regression's response, trials, exposure and weights against its family."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from srai_ppl.data.design import Design
@@ -18,8 +16,9 @@ def check_roles(family: Family, columns: dict[str, str]) -> None:
     """Refuse a column that this family has no use for, or the lack of one that it needs."""
     if ("trials" in columns) != (family.name == "binomial"):
         raise ModelError(
-            "The binomial family needs trials=, the column of how many trials each row had, and no "
-            "other family takes it. For a response of 0 and 1, use family='bernoulli'."
+            "Successes out of trials need both family='binomial' and the trials: either trials=, "
+            "a column of them, or cbind(successes, failures) before the ~. For a response of 0 and "
+            "1, use family='bernoulli'."
         )
     if "exposure" in columns and not family.is_count:
         raise ModelError("exposure= is for the poisson and negative_binomial families.")
@@ -32,32 +31,18 @@ def check_roles(family: Family, columns: dict[str, str]) -> None:
         raise ModelError(f"Give only one of {', '.join(WEIGHTS)}.")
 
 
-def without_weightless(design: Design, columns: dict[str, str]) -> Design:
-    """Check the weights, and leave out rows that weigh nothing."""
+def check_weights(design: Design, columns: dict[str, str]) -> None:
+    """Refuse weights that are negative, all zero, or fractions of a frequency."""
     role = next((role for role in WEIGHTS if role in columns), None)
     if role is None:
-        return design
+        return
     weights, name = design.columns[role], f"{role} ({columns[role]})"
     require(weights >= 0, weights, name, "must not be negative", rows=design.rows)
     if role == "frequency_weights":
         rule = "must be whole numbers (other kinds are precision_weights and survey_weights)"
         require(weights % 1 == 0, weights, name, rule, rows=design.rows)
-    kept = weights > 0
-    if not kept.any():
+    if not weights.any():
         raise DataError(f"{name} is zero in every row.")
-    return design if kept.all() else take_rows(design, kept)
-
-
-def take_rows(design: Design, kept: np.ndarray) -> Design:
-    return replace(
-        design,
-        y=design.y[kept],
-        X=design.X[kept],
-        factors=tuple(replace(f, codes=f.codes[kept], Z=f.Z[kept]) for f in design.factors),
-        offset=None if design.offset is None else design.offset[kept],
-        columns={key: column[kept] for key, column in design.columns.items()},
-        rows=design.rows[kept],
-    )
 
 
 def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:

@@ -20,7 +20,7 @@ from srai_ppl.frontends.regression.equations import likelihood_lines, prior_line
 from srai_ppl.frontends.regression.layout import regression_layout
 from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
-from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, read_rows, without_weightless
+from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.rows import Rows
@@ -40,7 +40,8 @@ class Regression(Template):
         link: `logit` or `probit` for binary and ordinal responses. The others have one link.
         prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
             `"beta"` and a group's `"g_sd"` may be dicts by term. Defaults fill the rest.
-        trials: The column of a binomial response's trials.
+        trials: The column of a binomial response's trials, unless the formula states them, as
+            `cbind(successes, failures) ~ x` does.
         exposure: The column that multiplies a count's expectation.
         precision_weights: The column w for which a row's variance is σ²/w.
         frequency_weights: The column of how many observations each row stands for.
@@ -49,6 +50,13 @@ class Regression(Template):
 
     The posterior holds `beta[term]`, and `sigma`, `alpha` or `cutpoints`; for each grouping `g`,
     `g_effect`, `g_sd` and, with several terms, `g_corr`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> trial = {"arm": ["drug"] * 3 + ["placebo"] * 3, "y": [6, 7, 8, 1, 2, 3]}
+        >>> model = sp.Regression("y ~ C(arm, Treatment('placebo'))", trial)
+        >>> sp.estimate(model).table["estimate"].round(2).to_dict()
+        {'Intercept': 2.0, 'arm[drug]': 5.0}
     """
 
     formula: str
@@ -89,8 +97,10 @@ class Regression(Template):
             design = build_design(
                 formula, self.data, columns=columns, missing=missing, response=response
             )
+            if design.trials is not None:
+                columns["trials"] = design.trials
             check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
-            design = without_weightless(design, columns)
+            check_weights(design, columns)
         if not (design.terms or design.factors or likelihood.extra):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
         rows = read_rows(likelihood, design, columns)

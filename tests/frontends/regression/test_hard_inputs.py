@@ -56,10 +56,3 @@ def test_auto_agrees_with_a_long_nuts_run(name):
     model = HARD[name]()
     nuts = sp.fit(model, "nuts", draws=5000, target_accept=0.9, seed=2)
     assert_same_posterior(sp.fit(model, seed=1), nuts, z=5)
-
-
-@pytest.mark.parametrize("name", ["sigma", "chain", "y_probability", "g_sd", "g_term", "g_centred"])
-def test_a_grouping_cannot_take_a_name_that_results_need(name):
-    data = {"y": np.arange(12.0), "g": np.arange(12) % 3, name: np.arange(12) % 4}
-    with pytest.raises(sp.ModelError, match=f"Rename that column, say to '{name}_id'"):
-        sp.Regression(f"y ~ (1 | {name}) + (1 | g)", data)
