@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import srai_ppl as sp
-from srai_ppl.cli.inputs import eight_schools, given, load_model, load_sample, load_table, refuse
+from srai_ppl.cli.inputs import eight_schools, given, load_model, load_new_rows, load_sample, refuse
 from srai_ppl.cli.outputs import Answer, Folder, table_text
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ModelError
@@ -105,7 +105,7 @@ def predict(options: Namespace) -> Answer:
     saved = sp.load(options.fit)
     if "posterior" not in saved.children:
         raise ModelError(f"{options.fit} holds no posterior. Use a file from fit or compare.")
-    rows, writers = load_table(options), {}
+    rows, writers = load_new_rows(options, saved), {}
     if options.out is None:
         table = tabulate_in_parts(saved, rows, prob, options.seed)
     else:

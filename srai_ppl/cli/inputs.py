@@ -8,19 +8,22 @@ import sys
 import traceback
 from argparse import Namespace
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 import srai_ppl as sp
 from srai_ppl.alerts import warn
+from srai_ppl.cli.labels import KnownLevels, as_written, fitted_columns, formula_columns
 from srai_ppl.data.columns import Columns, require_columns
 from srai_ppl.data.design import design_columns
 from srai_ppl.data.levels import tidy, tidy_label
 from srai_ppl.data.tables import TableOptions, read_table
-from srai_ppl.data.values import as_numbers, labels_with_gaps
+from srai_ppl.data.values import as_numbers, labels_with_gaps, name_rows
 from srai_ppl.errors import DataError, ModelError, ModelWarning
 
 _TABLE_OPTIONS = [field.name for field in fields(TableOptions)]
@@ -40,25 +43,29 @@ def refuse(options: Namespace, names: list[str], reason: str) -> None:
         raise ModelError(f"Leave out {', '.join(unused)}: {reason}.")
 
 
-def load_table(options: Namespace) -> pd.DataFrame:
-    """The table that the options name."""
-    return read_table(options.source, TableOptions(**given(options, *_TABLE_OPTIONS)))
-
-
 def load_model(options: Namespace) -> Any:
     """The `model` of a Python file, or the regression of a table."""
     if Path(options.source).suffix == ".py":
         refuse(options, _MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
         return _run_model_file(Path(options.source))
-    table = load_table(options)
     if options.formula is None:
+        columns = list(_read(options, [], {}))[:20]
         raise ModelError(
-            f'A table needs a model, such as --formula "y ~ x". Its columns are {list(table)[:20]}.'
+            f'A table needs a model, such as --formula "y ~ x". Its columns are {columns}.'
         )
     formula = tidy(options.formula)
-    for levels in options.levels or []:
-        _order_levels(table, tidy(levels), formula)
     keywords = {name: tidy(value) for name, value in given(options, *_KEYWORDS).items()}
+    roles = [keywords[role] for role in _ROLES if role in keywords]
+    names, labels = formula_columns(formula)
+    cluster = _cluster(options)
+    orders = [_read_levels(tidy(text), names) for text in options.levels or []]
+    labels |= {name: [] for name in cluster if name not in names}
+    labels |= {name: [as_written(level) for level in order] for name, order in orders}
+    table = _read(options, [*names, *roles, *labels], labels)
+    used = design_columns(formula, list(table)) + roles + cluster
+    _explain_marks(table, used, options.missing == "drop")
+    for name, order in orders:
+        _order_levels(table, name, order)
     model = sp.Regression(formula, table, prior=_read_priors(options.prior or []), **keywords)
     _report_dropped(model.design.dropped)
     return model
@@ -67,18 +74,26 @@ def load_model(options: Namespace) -> Any:
 def load_sample(options: Namespace) -> tuple[np.ndarray, np.ndarray | None]:
     """The numbers of each `--column`, and their labels in `--cluster` if that was given."""
     refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
-    table = load_table(options)
-    texts = map(tidy, options.column)
-    columns = [
-        tidy(name) for text in texts for name in ([text] if text in table else text.split(","))
-    ]
-    names = columns + [tidy(name) for name in given(options, "cluster").values()]
-    require_columns(names, list(table))
-    kept = Columns(table, names, drop=options.missing == "drop", predicting=False)
+    texts, cluster = [tidy(text) for text in options.column], _cluster(options)
+    pieces = {text: [tidy(name) for name in text.split(",")] for text in texts}
+    wanted = [*texts, *chain(*pieces.values())]
+    table = _read(options, wanted + cluster, {name: [] for name in cluster if name not in wanted})
+    columns = [name for text in texts for name in ([text] if text in table else pieces[text])]
+    require_columns(columns + cluster, list(table))
+    _explain_marks(table, cluster, options.missing == "drop")
+    kept = Columns(table, columns + cluster, drop=options.missing == "drop", predicting=False)
     _report_dropped(kept.dropped)
     values = np.column_stack([as_numbers(kept.numbers(name), name) for name in columns])
-    cluster = None if options.cluster is None else kept.labels(names[-1]).per_row()
-    return values if len(columns) > 1 else values[:, 0], cluster
+    clusters = kept.labels(cluster[0]).per_row() if cluster else None
+    return values if len(columns) > 1 else values[:, 0], clusters
+
+
+def load_new_rows(options: Namespace, fit: xr.DataTree) -> pd.DataFrame:
+    """The rows to predict, with labels read as the fit knows them."""
+    names, labels = fitted_columns(fit)
+    table = _read(options, names, labels)
+    _explain_marks(table, names, drop=False)
+    return table
 
 
 def eight_schools() -> Any:
@@ -90,6 +105,29 @@ def eight_schools() -> Any:
         sigma=[15, 10, 16, 11, 9, 11, 10, 18],
         prior={"mu": sp.Prior("Normal", mu=0, sigma=5), "tau": sp.Prior("HalfCauchy", beta=5)},
     )
+
+
+def _read(options: Namespace, names: list[str], labels: KnownLevels) -> pd.DataFrame:
+    written = TableOptions(**given(options, *_TABLE_OPTIONS))
+    return read_table(options.source, written, names, labels)
+
+
+def _cluster(options: Namespace) -> list[str]:
+    name = vars(options).get("cluster")
+    return [] if name is None else [tidy(name)]
+
+
+def _explain_marks(table: pd.DataFrame, used: list[str], drop: bool) -> None:
+    """NA among words is a gap to R and Namibia to others, so say how to have it the other way."""
+    for name, mark in table.attrs.get("marks", {}).items():
+        if name in used and (gaps := np.flatnonzero(table[name].isna())).size:
+            message = (
+                f"{name} is missing in {name_rows(gaps)}, since {mark!r} marks a gap. If {mark} is "
+                "a level, give --na '' so that only empty cells are gaps."
+            )
+            if not drop:
+                raise DataError(f"{message} If not, remove those rows, or fit with --missing drop.")
+            warn(message, ModelWarning)
 
 
 def _report_dropped(count: int) -> None:
@@ -111,14 +149,18 @@ def _run_model_file(path: Path) -> Any:
     return namespace["model"]
 
 
-def _order_levels(table: pd.DataFrame, text: str, formula: str) -> None:
-    """Make an ordered Categorical of the column that `text` names, or else of the response."""
+def _read_levels(text: str, names: list[str]) -> tuple[str, list[str]]:
+    """The column that `--levels` names, or else the response, and its levels in order."""
     name, _, listed = map(str.strip, text.partition("="))
     # Levels may hold the sign too, as in <=5,>5.
-    if not (listed and (name in table or (name.isidentifier() and "=" not in listed))):
-        name, listed = design_columns(formula, list(table))[0], text
+    if not (listed and (name in names or (re.fullmatch("[^,<>]+", name) and "=" not in listed))):
+        name, listed = "".join(names[:1]), text
+    return name, [tidy_label(level) for level in next(csv.reader([listed], skipinitialspace=True))]
+
+
+def _order_levels(table: pd.DataFrame, name: str, order: list[str]) -> None:
+    """Make the column an ordered Categorical."""
     require_columns([name], list(table))
-    order = [tidy_label(level) for level in next(csv.reader([listed], skipinitialspace=True))]
     codes, levels = labels_with_gaps(table[name], name)
     found = [tidy_label(level) for level in levels]
     if len(set(order)) < len(order) or not set(found) <= set(order):

@@ -1,89 +1,72 @@
-"""The shape of a delimited file: its separator, its header, and rows that fit the header."""
+"""The shape of a table in a grid of cells: its header, and the rows that fit under it."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterable
 
+import pandas as pd
+
+from srai_ppl.data.levels import tidy
+from srai_ppl.data.values import spells_number
 from srai_ppl.errors import DataError
 
-_SEPARATORS = ",;\t|"
-_SAMPLE = 200
+HEADER_LINES = 100  # how far down a header is looked for
 
 
-def find_separator(lines: list[str], decimal: str | None) -> str:
-    """The usual separator that splits the most of the first rows into one number of fields."""
-    scores = {}
-    for separator in _SEPARATORS:
-        widths = [len(cells) for _, cells in _rows(lines[:_SAMPLE], separator)]
-        split = Counter(width for width in widths if width > 1)
-        scores[separator] = max(split.values(), default=0)
-    # A stated decimal comma separates columns only if nothing else does, and the header has one.
-    if decimal == "," and (sum(scores.values()) > scores[","] or "," not in "".join(lines[:1])):
-        del scores[","]
-    best = [separator for separator, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
-        listed = " or ".join(map(repr, best))
-        raise DataError(f"the columns may be separated by {listed}. Say which with --separator.")
-    return best[0]
+def find_header(rows: Iterable[Iterable[str]], names: Collection[str]) -> int:
+    """The position of the first row, not empty, that holds the most of `names`."""
+    wanted = {name.casefold() for name in names}
+    cells = [{tidy(cell).casefold() for cell in row} - {""} for row in rows]
+    return max(range(len(cells)), key=lambda row: (len(cells[row] & wanted), bool(cells[row])))
 
 
-def read_layout(lines: list[str], separator: str, skipped: int) -> tuple[dict[int, str], list[int]]:
-    """The columns' names by position, and the last line of each row that is not empty.
+def match_columns(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """`table`, in which each absent name is given to the one column that differs only in case."""
+    spellings = {}
+    for name in set(names).difference(table.columns):
+        alike = [key for key in table.columns if str(key).casefold() == name.casefold()]
+        if len(alike) == 1 and alike[0] not in names:
+            spellings[alike[0]] = name
+    return table.rename(columns=spellings) if spellings else table
 
-    The first of those rows is the header. Every other must reach the last named column, and hold
-    nothing where the header has no name. The first column may lack one, as the row names of R and
-    pandas do: it is called "".
+
+def under_header(grid: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """The rows below the header that are not empty, under its names. `grid` is indexed by line.
+
+    Each must reach the last named column, and hold nothing where the header has no name. The first
+    column may lack one, as the row names of R and pandas do: it is called "".
     """
-    rows = _rows(lines, separator)
-    end, header = next(rows, (0, []))
-    names = {position: name for position, name in enumerate(header) if name.strip()}
-    unnamed = [position for position in range(1, len(header)) if position not in names]
-    ends, needed = [end], max(names, default=0) + 1
-    for line, cells in rows:
-        if line > ends[-1] + 1 and "\n" in "".join(cells):
-            _require_paired_quotes(lines, separator, skipped, ends[-1], line)
-        stray = [cells[k] for k in unnamed if k < len(cells)] + cells[len(header) :]
-        if len(cells) < needed or "".join(stray).strip():
-            raise DataError(
-                f"line {skipped + line}, {str(cells)[:80]}, does not fit the header on line "
-                f"{skipped + end}, which names {len(names)} column{'s' * (len(names) > 1)}. "
-                + _remedy(lines, separator, skipped, line)
-            )
-        ends.append(line)
-    if len(ends) == 1:
+    text = grid.astype("string[pyarrow]").fillna("").apply(lambda column: column.str.strip())
+    text = text[(text != "").any(axis=1)]
+    position = find_header(text[:HEADER_LINES].to_numpy(), names) if len(text) else 0
+    body = text.iloc[position + 1 :]
+    if body.empty:
         raise DataError("there are no rows of data under a header.")
-    return {0: ""} | names, ends
-
-
-def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the number of its last line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if "".join(cells).strip():
-            yield reader.line_num, cells
-
-
-def _require_paired_quotes(
-    lines: list[str], separator: str, skipped: int, start: int, end: int
-) -> None:
-    """A stray quote swallows the rows up to the next one, and what is left may fit the header."""
-    try:
-        list(csv.reader(lines[start:end], delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
+    header = text.iloc[position]
+    if position:
+        _require_title(text.iloc[position - 1], header)
+    kept = (header != "").to_numpy(bool) | (text.columns == 0)
+    cells = grid.loc[body.index, kept]
+    misfits = cells.iloc[:, -1].isna() | (body.loc[:, ~kept] != "").any(axis=1)
+    if misfits.any():
+        line = misfits.idxmax()
         raise DataError(
-            f"lines {skipped + start + 1} to {skipped + end} are read as one row, but their "
-            "quotes don't pair up. Close the quote, or take it out."
-        ) from None
+            f"line {line}, {str(grid.loc[line].dropna().tolist())[:80]}, does not fit the header "
+            f"on line {header.name}, {str(header[header != ''].tolist())[:80]}. "
+            + _remedy(line, body.index)
+        )
+    return cells.set_axis([tidy(name) for name in header[kept]], axis=1)
 
 
-def _remedy(lines: list[str], separator: str, skipped: int, line: int) -> str:
-    first = list(islice(_rows(lines, separator), _SAMPLE))
-    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in first]
-    fullest, cells = first[filled.index(max(filled))]
-    if filled[0] < max(filled) and all(any(map(str.isalpha, cell)) for cell in cells if cell):
-        above = skipped + fullest - 1
-        return f"If the header is on line {above + 1}, use --skip-rows {above}."
-    if len(lines) - line < 5 and line > first[1][0]:
-        return f"If the table ends above it, use --skip-footer {len(lines) - line + 1}."
-    return "Mend that line, or give --separator, --decimal or --skip-rows."
+def _require_title(above: pd.Series, header: pd.Series) -> None:
+    """Sorting a file can move its header among the data, which must not pass for a title."""
+    as_full = (above != "").sum() >= (header != "").sum()
+    if above.name == header.name - 1 and as_full and spells_number(above).any():
+        raise DataError(
+            f"the header is on line {header.name}, but the line above it looks like data. Move the "
+            f"header to the top, or leave out what is above it with --skip-rows {above.name}."
+        )
+
+
+def _remedy(line: int, lines: pd.Index) -> str:
+    if line > lines[0] and lines[-1] - line < 5:
+        return f"If the table ends above it, use --skip-footer {lines[-1] - line + 1}."
+    return "Mend that line, or give --separator or --skip-rows."

@@ -2,61 +2,99 @@
 
 import csv
 import io
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import batched, zip_longest
 from pathlib import Path
 
 import pandas as pd
 
-from srai_ppl.data.layout import find_separator, read_layout
-from srai_ppl.data.levels import tidy, tidy_label
+from srai_ppl.data.cells import Notation, read_column
+from srai_ppl.data.layout import HEADER_LINES, find_header, match_columns, under_header
+from srai_ppl.data.levels import tidy
 from srai_ppl.data.totals import find_totals
+from srai_ppl.data.values import Label
 from srai_ppl.errors import DataError
 
-MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SEPARATORS = "\t;|,"
 
 
 @dataclass(frozen=True)
-class TableOptions:
+class TableOptions(Notation):
     """How a file is written. Each field is the command line's option of the same name."""
 
     separator: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
     skip_footer: int | None = None
     sheet: str | None = None
-    na: tuple[str, ...] = MISSING_MARKS
-
-    @property
-    def point(self) -> str:
-        """The mark before a fraction, whether it was stated or not."""
-        return self.decimal or ("," if self.thousands == "." else ".")
 
 
-def read_table(path: str | Path, options: TableOptions | None = None) -> pd.DataFrame:
-    """Read CSV, TSV, Excel or Parquet, without empty rows and without columns that have no name."""
+def read_table(
+    path: str | Path,
+    options: TableOptions | None = None,
+    names: Collection[str] = (),
+    labels: Mapping[str, Sequence[Label]] | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, a workbook or Parquet, without empty rows and columns that have no name.
+
+    Args:
+        path: The file, whose ending tells its format.
+        options: How it is written.
+        names: The columns that will be used. They tell the header from a title above it, and
+            their spelling replaces one that differs only in case.
+        labels: Those of them that hold labels, each with any levels that are known already.
+
+    Returns:
+        The table. `attrs["marks"]` gives the columns of text in which a word such as NA was taken
+        for a gap by default, each with that word.
+    """
     path, options = Path(path), options or TableOptions()
-    if options.point == options.thousands:
-        raise DataError("--decimal and --thousands must differ.")
     content, suffix = path.read_bytes(), path.suffix.lower()
     try:
         if suffix in (".parquet", ".pq"):
-            return _read_parquet(content, options)
-        if suffix in _SPREADSHEETS:
-            return _read_text(_sheet_as_text(content, options), replace(options, separator="\t"))
-        return _read_text(_decode(content, options.encoding), options)
-    except DataError as error:
+            table = match_columns(_read_parquet(content, options), names)
+        elif suffix in _WORKBOOKS:
+            table = _tabulate(_read_workbook(content, options), options, names, labels or {})
+        else:
+            table = _tabulate(_read_text(content, options, names), options, names, labels or {})
+    except (DataError, csv.Error) as error:
         raise DataError(f"{path}: {error}") from None
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise DataError(f"{path}: this is no table ({error}). Check its quotes.") from None
+    # A gap in a lone column is a missing value, and skipping it would shift the predictions.
+    return (table.dropna(how="all") if table.shape[1] > 1 else table).reset_index(drop=True)
+
+
+def _tabulate(
+    grid: pd.DataFrame,
+    options: TableOptions,
+    names: Collection[str],
+    labels: Mapping[str, Sequence[Label]],
+) -> pd.DataFrame:
+    """A grid of cells, indexed by line, as named columns of numbers, truth values or labels."""
+    cells = match_columns(under_header(grid, names), names)
+    semicolons = grid.attrs.get("separator") == ";"
+    columns = [
+        read_column(column, options, labels.get(name), semicolons) if name else column
+        for name, column in cells.items()
+    ]
+    table = pd.concat(columns, axis=1)
+    if options.skip_footer != 0 and (totals := find_totals(table)):
+        line, sign = table.index[totals[0]], totals[1]
+        footer = grid.index[-1] - line + 1 + (options.skip_footer or 0)
+        raise DataError(
+            f"line {line} looks like a total: {sign}. Leave it out with --skip-footer {footer}, "
+            "or keep every line with --skip-footer 0."
+        )
+    table.attrs = {"marks": {c.name: c.attrs["mark"] for c in columns if c.attrs.get("mark")}}
+    return table.drop(columns="", errors="ignore")
 
 
 def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
     from pyarrow import ArrowException
 
-    if options.na != MISSING_MARKS or options.skip_rows or options.skip_footer:
+    if options.na is not None or options.skip_rows or options.skip_footer:
         raise DataError(
             "a Parquet file states its own rows and gaps. Leave out --na, --skip-rows and "
             "--skip-footer."
@@ -66,11 +104,11 @@ def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
     except (ArrowException, OSError) as error:
         raise DataError(f"this is not a whole Parquet file ({error}).") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    return _without_empty_rows(frame.rename(columns=lambda name: tidy(str(name))))
+    return frame.rename(columns=lambda name: tidy(str(name)))
 
 
-def _sheet_as_text(content: bytes, options: TableOptions) -> str:
-    """One sheet as tab-separated text, so that it meets the same checks as any other table."""
+def _read_workbook(content: bytes, options: TableOptions) -> pd.DataFrame:
+    """The cells of one sheet, each with the type that the workbook gives it."""
     from python_calamine import CalamineError
 
     try:
@@ -83,10 +121,29 @@ def _sheet_as_text(content: bytes, options: TableOptions) -> str:
     name = filled[0] if len(filled) == 1 and options.sheet is None else options.sheet
     if name not in filled:
         raise DataError(f"the sheets with data are {filled}. Choose one with --sheet.")
-    cells = sheets[name].map(
-        lambda x: str(x).replace(".", options.point) if isinstance(x, float) else str(x)
-    )
-    return cells.to_csv(sep="\t", header=False, index=False)
+    sheet = sheets[name]
+    return sheet.set_axis(sheet.index + 1).iloc[_kept_lines(sheet.to_numpy(), options)]
+
+
+def _read_text(content: bytes, options: TableOptions, names: Collection[str]) -> pd.DataFrame:
+    """The cells of a delimited file, as text. A row that ends early is padded with NA."""
+    lines = io.StringIO(_decode(content, options.encoding), newline=None).readlines()
+    separator = options.separator
+    if lines and (stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)):
+        separator, lines[0] = separator or stated[1], "\n"  # Excel's own convention
+    kept = _kept_lines(lines, options)
+    if not (lines := lines[kept]):
+        return pd.DataFrame()
+    rows = _rows(lines, separator := separator or _sniff(lines, names), kept.start)
+    # In batches, since Python's strings take ten times the memory of Arrow's.
+    grid = pd.concat(_padded(dict(batch)) for batch in batched(rows, 20_000))
+    grid.attrs["separator"] = separator
+    return grid
+
+
+def _padded(rows: dict[int, list[str]]) -> pd.DataFrame:
+    columns = dict(enumerate(zip_longest(*rows.values())))
+    return pd.DataFrame(columns, index=list(rows), dtype="string[pyarrow]")
 
 
 def _decode(content: bytes, encoding: str) -> str:
@@ -102,86 +159,46 @@ def _decode(content: bytes, encoding: str) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _read_text(text: str, options: TableOptions) -> pd.DataFrame:
-    lines = io.StringIO(text, newline=None).readlines()
-    while lines and not lines[-1].strip(" \n\t,;|\x1a"):
-        lines.pop()
-    length = len(lines) - options.skip_rows
-    lines = lines[options.skip_rows :][: max(length - (options.skip_footer or 0), 0)]
-    separator = options.separator or find_separator(lines, options.decimal)
-    names, ends = read_layout(lines, separator, options.skip_rows)
-    frame = _parse(lines[ends[0] :], names, separator, options)
-    if options.skip_footer != 0 and (totals := find_totals(frame)):
-        row, sign = totals
-        line = ends[row - len(frame)]
+def _kept_lines(lines: Sequence, options: TableOptions) -> slice:
+    """What --skip-rows and --skip-footer leave. Empty lines at the end don't count."""
+    end = len(lines)
+    while end and not "".join(map(str, lines[end - 1])).strip(f" \n\x1a{_SEPARATORS}"):
+        end -= 1
+    return slice(options.skip_rows, max(end - (options.skip_footer or 0), 0))
+
+
+def _sniff(lines: list[str], names: Collection[str]) -> str:
+    """The separator in the header. If it holds several, the rows below it decide."""
+    pieces = [re.split(f'["{_SEPARATORS}]', line) for line in lines[:HEADER_LINES]]
+    header = find_header(pieces, names)
+    present = [separator for separator in _SEPARATORS if separator in lines[header]]
+    if len(present) < 2:
+        return "".join(present) or "\t"  # a lone column may hold commas
+    sample = "".join(line for line in lines[header:][:20] if line.strip(f" \n{_SEPARATORS}"))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = present  # in a tie, a comma is the likeliest to be part of a cell
+    try:
+        return sniffer.sniff(sample.replace("'", ""), "".join(present)).delimiter
+    except csv.Error:
+        listed = " or ".join(map(repr, present))
         raise DataError(
-            f"line {options.skip_rows + line} looks like a total: {sign}. Leave it out with "
-            f"--skip-footer {length - line + 1}, or keep every line with --skip-footer 0."
-        )
-    return _without_empty_rows(frame.drop(columns="", errors="ignore"))
+            f"the columns may be separated by {listed}. Say which with --separator."
+        ) from None
 
 
-def _parse(
-    body: list[str], names: dict[int, str], separator: str, options: TableOptions
-) -> pd.DataFrame:
-    """The lines under the header as columns of numbers, truth values or text."""
-    numbered = separator.join(map(str, range(max(names) + 1)))
-    # A lone quote is no empty row: it closes a cell of several lines.
-    filled = [line for line in body if line.strip(f' \t\n"{separator}') or line.count('"') % 2]
-    frame = pd.read_csv(
-        io.StringIO("".join([numbered, "\n", *filled])),
-        sep=separator,
-        decimal=options.point,
-        index_col=False,
-        usecols=list(names),
-        skipinitialspace=True,
-        keep_default_na=False,
-        na_values=["", *options.na],
-        dtype_backend="numpy_nullable",  # long identifiers stay exact beside gaps
-        low_memory=False,
-        # Any reading of 1.234 or 1,234 has to wait until the whole column has been seen.
-        dtype=str if options.thousands or (separator == ";" and not options.decimal) else None,
-    )
-    for key, name in zip(list(frame), names.values(), strict=True):
-        if name and (isinstance(frame[key].dtype, pd.StringDtype) or frame[key].dtype == object):
-            frame[key] = _read_cells(frame[key], name, separator, options)
-    return frame.set_axis([tidy(name) for name in names.values()], axis=1)
-
-
-def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """A gap in a lone column is a missing value, and skipping it would shift the predictions."""
-    return frame.dropna(how="all", ignore_index=True) if frame.shape[1] > 1 else frame
-
-
-def _read_cells(column: pd.Series, name: str, separator: str, options: TableOptions) -> pd.Series:
-    """A column of text, as numbers or truth values if every cell is one."""
-    cells = pd.Series({cell: tidy_label(cell) for cell in column.dropna().unique()}, dtype=object)
-    cells, decimal = cells[~cells.isin(["", *options.na])], options.point
-    if not (options.decimal or options.thousands):
-        _refuse_unclear_marks(cells, name, separator)
-    if cells.str.lower().isin(["true", "false"]).all():
-        return column.map(cells.str.lower() == "true")
-    plain = cells.str.replace("−", "-")
-    if options.thousands:
-        mark = r"\s" if options.thousands.isspace() else f"[{options.thousands}]"
-        grouped = plain.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{3}})+([{decimal}]\d*)?")
-        plain = plain.mask(grouped, plain.str.replace(mark, "", regex=True))
-    if plain.str.fullmatch(rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+]?\d+)?").all():
-        if plain.str.fullmatch(r"[-+]?\d+").all():
-            return column.map(plain.map(int).convert_dtypes())
-        return column.map(plain.str.replace(decimal, ".").astype(float))
-    return column.map(cells)
-
-
-def _refuse_unclear_marks(cells: pd.Series, name: str, separator: str) -> None:
-    numeric = cells.str.fullmatch(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
-    marked = cells[cells.str.contains(",")]
-    # Files with semicolons come from where 1.234 is a whole number.
-    if separator == ";" and cells.str.fullmatch(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)").all():
-        marked = cells[cells.str.contains(".", regex=False)]
-    if len(marked) and numeric.all():
-        raise DataError(
-            f"{name} holds numbers such as {marked.iloc[0]!r}. Say what the mark means: "
-            "--decimal , or --decimal . before a fraction, "
-            "--thousands , or --thousands . between groups of digits."
-        )
+def _rows(lines: list[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the number of its last line in the file."""
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for row in reader:
+        end = reader.line_num
+        try:
+            # A stray quote swallows the lines up to the next, and what is left may fit the header.
+            if end > start + 1:
+                next(csv.reader(lines[start:end], reader.dialect, strict=True))
+        except csv.Error:
+            raise DataError(
+                f"lines {skipped + start + 1} to {skipped + end} are read as one row, but their "
+                "quotes don't pair up. Close the quote, or take it out."
+            ) from None
+        yield skipped + end, row
+        start = end

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from srai_ppl.data.tables import TableOptions, read_table
+from srai_ppl.data.values import as_labels
 from srai_ppl.errors import DataError
 
 CLEAN = "größe,n,site name\n1.5,1200,Zürich\n-0.1,3,None\n2.25,4,Bern\n"
@@ -11,10 +12,10 @@ EXPECTED = {"größe": [1.5, -0.1, 2.25], "n": [1200, 3, 4], "site name": ["Zür
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def read(tmp_path, content, **options):
+def read(tmp_path, content, labels=None, **options):
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, TableOptions(**options))
+    return read_table(path, TableOptions(**options), ["größe", "n"], labels)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,12 @@ def read(tmp_path, content, **options):
         CLEAN.replace("\n", "\n,\n"),
         unicodedata.normalize("NFD", CLEAN),
         pd.DataFrame(EXPECTED).to_csv(),
+        "Results, 2024\n\n" + CLEAN,
+        "Results,,\n" + CLEAN,
+        "Size; by site | n\nYear,2024\n" + CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        '\ufeff"SEP=^"\r\nResults\n' + CLEAN.replace(",", "^"),
+        CLEAN.replace("größe,n,", "Größe,N,"),
     ],
 )
 def test_harmless_differences_change_nothing(tmp_path, content):
@@ -46,8 +53,7 @@ def test_harmless_differences_change_nothing(tmp_path, content):
         (CLEAN.replace(",", ";").replace("1200", "1,200"), "--thousands ,", {"thousands": ","}),
         (CLEAN.encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
-        ("Results, 2024\n\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
-        ("Results,,\n" + CLEAN, "--skip-rows 1", {"skip_rows": 1}),
+        ("1,2,a\n" + CLEAN, "looks like data.*--skip-rows 1", {"skip_rows": 1}),
         (CLEAN + "3.65,1207,Total\n", "--skip-footer 1", {"skip_footer": 1}),
         (CLEAN + "3.65,1207,Total\n\nSource,,\n", "line 5.*--skip-footer 3", {"skip_footer": 3}),
         (CLEAN + "1.22,402,Average\n", "--skip-footer 1", {"skip_footer": 1}),
@@ -64,11 +70,12 @@ def test_the_advice_mends_the_file(tmp_path, content, advice, options):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("y\n1,5\n2,5\n", "line 2.*--decimal"),
+        ("y\n1,5\n2,5\n", "1,5.*--decimal"),
         ("x,y\n1,2\n3,4,5\n", "line 3"),
         ("x,y,z\n1,2\n3,4,5\n", "line 2"),
         ("x;y\n1.200;3\n950;4\n", "--thousands"),
-        ("mass, kg;n\n1,5;2\n", "--separator"),
+        ("mass, kg;n\n1,5;2\n", "--decimal"),
+        ("mass, kg;n\n1,5;2;3\n4\n", "--separator"),
         ('x,y\n1,"a\n2,b\n', "quotes"),
         ('x,y\n"a,1\nb,2\n"c,3\nd,4\n', "lines 2 to 4.*quotes"),
         ("id,y\na,1\nb,2\nc,4\nd,3\ne,5.5\nSumme,15.5\n", "line 7.*y is the sum"),
@@ -137,7 +144,7 @@ def test_parquet_keeps_its_index_and_its_order_of_levels(tmp_path):
         read_table(tmp_path / "table.parquet", TableOptions(na=("3",)))
 
 
-def test_a_spreadsheet_needs_its_sheet_and_its_header(tmp_path):
+def test_a_spreadsheet_needs_its_sheet_and_may_have_a_title(tmp_path):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About", index=False)
@@ -147,8 +154,7 @@ def test_a_spreadsheet_needs_its_sheet_and_its_header(tmp_path):
         book.sheets["Data"]["A2"] = "A title"
     with pytest.raises(DataError, match=r"'About', 'Data'.*--sheet"):
         read_table(path)
-    with pytest.raises(DataError, match="--skip-rows 3"):
-        read_table(path, TableOptions(sheet="Data"))
+    assert read_table(path, TableOptions(sheet="Data"), ["n"]).to_dict("list") == EXPECTED
     assert read_table(path, TableOptions(sheet="Data", skip_rows=3)).to_dict("list") == EXPECTED
 
 
@@ -157,3 +163,47 @@ def test_a_damaged_file_is_a_clear_error(tmp_path, name):
     (tmp_path / name).write_text(CLEAN, encoding="utf-8")
     with pytest.raises(DataError, match="not a whole"):
         read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("mass, kg;n\n1.5;2\n2;3\n", {"mass, kg": [1.5, 2], "n": [2, 3]}),
+        ("a;b,n\nO'Neil,2\n'x',3\n", {"a;b": ["O'Neil", "'x'"], "n": [2, 3]}),
+        ("g,n\na;b;c;d,2\na;b;c;d,3\n", {"g": ["a;b;c;d"] * 2, "n": [2, 3]}),
+        ('"body\nmass";n\n1;2\n', {"body\nmass": [1], "n": [2]}),
+        ("n\nSmith, J\n", {"n": ["Smith, J"]}),
+    ],
+)
+def test_a_separator_inside_a_cell_does_not_split_it(tmp_path, content, expected):
+    assert read(tmp_path, content).to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "known", "levels"),
+    [
+        ("1.10 1.1 10 2", [], ["1.1", "1.10", "2", "10"]),
+        ("7 007", [], ["007", "7"]),
+        ("1e3 1000", [], ["1000", "1e3"]),
+        ("1 1.0", [], ["1", "1.0"]),
+        (f"{10**25} {10**25 + 1}", [], [str(10**25), str(10**25 + 1)]),
+        ("10 9", [], [9, 10]),
+        ("0.50 1.00", [1.0], [0.5, 1]),
+        ("7", ["007", "7"], ["7"]),
+        ("1 0.5", ["0.5", "1.0"], ["0.5", "1.0"]),
+        ("NA ZA", ["NA"], ["NA", "ZA"]),
+    ],
+)
+def test_labels_keep_their_spelling_and_their_order_of_size(tmp_path, cells, known, levels):
+    table = read(tmp_path, "g\n" + cells.replace(" ", "\n"), {"g": known})
+    assert as_labels(table["g"], "g")[1] == levels
+
+
+def test_a_column_is_renamed_only_if_nothing_else_could_be_meant(tmp_path):
+    assert list(read(tmp_path, "N,n,GRÖßE,Größe\n1,2,3,4\n")) == ["N", "n", "GRÖßE", "Größe"]
+
+
+def test_a_level_called_na_can_stand_beside_gaps_among_numbers(tmp_path):
+    table = read(tmp_path, "g,x,z\nNA,NA,-9.0\nZA,2,1.5\n", na=["-9"])
+    assert table["g"].tolist() == ["NA", "ZA"]
+    assert table[["x", "z"]].isna().to_numpy().tolist() == [[True, True], [False, False]]

@@ -1,0 +1,117 @@
+"""Which of a file's columns a model uses, and which of those hold labels.
+
+A file can't say whether 1.10 is a number or a label. The formula, or the saved fit, can.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import xarray as xr
+
+from srai_ppl.data.expressions import is_categorical_call
+from srai_ppl.data.formula import Formula, read_formula
+from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, children, names_in
+from srai_ppl.data.values import Label
+from srai_ppl.errors import ModelError
+from srai_ppl.frontends.predictors import predictor_for
+from srai_ppl.frontends.regression.predictor import RegressionPredictor
+from srai_ppl.frontends.units.predictor import KEYWORDS
+
+type KnownLevels = dict[str, list[Label]]
+
+
+def formula_columns(text: str) -> tuple[list[str], KnownLevels]:
+    """The columns that a formula names, and those used only as labels, with any levels it names."""
+    try:
+        formula = read_formula(text, [])
+    except ModelError:
+        return [], {}  # it is reported later, when the table's columns can improve the advice
+    uses: dict[str, list] = {}
+    for name, levels in _formula_uses(formula):
+        uses.setdefault(name, []).append(levels)
+    labels = {
+        name: list(chain(*found))
+        for name, found in uses.items()
+        if [] in found and None not in found
+    }
+    return formula.mentioned, labels
+
+
+def fitted_columns(fit: xr.DataTree) -> tuple[list[str], KnownLevels]:
+    """The columns that a fit needs in new rows, and those whose levels it knows as text."""
+    predictor = predictor_for(fit)
+    if not isinstance(predictor, RegressionPredictor):
+        units = predictor.units.levels or []
+        return list(KEYWORDS), {"groups": units} if _has_text(units) else {}
+    recipe = predictor.recipe
+    formula = read_formula(recipe.formula, recipe.dot)
+    labels = formula_columns(recipe.formula)[1]
+    for node, levels in _fitted_levels(formula, recipe.learnt.levels):
+        if isinstance(node, Name) or is_categorical_call(node):
+            labels.setdefault(names_in(node)[0], []).extend(levels)
+    names = [*formula.columns(with_response=False), *predictor.columns.values()]
+    return names, {
+        name: list(map(str, levels)) for name, levels in labels.items() if _has_text(levels)
+    }
+
+
+def as_written(level: str) -> Label:
+    """The number that `level` spells, if Python would write it so; otherwise `level`."""
+    if not re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", level):
+        return level
+    return float(level) if "." in level else int(level)
+
+
+def _formula_uses(formula: Formula) -> Iterator[tuple[str, list[Label] | None]]:
+    if not is_categorical_call(formula.response):  # numbers give an ordinal response its order
+        yield from _uses(formula.response)
+    terms = formula.terms + [term for group in formula.groups for term in group.terms]
+    for node in [node for term in terms for node in term] + formula.offsets:
+        yield from _uses(node)
+    for node in (node for group in formula.groups for node in group.grouping):
+        yield from _uses(node, [])
+
+
+def _uses(
+    node: Node, levels: list[Label] | None = None
+) -> Iterator[tuple[str, list[Label] | None]]:
+    """Each column under `node`: with [] as labels, with None as it stands, or with named levels."""
+    match node:
+        case Name():
+            yield node.text, levels
+        case Call(arguments=(first, *_)) if is_categorical_call(node):
+            yield from _uses(first, [])
+            yield from _uses(first, _constants(children(node)[1:]))
+        case Chain(rest=(("==" | "!=" | "%in%", other),)) if not names_in(other):
+            yield from _uses(node.first, named := _constants([other]))
+            if _has_text(named):
+                yield from _uses(node.first, [])
+        case _:
+            for child in children(node):
+                yield from _uses(child)
+
+
+def _constants(nodes: list[Node]) -> list[Label]:
+    own: list[Label] = [node.value for node in nodes if isinstance(node, Constant)]
+    return own + [level for node in nodes for level in _constants(children(node))]
+
+
+def _fitted_levels(formula: Formula, learnt: KnownLevels) -> Iterator[tuple[Node, list[Label]]]:
+    """Each categorical variable with its levels, from a recipe, which files them by their text."""
+    terms = formula.terms + [term for group in formula.groups for term in group.terms]
+    for node in (node for term in terms for node in term):
+        levels = learnt.get(str(node), [])
+        # A bare column whose levels spell numbers got them from --levels, and was read as numbers.
+        yield node, [as_written(str(x)) for x in levels] if isinstance(node, Name) else levels
+    for grouping in (group.grouping for group in formula.groups):
+        levels = learnt.get("| " + ":".join(map(str, grouping)), [])
+        if len(grouping) == 1:
+            yield grouping[0], levels
+            continue
+        parts = [map(as_written, str(level).split(":")) for level in levels]
+        yield from zip(grouping, map(list, zip(*parts, strict=False)), strict=False)
+
+
+def _has_text(levels: list[Label]) -> bool:
+    return any(isinstance(level, str) for level in levels)

@@ -1,0 +1,119 @@
+"""A column of a file's cells as numbers, truth values or labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from srai_ppl.data.levels import tidy_label
+from srai_ppl.data.values import Label
+from srai_ppl.errors import DataError
+
+MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+_TEXT = "string[pyarrow]"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How numbers and gaps are written. Each field is the command line's option of that name."""
+
+    decimal: str | None = None
+    thousands: str | None = None
+    na: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.point == self.thousands:
+            raise DataError("--decimal and --thousands must differ.")
+
+    @property
+    def point(self) -> str:
+        """The mark before a fraction, whether it was stated or not."""
+        return self.decimal or ("," if self.thousands == "." else ".")
+
+
+def read_column(
+    cells: pd.Series, notation: Notation, levels: Sequence[Label] | None, semicolons: bool
+) -> pd.Series:
+    """Numbers or truth values if every cell is one, and else text.
+
+    Args:
+        cells: Text, or a workbook's cells of any type.
+        notation: How the text spells numbers and gaps.
+        levels: For a column of labels, those that are known already, if any. Otherwise None.
+        semicolons: Whether semicolons separate the file's columns.
+    """
+    text = cells.astype(_TEXT).str.strip()
+    if text.str.contains("[^ -~]").any():  # only then can `tidy_label`, which is slow, matter
+        text = text.map(tidy_label, na_action="ignore").astype(_TEXT)
+    marks = set(MISSING_MARKS if notation.na is None else notation.na).difference(levels or ())
+    marked = text[text.isin(marks)]
+    text = text[~text.isin(["", *marks])]
+    # Among numbers, NA is a gap whatever --na says.
+    digits = text[~text.isin(MISSING_MARKS)] if levels is None else text
+    if levels is None and not (notation.decimal or notation.thousands):
+        _refuse_unclear_marks(digits, str(cells.name), semicolons)
+    plain = _plain_notation(digits, notation)
+    if cells.dtype == object:  # a workbook's own numbers are not in the notation of its text
+        plain = plain.where(cells.map(type).isin([str]), digits)
+    values = _parse(plain)
+    if values is None:
+        values = text
+        values.attrs = {"mark": marked.iloc[0]} if len(marked) and notation.na is None else {}
+    elif levels is not None:
+        values = _as_labels(text, values, levels)
+    if notation.na and values.dtype.kind == "f":  # --na -999 covers -999.0
+        values = values.mask(values.isin(pd.to_numeric(list(marks), errors="coerce")))
+    return values.reindex(cells.index).rename(cells.name)
+
+
+def _plain_notation(text: pd.Series, notation: Notation) -> pd.Series:
+    """Numbers as Python spells them. A point that the notation has no use for spoils a number."""
+    text, point = text.str.replace("−", "-"), notation.point
+    if notation.thousands:
+        mark = "[ \u2009\u202f]" if notation.thousands.isspace() else f"[{notation.thousands}]"
+        grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({mark}\d{{3}})+([{point}]\d*)?")
+        text = text.mask(grouped, text.str.replace(mark, "", regex=True))
+    return text if point == "." else text.str.replace(".", "?").str.replace(point, ".")
+
+
+def _parse(text: pd.Series) -> pd.Series | None:
+    if len(text) and text.str.fullmatch("true|false", case=False).all():
+        return (text.str.lower() == "true").astype("boolean")
+    try:
+        return pd.to_numeric(text, dtype_backend="numpy_nullable")  # exact identifiers beside gaps
+    except ValueError:
+        return None
+
+
+def _as_labels(text: pd.Series, values: pd.Series, levels: Sequence[Label]) -> pd.Series:
+    """Labels that spell numbers: as written and in order of size, unless numbers lose nothing."""
+    if levels:
+        as_numbers = not any(isinstance(level, str) for level in levels)
+    else:
+        as_numbers = text.str.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0)?|true|false", case=False).all()
+    if as_numbers and values.nunique() == text.nunique():
+        return values
+    # 1 and 1.0 are one label, unless both are in use.
+    written = set(text.unique())
+    spare = {_whole(str(level)): str(level) for level in levels if level not in written}
+    text = text.map({x: x if x in levels else spare.get(_whole(x), x) for x in written})
+    order = pd.DataFrame({"value": values, "text": text}).sort_values(["value", "text"])["text"]
+    return text.astype(pd.CategoricalDtype(order.unique()))
+
+
+def _whole(label: str) -> str:
+    return re.sub(r"\.0+$", "", label)
+
+
+def _refuse_unclear_marks(text: pd.Series, name: str, semicolons: bool) -> None:
+    marked = text[text.str.contains(",")]
+    # Files with semicolons come from where 1.234 is a whole number.
+    if semicolons and text.str.fullmatch(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)").all():
+        marked = text[text.str.contains(".", regex=False)]
+    if len(marked) and text.str.fullmatch(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?").all():
+        raise DataError(
+            f"{name} holds numbers such as {marked.iloc[0]!r}. Say what the mark means: "
+            "--decimal , or --decimal . before a fraction, "
+            "--thousands , or --thousands . between groups of digits."
+        )
