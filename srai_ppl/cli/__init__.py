@@ -39,8 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 warnings.filterwarnings("always", category=category)
             answer = COMMANDS[options.command](options)
         text = answer.to_json(warned) if options.json else answer.to_text()
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(text, flush=True)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

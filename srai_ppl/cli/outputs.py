@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from srai_ppl.cli.wording import reword
-from srai_ppl.results.display import format_number
+from srai_ppl.results.display import format_number, printable
 
 _LEDGER = ".srai-ppl"
 
@@ -37,7 +37,7 @@ class Answer:
         for note in self.notes:
             table = table.replace(note, reword(note))
         written = f"Wrote {', '.join(map(str, self.files))}" if self.files else ""
-        return "\n\n".join(filter(None, [self.heading, table, written]))
+        return printable("\n\n".join(filter(None, [self.heading, table, written])))
 
     def to_json(self, warnings: list[str]) -> str:
         """For programs: every digit, and null for a number that is not finite."""

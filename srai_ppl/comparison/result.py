@@ -15,7 +15,7 @@ import xarray as xr
 from srai_ppl.comparison.rows import Row, in_units
 from srai_ppl.comparison.runs import Run
 from srai_ppl.results.columns import Names, flatten
-from srai_ppl.results.display import Displayed
+from srai_ppl.results.display import Displayed, printable
 from srai_ppl.results.files import PathLike
 
 FORMATS = {
@@ -220,7 +220,7 @@ class Comparison(Displayed):
 
     def __repr__(self) -> str:
         table = self.side_by_side()
-        return super().__repr__() + ("" if table is None else f"\n\n{table.to_string()}")
+        return super().__repr__() + ("" if table is None else printable(f"\n\n{table.to_string()}"))
 
     def _repr_html_(self) -> str:
         table = self.side_by_side()

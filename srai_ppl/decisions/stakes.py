@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import optimize
 
 from srai_ppl.errors import ModelError
+from srai_ppl.results.display import printable
 
 type Utility = Callable[[Any], Any]
 
@@ -32,7 +33,7 @@ class Value(float):
         return str(float(self))
 
     def __repr__(self) -> str:
-        return f"{float(self):.4g} ± {self.se:.2g}" if self.se else str(self)
+        return printable(f"{float(self):.4g} ± {self.se:.2g}") if self.se else str(self)
 
 
 @dataclass(frozen=True, eq=False)

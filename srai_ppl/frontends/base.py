@@ -6,6 +6,7 @@ from typing import Any
 
 from srai_ppl.densities.base import Density, Layout, Values
 from srai_ppl.frontends.latex import as_latex
+from srai_ppl.results.display import printable
 
 # Draws shaped (chain × draw, ...), with their dims, their coords and the new rows' constants.
 type Prediction = tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]
@@ -53,7 +54,7 @@ class Template:
         return {name: value for name, value in self.__dict__.items() if name != "density"}
 
     def __repr__(self) -> str:
-        return "\n".join([self._title(), *(f"  {line}" for line in self.equations())])
+        return printable("\n".join([self._title(), *(f"  {line}" for line in self.equations())]))
 
     def _repr_latex_(self) -> str:
         return as_latex(self.equations())

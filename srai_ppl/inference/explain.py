@@ -19,6 +19,7 @@ from srai_ppl.inference.engines import (
     method_name,
     obstacle,
 )
+from srai_ppl.results.display import printable
 
 WIDTH = 100
 
@@ -27,7 +28,9 @@ class Explanation(str):
     """Text that shows as it prints."""
 
     def __repr__(self) -> str:
-        return str(self)
+        return printable(self)
+
+    __str__ = __repr__
 
 
 def explain(model: Any, method: Any = "auto") -> Explanation:

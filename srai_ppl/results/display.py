@@ -1,8 +1,31 @@
 """How a small result shows itself: a heading, a table and notes, as text or as HTML."""
 
+import sys
+import unicodedata
 from html import escape
 
 import pandas as pd
+
+_IN_ASCII = {
+    "−": "-", "·": "*", "×": "x", "±": "+/-", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~=",
+    "²": "^2", "√": "sqrt ", "∞": "inf", "∝": "proportional to", "Σ": "sum", "’": "'", "…": "...",
+}  # fmt: skip
+
+
+def printable(text: str) -> str:
+    """`text`, with whatever standard output can't encode spelt in ASCII: σ² as sigma^2."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    lacking = [sign for sign in set(text) if not sign.encode(encoding, "ignore")]
+    return text.translate({ord(sign): _spell(sign) for sign in lacking})
+
+
+def _spell(sign: str) -> str:
+    match unicodedata.name(sign, "").split():
+        case _ if sign in _IN_ASCII:
+            return _IN_ASCII[sign]
+        case ["GREEK", size, "LETTER", letter]:
+            return letter.lower() if size == "SMALL" else letter.title()
+    return sign.encode("ascii", "backslashreplace").decode()  # so that two labels stay two
 
 
 def format_number(value: float) -> str:
@@ -24,7 +47,7 @@ class Displayed:
 
     def __repr__(self) -> str:
         table = self._rows().to_string(float_format=format_number, na_rep="")
-        return "\n".join([self._heading(), table, *self._notes()])
+        return printable("\n".join([self._heading(), table, *self._notes()]))
 
     def _repr_html_(self) -> str:
         table = self._rows().to_html(float_format=format_number, na_rep="", border=0)

@@ -171,7 +171,7 @@ def _rebuild(name: str, on: str | None, parameters: dict) -> Prior:
 
 def _show(value: Any) -> str:
     if np.ndim(value) and len(value) > 12:
-        return f"[{', '.join(map(_show, value[:3]))}, … {len(value)} values]"
+        return f"[{', '.join(map(_show, value[:3]))}, ... {len(value)} values]"
     return f"{value:.4g}" if np.ndim(value) == 0 else f"[{', '.join(map(_show, value))}]"
 
 
