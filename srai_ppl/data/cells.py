@@ -35,7 +35,7 @@ class Notation:
 def read_column(
     cells: pd.Series, notation: Notation, levels: Sequence[Label] | None, semicolons: bool
 ) -> pd.Series:
-    """Numbers or truth values if every cell is one, and else text.
+    """Numbers, truth values or a workbook's dates if every cell is one, and else text.
 
     Args:
         cells: Text, or a workbook's cells of any type.
@@ -49,6 +49,10 @@ def read_column(
     marks = set(MISSING_MARKS if notation.na is None else notation.na).difference(levels or ())
     marked = text[text.isin(marks)]
     text = text[~text.isin(["", *marks])]
+    if levels and any(isinstance(level, str) for level in levels):
+        text = _spelt_as_known(text, levels)
+    elif cells.dtype == object and pd.api.types.infer_dtype(cells[text.index]) == "datetime":
+        return pd.to_datetime(cells[text.index]).reindex(cells.index)
     # Among numbers, NA is a gap whatever --na says.
     digits = text[~text.isin(MISSING_MARKS)] if levels is None else text
     if levels is None and not (notation.decimal or notation.thousands):
@@ -94,16 +98,20 @@ def _as_labels(text: pd.Series, values: pd.Series, levels: Sequence[Label]) -> p
         as_numbers = text.str.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0)?|true|false", case=False).all()
     if as_numbers and values.nunique() == text.nunique():
         return values
-    # 1 and 1.0 are one label, unless both are in use.
-    written = set(text.unique())
-    spare = {_whole(str(level)): str(level) for level in levels if level not in written}
-    text = text.map({x: x if x in levels else spare.get(_whole(x), x) for x in written})
     order = pd.DataFrame({"value": values, "text": text}).sort_values(["value", "text"])["text"]
     return text.astype(pd.CategoricalDtype(order.unique()))
 
 
-def _whole(label: str) -> str:
-    return re.sub(r"\.0+$", "", label)
+def _spelt_as_known(text: pd.Series, levels: Sequence[Label]) -> pd.Series:
+    """1.0 is the known level 1, and a date's midnight that date, unless both are in use."""
+
+    def short(label: Label) -> str:
+        return re.sub(r"^([-\d]+)(\.0+| 00:00:00)$", r"\1", str(label))
+
+    written, known = set(text.unique()), set(levels)
+    unused = {short(level): str(level) for level in known - written}
+    spellings = {x: x if x in known else unused.get(short(x), x) for x in written}
+    return text.map(spellings).astype(_TEXT)
 
 
 def _refuse_unclear_marks(text: pd.Series, name: str, semicolons: bool) -> None:

@@ -207,3 +207,11 @@ def test_a_level_called_na_can_stand_beside_gaps_among_numbers(tmp_path):
     table = read(tmp_path, "g,x,z\nNA,NA,-9.0\nZA,2,1.5\n", na=["-9"])
     assert table["g"].tolist() == ["NA", "ZA"]
     assert table[["x", "z"]].isna().to_numpy().tolist() == [[True, True], [False, False]]
+
+
+def test_a_workbooks_dates_stay_dates_and_meet_their_labels(tmp_path):
+    days = pd.to_datetime(["2024-01-31", None])
+    pd.DataFrame({"day": days, "n": [1, 2]}).to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert read_table(path)["day"].tolist() == days.tolist()
+    for level in ("2024-01-31", "2024-01-31 00:00:00"):
+        assert read_table(path, labels={"day": [level]})["day"][0] == level
