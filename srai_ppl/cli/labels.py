@@ -9,7 +9,7 @@ from itertools import chain
 
 import xarray as xr
 
-from srai_ppl.data.expressions import is_categorical_call
+from srai_ppl.data.contrasts import read_factor_call
 from srai_ppl.data.formula import Formula, read_formula
 from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, children, names_in
 from srai_ppl.data.values import Label
@@ -23,13 +23,13 @@ type KnownLevels = dict[str, list[Label]]
 
 def formula_columns(text: str) -> tuple[list[str], KnownLevels]:
     """The columns that a formula names, and those used only as labels, with any levels it names."""
+    uses: dict[str, list] = {}
     try:
         formula = read_formula(text, [])
+        for name, levels in _formula_uses(formula):
+            uses.setdefault(name, []).append(levels)
     except ModelError:
         return [], {}  # it is reported later, when the table's columns can improve the advice
-    uses: dict[str, list] = {}
-    for name, levels in _formula_uses(formula):
-        uses.setdefault(name, []).append(levels)
     labels = {
         name: list(chain(*found))
         for name, found in uses.items()
@@ -48,23 +48,25 @@ def fitted_columns(fit: xr.DataTree) -> tuple[list[str], KnownLevels]:
     formula = read_formula(recipe.formula, recipe.dot)
     labels = formula_columns(recipe.formula)[1]
     for node, levels in _fitted_levels(formula, recipe.learnt.levels):
-        if isinstance(node, Name) or is_categorical_call(node):
-            labels.setdefault(names_in(node)[0], []).extend(levels)
+        while call := read_factor_call(node):
+            node = call.variable
+        if isinstance(node, Name):
+            labels.setdefault(node.text, []).extend(levels)
     names = [*formula.columns(with_response=False), *predictor.columns.values()]
     return names, {
         name: list(map(str, levels)) for name, levels in labels.items() if _has_text(levels)
     }
 
 
-def as_written(level: str) -> Label:
+def as_written(level: Label) -> Label:
     """The number that `level` spells, if Python would write it so; otherwise `level`."""
-    if not re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", level):
+    if not isinstance(level, str) or not re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", level):
         return level
     return float(level) if "." in level else int(level)
 
 
 def _formula_uses(formula: Formula) -> Iterator[tuple[str, list[Label] | None]]:
-    if not is_categorical_call(formula.response):  # numbers give an ordinal response its order
+    if not read_factor_call(formula.response):  # numbers give an ordinal response its order
         yield from _uses(formula.response)
     terms = formula.terms + [term for group in formula.groups for term in group.terms]
     for node in [node for term in terms for node in term] + formula.offsets:
@@ -80,12 +82,13 @@ def _uses(
     match node:
         case Name():
             yield node.text, levels
-        case Call(arguments=(first, *_)) if is_categorical_call(node):
-            yield from _uses(first, [])
-            yield from _uses(first, _constants(children(node)[1:]))
+        case Call() if call := read_factor_call(node):
+            yield from _uses(call.variable, [])
+            named = [part for part in (call.levels, call.reference) if part is not None]
+            yield from _uses(call.variable, _constants(named))
         case Chain(rest=(("==" | "!=" | "%in%", other),)) if not names_in(other):
-            yield from _uses(node.first, named := _constants([other]))
-            if _has_text(named):
+            yield from _uses(node.first, compared := _constants([other]))
+            if _has_text(compared):
                 yield from _uses(node.first, [])
         case _:
             for child in children(node):
@@ -103,14 +106,17 @@ def _fitted_levels(formula: Formula, learnt: KnownLevels) -> Iterator[tuple[Node
     for node in (node for term in terms for node in term):
         levels = learnt.get(str(node), [])
         # A bare column whose levels spell numbers got them from --levels, and was read as numbers.
-        yield node, [as_written(str(x)) for x in levels] if isinstance(node, Name) else levels
+        yield node, [as_written(x) for x in levels] if isinstance(node, Name) else levels
     for grouping in (group.grouping for group in formula.groups):
         levels = learnt.get("| " + ":".join(map(str, grouping)), [])
         if len(grouping) == 1:
             yield grouping[0], levels
             continue
-        parts = [map(as_written, str(level).split(":")) for level in levels]
-        yield from zip(grouping, map(list, zip(*parts, strict=False)), strict=False)
+        # The first release kept only the joined labels, such as "7:a".
+        joined = [str(level).split(":") for level in levels]
+        for place, node in enumerate(grouping):
+            split = [as_written(parts[place]) for parts in joined if place < len(parts)]
+            yield node, learnt.get(f"|: {node}", split)
 
 
 def _has_text(levels: list[Label]) -> bool:
