@@ -17,7 +17,7 @@ from .frequentist.bootstrap.null import bootstrap_test as bootstrap_test
 from .frequentist.bootstrap.verb import bootstrap as bootstrap
 from .frequentist.estimate.ratio import lr_test as lr_test
 from .frequentist.estimate.verb import estimate as estimate
-from .frequentist.estimate.wald import wald_test as wald_test
+from .frequentist.estimate.verb import wald_test as wald_test
 from .frequentist.hypothesis.chi_squared import chi_squared_test as chi_squared_test
 from .frequentist.hypothesis.counts import binomial_test as binomial_test
 from .frequentist.hypothesis.counts import poisson_test as poisson_test

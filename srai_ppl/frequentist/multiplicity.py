@@ -1,24 +1,43 @@
 """Many tests at once: the family-wise error rate, and p-values adjusted for it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import as_counts, as_numbers, as_probability, one_of, require
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 
 _METHODS = ("holm", "bonferroni", "hochberg", "bh", "by")
 _SPELLINGS = {"benjamini-hochberg": "bh", "fdr-bh": "bh", "fdr": "bh", "benjamini-yekutieli": "by"}
 
 
-def fwer(m: Any, alpha: float = 0.05) -> Any:
-    """The chance 1 − (1 − α)ᵐ that `m` independent tests at level `alpha` reject a true null."""
+def fwer(m: ArrayLike, alpha: float = 0.05) -> float | np.ndarray:
+    """The chance 1 − (1 − α)ᵐ that `m` independent tests at level `alpha` reject a true null.
+
+    Args:
+        m: The number of tests, or several such numbers.
+        alpha: Each test's level.
+
+    Returns:
+        The family-wise error rate: a number, or an array like `m`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.fwer(20), 2)
+        0.64
+    """
     rate = -np.expm1(as_counts(m, "m") * np.log1p(-as_probability(alpha, "alpha")))
     return float(rate[0]) if np.ndim(m) == 0 else rate
 
 
-def adjust_pvalues(pvalues: Any, method: str = "holm", alpha: float = 0.05) -> pd.DataFrame:
+def adjust_pvalues(
+    pvalues: ArrayLike | Sequence[HypothesisTest] | Mapping[Any, float | HypothesisTest],
+    method: str = "holm",
+    alpha: float = 0.05,
+) -> pd.DataFrame:
     """Adjust m p-values for multiplicity. The i-th smallest is held against a threshold.
 
     | `method` | Threshold | Rejects | Controls |
@@ -29,8 +48,19 @@ def adjust_pvalues(pvalues: Any, method: str = "holm", alpha: float = 0.05) -> p
     | `bh` | α i/m | all up to the last below it | the false discovery rate, if independent |
     | `by` | α i/(m Σ 1/k) | all up to the last below it | the false discovery rate |
 
-    `pvalues` is a sequence, Series or dict of p-values or of test results. The table keeps its
-    order and labels, with the columns `pvalue`, `threshold`, `adjusted` and `reject`.
+    Args:
+        pvalues: A sequence, Series or dict of p-values or of test results.
+        method: A name from the table.
+        alpha: The error rate to control.
+
+    Returns:
+        A table in the same order and with the same labels, whose columns are `pvalue`,
+        `threshold`, `adjusted` and `reject`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> sp.adjust_pvalues([0.01, 0.04, 0.03])["adjusted"].round(2).tolist()
+        [0.03, 0.06, 0.06]
     """
     spelt = str(method).lower().replace("_", "-")
     method = one_of(_SPELLINGS.get(spelt, spelt), _METHODS, "method")

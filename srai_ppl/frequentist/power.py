@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from srai_ppl.data.values import as_positive, as_probability, as_whole, one_of, require
@@ -95,9 +96,9 @@ class PowerCurve(Displayed, np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def power(
-    test: Any,
+    test: str | Callable[..., Any],
     effect: float,
-    n: Any,
+    n: ArrayLike,
     alpha: float = 0.05,
     *,
     alternative: str = "two-sided",
@@ -108,9 +109,6 @@ def power(
 ) -> Any:
     """The chance that a test at level `alpha` rejects, when the truth is `effect` from the null.
 
-    One `n` gives a number. Several give a `PowerCurve`, which also holds the typical p-value:
-    the one at the median of the statistic. `test` is a test function or one of these names:
-
     | `test` | `effect` | `n` |
     |---|---|---|
     | `z`, `t`, `paired_t` | mean minus null, for an sd of `sigma` | observations or pairs |
@@ -119,6 +117,28 @@ def power(
     | `proportion` | first probability minus the second, `p` | trials in each group |
     | `poisson` | rate minus `rate` | exposure |
     | `chi_squared` | Cohen's w, on `df` degrees of freedom | observations |
+
+    Args:
+        test: A test function, or a name from the table.
+        effect: How far the truth is from the null.
+        n: One sample size, or several.
+        alpha: The test's level.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        sigma: The sd of one observation, or of one pair's difference.
+        p: The probability under the null, or in the second group.
+        rate: The Poisson rate under the null.
+        df: The degrees of freedom of a chi-squared test.
+
+    Returns:
+        For one `n` a number. For several a `PowerCurve`, which also holds the typical p-value:
+        the one at the median of the statistic.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.power("two_sample_t", 0.5, 64), 3)
+        0.801
+        >>> sp.power("two_sample_t", 0.5, range(2, 100)).sample_size(0.8)
+        64
     """
     name = str(getattr(test, "__name__", test)).lower().replace("-", "_").replace(" ", "_")
     name = one_of(name.removesuffix("_test"), _TESTS + _TESTS_OF_COUNTS, "test")

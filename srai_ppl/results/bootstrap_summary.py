@@ -1,4 +1,4 @@
-"""A bootstrap's table: bias, standard error and five kinds of interval."""
+"""A bootstrap's table: bias, standard error and several kinds of interval."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,14 +6,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from srai_ppl.alerts import warn
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError, ModelWarning
+from srai_ppl.numerics.satterthwaite import effective_df
 from srai_ppl.results.columns import Columns, Names, Transform, flatten
 
-INTERVALS = ("bca", "percentile", "basic", "normal", "studentized")
+INTERVALS = ("bca", "percentile", "basic", "normal", "studentized", "widened-bca")
+# Variables that can't be negative, whose intervals are widened on the log scale.
+SCALES = ("sigma", "alpha", "sd", "variance")
 # Values this close, as a share of their typical spread, differ only by rounding.
 TIE = 1e-9
 
@@ -27,10 +30,13 @@ class Distribution:
 
     @cached_property
     def mean(self) -> float:
-        return self.values[0] + np.average(self.values - self.values[0], weights=self.probability)
+        origin = self.values[0] if np.isfinite(self.values[0]) else 0.0
+        return origin + np.average(self.values - origin, weights=self.probability)
 
     @cached_property
     def sd(self) -> float:
+        if np.isinf(self.values).any():
+            return np.inf
         deviations, reach = _shrunk(self.values - self.mean)
         variance = np.cov(deviations, aweights=self.probability, bias=self.probability is not None)
         return reach * np.sqrt(float(variance))
@@ -43,10 +49,11 @@ class Distribution:
     def share_below(self, point: float) -> float:
         """Ties count as half."""
         gaps = self.values - point
-        tied = np.abs(gaps) <= TIE * np.median(np.abs(gaps))
+        tied = np.isfinite(gaps) & (np.abs(gaps) <= TIE * np.median(np.abs(gaps)))
         return float(np.average(np.where(tied, 0.5, gaps < 0), weights=self.probability))
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # an estimate on a boundary can be infinite
 def bootstrap_summary(
     tree: xr.DataTree,
     var_names: Names = None,
@@ -61,9 +68,11 @@ def bootstrap_summary(
     - `percentile`: q(α) to q(1 − α);
     - `basic`: 2θ̂ − q(1 − α) to 2θ̂ − q(α);
     - `normal`: θ̂ − bias ± z se;
-    - `bca`: percentiles moved for bias and skewness (Efron, 1987), which is the default but for a
-      quantile regression;
+    - `bca`: percentiles moved for bias and skewness (Efron, 1987);
+    - `widened-bca`: that interval, stretched about θ̂ where a few units have much influence;
     - `studentized`: θ̂ − se(θ̂) times the quantiles of (θ* − θ̂)/se(θ*).
+
+    The default is the one that `bootstrap` chose for the statistic and scheme.
     """
     kind = one_of(str(interval or tree.attrs["interval"]).lower(), INTERVALS, "interval")
     source = "exact" if "exact" in tree.children else "bootstrap"
@@ -80,9 +89,10 @@ def bootstrap_summary(
         ends = (estimates - bias)[:, None] + np.outer([law.sd for law in laws], ndtri(tails))
     else:
         levels = np.tile(tails, (len(laws), 1))
-        if kind == "bca":
+        if kind.endswith("bca"):
             skews = np.zeros(len(laws))
-            if "jackknife" in tree.children:
+            # Random signs make the errors symmetric, whatever the skewness of the data.
+            if "jackknife" in tree.children and tree.attrs["scheme"] != "wild":
                 skews = acceleration(tree, var_names, transform)
             adjusted = _bca_levels(laws, estimates, skews, tails)
             undefined = np.isnan(adjusted).any(axis=1)
@@ -90,29 +100,70 @@ def bootstrap_summary(
         ends = np.array([law.quantiles(own) for law, own in zip(laws, levels, strict=True)])
         if kind == "basic":
             ends = 2 * estimates[:, None] - ends[:, ::-1]
+        elif kind == "widened-bca":
+            ends = _widened(tree, var_names, transform, laws, estimates, ends, prob)
     table = pd.DataFrame(
         np.column_stack([estimates, bias, estimates - bias, [law.sd for law in laws], ends]),
         columns.labels,
         ["estimate", "bias", "bias_corrected", "se", "lower", "upper"],
     )
-    return _annotated(table, kind, prob, undefined, columns.constant)
+    return _annotated(table, kind, prob, undefined & np.isfinite(estimates), columns.constant)
 
 
 def acceleration(
     tree: xr.DataTree, var_names: Names = None, transform: Transform = None
 ) -> np.ndarray:
     """BCa's a = Σu³ / 6(Σu²)^(3/2), from the jackknife's influence values u. NaN if all are 0."""
-    values = _read(tree, "jackknife", var_names, transform).values[0]
-    sample, count = (tree["jackknife"][name].values for name in ("from_sample", "count"))
-    influence = np.empty_like(values)
+    influence, count = _influence(tree, _read(tree, "jackknife", var_names, transform).values[0])
+    influence = _shrunk(influence)[0]
+    squares = influence**2
     with np.errstate(invalid="ignore"):
-        for own in (sample == label for label in np.unique(sample)):
-            centre = np.average(values[own], axis=0, weights=count[own])
-            varies = np.ptp(values[own], axis=0) > 16 * np.spacing(np.abs(centre))
-            influence[own] = (centre - values[own]) * varies * (1 - 1 / count[own].sum())
-        influence = _shrunk(influence)[0]
-        squares = influence**2
         return count @ (squares * influence) / (6 * (count @ squares) ** 1.5)
+
+
+def _influence(tree: xr.DataTree, left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's influence, from the values without it, and how many units it stands for."""
+    sample, count = (tree["jackknife"][name].values for name in ("from_sample", "count"))
+    influence = np.empty_like(left_out)
+    for own in (sample == label for label in np.unique(sample)):
+        centre = np.average(left_out[own], axis=0, weights=count[own])
+        varies = np.ptp(left_out[own], axis=0) > 16 * np.spacing(np.abs(centre))
+        influence[own] = (centre - left_out[own]) * varies * (1 - 1 / count[own].sum())
+    return influence, count
+
+
+def _widened(
+    tree: xr.DataTree,
+    var_names: Names,
+    transform: Transform,
+    laws: list[Distribution],
+    estimates: np.ndarray,
+    ends: np.ndarray,
+    prob: float,
+) -> np.ndarray:
+    """Ends moved away from θ̂ by the factor (t/z) max(1, jackknife se/bootstrap se).
+
+    Resamples vary too little where a few units have much influence, and their spread is itself
+    uncertain. t allows for that, with Satterthwaite's degrees of freedom.
+    """
+    if "jackknife" not in tree.children:
+        raise ModelError("This bootstrap has no jackknife to widen by. Choose another interval.")
+    jackknife, widened = _read(tree, "jackknife", var_names, transform), ends.copy()
+    for j, law in enumerate(laws):
+        is_scale = transform is not None or jackknife.variables[j] in SCALES
+        logged = is_scale and min(ends[j, 0], estimates[j]) > 0
+        scaled = np.log if logged else np.asarray
+        influence, count = _influence(tree, scaled(jackknife.values[0, :, j : j + 1]))
+        influence, reach = _shrunk(influence[:, 0])
+        units, squares = count.sum(), count @ influence**2
+        df = effective_df(count @ influence**4 / squares**2, units)
+        spread = Distribution(scaled(law.values), law.probability).sd
+        ratio = np.fmax(reach * np.sqrt(squares * units / (units - 1)) / spread, 1)
+        factor = ratio * stdtrit(df, (1 + prob) / 2) / ndtri((1 + prob) / 2)
+        moved = scaled(estimates[j]) + factor * (scaled(ends[j]) - scaled(estimates[j]))
+        if not np.isnan(moved).any():
+            widened[j] = np.exp(moved) if logged else moved
+    return widened
 
 
 def pivots(deviations: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -192,6 +243,7 @@ def _annotated(
         kind = "percentile"
     elif replaced.any():
         table["note"] = np.where(replaced, "percentile", "")
-    table.columns.name = f"{100 * prob:g}% {kind}{' (degenerate)' * bool(constant.all())}"
+    heading = f"{100 * prob:g}% {kind}"
+    table.columns.name = f"{heading} (degenerate)" if constant.all() else heading
     table.attrs = {"interval": kind, "prob": prob, "notes": notes}
     return table

@@ -56,7 +56,8 @@ def test_every_interval_agrees_with_r(name):
     result = sp.bootstrap(data[columns[statistic]].to_numpy(), statistic, 20_000, se=se, seed=1)
     assert row(result)["estimate"] == pytest.approx(expected["estimate"], rel=1e-9)
     assert acceleration(result)[0] == pytest.approx(expected["acceleration"], rel=1e-9)
-    got = {kind: row(result, interval=kind)[["lower", "upper"]] for kind in INTERVALS}
+    kinds = set(INTERVALS) - {"widened-bca"}
+    got = {kind: row(result, interval=kind)[["lower", "upper"]] for kind in kinds}
     for key, value in (got | dict(row(result)[["bias", "se"]])).items():
         allowed = tolerance["z"] * np.array(tolerance["mcse"][key]) * np.sqrt(1 + 200_000 / 20_000)
         assert np.all(np.abs(value - np.array(expected[key])) <= allowed), key
@@ -263,6 +264,9 @@ def test_arviz_reads_the_result_and_a_file_keeps_it(tmp_path):
         (SKEWED, {"resamples": 0}, "resamples"),
         (SKEWED, {"se": lambda x: -1}, "from 0 up"),
         (PAIRED, {}, "one column"),
+        (PAIRED, {"paired": True}, "tuple of samples"),
+        ((SKEWED, SKEWED[1:]), {"paired": True}, "one length"),
+        ((SKEWED, SKEWED), {"paired": True, "family": "normal"}, "one table"),
         ((SKEWED, SKEWED), {"statistic": "correlation"}, "independent samples"),
     ],
 )
@@ -274,3 +278,59 @@ def test_bad_input_is_named(data, options, message):
 def test_a_list_of_series_is_not_aligned_into_a_table():
     with pytest.raises(sp.DataError, match="as a tuple"):
         sp.bootstrap([pd.Series([1, 2, 3]), pd.Series([4, 5, 6], index=[2, 1, 0])], np.mean)
+
+
+def correlation(x, y):
+    return np.corrcoef(x, y)[0, 1]
+
+
+@pytest.mark.parametrize("statistic", [correlation, "correlation"])
+def test_paired_samples_agree_with_scipy(statistic):
+    x, y = PAIRED.T
+    theirs = stats.bootstrap(
+        (x, y), lambda x, y, axis: stats.pearsonr(x, y, axis=axis).statistic, paired=True, rng=1
+    )
+    result = sp.bootstrap((x, y), statistic, 2000, paired=True, seed=1)
+    assert stats.ks_2samp(draws(result), theirs.bootstrap_distribution).pvalue > 1e-4
+    left_out = [correlation(*np.delete(PAIRED, i, axis=0).T) for i in range(len(x))]
+    np.testing.assert_allclose(draws(result, "jackknife"), left_out)
+
+
+@pytest.mark.parametrize("name", ["mean", "median", "sd"])
+@pytest.mark.parametrize("cluster", [None, [0, 1, 2, 3, 0, 1]])
+def test_a_paired_difference_is_that_of_a_table_s_columns(name, cluster):
+    def difference(rows):
+        return FUNCTIONS[name](rows[:, 0]) - FUNCTIONS[name](rows[:, 1])
+
+    paired = sp.bootstrap(tuple(PAIRED[:6].T), name, cluster=cluster, paired=True)
+    table = sp.bootstrap(PAIRED[:6], difference, cluster=cluster)
+    for group in ("exact", "jackknife"):
+        np.testing.assert_allclose(draws(paired, group), draws(table, group), atol=1e-12)
+
+
+@pytest.mark.parametrize("verb", [sp.bootstrap, sp.bootstrap_test])
+def test_a_statistic_of_pairs_is_refused_without_paired(verb):
+    unrelated = SKEWED, SKEWED[::-1] + 1
+    for data, statistic in itertools.product(
+        (tuple(PAIRED.T), unrelated), (correlation, "slope", lambda x, y: np.median(x - y))
+    ):
+        with pytest.raises((sp.DataError, sp.ModelError), match="paired=True"):
+            verb(data, statistic)
+    assert verb((SKEWED, SKEWED[::-1]), lambda x, y: x.mean() - y.mean(), resamples=50, seed=1)
+
+
+def test_a_paired_test_of_means_tests_the_differences():
+    x, y = PAIRED.T
+    paired = sp.bootstrap_test((x, y), paired=True, seed=1)
+    assert paired.statistic == pytest.approx(stats.ttest_rel(x, y).statistic)
+    assert paired.pvalue == sp.bootstrap_test(x - y, seed=1).pvalue
+
+
+def test_a_mean_of_light_tailed_data_is_widened_as_t_widens_z():
+    x = np.arange(7.0)
+    result = sp.bootstrap(x)
+    plain, wide = (
+        row(result, interval=kind)[["lower", "upper"]] for kind in ("bca", "widened-bca")
+    )
+    factor = stats.t.ppf(0.975, 6) / stats.norm.ppf(0.975) * np.sqrt(7 / 6)
+    np.testing.assert_allclose(wide - 3, factor * (plain - 3))

@@ -42,7 +42,7 @@ def test_the_slope_agrees_with_r():
     model, expected = sp.Regression("dist ~ speed", data), case["expected"]
     direct, refitted = sp.bootstrap(model, seed=1), sp.bootstrap(model, se="HC0", seed=1)
     assert acceleration(direct, "beta[speed]")[0] == pytest.approx(expected["acceleration"])
-    for kind in INTERVALS:
+    for kind in set(INTERVALS) - {"widened-bca"}:
         result = refitted if kind == "studentized" else direct
         ends = sp.summary(result, interval=kind).loc["beta[speed]", ["lower", "upper"]]
         allowed = 5 * np.array(case["tolerance"]["mcse"][kind]) * np.sqrt(1 + 200_000 / 9999)
@@ -256,3 +256,9 @@ def test_the_restricted_wild_statistic_equals_that_of_a_refit():
 def test_bad_input_is_named(call, message):
     with pytest.raises((sp.DataError, sp.ModelError), match=message):
         call()
+
+
+def test_the_default_interval_of_a_ratio_is_that_of_its_logarithm():
+    result = sp.bootstrap(model_of("poisson"), resamples=200, seed=1)
+    plain, ratios = (sp.summary(result, transform=f)[["lower", "upper"]] for f in (None, np.exp))
+    np.testing.assert_allclose(ratios, np.exp(plain), rtol=1e-3)

@@ -232,8 +232,6 @@ def test_overdispersion_is_tested_on_its_boundary():
     assert test.pvalue == pytest.approx(stats.chi2.sf(test.statistic, 1) / 2)
     models = [sp.Regression("y ~ 1", {"y": [4, 5, 6]}, f) for f in ("negative_binomial", "poisson")]
     assert sp.lr_test(*models).pvalue == 1
-    with pytest.raises(sp.ModelError, match="family='poisson'"):
-        sp.estimate(models[0])
 
 
 def test_huge_poisson_counts_still_have_a_negative_binomial_likelihood():
@@ -359,9 +357,9 @@ def test_estimates_draw_their_pictures():
         (lambda: sp.estimate(model_of("gaussian"), cluster=[1] * 240), "single level"),
         (lambda: sp.estimate(model_of("gaussian"), quantile=50), "between 0 and 1"),
         (lambda: sp.estimate(model_of("poisson"), quantile=0.5), "without family"),
-        (lambda: fit("y ~ x", {"x": [1, 2], "y": [1, 3]}), "nothing to estimate"),
+        (lambda: sp.estimate(model_of("gaussian"), cov="nid"), "quantile regression"),
         (lambda: fit("y ~ 1", {"y": [0.9, 1.9]}, "poisson"), "0.9"),
-        (lambda: sp.estimate(sp.Conjugate([2], "normal")), "two different values"),
+        (lambda: sp.bootstrap(sp.Conjugate([2], "normal")), "two different values"),
         (lambda: sp.lr_test(model_of("poisson", "x"), model_of("poisson")), "its z is not in"),
         (lambda: sp.lr_test(model_of("poisson"), model_of("poisson")), "as many"),
         (lambda: sp.lr_test(model_of("poisson"), model_of("poisson", "x", DATA[1:])), "same"),

@@ -96,9 +96,9 @@ def test_ordinal_models(name):
 def test_quantile_regression(name):
     case, data = load_case(name)
     model, fits = sp.Regression(case["model"]["formula"], data), case["expected"]["fits"]
-    together = sp.estimate(model, quantile=[expected["tau"] for expected in fits])
+    together = sp.estimate(model, "nid", quantile=[expected["tau"] for expected in fits])
     for expected in fits:
-        fit = sp.estimate(model, quantile=expected["tau"])
+        fit = sp.estimate(model, "nid", quantile=expected["tau"])
         pd.testing.assert_frame_equal(fit.table, together.table.loc[expected["tau"]])
         assert fit.unique == expected["coef_unique"]
         got = {"coef": fit.table["estimate"], "objective": fit.objective}

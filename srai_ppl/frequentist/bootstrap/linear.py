@@ -12,8 +12,8 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
 from srai_ppl.frequentist.bootstrap.plan import BATCH_VALUES, Jackknife, Plan
 from srai_ppl.frequentist.bootstrap.samples import cluster_starts
-from srai_ppl.frequentist.estimate.covariance import FULL_LEVERAGE, inflation
-from srai_ppl.frequentist.estimate.solution import LeastSquares
+from srai_ppl.frequentist.estimate.covariance import inflation
+from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.numerics.jit import compiled, njit
 
@@ -35,6 +35,7 @@ class LinearPlan(Plan):
 class Pairs(LinearPlan):
     """Resamples rows, or clusters of them."""
 
+    interval = "widened-bca"
     failure = "their columns were collinear, as when a rare level is not drawn"
 
     def __init__(self, fit: LeastSquares) -> None:
@@ -67,7 +68,7 @@ class Pairs(LinearPlan):
             return Jackknife(np.vstack([self._solved(total - self._features(*b)) for b in blocks]))
         Q, (e, _, mass) = self.rows[:, :-3], self.rows[:, -3:].T
         remaining = 1 - np.einsum("ij,ij->i", Q, Q)
-        # A row that alone determines a coefficient has no residual, and no pull on the others.
+        # A row that alone determines a coefficient has no residual, and no influence on the others.
         deleted = np.where(remaining > 1 - FULL_LEVERAGE, e / remaining, 0)
         squares = np.maximum((self.fit.residual_length > 0) - e * deleted, 0)
         n, mass = self.problem.count - 1, self.problem.rows.weights.sum() - mass
@@ -143,12 +144,14 @@ class Parametric(NewErrors):
 class Wild(NewErrors):
     """Gives each row's (or cluster's) own residual a random sign. No single σ is assumed."""
 
+    interval, jackknife_parts = "widened-bca", 1
+
     def __init__(self, fit: LeastSquares) -> None:
         super().__init__(fit)
         self.layout, self.estimate = Layout({"beta": ["term"]}, fit.layout.coords), fit.point
         if self.problem.clusters is not None:
             self.adjusted = fit.residuals * np.sqrt(inflation(fit, "cluster")[0])
-        self.pulls = self.problem.by_unit(fit.Q * self.adjusted[:, None]) @ fit.root.T
+        self.influence = self.problem.by_unit(fit.Q * self.adjusted[:, None]) @ fit.root.T
 
     def errors(self, rng: np.random.Generator, count: int) -> np.ndarray:
         signs, clusters = self.multipliers(rng, count, self.units), self.problem.clusters
@@ -158,9 +161,12 @@ class Wild(NewErrors):
         beta, step = np.tile(self.fit.point, (count, 1)), BATCH_VALUES // self.batch
         for start in range(0, self.units, step):
             progress.advance()
-            pulls = self.pulls[start : start + step]
-            beta += self.multipliers(rng, count, len(pulls)) @ pulls
+            influence = self.influence[start : start + step]
+            beta += self.multipliers(rng, count, len(influence)) @ influence
         return beta
+
+    def jackknife(self, part: int, progress: Progress) -> Jackknife:
+        return Pairs(self.fit).jackknife(part, progress)
 
     def multipliers(self, rng: np.random.Generator, count: int, units: int) -> np.ndarray:
         if self.units < FEW_UNITS:

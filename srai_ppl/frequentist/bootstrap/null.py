@@ -1,19 +1,22 @@
 """`bootstrap_test`: where the statistic falls among resamples for which the null is true."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from srai_ppl.data.terms import find_parameters
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frequentist.bootstrap.of_samples import SampleOptions
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, draw_replicates
-from srai_ppl.frequentist.bootstrap.verb import choose_scheme, sample_plan
-from srai_ppl.frequentist.hypothesis.result import ALTERNATIVES, HypothesisTest, Interval
-from srai_ppl.frequentist.hypothesis.tails import TIE, single
+from srai_ppl.frequentist.bootstrap.verb import Data, Statistic, choose_scheme, sample_plan
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
+from srai_ppl.frequentist.hypothesis.tails import ALTERNATIVES, TIE, Seed, single
 from srai_ppl.frontends.base import Template
 from srai_ppl.results.bootstrap_summary import pivots
 
@@ -40,21 +43,22 @@ class Pivot(NamedTuple):
 
 
 def bootstrap_test(
-    data: Any,
-    statistic: Any = None,
+    data: Data,
+    statistic: Statistic | None = None,
     null: float = 0,
     alternative: str = "two-sided",
     *,
     resamples: int = 9999,
     scheme: str | None = None,
-    cluster: Any = None,
-    se: Any = None,
+    cluster: str | ArrayLike | None = None,
+    se: Statistic | None = None,
     quantile: float | None = None,
+    paired: bool = False,
     family: str | None = None,
     prob: float = 0.95,
-    seed: Any = None,
+    seed: Seed = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> HypothesisTest:
     """Test whether a statistic's population value is `null`.
@@ -65,18 +69,46 @@ def bootstrap_test(
     (1 + count)/(1 + resamples), and a two-sided one doubles the smaller. The test rejects exactly
     when `.interval` excludes `null`.
 
-    The arguments are those of `bootstrap`. For a template, `statistic` names the term to test. A
-    Gaussian regression is refitted under the null, and takes the wild scheme by default.
+    Args:
+        data: As in `bootstrap`.
+        statistic: As in `bootstrap`, but a single number. For a template, the term to test.
+        null: The statistic's value under the null.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        resamples: How many to draw.
+        scheme: As in `bootstrap`, but a Gaussian regression takes `"wild"` by default, and is
+            then refitted under the null.
+        cluster: A column's name, or a label for each row. Whole clusters are resampled.
+        se: A function that gives the statistic's standard error, or a template's covariance.
+        quantile: The level of a sample's quantile, or of a quantile regression.
+        paired: Whether the samples of a tuple are matched by position, and resampled together.
+        family: What `scheme="parametric"` fits to a sample.
+        prob: The interval's level, and one minus the test's.
+        seed: The same seed gives the same result, for any `threads` or `executor`.
+        threads: All cores by default, but one for a function of your own.
+        executor: A `concurrent.futures` executor or a Dask `Client`.
+        progress: Whether to show a bar. By default, on long interactive runs.
+
+    Returns:
+        The test, with the p-value's Monte Carlo error in `.pvalue_se`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> before, after = [12, 15, 9, 20, 17, 11, 14, 16], [14, 18, 10, 24, 19, 14, 15, 20]
+        >>> sp.bootstrap_test((after, before), "mean", paired=True, seed=1).reject
+        True
     """
     one_of(alternative, ALTERNATIVES, "alternative")
     prob = as_probability(prob, "prob")
     null = single(null, "null")
     run = Run(as_whole(resamples, "resamples", 2), seed, threads, executor, progress)
     if isinstance(data, Template):
-        pivot = _of_template(data, statistic, run, scheme, cluster, se, quantile, family)
+        if family is not None or paired:
+            raise ModelError("A template has its own family and rows. Leave out family and paired.")
+        pivot = _of_template(data, statistic, run, scheme, cluster, se, quantile)
     else:
         scheme = choose_scheme(scheme, cluster, family)
-        plan = sample_plan(data, statistic, run, scheme, cluster, se, quantile, family, False)
+        options = SampleOptions(run.resamples, se, False, paired)
+        plan = sample_plan(data, statistic, scheme, cluster, quantile, family, options)
         pivot = _of_plan(plan, _place(plan, None), run)
     if not pivot.se > 0:
         raise DataError(f"The resamples of {pivot.name} don't vary, so there is nothing to test.")
@@ -98,28 +130,19 @@ def bootstrap_test(
         se=pivot.se,
         interval=_interval(pivot, alternative, round(1 - prob, 15) / sides),
         prob=prob,
-        notes=(NO_SPREAD,) * bool(np.isinf(draws).mean() > 0.01),
+        notes=(NO_SPREAD,) if np.isinf(draws).mean() > 0.01 else (),
     )
 
 
 def _of_template(
-    model: Any,
-    term: Any,
-    run: Run,
-    scheme: str | None,
-    cluster: Any,
-    se: Any,
-    quantile: Any,
-    family: Any,
+    model: Any, term: Any, run: Run, scheme: str | None, cluster: Any, se: Any, quantile: Any
 ) -> Pivot:
     from srai_ppl.frequentist.bootstrap.linear import RestrictedWild, Wild
     from srai_ppl.frequentist.bootstrap.of_templates import default_scheme, template_plan
     from srai_ppl.frequentist.estimate.covariance import MODEL_BASED, choose_covariance
-    from srai_ppl.frequentist.estimate.verb import is_regression
+    from srai_ppl.frontends.regression import Regression
 
-    if family is not None:
-        raise ModelError("A template has its own family. Leave out family=.")
-    linear = is_regression(model) and model.family.name == "gaussian" and quantile is None
+    linear = isinstance(model, Regression) and model.family.name == "gaussian" and quantile is None
     scheme = choose_scheme(scheme or ("wild" if linear else default_scheme(model)), cluster, None)
     if linear and se is None:
         se = "HC1" if cluster is None else "cluster"

@@ -1,9 +1,11 @@
 """The bootstrap of one or several samples, for a named statistic or the user's function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import cycle
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,16 +24,32 @@ from srai_ppl.frequentist.layout import Layout, quantile_levels
 SYNONYMS = {"var": "variance", "std": "sd", "corr": "correlation"}
 NAMES = (*FORMULAS, "median", "quantile", *SYNONYMS)
 FEWEST_JACKKNIFE_GROUPS = 1000
+# On skewed data a few values supply most of these statistics' variance.
+DOMINATED_BY_FEW = ("variance", "sd", "slope")
+
+
+class SampleOptions(NamedTuple):
+    """The arguments of `bootstrap` that every plan for samples takes."""
+
+    resamples: int
+    se: Any
+    exact: bool | None
+    paired: bool
 
 
 class SamplePlan(Plan):
-    """Draws whole resamples and applies `_statistic`, and the user's `se`, to them."""
+    """Draws whole resamples and applies `_statistic`, and the user's `se`, to them.
 
-    def __init__(self, samples: list[Sample], se: Any, resamples: int, exact: bool | None) -> None:
+    Paired samples all take the units that are chosen for the first, so only it is `independent`.
+    """
+
+    def __init__(self, samples: list[Sample], options: SampleOptions) -> None:
+        resamples, se, exact, self.paired = options
         self.samples, self.units = samples, min(sample.units for sample in samples)
+        self.independent = samples[:1] if self.paired else samples
         self.se = None if se is None else Function(se, "se", self._wholes())
         self.step = max(1, BATCH_VALUES // sum(np.size(sample.rows) for sample in samples))
-        self.distinct = prod(distinct_resamples(sample.units) for sample in samples)
+        self.distinct = prod(distinct_resamples(sample.units) for sample in self.independent)
         parametric = samples[0].family is not None
         if exact and parametric:
             raise ModelError(
@@ -41,7 +59,8 @@ class SamplePlan(Plan):
             check_limit("stored_values", self.distinct * sum(sample.units for sample in samples))
         self.exact = self.distinct <= resamples and not parametric if exact is None else exact
         # Beyond this many units, the jackknife leaves out random groups of them.
-        self.groups = [min(s.units, max(resamples + 1, FEWEST_JACKKNIFE_GROUPS)) for s in samples]
+        most = max(resamples + 1, FEWEST_JACKKNIFE_GROUPS)
+        self.groups = [min(sample.units, most) for sample in self.independent]
         self.parts = [
             (index, start)
             for index, groups in enumerate(self.groups)
@@ -54,18 +73,17 @@ class SamplePlan(Plan):
 
     def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
         sizes = [min(self.step, count - start) for start in range(0, count, self.step)]
-        batches = ([sample.draw(rng, size) for sample in self.samples] for size in sizes)
-        return np.concatenate([self._evaluate(batch, progress) for batch in batches])
+        return np.concatenate([self._evaluate(self._draw(rng, size), progress) for size in sizes])
 
     def enumerate(self, progress: Progress) -> tuple[np.ndarray, np.ndarray] | None:
         if not self.exact:
             return None
-        listed = [all_resamples(sample.units) for sample in self.samples]
+        listed = [all_resamples(sample.units) for sample in self.independent]
         choices = np.indices([len(units) for units, _ in listed]).reshape(len(listed), -1)
         values = []
         for start in range(0, self.distinct, self.step):
-            chosen = zip(self.samples, listed, choices[:, start : start + self.step], strict=True)
-            batch = [sample.take_many(units[rows]) for sample, (units, _), rows in chosen]
+            chosen = zip(listed, choices[:, start : start + self.step], strict=True)
+            batch = self._take([units[rows] for (units, _), rows in chosen])
             with np.errstate(all="ignore"):
                 values.append(self._evaluate(batch, progress))
         chances = [chance[rows] for (_, chance), rows in zip(listed, choices, strict=True)]
@@ -80,11 +98,22 @@ class SamplePlan(Plan):
             progress.advance()
             omitted = range(first, min(first + step, stop))
             batch = [
-                other.without(omitted, groups) if other is sample else other.copies(len(omitted))
+                other.without(omitted, groups)
+                if other is sample or self.paired
+                else other.copies(len(omitted))
                 for other in self.samples
             ]
             values.append(self._statistic(batch, progress))
         return Jackknife(np.concatenate(values), index)
+
+    def _draw(self, rng: np.random.Generator, count: int) -> list[Any]:
+        if self.paired:
+            return self._take([rng.integers(self.units, size=(count, self.units))])
+        return [sample.draw(rng, count) for sample in self.samples]
+
+    def _take(self, units: list[np.ndarray]) -> list[Any]:
+        """A batch for each sample, from the units chosen for each independent one."""
+        return [sample.take_many(own) for sample, own in zip(self.samples, cycle(units))]
 
     def _wholes(self) -> list[Any]:
         return [sample.whole() for sample in self.samples]
@@ -128,15 +157,18 @@ class FunctionPlan(SamplePlan):
     threads = 1
     batch = 128
 
-    def __init__(
-        self, samples: list[Sample], function: Any, se: Any, resamples: int, exact: bool | None
-    ) -> None:
-        super().__init__(samples, se, resamples, exact)
+    def __init__(self, samples: list[Sample], function: Any, options: SampleOptions) -> None:
+        super().__init__(samples, options)
         self.function = Function(function, "statistic", self._wholes())
         self.layout = self.function.layout
         self._set_estimate(self.function.value, np.empty(0))
+        if not self.paired and self._needs_pairs():
+            raise ModelError(
+                "The statistic matches the samples value by value, but they would be resampled "
+                "apart, which breaks the pairs. Pass paired=True."
+            )
         if self.exact and not self._ignores_order():
-            if exact:
+            if options.exact:
                 raise ModelError("exact=True needs a statistic that ignores the order of the data.")
             self.exact = False
 
@@ -144,30 +176,48 @@ class FunctionPlan(SamplePlan):
         return self.function.of(resamples, progress)
 
     def _ignores_order(self) -> bool:
-        rng = np.random.default_rng(0)
-        shuffled = [[s.take(rng.permutation(s.units)) for _ in range(10)] for s in self.samples]
-        values = self.function.of(shuffled, Progress())
+        values = self._of_shuffled(len(self.independent))
         return np.allclose(values, self.function.value, rtol=1e-9, atol=0)
+
+    def _needs_pairs(self) -> bool:
+        """Whether shuffling the samples apart changes the statistic, but together does not."""
+        if len(self.samples) < 2 or any(sample.units != self.units for sample in self.samples):
+            return False
+        with np.errstate(all="ignore"):
+            resampled = self.function.of(self._draw(np.random.default_rng(0), 5), Progress())
+            by_chance, together, apart = (
+                np.fmax.reduce(np.abs(values - self.function.value))
+                for values in (
+                    resampled,
+                    self._of_shuffled(1),
+                    self._of_shuffled(len(self.samples)),
+                )
+            )
+        return bool(np.any((apart > 1e-3 * by_chance) & (apart > 1e3 * together)))
+
+    def _of_shuffled(self, orders: int) -> np.ndarray:
+        """The statistic of the data in ten random orders: one for all samples, or one for each."""
+        rng = np.random.default_rng(0)
+        units = [np.tile(np.arange(sample.units), (10, 1)) for sample in self.samples[:orders]]
+        return self.function.of(self._take([rng.permuted(u, axis=1) for u in units]), Progress())
 
 
 class NamedPlan(SamplePlan):
     """A named statistic of one sample, or its difference between two."""
 
     def __init__(
-        self,
-        samples: list[Sample],
-        name: str,
-        quantile: Any,
-        se: Any,
-        resamples: int,
-        exact: bool | None,
+        self, samples: list[Sample], name: str, quantile: Any, options: SampleOptions
     ) -> None:
         name = SYNONYMS.get(one_of(name, NAMES, "statistic"), name)
         if len(samples) > 2:
             raise ModelError(f"{name!r} takes one or two samples. For more, pass a function.")
-        numeric = [_numeric(sample, name) for sample in samples]
-        super().__init__(numeric if se is None else samples, se, resamples, exact)
+        if options.paired:
+            samples, options = _joined(samples, name, options)
+        numeric, se = [_numeric(sample, name) for sample in samples], options.se
+        super().__init__(numeric if se is None else samples, options)
         self.layout, self.name = Layout({name: []}), name
+        if name in DOMINATED_BY_FEW:
+            self.interval = "widened-bca"
         self.kinds: list[Moments | Quantiles]
         if name in FORMULAS:
             self.kinds = [Moments(name, sample) for sample in numeric]
@@ -179,7 +229,7 @@ class NamedPlan(SamplePlan):
         with np.errstate(all="ignore"):
             self.own = [kind.of(s.rows[None]) for kind, s in zip(self.kinds, numeric, strict=True)]
         self._set_estimate(*np.split(self._combine(self.own)[0], [np.size(quantile)]))
-        self.has_shortcuts = self.kinds[0].has_shortcuts
+        self.has_shortcuts = self.kinds[0].has_shortcuts and not self.paired
         self.draws_directly = self.has_shortcuts and se is None and samples[0].family is None
         if self.has_shortcuts:
             self.jackknife_parts = len(samples)
@@ -209,13 +259,33 @@ class NamedPlan(SamplePlan):
         return self._combine(values)
 
     def _combine(self, values: list[np.ndarray]) -> np.ndarray:
-        """First minus second, whose standard errors add in squares."""
+        """First minus second, whose standard errors add in squares unless they are paired."""
         if len(values) == 1:
             return values[0]
         difference = values[0] - values[1]
         if self.kinds[0].studentized:
+            if self.paired:
+                return difference[:, :1]
             difference[:, 1] = np.hypot(values[0][:, 1], values[1][:, 1])
         return difference
+
+
+def _joined(
+    samples: list[Sample], name: str, options: SampleOptions
+) -> tuple[list[Sample], SampleOptions]:
+    """Two paired samples as one where the statistic allows: their table, or their differences."""
+    x, y = (_numeric(sample, "mean") for sample in samples)
+    if name in ("correlation", "slope"):
+        se = options.se and partial(_of_each_column, options.se)
+        table = replace(x, rows=np.column_stack([x.rows, y.rows]))
+        return [table], options._replace(se=se, paired=False)
+    if name == "mean" and options.se is None:
+        return [replace(x, rows=x.rows - y.rows)], options._replace(paired=False)
+    return samples, options
+
+
+def _of_each_column(function: Callable[..., Any], table: np.ndarray) -> Any:
+    return function(*table.T)
 
 
 def _columns(sample: Sample, rows: Any) -> np.ndarray:
@@ -232,6 +302,6 @@ def _numeric(sample: Sample, name: str) -> Sample:
         takes = "one column" if needed == 1 else "a table of two columns, x and y"
         raise DataError(
             f"{name!r} takes {takes}, but the data have {given}. Select the columns, or pass a "
-            "function. A tuple holds independent samples, and a table holds paired values."
+            "function. A tuple holds independent samples, unless paired=True."
         )
     return replace(sample, rows=_columns(sample, sample.rows), cluster_column=None)

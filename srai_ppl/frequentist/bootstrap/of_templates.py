@@ -14,16 +14,15 @@ from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
 from srai_ppl.frequentist.bootstrap.samples import Sample, cluster_starts
 from srai_ppl.frequentist.estimate.conjugate import UnitFit, unit_fit
 from srai_ppl.frequentist.estimate.covariance import (
-    FULL_LEVERAGE,
     choose_covariance,
     covariance_root,
 )
-from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.jackknife import deleted_scores
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
-from srai_ppl.frequentist.estimate.result import row_lengths
-from srai_ppl.frequentist.estimate.solution import LeastSquares
-from srai_ppl.frequentist.estimate.verb import is_regression, solution_of
+from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares, row_lengths
+from srai_ppl.frequentist.estimate.verb import require_estimable, solution_of
+from srai_ppl.frontends.regression import Regression
 
 LINEAR = {
     "pairs": Pairs,
@@ -39,13 +38,15 @@ MOST_JACKKNIFE_VALUES = 5_000_000
 
 def default_scheme(model: Any) -> str:
     """`pairs`, unless a unit has a single row, which resampling could not vary."""
-    if is_regression(model) or model.family in ("binomial", "multinomial"):
+    require_estimable(model)
+    if isinstance(model, Regression) or model.family in ("binomial", "multinomial"):
         return "pairs"
     return "pairs" if model.units.sizes.min() > 1 else "parametric"
 
 
 def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any) -> Plan:
-    if not is_regression(model):
+    require_estimable(model)
+    if not isinstance(model, Regression):
         if scheme not in ("pairs", "parametric") or se is not None or quantile is not None:
             raise ModelError(
                 "A Conjugate takes the scheme 'pairs' or 'parametric', and no cluster, se or "
@@ -58,12 +59,15 @@ def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any)
     _check_scheme(problem, scheme, quantile)
     if callable(se):
         raise ModelError("For a template, se names one of estimate's covariances, such as 'HC0'.")
-    covariance = None if se is None else choose_covariance(se, problem, "se")
+    quantiles = quantile is not None
+    covariance = None if se is None else choose_covariance(se, problem, "se", quantiles=quantiles)
     if scheme not in ("pairs", "cluster"):
         problem = problem.expanded()
     fit = solution_of(problem, covariance, quantile)
     if not isinstance(fit, LeastSquares):
         return Refits(fit, scheme, covariance)
+    if not fit.known:
+        raise DataError("There is a coefficient for each row, so nothing is left to resample.")
     if scheme == "wild" and fit.leverage.max() > FULL_LEVERAGE:
         message = "A row has leverage 1 and so no residual: some intervals will be too narrow."
         warn(message, ModelWarning)
@@ -90,6 +94,7 @@ class Refits(Plan):
 
     failure = "they had no finite estimate (separation, or a rare level that was not drawn)"
     batch = 64
+    allows_infinity = True
 
     def __init__(self, fit: Any, scheme: str, covariance: str | None, direct: Any = None) -> None:
         self.fit, self.scheme, self.covariance, self.direct = fit, scheme, covariance, direct
@@ -107,7 +112,9 @@ class Refits(Plan):
             # The jackknife of a quantile is inconsistent.
             self.jackknife_parts, self.interval = 0, "percentile"
         elif direct is not None:
-            self.jackknife_parts = direct.jackknife_parts
+            self.jackknife_parts, self.interval = direct.jackknife_parts, direct.interval
+        elif scheme != "parametric":
+            self.interval = "widened-bca"
 
     def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
         replicates = np.full((count, len(self.estimate)), np.nan)
@@ -122,11 +129,8 @@ class Refits(Plan):
     def jackknife(self, part: int, progress: Progress) -> Jackknife:
         if self.direct is not None:
             return self.direct.jackknife(part, progress)
-        # One Newton step from the estimate stands in for each refit.
-        problem = self.problem
-        copies = problem.copies if problem.clusters is None else np.ones(self.units)
-        pulls = problem.by_unit(self.fit.scores) @ self.fit.root.T / copies[:, None]
-        return Jackknife(self.fit.point - pulls, count=copies)
+        values = self.fit.point - deleted_scores(self.fit) @ self.fit.root.T
+        return Jackknife(values, count=self.problem.copies if self.problem.clusters is None else 1)
 
     def _resample(self, rng: np.random.Generator) -> Problem:
         problem, rows = self.problem, self.problem.rows
@@ -146,11 +150,9 @@ class Refits(Plan):
         return problem.with_rows(y=y[0].astype(float))
 
     def _fit(self, resample: Problem) -> np.ndarray:
-        if not self.studentized:
-            return self.fit.refit(resample)
-        if isinstance(self.fit, CheckLoss):
-            return self._with_errors(CheckLoss(resample, self.fit.levels))
-        return self._with_errors(solve(resample, observed=self.covariance == "observed"))
+        if self.studentized:
+            return self._with_errors(self.fit.solve_anew(resample))
+        return self.fit.refit(resample)
 
     def _with_errors(self, fit: Any) -> np.ndarray:
         errors = row_lengths(covariance_root(fit, str(self.covariance)))
@@ -166,6 +168,7 @@ class UnitPlan(Plan):
     batch = 1024
 
     def __init__(self, fit: UnitFit, parametric: bool) -> None:
+        fit.require_errors()
         self.fit, self.parametric, self.sizes = fit, parametric, fit.units.sizes
         self.layout, self.estimate = fit.layout, np.hstack(fit.estimates(fit.sums, self.sizes))
         order, starts = cluster_starts(fit.codes)

@@ -38,6 +38,7 @@ class Plan:
     estimate: np.ndarray
     units: float = np.inf  # of the smallest sample
     studentized = False
+    allows_infinity = False
     interval = "bca"
     batch = 256
     jackknife_parts = 1
@@ -161,7 +162,9 @@ def _systematic(rng: np.random.Generator, probability: np.ndarray, count: int) -
 
 
 def _succeeded(plan: Plan, replicates: np.ndarray) -> np.ndarray:
-    return np.isfinite(replicates[:, : plan.size]).all(axis=1)
+    values = replicates[:, : plan.size]
+    # A negative binomial's alpha is infinite at the Poisson limit, which is a fit like any other.
+    return (~np.isnan(values) if plan.allows_infinity else np.isfinite(values)).all(axis=1)
 
 
 def _report_failures(plan: Plan, kept: int, resamples: int) -> None:

@@ -85,12 +85,16 @@ class Sample:
         return np.random.default_rng(0).permutation(self.units)
 
 
-def read_samples(data: Any, cluster: Any, family: str | None) -> list[Sample]:
+def read_samples(data: Any, cluster: Any, family: str | None, paired: bool) -> list[Sample]:
     """A tuple of sequences is several samples; anything else is one."""
     several = isinstance(data, tuple) and any(np.ndim(item) for item in data)
     named = {f"Sample {k + 1}": item for k, item in enumerate(data)} if several else {"data": data}
-    if cluster is not None and len(named) > 1:
-        raise ModelError("cluster= needs one sample. Put the samples in one DataFrame.")
+    if paired and len(named) < 2:
+        raise ModelError("paired=True needs a tuple of samples. A table's rows stay whole anyway.")
+    if paired and family is not None:
+        raise ModelError("A parametric bootstrap of pairs takes them as the columns of one table.")
+    if cluster is not None and len(named) > 1 and not paired:
+        raise ModelError("cluster= needs one sample, or paired=True. Put the samples in one table.")
     samples = []
     for name, item in named.items():
         rows = _read_rows(item, name)
@@ -102,6 +106,8 @@ def read_samples(data: Any, cluster: Any, family: str | None) -> list[Sample]:
             unit = "value" if cluster is None else "cluster"
             raise DataError(f"{name} has {sample.units} {unit}. A bootstrap needs at least 2.")
         samples.append(sample)
+    if paired and len(set(lengths := [len(sample.rows) for sample in samples])) > 1:
+        raise DataError(f"paired=True needs samples of one length, but they have {lengths}.")
     return samples
 
 

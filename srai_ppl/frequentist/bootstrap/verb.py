@@ -1,43 +1,54 @@
 """`bootstrap`: choose the plan that suits the data, and run it."""
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from typing import Any
 
+import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.errors import ModelError
-from srai_ppl.frequentist.bootstrap.of_samples import FunctionPlan, NamedPlan, SamplePlan
+from srai_ppl.frequentist.bootstrap.of_samples import (
+    FunctionPlan,
+    NamedPlan,
+    SampleOptions,
+    SamplePlan,
+)
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, bootstrap_tree
 from srai_ppl.frequentist.bootstrap.samples import read_samples
+from srai_ppl.frequentist.hypothesis.tails import Seed
 from srai_ppl.frontends.base import Template
+
+type Table = pd.DataFrame | Mapping[str, ArrayLike]
+type Data = ArrayLike | Table | tuple[ArrayLike | Table, ...] | Template
+type Statistic = str | Callable[..., Any]
 
 SCHEMES = ("pairs", "residual", "parametric", "wild", "cluster")
 
 
 def bootstrap(
-    data: Any,
-    statistic: Any = None,
+    data: Data,
+    statistic: Statistic | None = None,
     resamples: int = 9999,
     scheme: str | None = None,
-    cluster: Any = None,
-    se: Any = None,
-    quantile: Any = None,
+    cluster: str | ArrayLike | None = None,
+    se: Statistic | None = None,
+    quantile: ArrayLike | None = None,
     *,
+    paired: bool = False,
     family: str | None = None,
     exact: bool | None = None,
-    seed: Any = None,
+    seed: Seed = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> xr.DataTree:
     """The sampling distribution of a statistic, with the data standing in for the population.
 
-    The result has the group `bootstrap`, shaped (chain=1, draw), and the groups `estimate` and
-    `jackknife`. `summary` turns them into bias, standard error and intervals. Resamples that fail
-    are left out, and counted in `attrs["failed"]`.
-
     Args:
-        data: Values, a tuple of independent samples, a table (whose rows are resampled), or a
+        data: Values, a tuple of samples, a table (whose rows are resampled), or a
             `Regression` or `Conjugate` (whose `estimate` is).
         statistic: `"mean"` (the default), `"median"`, `"quantile"`, `"variance"` or `"sd"`, which
             on two samples give first minus second; `"correlation"` or `"slope"` of two columns;
@@ -49,6 +60,7 @@ def bootstrap(
         se: For studentized intervals, a function that gives the statistic's standard error. For
             a template, one of `estimate`'s covariances, such as `"HC0"`.
         quantile: One level or several, of a sample or for a quantile regression.
+        paired: Whether the samples of a tuple are matched by position, and resampled together.
         family: What `scheme="parametric"` fits to a sample: `"normal"` (the default),
             `"lognormal"`, `"exponential"`, `"poisson"` or `"bernoulli"`.
         exact: Whether to list all C(2n − 1, n) distinct resamples, with their probabilities, in
@@ -57,22 +69,34 @@ def bootstrap(
         threads: All cores by default, but one for a function of your own.
         executor: A `concurrent.futures` executor or a Dask `Client`.
         progress: Whether to show a bar. By default, on long interactive runs.
+
+    Returns:
+        A DataTree with the group `bootstrap`, shaped (chain=1, draw), and the groups `estimate`
+        and `jackknife`. `summary` turns them into bias, standard error and intervals. Resamples
+        that fail are left out, and counted in `attrs["failed"]`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> result = sp.bootstrap([3, 5, 7, 18, 43, 85], "mean")
+        >>> sp.summary(result).loc["mean", ["estimate", "se"]].round(1).tolist()
+        [26.8, 12.0]
     """
     run = Run(as_whole(resamples, "resamples", 2), seed, threads, executor, progress)
     plan: Plan
     if isinstance(data, Template):
         from srai_ppl.frequentist.bootstrap.of_templates import default_scheme, template_plan
 
-        if statistic is not None or family is not None or exact:
+        if statistic is not None or family is not None or exact or paired:
             raise ModelError(
-                "A template has its own estimates and family, so it takes no statistic, family or "
-                "exact. For a function of the estimates, use summary(result, transform=...)."
+                "A template has its own estimates and family, so it takes no statistic, family, "
+                "exact or paired. For a function of the estimates, use summary(..., transform=)."
             )
         scheme = choose_scheme(scheme or default_scheme(data), cluster, None)
         plan = template_plan(data, scheme, cluster, se, quantile)
     else:
         scheme = choose_scheme(scheme, cluster, family)
-        plan = sample_plan(data, statistic, run, scheme, cluster, se, quantile, family, exact)
+        options = SampleOptions(run.resamples, se, exact, paired)
+        plan = sample_plan(data, statistic, scheme, cluster, quantile, family, options)
     return bootstrap_tree(plan, run, scheme)
 
 
@@ -91,13 +115,11 @@ def choose_scheme(scheme: str | None, cluster: Any, family: str | None) -> str:
 def sample_plan(
     data: Any,
     statistic: Any,
-    run: Run,
     scheme: str,
     cluster: Any,
-    se: Any,
     quantile: Any,
     family: str | None,
-    exact: bool | None,
+    options: SampleOptions,
 ) -> SamplePlan:
     """The plan for data that are not a template."""
     if scheme in ("residual", "wild"):
@@ -106,7 +128,9 @@ def sample_plan(
         statistic = "mean" if quantile is None else "quantile"
     if (quantile is not None) != (isinstance(statistic, str) and statistic == "quantile"):
         raise ModelError("statistic='quantile' and quantile= go together, as in quantile=0.9.")
-    samples = read_samples(data, cluster, family or ("normal" if scheme == "parametric" else None))
+    if scheme == "parametric":
+        family = family or "normal"
+    samples = read_samples(data, cluster, family, options.paired)
     if isinstance(statistic, str):
-        return NamedPlan(samples, statistic, quantile, se, run.resamples, exact)
-    return FunctionPlan(samples, statistic, se, run.resamples, exact)
+        return NamedPlan(samples, statistic, quantile, options)
+    return FunctionPlan(samples, statistic, options)

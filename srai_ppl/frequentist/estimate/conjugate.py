@@ -23,14 +23,18 @@ class UnitFit:
     variables: tuple[str, ...]
     method: str
     df: Any = np.inf  # of each estimate's t distribution
+    lack: str  # what the data of a unit that is not `regular` are like
 
     def __init__(self, units: Units) -> None:
         self.units, self.codes = units, units.codes
         self.copies: np.ndarray | None = None
+        self.regular = np.ones(units.count, bool)  # which units have standard errors
 
     @property
     def layout(self) -> Layout:
-        dims = [*self.units.dims, *["category"] * (self.units.categories is not None)]
+        dims = list(self.units.dims)
+        if self.units.categories is not None:
+            dims.append("category")
         coords = {"unit": self.units.levels or [], "category": self.units.categories or []}
         return Layout(dict.fromkeys(self.variables, dims), coords)
 
@@ -52,24 +56,30 @@ class UnitFit:
     def log_likelihood(self) -> float:
         raise NotImplementedError
 
-    def _require(self, ok: np.ndarray, fault: str) -> None:
-        if not ok.all():
-            levels = self.units.levels
-            where = "The data have" if levels is None else f"Unit {levels[ok.argmin()]!r} has"
-            raise DataError(f"{where} {fault}, so there is no estimate. Use fit(model).")
+    def irregularity(self) -> str | None:
+        """A sentence that names the first unit without standard errors, if there is one."""
+        if self.regular.all():
+            return None
+        levels = self.units.levels
+        where = "The data have" if levels is None else f"Unit {levels[self.regular.argmin()]!r} has"
+        return f"{where} {self.lack}, and so no standard error."
+
+    def require_errors(self) -> None:
+        if fault := self.irregularity():
+            raise DataError(f"{fault} Use fit(model).")
 
 
 class Shares(UnitFit):
     """Binomial and multinomial. An observation is a single trial."""
 
-    variables, method = ("p",), "Clopper-Pearson"
+    variables, method, lack = ("p",), "Clopper-Pearson", "no trials"
 
     def __init__(self, units: Units) -> None:
         super().__init__(units)
         self.table = units.y if units.y.ndim > 1 else np.c_[units.y, units.trials - units.y]
         self.sums = units.total(self.table)
         self.trials, self.shown = self.sums.sum(axis=1), len(units.categories or [1])
-        self._require(self.trials > 0, "no trials")
+        self.regular = self.trials > 0
         self.codes, categories = np.nonzero(self.sums)
         self.features = np.equal.outer(categories, range(self.sums.shape[1])).astype(float)
         self.copies = self.sums[self.codes, categories]
@@ -82,7 +92,9 @@ class Shares(UnitFit):
 
     def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
         n = self.trials.astype(np.int64)
-        return rng.multinomial(n, self.sums / n[:, None], (count, len(n))).astype(float)
+        return rng.multinomial(n, self.sums / np.maximum(n, 1)[:, None], (count, len(n))).astype(
+            float
+        )
 
     def ends(self, tail: float) -> np.ndarray:
         k, n = self.sums[:, : self.shown].ravel(), np.repeat(self.trials, self.shown)
@@ -91,13 +103,15 @@ class Shares(UnitFit):
     def log_likelihood(self) -> float:
         orders = special.gammaln(self.table.sum(axis=1) + 1).sum()
         orders -= special.gammaln(self.table + 1).sum()
-        return orders + special.xlogy(self.sums, self.sums / self.trials[:, None]).sum()
+        return (
+            orders + special.xlogy(self.sums, self.sums / np.maximum(self.trials, 1)[:, None]).sum()
+        )
 
 
 class Rates(UnitFit):
     """Poisson and exponential: events over the time that they took."""
 
-    variables, method = ("rate",), "exact"
+    variables, method, lack = ("rate",), "exact", "only waiting times of zero"
 
     def __init__(self, units: Units) -> None:
         super().__init__(units)
@@ -105,7 +119,8 @@ class Rates(UnitFit):
         columns = (units.y, units.exposure) if self.counted else (np.ones(len(units.y)), units.y)
         self.features = np.column_stack(columns)  # type: ignore[arg-type]
         self.events, self.time = self.sums.T
-        self._require(self.time > 0, "only waiting times of zero")
+        self.regular = self.time > 0
+        self.require_errors()
 
     def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return sums[..., 0] / sums[..., 1], np.sqrt(sums[..., 0]) / sums[..., 1]
@@ -162,29 +177,31 @@ class UnknownSpread(UnitFit):
     """Normal. `sigma` is the root of the unbiased variance."""
 
     variables, method = ("mu", "sigma"), "t for mu, χ² for sigma"
+    lack = "fewer than two different values"
 
     def __init__(self, units: Units) -> None:
         super().__init__(units)
         self.n, self.means, self.squares = units.normal
-        self._require(self.squares > 0, "fewer than two different values")
-        self.df = np.tile(self.n - 1, 2)
+        self.regular = self.squares > 0
+        self.df = np.tile(np.where(self.regular, self.n - 1, np.nan), 2)
         deviations = units.y - self.means[units.codes]
         self.features = np.column_stack([deviations, deviations**2])
 
     def estimates(self, sums: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shift = sums[..., 0] / sizes
         sigma = np.sqrt(np.maximum(sums[..., 1] - sizes * shift**2, 0) / (sizes - 1))
-        errors = sigma / np.sqrt(sizes), sigma / np.sqrt(2 * (sizes - 1))
+        spread = np.where(self.regular, sigma, np.nan)
+        errors = spread / np.sqrt(sizes), spread / np.sqrt(2 * (sizes - 1))
         return np.concatenate([self.means + shift, sigma], -1), np.concatenate(errors, -1)
 
     def draw_sums(self, rng: np.random.Generator, count: int) -> np.ndarray:
         shape, variance = (count, len(self.n)), self.squares / (self.n - 1)
         total = rng.normal(0, np.sqrt(self.n * variance), shape)
-        squares = variance * rng.chisquare(self.n - 1, shape) + total**2 / self.n
+        squares = variance * rng.chisquare(np.maximum(self.n - 1, 1), shape) + total**2 / self.n
         return np.stack([total, squares], axis=-1)
 
     def ends(self, tail: float) -> np.ndarray:
-        df, tails = self.n - 1, np.array([[tail], [1 - tail]])
+        df, tails = self.df[: len(self.n)], np.array([[tail], [1 - tail]])
         mu = self.means + special.stdtrit(df, tails) * np.sqrt(self.squares / df / self.n)
         return np.hstack([mu, np.sqrt(self.squares / special.chdtri(df, tails))])
 

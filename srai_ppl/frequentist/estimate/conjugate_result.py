@@ -17,9 +17,12 @@ from srai_ppl.frequentist.layout import Layout
 
 def estimate_units(units: Units, prob: float, seed: np.random.SeedSequence) -> "UnitEstimate":
     fit = unit_fit(units)
-    return UnitEstimate(_unit_table(fit, prob), float(np.min(fit.df)), prob, seed, fit)
+    return UnitEstimate(
+        _unit_table(fit, prob), float(np.fmin.reduce(np.ravel(fit.df))), prob, seed, fit
+    )
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _unit_table(fit: UnitFit, prob: float) -> pd.DataFrame:
     """Only a mean has a natural null, zero, so the other rows have no test."""
     labels = pd.Index(fit.layout.labels(), name="parameter")
@@ -36,6 +39,7 @@ class UnitEstimate(Estimate):
     fit: Any
 
     @property
+    @np.errstate(divide="ignore", invalid="ignore")
     def log_likelihood(self) -> float:
         return float(self.fit.log_likelihood())
 
@@ -52,6 +56,7 @@ class UnitEstimate(Estimate):
     def table_at(self, prob: float) -> pd.DataFrame:
         return _unit_table(self.fit, as_probability(prob, "prob"))
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def _spread(self, divisor: np.ndarray) -> Any:
         if not isinstance(self.fit, UnknownSpread):
             raise AttributeError("Only a normal model without a known sigma estimates one.")
@@ -59,6 +64,7 @@ class UnitEstimate(Estimate):
         return float(spread[0]) if levels is None else pd.Series(spread, levels)
 
     @cached_property
+    @np.errstate(divide="ignore", invalid="ignore")
     def _root(self) -> np.ndarray:
         if self.fit.units.family != "multinomial":
             return np.diag(self.table["se"])
@@ -66,12 +72,18 @@ class UnitEstimate(Estimate):
         pairs = zip(self.fit.sums / self.fit.trials[:, None], self.fit.trials, strict=True)
         return block_diag(*((np.eye(len(p)) - p[:, None]) * np.sqrt(p / n) for p, n in pairs))
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
         draws, _ = self.fit.estimates(self.fit.draw_sums(rng, SAMPLING_DRAWS), self.fit.units.sizes)
-        return self.fit.layout, self._estimates, draws
+        return self.fit.layout, self.table["estimate"].to_numpy(), draws
 
     def _heading(self) -> str:
         return f"Maximum likelihood, {self.fit.units.family}"
 
     def _notes(self) -> list[str]:
-        return [f"lower, upper: {100 * self.prob:g}% confidence interval ({self.fit.method})."]
+        level = f"lower, upper: {100 * self.prob:g}% confidence interval ({self.fit.method})."
+        return [level, *self._cautions()]
+
+    def _cautions(self) -> list[str]:
+        fault = self.fit.irregularity()
+        return [fault] if fault else []

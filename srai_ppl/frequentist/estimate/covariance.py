@@ -5,7 +5,7 @@ import numpy as np
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.estimate.solution import Solution
+from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, Solution
 from srai_ppl.numerics.qr import triangular_factor
 
 DESCRIPTIONS = {
@@ -18,29 +18,34 @@ DESCRIPTIONS = {
     "HC3": "HC3",
     "cluster": "cluster-robust",
     "survey": "design-based",
+    "smoothed": "induced-smoothing sandwich",
+    "nid": "Hendricks-Koenker sandwich",
 }
-MODEL_BASED = ("model", "observed", "constant")
-# A row with a leverage above this is fitted exactly, whatever its response.
-FULL_LEVERAGE = 1 - 1e-9
+MODEL_BASED = ("model", "observed", "constant", "nid")
+FOR_QUANTILES = ("smoothed", "nid")
 
 
-def choose_covariance(name: str | None, problem: Problem, argument: str = "cov") -> str:
+def choose_covariance(
+    name: str | None, problem: Problem, argument: str = "cov", *, quantiles: bool = False
+) -> str:
     """The covariance that was named, or else the one that the clusters and weights call for."""
     clustered = problem.clusters is not None
     if name is None:
-        return "cluster" if clustered else "survey" if problem.weights_kind == "survey" else "model"
+        name = "cluster" if clustered else "survey" if problem.weights_kind == "survey" else "model"
     spelt = {kind.lower(): kind for kind in DESCRIPTIONS}
     name = one_of(spelt.get(str(name).lower(), name), DESCRIPTIONS, argument)
     if clustered and name != "cluster":
         raise ModelError(f"{argument}={name!r} would ignore cluster=. Use {argument}='cluster'.")
     if name == "cluster" and not clustered:
         raise ModelError(f"{argument}='cluster' needs cluster=: a column, or a label for each row.")
-    return name
+    if name in FOR_QUANTILES and not quantiles:
+        raise ModelError(f"{argument}={name!r} belongs to a quantile regression. Pass quantile=.")
+    return "smoothed" if quantiles and name == "model" else name
 
 
 def covariance_root(solution: Solution, kind: str) -> np.ndarray:
     """A matrix C such that C C' is the covariance."""
-    if kind in MODEL_BASED:
+    if kind in MODEL_BASED or not np.any(solution.known):
         root = solution.model_root()
     else:
         meat = triangular_factor(
@@ -60,6 +65,8 @@ def inflation(solution: Solution, kind: str) -> np.ndarray:
         linear = problem.family.name == "gaussian" and problem.weights_kind != "survey"
         groups = problem.units
         return np.full(groups, groups / (groups - 1) * ((n - 1) / (n - p) if linear else 1))
+    if kind == "smoothed":
+        return (1 - np.minimum(solution.leverage / copies, 0.5)) ** -2 / copies
     if kind in ("HC2", "HC3"):
         leverage = solution.leverage / copies
         if (leverage > FULL_LEVERAGE).any():

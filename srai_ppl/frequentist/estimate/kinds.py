@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
-from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.likelihood import PoissonLimit, solve
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
+from srai_ppl.model.likelihoods import Family
 from srai_ppl.results.display import format_number
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ class LikelihoodEstimate(RegressionEstimate):
     @cached_property
     def fitted(self) -> np.ndarray:
         """E[y] in each row. An ordinal response counts its levels from 0."""
-        return self.model.family.mean(self._eta[None], self.model.rows.trials, self._extra)[0]
+        return self._family.mean(self._eta[None], self.model.rows.trials, self._extra)[0]
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -62,8 +65,14 @@ class LikelihoodEstimate(RegressionEstimate):
         return X @ self.solution.point[: X.shape[1]] + self.model.rows.offset
 
     @property
+    def _family(self) -> Family:
+        """The model's, unless the fit lies at a limit that is another family."""
+        return self.solution.problem.family
+
+    @property
     def _extra(self) -> np.ndarray:
-        return self.solution.parameters[None, len(self.solution.problem.terms) :]
+        extra = self.solution.parameters[None, len(self.solution.problem.terms) :]
+        return extra if self._family.extra else extra[:, :0]
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -103,13 +112,14 @@ class LinearEstimate(LikelihoodEstimate):
 
     @property
     def adj_r_squared(self) -> float:
-        return 1 - (1 - self.r_squared) * (self.n - (self._null is not None)) / self.df_resid
+        total_df = self.n if self._null is None else self.n - 1
+        return 1 - (1 - self.r_squared) * total_df / (self.df_resid or np.nan)
 
     @property
     def f_statistic(self) -> float:
         """Of the Wald test that all coefficients but the intercept are zero. NaN if none."""
         slopes = np.eye(len(self.table))[self.table.index != "Intercept"]
-        if len(slopes) == 0:
+        if len(slopes) == 0 or self.df_resid == 0:
             return np.nan
         test = self.wald_test(slopes)
         return test.statistic**2 if len(slopes) == 1 else test.statistic
@@ -124,11 +134,12 @@ class LinearEstimate(LikelihoodEstimate):
         """
         prob, new = self._level(interval, prob), interval == "prediction"
         X, offset, precision, index = self._new_rows(data, sized=new)
-        mean, se = self._linear_predictor(X)
+        columns = self._linear_predictor(X, offset, prob)
         require(precision > 0, precision, "precision_weights", "must be positive")
-        spread = np.hypot(se, self.sigma / np.sqrt(precision)) if new else se
-        lower, upper = self._ends(mean + offset, spread, prob)
-        columns = {"estimate": mean + offset, "se": se, "lower": lower, "upper": upper}
+        if new:
+            mean, noise = columns["estimate"], self.sigma / np.sqrt(precision)
+            margin = np.hypot(columns["upper"] - mean, stdtrit(self.df, (1 + prob) / 2) * noise)
+            columns |= {"lower": mean - margin, "upper": mean + margin}
         return predictions(columns, index, interval or "confidence", prob)
 
     @property
@@ -183,10 +194,9 @@ class GeneralisedEstimate(LikelihoodEstimate):
         interval is for a new response, and is simulated. A binomial model adds `probability`; an
         ordinal one gives each level's probability instead.
         """
-        prob, family = self._level(interval, prob), self.model.family
+        prob, family = self._level(interval, prob), self._family
         X, offset, trials, index = self._new_rows(data, sized=True)
-        eta, se = self._linear_predictor(X)
-        eta = eta + offset
+        eta, se, *ends = self._linear_predictor(X, offset, prob).values()
         if family.name == "ordinal":
             if interval is not None:
                 raise ModelError("An ordinal prediction is each level's probability: no interval.")
@@ -197,7 +207,7 @@ class GeneralisedEstimate(LikelihoodEstimate):
         if interval == "prediction":
             lower, upper = self._simulated_ends(eta, se, trials, prob)
         else:
-            lower, upper = family.mean(self._ends(eta, se, prob), trials, self._extra)
+            lower, upper = family.mean(np.array(ends), trials, self._extra)
         columns = {"estimate": mean, "se": se * self._slope(eta) * trials}
         columns |= {"lower": lower, "upper": upper}
         if family.name == "binomial":
@@ -217,12 +227,12 @@ class GeneralisedEstimate(LikelihoodEstimate):
         rng, tails, ends = np.random.default_rng(self.seed), [(1 - prob) / 2, (1 + prob) / 2], []
         z = rng.standard_normal((SAMPLING_DRAWS, 1))
         for part in (slice(start, start + 64) for start in range(0, len(eta), 64)):
-            y = self.model.family.draw(rng, eta[part] + z * se[part], trials[part], self._extra)
+            y = self._family.draw(rng, eta[part] + z * se[part], trials[part], self._extra)
             ends.append(np.quantile(y, tails, axis=0, method="inverted_cdf"))
         return np.hstack(ends).astype(float)
 
     def _deviances(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
-        family, problem = self.model.family, self.solution.problem
+        family, problem = self._family, self.solution.problem
         reached = family.log_likelihood(eta[None, problem.positions], problem.rows, extra)[0]
         if family.name == "ordinal":
             return -2 * reached
@@ -246,7 +256,19 @@ class GeneralisedEstimate(LikelihoodEstimate):
 
     def _notes(self) -> list[str]:
         figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic}
-        return [*super()._notes(), _listed(figures), *self._cautions()]
+        notes = [*super()._notes(), _listed(figures), *self._cautions()]
+        if isinstance(self.solution, PoissonLimit):
+            notes.append(
+                "The counts vary no more than Poisson counts, so alpha is infinite and this is "
+                "the Poisson fit, which is the limit."
+            )
+        return notes
+
+    def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
+        layout, point, draws = super()._sample(rng)
+        if isinstance(self.solution, PoissonLimit):  # an infinite alpha has no draws
+            return Layout({"beta": ["term"]}, layout.coords), point[:-1], draws[:, :-1]
+        return layout, point, draws
 
     def _cautions(self) -> list[str]:
         problem, family = self.solution.problem, self.model.family

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 from scipy.linalg.lapack import dtrtri
+from scipy.special import ndtri
 
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.problem import Problem
@@ -14,6 +15,7 @@ from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import SUSPECT_VARIANCE, maximum_likelihood
+from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.row_likelihoods import FAR, row_derivatives
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.newton import Maximum, maximise
@@ -24,7 +26,8 @@ def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | Maximu
     """The fit that suits the problem's family."""
     if problem.family.name == "gaussian":
         return LeastSquares(problem)
-    return MaximumLikelihood(problem, observed)
+    fit = MaximumLikelihood(problem, observed)
+    return PoissonLimit(fit) if fit.on_boundary else fit
 
 
 class MaximumLikelihood(Solution):
@@ -35,13 +38,13 @@ class MaximumLikelihood(Solution):
     """
 
     def __init__(self, problem: Problem, observed: bool) -> None:
-        family, self.problem = problem.family, problem
+        family, self.problem, self.observed = problem.family, problem, observed
         self.ordinal = family.name == "ordinal"
         self.expected = family.is_binary and family.link == "probit" and not observed
         if self.ordinal and not np.bincount(problem.rows.y.astype(int)).all():
             raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
         cells = Cells.of(family, problem.X, problem.rows)
-        terms = ["the cutpoints"] * self.ordinal + problem.terms
+        terms = ["the cutpoints", *problem.terms] if self.ordinal else problem.terms
         self.likelihood, self.peak = maximum_likelihood(cells, terms, REMEDY)
         self.on_boundary = self._is_poisson(self.peak)
         if not (self.peak.converged or self.on_boundary):
@@ -94,6 +97,13 @@ class MaximumLikelihood(Solution):
         """∂ℓ/∂η in each row, whose sign is that of the row's residual."""
         return self._by_row[1]
 
+    @cached_property
+    def residuals(self) -> np.ndarray:  # type: ignore[override]
+        return self.slopes / np.sqrt(np.maximum(self.weights, 1e-300))
+
+    def solve_anew(self, resample: Problem) -> Solution:
+        return solve(resample, observed=self.observed)
+
     def refit(self, resample: Problem) -> np.ndarray:
         rows = resample.rows
         if self.ordinal and len(np.unique(rows.y)) <= len(self.extra):
@@ -102,25 +112,24 @@ class MaximumLikelihood(Solution):
         # The last step, which is taken too, leaves an error of about the tolerance squared.
         peak = maximise(likelihood.derivatives, self.peak.point, tolerance=1e-3, iterations=40)
         variances = peak.covariance.diagonal()[: likelihood.width]
-        if not (peak.converged or self._is_poisson(peak)) or variances.max() > SUSPECT_VARIANCE:
+        poisson = self._is_poisson(peak)
+        if not (peak.converged or poisson) or variances.max() > SUSPECT_VARIANCE:
             raise ModelError("The likelihood has no peak.")
-        return self._natural(peak.point)
+        parameters = self._natural(peak.point)
+        return np.append(parameters[:-1], np.inf) if poisson else parameters
 
     def profile(self, j: int, shift: float) -> float:
         """The highest log-likelihood with coefficient j held at `shift` from its estimate."""
-        # The search starts where the quadratic approximation peaks. A fresh fit with the term as
-        # an offset can start where every probability is 0 or 1, and never leave.
+        return _constrained_maximum(self.likelihood, *self._profile_start(j, shift))
+
+    def _profile_start(self, j: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
+        """A point with coefficient j moved by `shift`, and that coefficient's gradient."""
+        # This is where the quadratic approximation peaks. A fresh fit with the term as an offset
+        # can start where every probability is 0 or 1, and never leave.
         root, along = self.peak.root, self._jacobian()[j]
         spread = along @ root
         length = np.hypot.reduce(np.abs(spread))
-        start = self.peak.point + root @ (spread / length) * (shift / length)
-        free = null_space(along[None])
-
-        def derivatives(move: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            value, gradient, hessian = self.likelihood.derivatives(start + free @ move)
-            return value, gradient @ free, free.T @ hessian @ free
-
-        return float(maximise(derivatives, np.zeros(free.shape[1]), tolerance=1e-4).value)
+        return self.peak.point + root @ (spread / length) * (shift / length), along
 
     def _is_poisson(self, peak: Maximum) -> bool:
         """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
@@ -151,7 +160,7 @@ class MaximumLikelihood(Solution):
 
     def _jacobian(self) -> np.ndarray:
         """The derivative of the reported parameters in the likelihood's own coordinates."""
-        basis, width, size = self.likelihood.basis, self.likelihood.width, len(self.point)
+        basis, width, size = self.likelihood.basis, self.likelihood.width, self.likelihood.size
         jacobian = np.zeros((size, size))
         jacobian[: len(self.beta), :width] = basis[int(self.ordinal) :]
         extras = np.exp(self.peak.point[width:])
@@ -167,3 +176,56 @@ class MaximumLikelihood(Solution):
         elif len(self.extra):
             dims["alpha"] = []
         return Layout(dims, {"term": self.problem.terms, "cutpoint": self.problem.cutpoints})
+
+
+class PoissonLimit(MaximumLikelihood):
+    """A negative binomial fit whose likelihood is highest at α = ∞.
+
+    Its `problem` is the Poisson one. The point still ends in α, which has no standard error.
+    """
+
+    def __init__(self, boundary: MaximumLikelihood) -> None:
+        super().__init__(replace(boundary.problem, family=Family.named("poisson")), False)
+        self.boundary, self.layout = boundary, boundary.layout
+        self.point = np.append(self.beta, np.inf)
+        self.known = np.isfinite(self.point)
+        self.root = np.vstack([self.root, np.zeros(len(self.beta))])
+
+    def least_alpha(self, prob: float) -> float:
+        """The lower end of α's interval. At the limit, 1/α has the information Σ μ²/2."""
+        rows = self.problem.rows
+        information = rows.weights @ self._means(self.problem, self.beta) ** 2 / 2
+        return float(np.sqrt(information) / ndtri((1 + prob) / 2))
+
+    def solve_anew(self, resample: Problem) -> Solution:
+        return solve(replace(resample, family=self.boundary.problem.family))
+
+    def refit(self, resample: Problem) -> np.ndarray:
+        beta, y = super().refit(resample), resample.rows.y
+        # Twice the score for 1/α at the limit. If it is positive, a finite α does better.
+        if resample.rows.weights @ ((y - self._means(resample, beta)) ** 2 - y) > 0:
+            return self.solve_anew(resample).parameters
+        return np.append(beta, np.inf)
+
+    def profile(self, j: int, shift: float) -> float:
+        """Away from the estimate the counts look overdispersed, and α may be finite."""
+        beta = self.likelihood.coefficients(self._profile_start(j, shift)[0])
+        full = self.boundary.likelihood
+        start = np.append(full.root @ (beta - full.origin), np.log(self.problem.rows.y.mean()))
+        finite = _constrained_maximum(full, start, np.append(full.basis[j], 0))
+        return float(np.fmax(finite, super().profile(j, shift)))
+
+    @staticmethod
+    def _means(problem: Problem, beta: np.ndarray) -> np.ndarray:
+        return problem.rows.trials * np.exp(problem.X @ beta + problem.rows.offset)
+
+
+def _constrained_maximum(likelihood: Likelihood, start: np.ndarray, along: np.ndarray) -> float:
+    """The highest log-likelihood on the plane through `start` that is normal to `along`."""
+    free = null_space(along[None])
+
+    def derivatives(move: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, gradient, hessian = likelihood.derivatives(start + free @ move)
+        return value, gradient @ free, free.T @ hessian @ free
+
+    return float(maximise(derivatives, np.zeros(free.shape[1]), tolerance=1e-4).value)

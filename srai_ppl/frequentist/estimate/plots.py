@@ -65,7 +65,7 @@ def plot_intervals(table: pd.DataFrame, title: str, prob: float) -> Figure:
     axes.hlines(places, shown["lower"], shown["upper"], linewidth=2)
     axes.plot(shown["estimate"], places, "o")
     axes.set_yticks(places, shown.index, parse_math=False)
-    left_out = f" (first {MOST_ROWS} of {len(table):,})" * (len(table) > MOST_ROWS)
+    left_out = f" (first {MOST_ROWS} of {len(table):,})" if len(table) > MOST_ROWS else ""
     axes.set_xlabel(f"estimate and {100 * prob:g}% confidence interval{left_out}")
     axes.set_ylim(len(shown) - 0.5, -0.5)
     figure.suptitle(title, parse_math=False, wrap=True)

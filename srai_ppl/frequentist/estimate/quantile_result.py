@@ -38,9 +38,7 @@ class QuantileEstimate(RegressionEstimate):
         X, offset, _, index = self._new_rows(data, sized=False)
         tables = {}
         for place, level in enumerate(self.solution.levels):
-            fitted, se = self._linear_predictor(X, place * X.shape[1])
-            lower, upper = self._ends(fitted + offset, se, prob)
-            columns = {"estimate": fitted + offset, "se": se, "lower": lower, "upper": upper}
+            columns = self._linear_predictor(X, offset, prob, place * X.shape[1])
             tables[level] = predictions(columns, index, "confidence", prob)
         return pd.concat(tables, names=["quantile"]) if self._several else tables[level]
 
@@ -64,7 +62,7 @@ class QuantileEstimate(RegressionEstimate):
         return f"Quantile regression{level}: {self.model.design.recipe.formula}"
 
     def _notes(self) -> list[str]:
-        notes = [note.replace("model-based", "local-density sandwich") for note in super()._notes()]
+        notes = super()._notes()
         if flat := self.solution.levels[~np.atleast_1d(self.unique)].tolist():
             levels = ", ".join(map(str, flat))
             notes.append(f"The solution at {levels} is not unique: others reach the same loss.")

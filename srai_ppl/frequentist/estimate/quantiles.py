@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from srai_ppl.alerts import warn
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.estimate.solution import Solution
+from srai_ppl.frequentist.estimate.solution import Solution, row_lengths
 from srai_ppl.frequentist.layout import Layout, quantile_levels
 from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.newton import inverse_root
@@ -20,6 +20,9 @@ from srai_ppl.numerics.quantile import check_loss, solve_quantile
 
 # Fitted values that differ by less than this share of their size are equal.
 ROUNDING = 1e-11
+SMOOTHING_PASSES = 4
+# Distances in bandwidths: of a row that is fitted exactly, and of one too far to matter.
+EXACT_FIT_DISTANCE, FAR_DISTANCE = 2.0, 20.0
 
 
 def bandwidth(tau: float, n: float) -> float:
@@ -35,16 +38,18 @@ def bandwidth(tau: float, n: float) -> float:
 class CheckLoss(Solution):
     """Minimises Σ wᵢ ρ_τ(yᵢ − xᵢβ). The point holds each level's β in turn.
 
-    The solver works on `columns`, which are orthonormal, with β = `basis` γ.
+    The solver works on `columns`, which are orthonormal, with β = `basis` γ. The covariance is
+    D⁻¹ J D⁻¹, where J is that of the scores and D = Σ w f xx' needs each row's density f at its
+    quantile. That comes from `_smoothed_slope`, or if `nid` from `_nid_slope`.
     """
 
-    def __init__(self, problem: Problem, quantile: Any) -> None:
+    def __init__(self, problem: Problem, quantile: Any, nid: bool = False) -> None:
         if problem.family.name != "gaussian":
             raise ModelError(
                 "A quantile regression assumes no distribution. Declare it without "
                 f"family={problem.family.name!r}."
             )
-        self.problem, self.levels = problem, quantile_levels(quantile)
+        self.problem, self.levels, self.nid = problem, quantile_levels(quantile), nid
         self.weights = problem.rows.weights * problem.rows.trials
         self.triangle = rough_factor(problem.X, problem.rows.y, self.weights)[:-1, :-1]
         require_full_rank(self.triangle, problem.terms, "Remove a term.")
@@ -68,17 +73,29 @@ class CheckLoss(Solution):
         self.layout = Layout({"beta": dims}, coords)
 
     @cached_property
-    def residuals(self) -> np.ndarray:
-        """A row for each level."""
-        residuals = np.array([self.y - self.columns @ v.coefficients for v in self.vertices])
-        for own, vertex in zip(residuals, self.vertices, strict=True):
+    def errors(self) -> np.ndarray:
+        """y less its fitted quantile, with a row for each level. An exact fit gives exactly 0."""
+        fitted = np.array([self.columns @ vertex.coefficients for vertex in self.vertices])
+        errors = self.y - fitted
+        errors[np.abs(errors) <= ROUNDING * np.abs(fitted).mean(axis=1, keepdims=True)] = 0
+        for own, vertex in zip(errors, self.vertices, strict=True):
             own[vertex.basis] = 0
-        return residuals
+        return errors
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        """τ − 1[error < 0]. A row that is fitted exactly counts as in the nearer tail."""
+        tau = self.levels[:, None]
+        return tau - np.where(self.errors == 0, tau < 0.5, self.errors < 0)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:  # type: ignore[override]
+        return self.signs.mean(axis=0) * np.sqrt(self.weights)
 
     @property
     def objective(self) -> np.ndarray:
-        pairs = zip(self.residuals * self.weights, self.levels, strict=True)
-        return np.array([check_loss(residuals, tau) for residuals, tau in pairs])
+        pairs = zip(self.errors * self.weights, self.levels, strict=True)
+        return np.array([check_loss(errors, tau) for errors, tau in pairs])
 
     @cached_property
     def root(self) -> np.ndarray:  # type: ignore[override]
@@ -90,12 +107,11 @@ class CheckLoss(Solution):
 
     @cached_property
     def scores(self) -> np.ndarray:  # type: ignore[override]
-        signs = self.levels[:, None] - (self.residuals < 0)
-        parts = zip(signs, self._roots, strict=True)
+        parts = zip(self.signs, self._roots, strict=True)
         return np.hstack([sign[:, None] * (self._weighted[0] @ root) for sign, (root, _) in parts])
 
     def model_root(self) -> np.ndarray:
-        """D⁻¹ J D⁻¹ times min(τ, τ') − ττ', where J = Σ w²xx' and D = Σ w f xx'."""
+        """With J = (min(τ, τ') − ττ') Σ w²xx', which holds if the quantiles are linear in x."""
         spread = np.eye(len(self.basis))
         if self.problem.weights_kind in ("precision", "survey"):
             spread = triangular_factor([self.columns], self.weights**2).T
@@ -112,6 +128,9 @@ class CheckLoss(Solution):
             [solve_quantile(X, y, t, v.coefficients).coefficients for t, v in starts]
         )
 
+    def solve_anew(self, resample: Problem) -> Solution:
+        return CheckLoss(resample, self.levels, self.nid)
+
     def warn_if_unknown(self) -> None:
         if levels := self.levels[~self.known[:: len(self.basis)]].tolist():
             warn(
@@ -122,24 +141,54 @@ class CheckLoss(Solution):
 
     @cached_property
     def _roots(self) -> list[tuple[np.ndarray, bool]]:
-        """For each level a root of D⁻¹, and whether D is invertible.
+        """For each level a root of D⁻¹, and whether D is invertible."""
+        slope_of = self._nid_slope if self.nid else self._smoothed_slope
+        slopes = [slope_of(place) for place in range(len(self.levels))]
+        return [(inverse_root(-D)[0], np.linalg.cond(D) < 1 / ROUNDING) for D in slopes]
 
-        Each row's density f is 2h over the gap between its fitted quantiles at τ ± h (Hendricks
-        and Koenker, 1992), so the errors need not be alike from row to row.
+    def _nid_slope(self, place: int) -> np.ndarray:
+        """f is 2h over the gap between the fits at τ ± h (Hendricks and Koenker, 1992)."""
+        tau, start = self.levels[place], self.vertices[place].coefficients
+        h = bandwidth(tau, self.problem.count)
+        low, high = (
+            self.columns @ solve_quantile(*self._weighted, t, start).coefficients
+            for t in (tau - h, tau + h)
+        )
+        apart = high - low > ROUNDING * np.maximum(np.abs(high), np.abs(low)).mean()
+        density = np.divide(2 * h, high - low, out=np.zeros(len(low)), where=apart)
+        return (self.columns.T * (self.weights * density)) @ self.columns
+
+    def _smoothed_slope(self, place: int) -> np.ndarray:
+        """f = φ(error/s)/s, where s is the standard error of the row's own fitted quantile.
+
+        This is induced smoothing (Brown and Wang, 2005), which assumes nothing about how the
+        spread varies with x. As s depends on D, the two are found in turn.
         """
-        roots = []
-        for tau, vertex in zip(self.levels, self.vertices, strict=True):
-            h = bandwidth(tau, self.problem.count)
-            low, high = (
-                self.columns @ solve_quantile(*self._weighted, t, vertex.coefficients).coefficients
-                for t in (tau - h, tau + h)
-            )
-            apart = high - low > ROUNDING * np.maximum(np.abs(high), np.abs(low)).mean()
-            density = np.divide(2 * h, high - low, out=np.zeros(len(low)), where=apart)
-            factor = rough_factor(self.columns, self.y, self.weights * density)[:-1, :-1]
-            slope = factor.T @ factor
-            roots.append((inverse_root(-slope)[0], np.linalg.cond(slope) < 1 / ROUNDING))
-        return roots
+        tau, errors, copies = self.levels[place], self.errors[place], self.problem.copies
+        X, sizes, inexact = self.columns, np.abs(errors), errors != 0
+        h = bandwidth(tau, self.problem.count)
+        below, above = (np.average(side, weights=copies) for side in (errors < 0, errors > 0))
+        if below < tau - h and above < 1 - tau - h:  # ties fill the whole neighbourhood
+            return np.zeros((X.shape[1], X.shape[1]))
+        meat = (X.T * ((self.weights * self.signs[place]) ** 2 / copies)) @ X
+        meat_root = np.linalg.cholesky(meat)
+        # The fit passes through p rows by construction, so their zeros would overstate f.
+        basis = self.vertices[place].basis
+        fitted_exactly = np.zeros(len(X))
+        fitted_exactly[basis] = self.weights[basis] / copies[basis]
+        at_distance = fitted_exactly * np.exp(-(EXACT_FIT_DISTANCE**2) / 2)
+        rows = np.column_stack([sizes, self.weights * inexact, at_distance])
+        s = np.exp(np.average(np.log(sizes[inexact]), weights=copies[inexact]))
+        least = sizes[inexact].min()  # the step of a rounded response
+        for passes_left in reversed(range(SMOOTHING_PASSES)):
+            size, weight, exact = rows.T
+            kernel = weight * np.exp(-((size / s) ** 2) / 2) + exact
+            slope = (X.T * (kernel / s)) @ X / np.sqrt(2 * np.pi)
+            if passes_left:
+                s = np.maximum(row_lengths(X @ np.linalg.lstsq(slope, meat_root)[0]), least)
+                near = size < FAR_DISTANCE * s
+                X, rows, s = X[near], rows[near], s[near]
+        return slope
 
     def _natural(self, coefficients: list[np.ndarray]) -> np.ndarray:
         return np.ravel(np.array(coefficients) @ self.basis.T + self.origin)

@@ -13,53 +13,81 @@ from srai_ppl.frequentist.estimate.conjugate import unit_fit
 from srai_ppl.frequentist.estimate.likelihood import solve
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate
-from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, row_lengths
-from srai_ppl.frequentist.estimate.verb import is_regression
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.frequentist.estimate.solution import REMEDY, row_lengths
+from srai_ppl.frequentist.estimate.verb import require_estimable
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import frozen
+from srai_ppl.frontends.conjugate import Conjugate
+from srai_ppl.frontends.regression import Regression
+from srai_ppl.model.cells import Cells
+from srai_ppl.model.glm import Likelihood
+from srai_ppl.model.identification import require_full_rank
+from srai_ppl.numerics.newton import maximise
 from srai_ppl.numerics.qr import triangular_factor
 
 # A column lies in another design's span when less than this share of it is left over.
 NESTED = 1e-7
 NOT_NESTED = "model0 must be a special case of model1, with fewer parameters"
+SEPARATED = "model1 has no finite estimate (separation), so LR takes its likelihood's upper limit."
 
 _test = partial(HypothesisTest, "Likelihood-ratio test", statistic_name="LR", tail="greater")
 
 
-def lr_test(model1: Any, model0: Any, *, prob: float = 0.95) -> HypothesisTest:
+def lr_test(
+    model1: Regression | Conjugate | RegressionEstimate,
+    model0: Regression | Conjugate | RegressionEstimate,
+    *,
+    prob: float = 0.95,
+) -> HypothesisTest:
     """Test `model0` against `model1`, which contains it, by LR = 2 (ℓ₁ − ℓ₀).
 
     LR is held against χ², with a degree of freedom for each further parameter. For Gaussian
     regressions its exact distribution is used, so the p-value is the F test's. Poisson against
-    negative binomial lies on a boundary, and takes an equal mixture of two χ². If the models
-    differ by one term, `.interval` is its profile-likelihood interval.
+    negative binomial lies on a boundary, and takes an equal mixture of two χ².
 
-    Both are templates of the same data, or results of `estimate` on regressions.
+    Args:
+        model1: The larger model: a template, or a result of `estimate` on a regression.
+        model0: The smaller model, of the same data.
+        prob: The interval's level, and one minus the test's.
+
+    Returns:
+        The test. If the models differ by one term that has a finite estimate, its `.interval` is
+        that term's profile-likelihood interval.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> data = {"x": [0, 0, 0, 1, 1, 1], "y": [1, 2, 0, 7, 5, 9]}
+        >>> larger, smaller = (sp.Regression(f, data, "poisson") for f in ("y ~ x", "y ~ 1"))
+        >>> round(sp.lr_test(larger, smaller).statistic, 2)
+        15.19
     """
     prob = as_probability(prob, "prob")
-    model1, model0 = _template(model1), _template(model0)
-    if is_regression(model1) != is_regression(model0):
+    template1, template0 = _template(model1), _template(model0)
+    if isinstance(template1, Conjugate) != isinstance(template0, Conjugate):
         raise ModelError("lr_test needs two Regressions or two Conjugates.")
-    if not is_regression(model1):
-        return _of_units(model1.units, model0.units, prob)
-    larger, smaller = Problem.of(model1), Problem.of(model0)
+    if isinstance(template1, Conjugate):
+        return _of_units(template1.units, template0.units, prob)
+    larger, smaller = Problem.of(template1), Problem.of(template0)
     boundary = (larger.family.name, smaller.family.name) == ("negative_binomial", "poisson")
     _require_nested(larger, smaller, boundary)
-    fit1, fit0 = solve(larger), solve(smaller)
-    df = len(fit1.parameters) - len(fit0.parameters)
+    (fit1, highest1), (_, highest0) = _supremum(larger), _supremum(smaller)
+    df = len(larger.terms) - len(smaller.terms) + boundary
     if df < 1:
         raise ModelError(f"{NOT_NESTED}, but it has as many.")
-    statistic = max(0.0, 2 * (fit1.log_likelihood - fit0.log_likelihood))  # type: ignore[operator]
+    statistic = max(0.0, 2 * (highest1 - highest0))
     test = partial(_test, statistic, df=df, prob=prob)
     if boundary:
         fewer = chdtrc(df - 1, statistic) if df > 1 else 0.0
         pvalue = 1.0 if statistic < 1e-6 else (fewer + chdtrc(df, statistic)) / 2
         note = f"alpha = ∞ is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
         return test(float(pvalue), partial(_mixture, df), notes=(note,))
-    detail = _one_term(fit1, smaller, prob)
+    detail = {"notes": (SEPARATED,)} if fit1 is None else _one_term(fit1, smaller, prob)
     if larger.family.name != "gaussian":
         return test(float(chdtrc(df, statistic)), partial(frozen, "chi2", df), **detail)
     n, left = larger.count, larger.count - len(larger.terms)
+    if left == 0:
+        raise ModelError("model1 has a coefficient for each row, which leaves no σ to test with.")
     f = np.expm1(statistic / n) * left / df
     note = (
         f"The p-value is exact: F = {f:.4g} with {df} and {left:g} degrees of freedom. "
@@ -69,8 +97,20 @@ def lr_test(model1: Any, model0: Any, *, prob: float = 0.95) -> HypothesisTest:
     return test(float(fdtrc(df, left, f)), null, notes=(note,), **detail)
 
 
+def _supremum(problem: Problem) -> tuple[Any, float]:
+    """The fit and its log-likelihood. Under separation there is no fit, but there is a limit."""
+    try:
+        fit: Any = solve(problem)
+    except ModelError:
+        require_full_rank(problem.X, problem.terms, REMEDY)
+        likelihood = Likelihood(Cells.of(problem.family, problem.X, problem.rows))
+        return None, float(maximise(likelihood.derivatives, likelihood.start).value)
+    return fit, fit.log_likelihood
+
+
 def _template(model: Any) -> Any:
     if not isinstance(model, RegressionEstimate):
+        require_estimable(model)
         return model
     if model.log_likelihood is None or model.covariance not in ("model", "observed"):
         raise ModelError(
@@ -91,7 +131,7 @@ def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
             "The two models must have the same responses and weights, but they differ "
             f"({len(larger.X):,} and {len(smaller.X):,} rows). Drop missing rows from both first."
         )
-    span = [np.ones(len(larger.X))] * (larger.family.name == "ordinal") + [larger.X]
+    span = [np.ones(len(larger.X)), larger.X] if larger.cutpoints else [larger.X]
     factor = triangular_factor([*span, smaller.X, smaller.rows.offset - larger.rows.offset])
     width = len(span) - 1 + larger.X.shape[1]
     # An origin far from zero must not make a column look as if it lay in the span.
@@ -158,6 +198,7 @@ def _of_units(larger: Any, smaller: Any, prob: float) -> HypothesisTest:
     if not (splits and larger.count > smaller.count):
         raise ModelError(f"{NOT_NESTED}: each of its groups joins some of model1's.")
     fit1, fit0 = unit_fit(larger), unit_fit(smaller)
+    fit1.require_errors()
     each = len(larger.categories) - 1 if larger.categories else len(fit1.variables)
     df = each * (larger.count - smaller.count)
     statistic = max(0.0, 2 * float(fit1.log_likelihood() - fit0.log_likelihood()))

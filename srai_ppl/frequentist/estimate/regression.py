@@ -11,19 +11,26 @@ from scipy.special import stdtrit
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_frame, as_probability, one_of
 from srai_ppl.frequentist.estimate.covariance import DESCRIPTIONS
-from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, row_lengths, wald_table
+from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
+from srai_ppl.frequentist.estimate.likelihood import PoissonLimit
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
+from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.regression.rows import read_rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegressionEstimate(Estimate):
-    """`covariance` names the kind of `cov`. Arrays by row follow the rows that were fitted."""
+    """`covariance` names the kind of `cov`. Arrays by row follow the rows that were fitted.
+
+    With a `jackknife`, intervals are at least as wide as its own.
+    """
 
     model: Any
     solution: Any
     covariance: str
     root: np.ndarray
+    jackknife: JackknifeMargins | None = None
 
     @property
     def log_likelihood(self) -> float | None:
@@ -58,7 +65,8 @@ class RegressionEstimate(Estimate):
         return X @ np.linalg.solve(solution.triangle, weighted.T)
 
     def table_at(self, prob: float) -> pd.DataFrame:
-        return term_table(self.solution, self.root, self.df, as_probability(prob, "prob"))
+        prob = as_probability(prob, "prob")
+        return term_table(self.solution, self.root, self.df, prob, self.jackknife)
 
     @property
     def _root(self) -> np.ndarray:
@@ -81,25 +89,29 @@ class RegressionEstimate(Estimate):
         one_of(interval, (None, "confidence", "prediction"), "interval")
         return self.prob if prob is None else as_probability(prob, "prob")
 
-    def _linear_predictor(self, X: np.ndarray, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """xβ and its standard error, for the coefficients from `start` on."""
+    def _linear_predictor(
+        self, X: np.ndarray, offset: np.ndarray, prob: float, start: int = 0
+    ) -> dict[str, np.ndarray]:
+        """xβ + offset as `estimate, se, lower, upper`, for the coefficients from `start` on."""
         own = slice(start, start + X.shape[1])
-        return X @ self.solution.point[own], row_lengths(X @ self.root[own])
-
-    def _ends(self, centre: np.ndarray, spread: np.ndarray, prob: float) -> np.ndarray:
-        return centre + np.outer([-1, 1], stdtrit(self.df, (1 + prob) / 2) * spread)
+        eta, se = X @ self.solution.point[own] + offset, row_lengths(X @ self.root[own])
+        margin = stdtrit(self.df, (1 + prob) / 2) * se
+        if self.jackknife is not None:
+            margin = np.maximum(margin, self.jackknife.of(X, own, prob))
+        return {"estimate": eta, "se": se, "lower": eta - margin, "upper": eta + margin}
 
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
         """Scaled by an estimated spread where the table is, so that quantiles match its ends."""
         solution, stretch = self.solution, np.ones((SAMPLING_DRAWS, 1))
-        if np.isfinite(self.df):
+        if 0 < self.df < np.inf:
             stretch = np.sqrt(self.df / rng.chisquare(self.df, stretch.shape))
         errors = rng.standard_normal((SAMPLING_DRAWS, self.root.shape[1])) @ self.root.T
+        errors *= _widening(self.root, self.df, self.prob, self.jackknife)
         draws = solution.point + stretch * errors
         if "alpha" in solution.layout.dims:
-            draws[:, -1] = solution.point[-1] * np.exp(draws[:, -1] / solution.point[-1] - 1)
+            draws[:, -1] = _on_log_scale(solution.point[-1], draws[:, -1])
         if "sigma" in solution.layout.dims:
-            if self.df != self.df_resid:
+            if self.df != self.df_resid > 0:
                 stretch = np.sqrt(self.df_resid / rng.chisquare(self.df_resid, stretch.shape))
             draws = np.hstack([draws, solution.dispersion * stretch])
         return solution.layout, solution.parameters, draws
@@ -107,16 +119,22 @@ class RegressionEstimate(Estimate):
     def _notes(self) -> list[str]:
         problem, dropped = self.solution.problem, self.model.design.dropped
         rows = f"{self.n:,} observations"
-        rows += f" in {problem.units:,} clusters" * (problem.clusters is not None)
-        rows += f", with {self.model.weights_kind} weights" * (self.model.weights_kind is not None)
-        rows += f"; {dropped:,} more dropped for missing values" * (dropped > 0)
+        if problem.clusters is not None:
+            rows += f" in {problem.units:,} clusters"
+        if self.model.weights_kind is not None:
+            rows += f", with {self.model.weights_kind} weights"
+        if dropped:
+            rows += f"; {dropped:,} more dropped for missing values"
         law = f"t with {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else "normal"
-        return [
-            f"{rows}.",
-            *response_notes(self.model),
+        if self.jackknife is not None:
+            law += ", widened for leverage by the jackknife"
+        errors = (
             f"se: {DESCRIPTIONS[self.covariance]}. "
-            f"lower, upper: {100 * self.prob:g}% confidence interval ({law}).",
-        ]
+            f"lower, upper: {100 * self.prob:g}% confidence interval ({law})."
+        )
+        if self.df == 0:
+            errors = "There are as many coefficients as rows, so nothing is left to give errors."
+        return [f"{rows}.", *response_notes(self.model), errors]
 
 
 def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float) -> pd.DataFrame:
@@ -127,7 +145,9 @@ def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float
     return table
 
 
-def term_table(solution: Any, root: np.ndarray, df: float, prob: float) -> pd.DataFrame:
+def term_table(
+    solution: Any, root: np.ndarray, df: float, prob: float, jackknife: JackknifeMargins | None
+) -> pd.DataFrame:
     """The table of a solution whose covariance has this root."""
     se = row_lengths(root)
     terms, layout = solution.problem.terms, solution.layout
@@ -137,12 +157,34 @@ def term_table(solution: Any, root: np.ndarray, df: float, prob: float) -> pd.Da
     else:
         index = pd.Index([*terms, *layout.labels()[len(terms) : len(se)]], name="term")
     table = wald_table(solution.point, se, df, prob, index)
+    if jackknife is not None:
+        margin = (table["upper"] - table["estimate"]) * _widening(root, df, prob, jackknife)
+        table["lower"], table["upper"] = table["estimate"] - margin, table["estimate"] + margin
     if "alpha" in layout.dims:
-        # Its interval is made on the log scale, and zero is no null for it.
-        row = table.iloc[-1]
-        ends = row["estimate"] * np.exp(row[["lower", "upper"]] / row["estimate"] - 1)
+        # Zero is no null for it.
+        alpha, *_, lower, upper = table.iloc[-1]
+        ends = _on_log_scale(alpha, np.array([lower, upper]))
+        if isinstance(solution, PoissonLimit):
+            ends = np.array([solution.least_alpha(prob), np.inf])
         table.iloc[-1, 2:] = [np.nan, np.nan, *ends]
     return table
+
+
+def _widening(
+    root: np.ndarray, df: float, prob: float, jackknife: JackknifeMargins | None
+) -> np.ndarray | float:
+    """How many times as wide as t × se each parameter's interval is."""
+    if jackknife is None:
+        return 1.0
+    usual = stdtrit(df, (1 + prob) / 2) * row_lengths(root)
+    margins = jackknife.of(np.eye(len(root)), slice(None), prob)
+    return np.fmax(margins / np.where(usual > 0, usual, np.inf), 1)
+
+
+def _on_log_scale(estimate: float, values: np.ndarray) -> np.ndarray:
+    """Values about a positive estimate, as if their distances from it were on the log scale."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return estimate * np.exp(values / estimate - 1)
 
 
 def response_notes(model: Any) -> list[str]:

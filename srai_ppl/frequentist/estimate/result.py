@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
+from srai_ppl.frequentist.estimate.wald import Hypothesis, restriction_test, row_labels
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.results.display import Displayed
@@ -38,12 +40,6 @@ def wald_table(
     return table
 
 
-def row_lengths(root: np.ndarray) -> np.ndarray:
-    """Standard errors from a root of their covariance, without squaring huge or tiny units."""
-    reach = np.abs(root).max(axis=1, keepdims=True)
-    return reach[:, 0] * np.linalg.norm(root / np.where(reach > 0, reach, 1), axis=1)
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimate(Displayed):
     """`table` has `estimate, se, statistic, pvalue, lower, upper`, and `cov` has the same rows.
@@ -70,11 +66,17 @@ class Estimate(Displayed):
         """`table` with intervals at another level."""
         raise NotImplementedError
 
-    def wald_test(self, hypothesis: Any, null: Any = None, **options: Any) -> HypothesisTest:
+    def wald_test(
+        self,
+        hypothesis: Hypothesis,
+        null: ArrayLike | None = None,
+        *,
+        alternative: str = "two-sided",
+        prob: float | None = None,
+    ) -> HypothesisTest:
         """Test linear restrictions on the estimates. See `wald_test`."""
-        from srai_ppl.frequentist.estimate.wald import wald_test
-
-        return wald_test(self, hypothesis, null, **options)
+        estimates, prob = self.table["estimate"], self.prob if prob is None else prob
+        return restriction_test(estimates, self._root, self.df, hypothesis, null, alternative, prob)
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -99,14 +101,9 @@ class Estimate(Displayed):
         """C, with C C' = `cov`."""
         raise NotImplementedError
 
-    @cached_property
-    def _estimates(self) -> np.ndarray:
-        return self.table["estimate"].to_numpy()
-
-    @cached_property
+    @property
     def _labels(self) -> list[str]:
-        rows = self.table.index
-        return [row if isinstance(row, str) else f"{row[1]}[{row[0]}]" for row in rows]
+        return row_labels(self.table.index)
 
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
         """The variables, their estimates, and draws of them."""

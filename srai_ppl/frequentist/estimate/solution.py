@@ -12,12 +12,20 @@ from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.qr import triangular_factor
 
 REMEDY = "Remove a term, or use fit(model) with a proper prior."
+# A row with a leverage above this is fitted exactly, whatever its response.
+FULL_LEVERAGE = 1 - 1e-9
+
+
+def row_lengths(root: np.ndarray) -> np.ndarray:
+    """Standard errors from a root of their covariance, without squaring huge or tiny units."""
+    reach = np.abs(root).max(axis=1, keepdims=True)
+    return reach[:, 0] * np.linalg.norm(root / np.where(reach > 0, reach, 1), axis=1)
 
 
 class Solution:
     """The root `point` of an estimating equation Σᵢ sᵢ = 0, whose slope is −(root root')⁻¹.
 
-    `scores` has the rows sᵢ' root, so row i pulls the estimate by `scores[i] @ root.T`. Working
+    `scores` has the rows sᵢ' root, so row i moves the estimate by `scores[i] @ root.T`. Working
     with such factors, never with X'X, keeps the digits of ill-conditioned designs.
     """
 
@@ -26,6 +34,7 @@ class Solution:
     root: np.ndarray
     layout: Layout
     weights: np.ndarray  # of the weighted least-squares problem that the fit amounts to
+    residuals: np.ndarray  # of that problem, times the root of their weights
     scores: np.ndarray
     log_likelihood: float | None = None
     dispersion = 1.0
@@ -69,24 +78,27 @@ class Solution:
         """The `parameters` of a resample, whose `positions` are rows of this problem."""
         raise NotImplementedError
 
+    def solve_anew(self, resample: Problem) -> "Solution":
+        """The whole fit of a resample, which is slower than `refit` but has standard errors."""
+        raise NotImplementedError
+
 
 class LeastSquares(Solution):
+    """With as many coefficients as rows the fit is exact, and σ is unknown: NaN."""
+
     def __init__(self, problem: Problem) -> None:
         y, precision, offset, weights = problem.rows
         n, p = problem.count, len(problem.terms)
         self.problem, self.weights = problem, precision * weights
         factor = triangular_factor([problem.X, y - offset], self.weights)
         require_full_rank(factor[:p, :p], problem.terms, REMEDY)
-        if n <= p:
-            raise ModelError(
-                f"{n:g} rows leave nothing to estimate σ from, after {p} coefficients. {REMEDY}"
-            )
         self.triangle = factor[:p, :p]
         self.root = dtrtri(self.triangle)[0]
         self.point = dtrtrs(self.triangle, factor[:p, p])[0]
-        self.residual_length = abs(factor[p, p])
+        self.residual_length = abs(factor[p, p]) if n > p else 0.0
         self.sigma_ml = self.residual_length / np.sqrt(weights.sum())
-        self.dispersion = self.sigma_ml * np.sqrt(n / (n - p))
+        self.known = n > p
+        self.dispersion = self.sigma_ml * np.sqrt(n / (n - p)) if n > p else np.nan
         self.layout = Layout({"beta": ["term"], "sigma": []}, {"term": problem.terms})
 
     @property
@@ -103,11 +115,13 @@ class LeastSquares(Solution):
         return float(problem.family.constants(rows) @ rows.weights + variable)
 
     @cached_property
-    def residuals(self) -> np.ndarray:
-        """Times the root of their weights."""
+    def residuals(self) -> np.ndarray:  # type: ignore[override]
         rows = self.problem.rows
         return (rows.y - rows.offset - self.X @ self.point) * np.sqrt(self.weights)
 
     @cached_property
     def scores(self) -> np.ndarray:  # type: ignore[override]
         return self.Q * self.residuals[:, None]
+
+    def solve_anew(self, resample: Problem) -> Solution:
+        return LeastSquares(resample)

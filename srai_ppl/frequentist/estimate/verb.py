@@ -1,6 +1,8 @@
-"""`estimate`: the frequentist fit of a template."""
+"""`estimate`, the frequentist fit of a template, and `wald_test` of its parameters."""
 
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError, NotApplicable
@@ -11,90 +13,134 @@ from srai_ppl.frequentist.estimate.covariance import (
     covariance_root,
     degrees_of_freedom,
 )
+from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate, LinearEstimate
-from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, solve
+from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, PoissonLimit, solve
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.regression import term_table
+from srai_ppl.frequentist.estimate.result import Estimate
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
+from srai_ppl.frequentist.estimate.wald import Hypothesis
+from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+from srai_ppl.frequentist.hypothesis.tails import Seed
+from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
 
 RESULTS = {
     LeastSquares: LinearEstimate,
     MaximumLikelihood: GeneralisedEstimate,
+    PoissonLimit: GeneralisedEstimate,
     CheckLoss: QuantileEstimate,
 }
 
 
 def estimate(
-    model: Any,
+    model: Regression | Conjugate,
     cov: str | None = None,
-    cluster: Any = None,
-    quantile: Any = None,
+    cluster: str | ArrayLike | None = None,
+    quantile: float | ArrayLike | None = None,
     *,
     prob: float = 0.95,
-    seed: Any = 0,
+    seed: Seed = 0,
 ) -> Any:
-    """Fit a `Regression` without group effects, or a `Conjugate`, and ignore its prior.
-
-    The result's `.table` has `estimate, se, statistic, pvalue, lower, upper` by term. It also has
-    `.cov`, `.log_likelihood`, `.wald_test()`, `.plot()` and `.idata`; for a regression
-    `.predict()`, `.leverage` and `.hat_matrix()`; and for a Gaussian one `.sigma` and `.sigma_ml`.
+    """Fit a model by least squares or maximum likelihood, and ignore its prior.
 
     Args:
-        model: The template.
+        model: A `Regression` without group effects, or a `Conjugate`.
         cov: `"model"`; `"HC0"` to `"HC3"`, which allow unequal variances; `"cluster"`; or
             `"observed"`, for a probit model's observed information. Survey weights default to the
             design-based sandwich, `"survey"`, and `"constant"` is their constant-variance form.
-        cluster: A column's name, or a label for each row. It implies `cov="cluster"`.
+            A quantile regression defaults to `"smoothed"`, and `"nid"` gives R's errors.
+        cluster: A column's name, or a label for each row. With clusters or survey weights and no
+            `cov`, the intervals are widened where a few units have much leverage.
         quantile: One level or several, for a quantile regression in place of least squares.
         prob: The level of the intervals.
         seed: For the draws in `.idata`, and for prediction intervals of counts.
+
+    Returns:
+        An estimate, whose `.table` has `estimate, se, statistic, pvalue, lower, upper` by term.
+        It also has `.cov`, `.log_likelihood`, `.wald_test()`, `.plot()` and `.idata`; for a
+        regression `.predict()`, `.leverage` and `.hat_matrix()`; and for a Gaussian one `.sigma`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> data = {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.4, 3.8, 5.3]}
+        >>> fit = sp.estimate(sp.Regression("y ~ x", data))
+        >>> fit.table.loc["x", ["estimate", "se"]].round(2).tolist()
+        [1.01, 0.09]
     """
-    prob, seed = as_probability(prob, "prob"), seed_sequence(seed)
-    if not is_regression(model):
+    prob, seeds = as_probability(prob, "prob"), seed_sequence(seed)
+    require_estimable(model)
+    if isinstance(model, Conjugate):
         if cov not in (None, "model") or cluster is not None or quantile is not None:
             raise ModelError("cov, cluster and quantile need a Regression, such as 'y ~ 1'.")
-        return estimate_units(model.units, prob, seed)
+        return estimate_units(model.units, prob, seeds)
     plain = cov in (None, "model") and cluster is None and quantile is None
     if model._reduction and plain and model.weights_kind != "survey":
         problem = Problem.of_cells(model)
     else:
         problem = Problem.of(model, cluster)
-    kind = choose_covariance(cov, problem)
+    kind = choose_covariance(cov, problem, quantiles=quantile is not None)
     solution = solution_of(problem, kind, quantile)
     if isinstance(solution, CheckLoss):
         solution.warn_if_unknown()
     root, df = covariance_root(solution, kind), degrees_of_freedom(problem, kind)
-    table = term_table(solution, root, df, prob)
-    return RESULTS[type(solution)](table, df, prob, seed, model, solution, kind, root)
+    widened = cov is None and kind in ("cluster", "survey") and df > 0
+    jackknife = JackknifeMargins(solution) if widened else None
+    table = term_table(solution, root, df, prob, jackknife)
+    return RESULTS[type(solution)](table, df, prob, seeds, model, solution, kind, root, jackknife)
 
 
-def is_regression(model: Any) -> bool:
-    """True for a Regression, False for a Conjugate, and an error for anything else."""
+def wald_test(
+    model: Estimate | Regression | Conjugate,
+    hypothesis: Hypothesis,
+    null: ArrayLike | None = None,
+    *,
+    alternative: str = "two-sided",
+    prob: float | None = None,
+) -> HypothesisTest:
+    """Test Lθ = `null` by (Lθ̂ − null)' (L cov L')⁻¹ (Lθ̂ − null), with the estimate's own `cov`.
+
+    Args:
+        model: A result of `estimate`, or a template.
+        hypothesis: A term, a factor (all its terms), a list of these, a dict from terms to their
+            null values, or L: an array with a column for each row of the table, or a Series or
+            DataFrame that names the columns it uses.
+        null: One value, or one for each restriction. Zero by default.
+        alternative: `"two-sided"`, or for one restriction `"less"` or `"greater"`.
+        prob: The interval's level, by default the estimate's.
+
+    Returns:
+        For one restriction a t or z test with its interval, and for several an F or χ² test.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> data = {"x": [1, 2, 3, 4, 5], "y": [1.2, 1.9, 3.4, 3.8, 5.3]}
+        >>> sp.wald_test(sp.Regression("y ~ x", data), {"x": 1}).reject
+        False
+    """
+    fit = model if isinstance(model, Estimate) else estimate(model)
+    return fit.wald_test(hypothesis, null, alternative=alternative, prob=prob)
+
+
+def require_estimable(model: object) -> None:
     if not isinstance(model, Regression | Conjugate):
         remedy = (
             "For a hierarchy, EmpiricalBayes maximises the marginal likelihood."
-            if hasattr(model, "to_pymc")
+            if isinstance(model, Template)
             else 'Pass the template itself, such as Regression("y ~ x", data).'
         )
         raise NotApplicable(
             f"A frequentist fit needs a Regression or a Conjugate, not {type(model).__name__}. "
             + remedy
         )
-    return isinstance(model, Regression)
 
 
 def solution_of(problem: Problem, kind: str | None, quantile: Any) -> Solution:
-    """The fit of the user's own data, which must have a finite estimate."""
+    """The fit that the covariance `kind` and the argument `quantile=` call for."""
     if quantile is not None:
-        return CheckLoss(problem, quantile)
-    solution = solve(problem, observed=kind == "observed")
-    if isinstance(solution, MaximumLikelihood) and solution.on_boundary:
-        raise ModelError(
-            "The counts vary no more than Poisson counts, so alpha has no finite estimate. "
-            "Use family='poisson', which is the limit."
-        )
-    return solution
+        return CheckLoss(problem, quantile, nid=kind == "nid")
+    return solve(problem, observed=kind == "observed")

@@ -1,21 +1,23 @@
 """The Wald test of linear restrictions Lθ = null."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc
 
 from srai_ppl.data.terms import find_columns
 from srai_ppl.data.values import as_numbers, per_row
 from srai_ppl.errors import ModelError
-from srai_ppl.frequentist.estimate.result import Estimate, row_lengths
-from srai_ppl.frequentist.estimate.verb import estimate
+from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.hypothesis.means import location_test
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 from srai_ppl.frequentist.hypothesis.tails import error_rates, frozen
+
+type Hypothesis = str | Sequence[str] | Mapping[Any, float] | pd.Series | pd.DataFrame | ArrayLike
 
 _SINGULAR = (
     "The restrictions have a singular covariance: one follows from the others, or there are too "
@@ -23,45 +25,37 @@ _SINGULAR = (
 )
 
 
-def wald_test(
-    model: Any,
-    hypothesis: Any,
-    null: Any = None,
-    *,
-    alternative: str = "two-sided",
-    prob: float | None = None,
+def restriction_test(
+    point: pd.Series,
+    root: np.ndarray,
+    df: float,
+    hypothesis: Hypothesis,
+    null: ArrayLike | None,
+    alternative: str,
+    prob: float,
 ) -> HypothesisTest:
-    """Test Lθ = `null` by (Lθ̂ − null)' (L cov L')⁻¹ (Lθ̂ − null), with the estimate's own `cov`.
-
-    One restriction gives a t or z test with its interval; several give an F or χ² test.
-
-    Args:
-        model: A result of `estimate`, or a template.
-        hypothesis: A term, a factor (all its terms), a list of these, a dict from terms to their
-            null values, or L: an array with a column for each row of the table, or a Series or
-            DataFrame that names the columns it uses.
-        null: One value, or one for each restriction. Zero by default.
-        alternative: `"two-sided"`, or for one restriction `"less"` or `"greater"`.
-        prob: The interval's level, by default the estimate's.
-    """
-    fit = model if isinstance(model, Estimate) else estimate(model)
-    prob = fit.prob if prob is None else prob
+    """The test for the estimates `point`, whose covariance is root root'."""
     error_rates(alternative, prob)
-    L, names, values = _restrictions(fit, hypothesis, null)
+    L, names, values = _restrictions(point.index, hypothesis, null)
     used = L.any(axis=0)
-    estimates, root = L @ fit._estimates, L[:, used] @ fit._root[used]
+    estimates, root = L[:, used] @ point.to_numpy()[used], L[:, used] @ root[used]
     se = row_lengths(root)
     if not (se > 0).all():
         raise ModelError(_SINGULAR)
     if len(L) == 1:
-        figures = estimates[0], float(se[0]), fit.df, values[0]
+        figures = estimates[0], float(se[0]), df, values[0]
         return location_test("Wald test", names[0], *figures, alternative, prob)
     if alternative != "two-sided":
         raise ModelError(f"alternative={alternative!r} needs a single restriction.")
     whitened, _, rank, _ = np.linalg.lstsq(root / se[:, None], (estimates - values) / se)
     if rank < len(L):
         raise ModelError(_SINGULAR)
-    return _joint(float(whitened @ whitened), names, fit.df, prob)
+    return _joint(float(whitened @ whitened), names, df, prob)
+
+
+def row_labels(index: pd.Index) -> list[str]:
+    """A name for each row of a table, such as `x`, or `x[0.9]` among several quantiles."""
+    return [row if isinstance(row, str) else f"{row[1]}[{row[0]}]" for row in index]
 
 
 def _joint(squares: float, names: list[str], df: float, prob: float) -> HypothesisTest:
@@ -77,23 +71,23 @@ def _joint(squares: float, names: list[str], df: float, prob: float) -> Hypothes
 
 
 def _restrictions(
-    fit: Estimate, hypothesis: Any, null: Any
+    index: pd.Index, hypothesis: Any, null: Any
 ) -> tuple[np.ndarray, list[str], np.ndarray]:
     """L, a name for each of its rows, and the null values."""
-    labels = fit._labels
+    labels = row_labels(index)
     if isinstance(hypothesis, Mapping):
         if null is not None:
             raise ModelError("A dict already holds the null values. Leave out null=.")
-        null = [value for key, value in hypothesis.items() for _ in _places(fit, key)]
+        null = [value for key, value in hypothesis.items() for _ in _places(index, key)]
         hypothesis = list(hypothesis)
     if isinstance(hypothesis, pd.Series | pd.DataFrame):
         frame = hypothesis.to_frame().T if hypothesis.ndim == 1 else hypothesis
         L = np.zeros((len(frame), len(labels)))
         for key, column in frame.items():
-            L[:, _places(fit, key)] += as_numbers(column, "hypothesis")[:, None]
+            L[:, _places(index, key)] += as_numbers(column, "hypothesis")[:, None]
     elif isinstance(hypothesis, str) or any(isinstance(item, str) for item in hypothesis):
         keys = [hypothesis] if isinstance(hypothesis, str) else hypothesis
-        places = [place for key in keys for place in _places(fit, key)]
+        places = [place for key in keys for place in _places(index, key)]
         L = np.equal.outer(places, range(len(labels))).astype(float)
     else:
         L = as_numbers(np.ravel(hypothesis), "hypothesis").reshape(np.atleast_2d(hypothesis).shape)
@@ -103,9 +97,9 @@ def _restrictions(
     return L, [_written(row, labels) for row in L], values
 
 
-def _places(fit: Estimate, key: Any) -> list[int]:
+def _places(index: pd.Index, key: Any) -> list[int]:
     """The table's rows for a term, written as `x` or `beta[x]`, or for all a factor's terms."""
-    rows = fit.table.index.tolist()
+    rows = index.tolist()
     terms = [row if isinstance(row, str) else row[-1] for row in rows]
     places = [j for j, term in enumerate(terms) if key in (rows[j], term, f"beta[{term}]")]
     if not places and isinstance(key, str):
@@ -118,8 +112,8 @@ def _places(fit: Estimate, key: Any) -> list[int]:
 
 
 def _written(row: np.ndarray, labels: list[str]) -> str:
-    parts = (
-        f"{'+' if row[j] > 0 else '−'} {f'{abs(row[j]):g} ' * int(abs(row[j]) != 1)}{labels[j]}"
-        for j in np.flatnonzero(row)
-    )
+    parts = []
+    for j in np.flatnonzero(row):
+        term = labels[j] if abs(row[j]) == 1 else f"{abs(row[j]):g} {labels[j]}"
+        parts.append(f"+ {term}" if row[j] > 0 else f"− {term}")
     return " ".join(parts).removeprefix("+ ")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from srai_ppl.data.values import as_counts, as_numbers, as_probability, as_whole, require
@@ -20,12 +21,13 @@ from srai_ppl.frequentist.hypothesis.cells import (
     cells_of,
     pooled_starts,
 )
-from srai_ppl.frequentist.hypothesis.laws import Law, as_law, is_law
+from srai_ppl.frequentist.hypothesis.laws import Distribution, Law, as_law, is_law
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 
 # Probabilities copied with three decimals miss 1 by about this much.
 _ROUNDING = 2e-3
 _TOTALS = ("all", "total", "totals", "grand total", "sum")
+_LOOKS_LIKE_TOTALS = "The last row and column sum the others. If they are totals, remove them."
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,10 @@ class _Comparison:
 
 
 def chi_squared_test(
-    counts: Any,
-    expected: Any = None,
-    values: Any = None,
-    cells: Any = None,
+    counts: ArrayLike | Mapping[Any, float],
+    expected: ArrayLike | Mapping[Any, float] | str | Distribution | None = None,
+    values: ArrayLike | None = None,
+    cells: ArrayLike | None = None,
     fitted: int = 0,
     *,
     trials: int | None = None,
@@ -70,8 +72,20 @@ def chi_squared_test(
         fitted: How many parameters of `expected` were estimated from these counts.
         trials: The number of trials in each observation, for the family `binomial`.
         min_expected: Neighbouring cells are pooled until each expects this many.
-        simulate: Whether to simulate the null distribution, `resamples` times from `seed`. By
-            default it is simulated when a cell still expects fewer than 5.
+        simulate: Whether to simulate the null distribution. By default it is simulated when a
+            cell still expects fewer than 5.
+        resamples: How many tables to simulate.
+        prob: One minus the test's level.
+        seed: For the simulation.
+
+    Returns:
+        The test, whose `.table` has the observed and expected count of each cell.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> test = sp.chi_squared_test([30, 20, 10])
+        >>> test.statistic, test.df
+        (10.0, 2)
     """
     fitted = as_whole(fitted, "fitted", 0)
     min_expected = tails.single(min_expected, "min_expected")
@@ -298,7 +312,8 @@ def _probabilities(expected: Any, size: int, n: float) -> tuple[np.ndarray, tupl
             f"expected must sum to 1, or to the {n:,.0f} counted, but sums to {total:.6g}. If a "
             "tail is missing, add it to the last cell, or pass the SciPy distribution itself."
         )
-    return p / total, (f"expected summed to {total:.6g}, and was rescaled.",) * int(miss > 1e-6)
+    notes = (f"expected summed to {total:.6g}, and was rescaled.",) if miss > 1e-6 else ()
+    return p / total, notes
 
 
 def _independence(counts: Any) -> _Comparison:
@@ -326,5 +341,5 @@ def _independence(counts: Any) -> _Comparison:
         expected,
         max(1, int(np.count_nonzero(rows) - 1) * int(np.count_nonzero(columns) - 1)),
         draw,
-        ("The last row and column sum the others. If they are totals, remove them.",) * margins,
+        (_LOOKS_LIKE_TOTALS,) if margins else (),
     )

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from srai_ppl.data.values import as_counts, as_positive, as_probability, one_of, per_row, require
@@ -18,8 +19,8 @@ NOT_DUAL = 'The interval is central, so it can disagree with a two_sided="minlik
 
 
 def binomial_test(
-    k: Any,
-    n: Any = None,
+    k: ArrayLike,
+    n: ArrayLike | None = None,
     p: float = 0.5,
     *,
     alternative: str = "two-sided",
@@ -28,17 +29,30 @@ def binomial_test(
 ) -> HypothesisTest:
     """Test exactly that `k` successes in `n` trials have the probability `p`.
 
-    Without `n`, `k` holds outcomes of 0 and 1. The interval is Clopper and Pearson's. A `central`
-    two-sided p-value doubles the smaller tail, and rejects exactly when that interval excludes
-    `p`. `minlike` sums the outcomes no more probable than `k`, as R and SciPy do.
+    Args:
+        k: The number of successes, or without `n` outcomes of 0 and 1. Several are summed.
+        n: The number of trials for each `k`.
+        p: The probability under the null, from 0 to 1.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        two_sided: `"central"` doubles the smaller tail, and rejects exactly when the interval
+            excludes the null. `"minlike"` sums the outcomes no more probable than `k`, as R does.
+        prob: The interval's level, and one minus the test's.
+
+    Returns:
+        The test, with Clopper and Pearson's interval.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.binomial_test(9, 10).pvalue, 4)
+        0.0215
     """
     below, above = error_rates(alternative, prob)
-    pooled = () if n is None else _pooled(np.size(k), "proportion_test(successes, trials)")
+    summed = 1 if n is None else np.size(k)
     k, n = _totals(k, n)
-    p = as_probability(p, "p")
+    p = float(p) if np.isscalar(p) and p in (0, 1) else as_probability(p, "p")  # type: ignore[arg-type]
     minlike = _is_minlike(alternative, two_sided)
     tails = partial(binomial_tails, n=n, p=p)
-    if minlike:
+    if minlike and 0 < p < 1:
         pvalue = _minlike(k, n * p, n, tails, lambda count: _binomial_log_mass(count, n, p))
     else:
         pvalue = tail_pvalue(*tails(k), alternative)
@@ -55,13 +69,13 @@ def binomial_test(
         estimate=k / n,
         interval=Interval(float(lower), float(upper)),
         prob=prob,
-        notes=pooled + (NOT_DUAL,) * minlike,
+        notes=_notes(summed, "proportion_test(successes, trials)", minlike),
     )
 
 
 def poisson_test(
-    k: Any,
-    exposure: Any = 1,
+    k: ArrayLike,
+    exposure: ArrayLike = 1,
     rate: float = 1,
     *,
     alternative: str = "two-sided",
@@ -70,17 +84,32 @@ def poisson_test(
 ) -> HypothesisTest:
     """Test exactly that `k` events in `exposure` units of time or space arise at `rate` a unit.
 
-    Several counts, each with its exposure, share one rate and are summed. The interval is
-    Garwood's, from gamma quantiles. `two_sided` is as in `binomial_test`.
+    Args:
+        k: The number of events. Several counts share one rate, and are summed.
+        exposure: One for all counts, or one for each.
+        rate: The rate under the null, from 0 up.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        two_sided: `"central"` doubles the smaller tail, and rejects exactly when the interval
+            excludes the null. `"minlike"` sums the outcomes no more probable than `k`, as R does.
+        prob: The interval's level, and one minus the test's.
+
+    Returns:
+        The test, with Garwood's interval from gamma quantiles.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.poisson_test(10, exposure=2, rate=2).pvalue, 4)
+        0.0163
     """
     below, above = error_rates(alternative, prob)
     counts = as_counts(k, "k")
     exposure = float(per_row(as_positive(exposure, "exposure"), len(counts), "exposure").sum())
-    k, rate = int(counts.sum()), single(rate, "rate", as_positive)
+    k, rate = int(counts.sum()), single(rate, "rate")
+    require(np.array(rate >= 0), rate, "rate", "must not be negative")
     mean = rate * exposure
     minlike = _is_minlike(alternative, two_sided)
     tails = partial(poisson_tails, mean=mean)
-    if minlike:
+    if minlike and mean > 0:
         last = int(10 * mean) + 100
         pvalue = _minlike(k, mean, last, tails, lambda j: j * math.log(mean) - math.lgamma(j + 1))
     else:
@@ -98,8 +127,7 @@ def poisson_test(
         estimate=k / exposure,
         interval=Interval(float(lower / exposure), float(upper / exposure)),
         prob=prob,
-        notes=_pooled(len(counts), "chi_squared_test(k, exposure / sum(exposure))")
-        + (NOT_DUAL,) * minlike,
+        notes=_notes(len(counts), "chi_squared_test(k, exposure / sum(exposure))", minlike),
     )
 
 
@@ -142,8 +170,11 @@ def _totals(k: Any, n: Any) -> tuple[int, int]:
     return int(successes.sum()), int(trials.sum())
 
 
-def _pooled(count: int, comparison: str) -> tuple[str, ...]:
-    return (f"The {count:,} counts were summed. To compare them, use {comparison}.",) * (count > 1)
+def _notes(summed: int, comparison: str, minlike: bool) -> tuple[str, ...]:
+    notes = [NOT_DUAL] if minlike else []
+    if summed > 1:
+        notes.insert(0, f"The {summed:,} counts were summed. To compare them, use {comparison}.")
+    return tuple(notes)
 
 
 def _is_minlike(alternative: str, two_sided: str) -> bool:

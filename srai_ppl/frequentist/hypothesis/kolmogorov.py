@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from srai_ppl.data.values import as_numbers, as_whole, require
@@ -13,6 +14,7 @@ from srai_ppl.frequentist.hypothesis import tails
 from srai_ppl.frequentist.hypothesis.cells import cell_probabilities
 from srai_ppl.frequentist.hypothesis.laws import (
     FAMILIES,
+    Distribution,
     Law,
     Parameters,
     as_law,
@@ -35,8 +37,8 @@ _SLIGHT_ROUNDING = 0.1
 
 
 def ks_test(
-    x: Any,
-    other: Any,
+    x: ArrayLike,
+    other: ArrayLike | str | Distribution,
     *,
     alternative: str = "two-sided",
     trials: int | None = None,
@@ -48,14 +50,27 @@ def ks_test(
     """Test that `x` has the distribution of `other`, by D = sup |Fₓ − F|.
 
     Args:
+        x: The observations.
         other: A second sample, a frozen SciPy distribution, or the name of a family to fit.
-            `"normal"` gives Lilliefors's test. `"binomial"` needs `trials`.
+            `"normal"` gives Lilliefors's test.
         alternative: `greater` takes sup (Fₓ − F), which is large when `x` tends to be smaller,
             and `less` the reverse, as in SciPy and R.
+        trials: The number of trials in each observation, for the family `"binomial"`.
         resolution: The step to which `x` was rounded, so that the null can be rounded too. By
             default it is read from the ties, where it matters. 0 treats `x` as exact.
         resamples: How often to simulate the null from `seed`, for a law that is fitted, discrete
             or rounded. Otherwise the p-value is exact, given the ties of two samples.
+        prob: One minus the test's level.
+        seed: For the simulation.
+
+    Returns:
+        The test, whose `.curves` holds the two distribution functions.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> test = sp.ks_test([1, 2, 3, 4], [5, 6, 7, 8])
+        >>> test.statistic, round(test.pvalue, 4)
+        (1.0, 0.0286)
     """
     tails.error_rates(alternative, prob)
     x = as_numbers(x, "x")
@@ -130,7 +145,7 @@ def _rounding(
         # Where one value would hold most of the law, the data are categories, not measurements.
         if math.sqrt(len(x)) * mass / 2 < _SLIGHT_ROUNDING or mass > 0.5:
             return 0.0, ("x has ties. If it was rounded, resolution= gives a larger p-value.",)
-    return step, (f"The null is rounded to steps of {step:.6g}, like x.",) * (step > 0)
+    return step, (f"The null is rounded to steps of {step:.6g}, like x.",) if step > 0 else ()
 
 
 def _simulate(

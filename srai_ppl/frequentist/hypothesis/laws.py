@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special, stats
@@ -166,6 +166,12 @@ FAMILIES = {
         ),
     ]
 }
+
+
+class Distribution(Protocol):
+    """A frozen SciPy distribution, such as `scipy.stats.norm(0, 1)`."""
+
+    def cdf(self, x: Any, /) -> Any: ...
 
 
 def is_law(other: Any) -> bool:

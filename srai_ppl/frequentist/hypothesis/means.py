@@ -2,9 +2,9 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 from scipy.linalg.blas import dnrm2
 
@@ -15,7 +15,7 @@ from srai_ppl.frequentist.hypothesis.tails import error_rates, frozen, single, t
 
 
 def z_test(
-    x: Any,
+    x: ArrayLike,
     mu: float = 0,
     sigma: float | None = None,
     *,
@@ -24,8 +24,22 @@ def z_test(
 ) -> HypothesisTest:
     """Test that the mean of `x` is `mu`, when one observation's sd is known to be `sigma`.
 
-    z = (x̄ − μ)/(σ/√n) is standard normal under the null. `alternative` is `two-sided`, `less`
-    or `greater`, and the interval at level `prob` holds the values of `mu` that are not rejected.
+    z = (x̄ − μ)/(σ/√n) is standard normal under the null.
+
+    Args:
+        x: The observations.
+        mu: Their mean under the null.
+        sigma: The known sd of one observation. It is required.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        prob: The interval's level, and one minus the test's.
+
+    Returns:
+        The test, whose interval holds the values of `mu` that are not rejected.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.z_test([11, 14, 12, 15], mu=10, sigma=2).pvalue, 4)
+        0.0027
     """
     if sigma is None:
         raise ModelError(
@@ -37,8 +51,8 @@ def z_test(
 
 
 def t_test(
-    x: Any,
-    y: Any = None,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
     mu: float = 0,
     paired: bool = False,
     equal_var: bool = False,
@@ -48,10 +62,27 @@ def t_test(
 ) -> HypothesisTest:
     """Test that the mean of `x`, or the mean of `x` minus that of `y`, is `mu`.
 
-    t = (estimate − μ)/se. Two samples get Welch's test, unless `equal_var` pools their variances
-    or `paired` matches them by position. `alternative` and `prob` are as in `z_test`.
+    t = (estimate − μ)/se. Two samples get Welch's test unless `paired` or `equal_var` is set.
+
+    Args:
+        x: The observations.
+        y: A second sample, if any.
+        mu: The mean, or the difference of means, under the null.
+        paired: Whether `x` and `y` are matched by position.
+        equal_var: Whether to pool the two variances.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        prob: The interval's level, and one minus the test's.
+
+    Returns:
+        The test, whose interval holds the values of `mu` that are not rejected.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> test = sp.t_test([6, 7, 8], [1, 2, 3])
+        >>> test.estimate, round(test.pvalue, 4)
+        (5.0, 0.0036)
     """
-    x = _sample(x, "x")
+    x = as_numbers(x, "x")
     if y is None:
         if paired:
             raise ModelError("paired=True needs the second measurement of each pair, as y.")
@@ -59,26 +90,25 @@ def t_test(
         estimate, se, df = _one_sample(x)
     elif paired:
         method, parameter = "Paired t test", "mean difference"
-        estimate, se, df = _paired(x, _sample(y, "y"))
+        estimate, se, df = _paired(x, as_numbers(y, "y"))
     else:
         method, parameter = "Pooled t test" if equal_var else "Welch's t test", "difference"
-        estimate, se, df = _two_samples(x, _sample(y, "y"), equal_var)
+        estimate, se, df = _two_samples(x, as_numbers(y, "y"), equal_var)
     return location_test(method, parameter, estimate, se, df, mu, alternative, prob)
 
 
-def _sample(values: Any, name: str) -> np.ndarray:
-    sample = as_numbers(values, name)
+def _require_two(sample: np.ndarray, name: str) -> None:
     if len(sample) < 2:
         raise DataError(
             f"{name} has one value, but a t test needs at least 2 to estimate a variance. "
             "A mean under the null goes in mu=."
         )
-    return sample
 
 
 def _paired(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
     if len(x) != len(y):
         raise DataError(f"Paired samples must have one length, but x has {len(x)} and y {len(y)}.")
+    _require_two(x, "x")
     rounding = math.ulp(max(x.max(), -x.min(), y.max(), -y.min()))
     x -= y
     if np.ptp(x) <= 2 * rounding:
@@ -92,10 +122,11 @@ def _mean_and_sd(sample: np.ndarray) -> tuple[float, float]:
     sample -= origin
     mean = float(sample.mean())
     sample -= mean
-    return origin + mean, dnrm2(sample) / math.sqrt(len(sample) - 1)
+    return origin + mean, dnrm2(sample) / math.sqrt(max(len(sample) - 1, 1))
 
 
 def _one_sample(x: np.ndarray) -> tuple[float, float, float]:
+    _require_two(x, "x")
     mean, sd = _mean_and_sd(x)
     if sd == 0:
         raise DataError("x is constant, so it has no variance and t is undefined.")
@@ -104,6 +135,9 @@ def _one_sample(x: np.ndarray) -> tuple[float, float, float]:
 
 def _two_samples(x: np.ndarray, y: np.ndarray, equal_var: bool) -> tuple[float, float, float]:
     n, m = len(x), len(y)
+    if not equal_var or n + m < 3:  # a pooled variance can come from one sample alone
+        _require_two(x, "x")
+        _require_two(y, "y")
     (mean_x, sd_x), (mean_y, sd_y) = _mean_and_sd(x), _mean_and_sd(y)
     if sd_x == sd_y == 0:
         raise DataError("x and y are both constant, so they have no variance and t is undefined.")

@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy.stats import rv_discrete
 
-from srai_ppl.frequentist.hypothesis.result import Curve, HypothesisTest
 from srai_ppl.frequentist.hypothesis.tails import TIE
 from srai_ppl.results.display import format_number
 
@@ -15,12 +15,13 @@ _BODY, _EXTREME = "0.75", "C3"
 _MOST_BARS = 300
 
 
-def plot_test(test: HypothesisTest) -> Figure:
+def plot_test(test: Any, title: str) -> Figure:
+    """The picture of a `HypothesisTest`."""
     panels = 1 + any(part is not None for part in (test.table, test.curves, test.interval))
     figure, (axes,) = plt.subplots(
         1, panels, figsize=(5.2 * panels, 3.6), layout="constrained", squeeze=False
     )
-    figure.suptitle(test._heading(), parse_math=False, wrap=True)
+    figure.suptitle(title, parse_math=False, wrap=True)
     _draw_null(test, axes[-1])
     if test.table is not None:
         _draw_cells(test.table, axes[0])
@@ -31,7 +32,7 @@ def plot_test(test: HypothesisTest) -> Figure:
     return figure
 
 
-def _draw_null(test: HypothesisTest, axes: Any) -> None:
+def _draw_null(test: Any, axes: Any) -> None:
     null, observed = test.null_distribution, test.statistic
     if isinstance(null, np.ndarray):
         draws = null[np.isfinite(null)]
@@ -40,7 +41,7 @@ def _draw_null(test: HypothesisTest, axes: Any) -> None:
         )
         parts = [draws[~extreme], draws[extreme]]
         axes.hist(parts, bins=50, stacked=True, density=True, color=[_BODY, _EXTREME])
-    elif hasattr(null, "pmf"):
+    elif isinstance(null.dist, rv_discrete):
         first, last = null.ppf([1e-4, 1 - 1e-4])
         x = np.unique(np.round(np.linspace(first, last, _MOST_BARS)))
         colors = np.where(_is_extreme(test, x, null.cdf, null.pmf), _EXTREME, _BODY)
@@ -61,9 +62,9 @@ def _draw_null(test: HypothesisTest, axes: Any) -> None:
     axes.set(title=f"Null distribution, p = {test.pvalue:.3g}", yticks=[])
 
 
-def _is_extreme(test: HypothesisTest, x: np.ndarray, cdf: Any, pmf: Any = np.zeros_like) -> Any:
-    def tail(at: Any) -> Any:
-        return np.minimum(cdf(at), 1 - cdf(at) + pmf(at))
+def _is_extreme(test: Any, x: np.ndarray, cdf: Any, pmf: Any = np.zeros_like) -> Any:
+    def tail(value: Any) -> Any:
+        return np.minimum(cdf(value), 1 - cdf(value) + pmf(value))
 
     side = test.tail or test.alternative
     if side == "two-sided":
@@ -72,7 +73,7 @@ def _is_extreme(test: HypothesisTest, x: np.ndarray, cdf: Any, pmf: Any = np.zer
     return x >= test.statistic - slack if side == "greater" else x <= test.statistic + slack
 
 
-def _draw_interval(test: HypothesisTest, axes: Any) -> None:
+def _draw_interval(test: Any, axes: Any) -> None:
     marks = [*(test.interval or ()), test.estimate, test.null_value]
     finite = [mark for mark in marks if mark is not None and np.isfinite(mark)]
     margin = 0.25 * (np.ptp(finite) or 1)
@@ -100,7 +101,7 @@ def _draw_cells(table: pd.DataFrame, axes: Any) -> None:
     axes.legend(frameon=False)
 
 
-def _draw_curves(curves: dict[str, Curve], axes: Any) -> None:
+def _draw_curves(curves: dict[str, tuple[np.ndarray, np.ndarray]], axes: Any) -> None:
     for label, curve in curves.items():
         axes.step(*curve, where="post", label=label)
     axes.set(xlabel="value", ylabel="share at or below", title="Distribution functions")

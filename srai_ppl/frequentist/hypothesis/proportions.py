@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
 from srai_ppl.data.values import (
@@ -35,8 +36,8 @@ _root = partial(optimize.brentq, xtol=1e-300, rtol=1e-11, maxiter=2000)
 
 
 def proportion_test(
-    successes: Any,
-    trials: Any,
+    successes: ArrayLike,
+    trials: ArrayLike,
     p: float | None = None,
     *,
     alternative: str = "two-sided",
@@ -46,12 +47,26 @@ def proportion_test(
 ) -> HypothesisTest:
     """Test that two groups have one probability of success. The estimate is first minus second.
 
-    `method="score"` is the pooled z test, z = (p̂₁ − p̂₂)/√(p̂(1 − p̂)(1/n₁ + 1/n₂)), with the
-    interval that inverts it (Mee's). `exact` is Fisher's test, central, with the melded interval
-    for the difference, which is dual to it. `auto` is exact when an expected count is under 5.
-
     One group is tested against `p` by `binomial_test`, or with `score` by Wilson's test. Three or
-    more get the chi-squared test of homogeneity, which uses `seed` if it simulates.
+    more get the chi-squared test of homogeneity.
+
+    Args:
+        successes: A count for each group.
+        trials: One for all groups, or one for each.
+        p: A single group's probability under the null, by default 0.5.
+        alternative: `"two-sided"`, `"less"` or `"greater"`.
+        method: `"score"` is the pooled z = (p̂₁ − p̂₂)/√(p̂(1 − p̂)(1/n₁ + 1/n₂)), and `"exact"`
+            Fisher's central test. `"auto"` is exact when an expected count is under 5.
+        prob: The interval's level, and one minus the test's.
+        seed: For a chi-squared test that simulates.
+
+    Returns:
+        The test, with the interval that inverts it: Mee's if `score`, and the melded if `exact`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> round(sp.proportion_test([56, 48], [70, 80]).pvalue, 3)
+        0.008
     """
     error_rates(alternative, prob)
     one_of(method, ("auto", "score", "exact"), "method")

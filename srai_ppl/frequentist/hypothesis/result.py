@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 type Curve = tuple[np.ndarray, np.ndarray]
 
-ALTERNATIVES = ("two-sided", "less", "greater")
 NULL_DRAWS = 4000
 EVIDENCE = {"strong": 0.01, "increased": 0.05, "weak": 0.1}
 
@@ -104,7 +103,7 @@ class HypothesisTest(Displayed):
         """The null distribution, with the values at least as extreme as the observed one marked."""
         from srai_ppl.frequentist.hypothesis.plots import plot_test
 
-        return plot_test(self)
+        return plot_test(self, self._heading())
 
     def _numbers(self) -> dict[str, float]:
         lower, upper = self.interval or (None, None)

@@ -9,10 +9,10 @@ from scipy.special import ndtr
 
 from srai_ppl.data.values import as_numbers, as_probability, one_of
 from srai_ppl.errors import DataError
-from srai_ppl.frequentist.hypothesis.result import ALTERNATIVES
 
 type Seed = int | np.random.Generator | None
 
+ALTERNATIVES = ("two-sided", "less", "greater")
 # Two statistics or probabilities this close, relatively, differ by rounding alone.
 TIE = 1e-9
 # Below this expected count in a cell, large-sample null distributions lose their level.

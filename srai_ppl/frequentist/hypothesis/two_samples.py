@@ -51,7 +51,7 @@ def two_sample_test(
         upper = np.inf if alternative == "less" else float(scaled)
         lower = -np.inf if alternative == "greater" else -float(scaled)
         pvalue = min(1.0, crossing_probability(n, m, run_ends, lower, upper))
-        notes = ("The p-value is exact, given the ties.",) * (len(ranks) < n + m)
+        notes = ("The p-value is exact, given the ties.",) if len(ranks) < n + m else ()
     elif len(ranks) <= MOST_CELLS:
         resamples = resamples or tails.default_resamples(10 * len(ranks))
         null = _null(ranks, n, alternative, resamples, seed)
