@@ -125,7 +125,7 @@ def _resampling(command: ArgumentParser) -> None:
     add("--scheme", help="pairs, residual, parametric, wild or cluster")
     add("--cluster", metavar="COLUMN", help="groups of rows to resample together")
     add("--quantile", type=_levels, metavar="Q,...", help="of a column, or for quantile regression")
-    add("--interval", help="bca (default), percentile, basic, normal or studentized")
+    add("--interval", help="bca, widened-bca, percentile, basic, normal or studentized")
     _seed(command)
 
 

@@ -44,7 +44,7 @@ def summary(
         transform: A function of the Dataset of draws, applied first. `np.exp` gives odds ratios.
         point: `"mean"`, `"median"` or `"mode"`.
         prob: The interval's level, 0.95 unless given.
-        interval: `"eti"` (the default) or `"hdi"`. For a bootstrap, `"bca"` (the default),
+        interval: `"eti"` (the default) or `"hdi"`. For a bootstrap, `"bca"`, `"widened-bca"`,
             `"percentile"`, `"basic"`, `"normal"` or `"studentized"`.
         group: The group of draws, such as `"predictions"`, if not the posterior.
 

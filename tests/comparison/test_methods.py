@@ -113,7 +113,7 @@ def test_three_kinds_of_interval_stand_side_by_side(tmp_path):
     credible = tuple(slope.loc["auto", ["lower", "upper"]])
     assert credible == pytest.approx(expected, abs=4 * 0.034 * line.stderr)
     page = result.to_html(tmp_path / "report.html").read_text(encoding="utf-8")
-    for kind in ("credible (equal-tailed)", "confidence (analytic)", "bootstrap (BCa)"):
+    for kind in ("credible (equal-tailed)", "confidence (analytic)", "bootstrap (widened-BCa)"):
         assert f"90% {kind}" in str(result)
         assert f"90% {kind}" in page
 

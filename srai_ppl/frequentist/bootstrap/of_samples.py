@@ -45,7 +45,8 @@ class SamplePlan(Plan):
 
     def __init__(self, samples: list[Sample], options: SampleOptions) -> None:
         resamples, se, exact, self.paired = options
-        self.samples, self.units = samples, min(sample.units for sample in samples)
+        self.samples = samples
+        self.units: int = min(sample.units for sample in samples)
         self.independent = samples[:1] if self.paired else samples
         self.se = None if se is None else Function(se, "se", self._wholes())
         self.step = max(1, BATCH_VALUES // sum(np.size(sample.rows) for sample in samples))
