@@ -14,6 +14,7 @@ from scipy.special import expit
 from srai_ppl.densities.base import Target
 from srai_ppl.densities.modes import (
     MOST_EXPLORED_SIZE,
+    TOLERANCE,
     UNREPRESENTABLE,
     climb,
     find_modes,
@@ -40,9 +41,8 @@ def bridge(
     cut, size = chains.shape[1] // 3, target.size
     if cut * len(chains) < FEWEST_DRAWS or not np.isfinite(chains).all():
         raise NotApplicable(f"it needs {3 * FEWEST_DRAWS} or more draws, all inside the support")
-    if (np.abs(chains[..., logit_axes(target)]) > ROUNDING_LOGIT).any(
-        2
-    ).mean() > MOST_ROUNDING_SHARE:
+    rounds = np.abs(chains[..., logit_axes(target)]) > ROUNDING_LOGIT
+    if rounds.any(axis=2).mean() > MOST_ROUNDING_SHARE:
         raise NotApplicable(UNREPRESENTABLE)
     centre, root = _shape(chains[:, :cut].reshape(-1, size))
     constant = np.log(root.diagonal()).sum() + size * LOG_2PI / 2 - math.log(2)
@@ -87,7 +87,7 @@ def _missed_modes(target: Target, points: np.ndarray, log_value: float) -> list[
     """The bridge measures only the mass that the chains have visited."""
     if target.size > MOST_EXPLORED_SIZE:
         return []
-    if not climb(target, points[0], 0.02).converged:  # a funnel: the search would be long and vain
+    if not climb(target, points[0], TOLERANCE).converged:  # a funnel: a search would be in vain
         return []
     with suppress(NotApplicable):
         for mode in find_modes(target, thorough=True):

@@ -44,7 +44,7 @@ class Elbo:
         pairs = int(np.clip(affordable, max(least, 32), 2048))
         self.noise = base_draws(np.random.default_rng(stream), pairs, target.size)
 
-    def at(self, mean: np.ndarray, sds: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(self, mean: np.ndarray, sds: np.ndarray) -> tuple[float, np.ndarray]:
         """The ELBO, and the gradient of the log density at each draw."""
         slopes, total = np.empty_like(self.noise), 0.0
         batch = max(1, int(BATCH_SECONDS / self.target.cost))
@@ -106,9 +106,9 @@ def _finite_start(
     elbo: Elbo, mean: np.ndarray, sds: np.ndarray
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Narrow the start for as long as that helps: a flat mode can suggest an absurd width."""
-    value, slopes = elbo.at(mean, sds)
+    value, slopes = elbo.evaluate(mean, sds)
     for _ in range(40):
-        narrower = elbo.at(mean, sds / 3)
+        narrower = elbo.evaluate(mean, sds / 3)
         if value > max(narrower[0], -math.inf):
             return sds, value, slopes
         sds, (value, slopes) = sds / 3, narrower
@@ -140,15 +140,15 @@ def _direction(
 
 
 def _line_search(
-    elbo: Elbo, point: np.ndarray, direction: np.ndarray, height: float, slope: float
+    elbo: Elbo, point: np.ndarray, direction: np.ndarray, current: float, slope: float
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
     """A step that climbs enough, with the ELBO and the slopes there."""
     size = len(point) // 2
     length = 1 / max(1, np.abs(direction[size:]).max())  # no sd changes more than e-fold
     for _ in range(25):
         trial = point + length * direction
-        value, slopes = elbo.at(trial[:size], np.exp(trial[size:]))
-        if value > height + 1e-4 * length * slope:
+        value, slopes = elbo.evaluate(trial[:size], np.exp(trial[size:]))
+        if value > current + 1e-4 * length * slope:
             return length * direction, value, slopes
         length *= 0.3
     return None

@@ -1,5 +1,6 @@
 """What the Gaussian approximations share: their group in a fit, and their doubt."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from srai_ppl.results.tree import dataset
 MOST_LEFT_OUT = 0.01  # the mass of the other modes, over that of the heaviest
 
 
-def modes_left_out(modes: list[Maximum]) -> list[str]:
+def modes_left_out(modes: Sequence[Maximum]) -> list[str]:
     """The reason, if any, to doubt one Gaussian on the first of these modes."""
     others = sum(np.exp(other.log_mass - modes[0].log_mass) for other in modes[1:])
     doubt = "the posterior has another mode, which one Gaussian leaves out"

@@ -1,11 +1,10 @@
 """Importance sampling, as a way to fit."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from srai_ppl.approximate.sources import check_proposal, source_of
+from srai_ppl.approximate.sources import Proposal, check_proposal, source_of
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
@@ -24,11 +23,19 @@ class Importance:
         proposal: A frozen SciPy distribution on the natural scale, a dict of them by variable, or
             `"prior"`. By default a mixture of Student t distributions is fitted to the posterior.
 
-    The fit's group `importance` keeps every `log_weight`, and its attributes `weights_ess` and
-    `pareto_k` say how good they are.
+    Returns:
+        A `method` for `fit` or `evidence`. The fit's group `importance` keeps every `log_weight`,
+        and its attributes `weights_ess` and `pareto_k` say how good they are.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+        >>> fit = sp.fit(model, sp.Importance("prior"), seed=1)
+        >>> round(float(fit["posterior"]["rate"].mean()), 1)  # Gamma(10, 4) has mean 2.5
+        2.5
     """
 
-    proposal: Any = None
+    proposal: Proposal = None
 
     def __post_init__(self) -> None:
         check_proposal(self.proposal)
@@ -57,8 +64,3 @@ class Importance:
             independent=True,
             problems=source.problems(rng, sample),
         )
-
-
-def importance(density: Density, settings: Settings) -> Draws:
-    """Weight draws from a mixture of Student t fitted to the posterior, and resample them."""
-    return Importance().sample(density, settings)

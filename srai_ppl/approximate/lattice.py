@@ -7,6 +7,7 @@ settles. Several modes share the integrand by weights that add up to one at ever
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -33,7 +34,7 @@ CORRECTIONS = 3  # Metropolis steps that turn a draw from the lattice's cells in
 class Lattice:
     """One mode's share of the integral. A node's whole-number coordinates pack into one key."""
 
-    def __init__(self, target: Target, modes: list[Maximum], own: int) -> None:
+    def __init__(self, target: Target, modes: Sequence[Maximum], own: int) -> None:
         self.target, self.modes, self.own, self.step = target, modes, own, 1.0
         size = target.size
         self.bits = 60 // size
@@ -126,7 +127,7 @@ class Lattice:
 
 
 def _claim(mode: Maximum, points: np.ndarray) -> np.ndarray:
-    """The log height of a Student t on the mode."""
+    """The log density of a Student t on the mode."""
     power = (SHARING_DEGREES + len(mode.point)) / 2
     return mode.value - power * np.log1p(mode.squares(points) / SHARING_DEGREES)
 

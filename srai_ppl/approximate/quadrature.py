@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from srai_ppl.approximate.lattice import MOST_DIMENSIONS, Integral, integrate
-from srai_ppl.densities.base import Collapsed, Density, Target
+from srai_ppl.densities.base import Density, Target
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 
@@ -14,26 +14,16 @@ USUAL_NODES = {1: 300, 2: 10_000, 3: 100_000}
 QUICK_SECONDS = 3.0
 
 
-def require_continuous(target: Target) -> None:
-    if isinstance(target, Density) and target.discrete:
-        raise NotApplicable(f"{', '.join(target.discrete)} takes whole numbers")
-
-
 def reduced(target: Target) -> Target:
     """The target with whatever has a closed form integrated out."""
-    if not isinstance(target, Density):
-        return target
-    try:
-        collapsed = target.collapsed()
-    except NotApplicable:
-        return target
-    return collapsed if collapsed.is_exact else target
+    smallest = target.smallest()
+    return smallest if smallest.is_exact else target
 
 
 def integrands(target: Target) -> Sequence[Target]:
     """Independent pieces, each small enough to integrate, whose integrals multiply."""
-    require_continuous(target)
-    pieces = getattr(target, "parts", None) or [reduced(target)]
+    target.require_continuous()
+    pieces = target.parts or [reduced(target)]
     if not 0 < pieces[0].size <= MOST_DIMENSIONS:
         raise NotApplicable(
             f"it has {pieces[0].size} parameters to integrate over, and a grid serves 1 to "
@@ -53,7 +43,8 @@ def is_quick(target: Target) -> bool:
 
 def grid_problems(integrals: Sequence[Integral]) -> list[str]:
     error = sum(integral.error for integral in integrals)
-    return [f"the finest grid still changed the integral by {error:.1%}"] * (error > MOST_ERROR)
+    problem = f"the finest grid still changed the integral by {error:.1%}"
+    return [problem] if error > MOST_ERROR else []
 
 
 def quadrature(density: Density, settings: Settings) -> Draws:
@@ -65,12 +56,9 @@ def quadrature(density: Density, settings: Settings) -> Draws:
     drawn = [integral.draw(rng, settings.chains * settings.draws) for integral in integrals]
     points = np.stack(drawn, axis=2).reshape(len(drawn[0]), -1)
     nodes = sum(integral.nodes for integral in integrals)
-    plan = [f"{', '.join(pieces[0].labels())}: the trapezoid rule on {nodes:,} nodes"]
-    if isinstance(pieces[0], Collapsed):
-        values = pieces[0].complete(rng, points)[0]
-        plan.append(pieces[0].description)
-    else:
-        values = density.constrain(points)
+    rule = f"{', '.join(pieces[0].labels())}: the trapezoid rule on {nodes:,} nodes"
+    plan = [rule, *pieces[0].description.splitlines()]
+    values, _ = (density if density.parts else pieces[0]).complete(rng, points)
     return Draws(
         settings.by_chain(values),
         attrs={"plan": "\n".join(plan), "nodes": nodes},

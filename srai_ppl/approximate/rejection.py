@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from srai_ppl.approximate.sources import Source, check_proposal, source_of
+from srai_ppl.approximate.sources import Proposal, Source, check_proposal, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.run import Draws, Settings
@@ -31,17 +30,25 @@ class Rejection:
             proposal is judged by its final value.
         log_bound: The same in logs, for a likelihood too small for a float.
 
-    The fit's attributes hold `acceptance_rate` and `log_bound`.
+    Returns:
+        A `method` for `fit`. The fit's attributes hold `acceptance_rate` and `log_bound`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+        >>> fit = sp.fit(model, sp.Rejection("prior"), seed=1)
+        >>> round(float(fit["posterior"]["rate"].mean()), 1)  # Gamma(10, 4) has mean 2.5
+        2.5
     """
 
-    proposal: Any = None
+    proposal: Proposal = None
     bound: float | None = None
     log_bound: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         check_proposal(self.proposal)
-        for name, lowest in {"bound": 0, "log_bound": -math.inf}.items():
-            value = getattr(self, name)
+        limits = ("bound", self.bound, 0), ("log_bound", self.log_bound, -math.inf)
+        for name, value, lowest in limits:
             if value is not None and not (
                 isinstance(value, Real) and lowest < float(value) < math.inf
             ):
@@ -110,8 +117,3 @@ class Rejection:
                 "bound, or leave it out to have it found."
             )
         return self._stated
-
-
-def rejection(density: Density, settings: Settings) -> Draws:
-    """Accept or reject draws from under an envelope of Student t fitted to the posterior."""
-    return Rejection().sample(density, settings)

@@ -1,20 +1,30 @@
 """Where proposals come from: a fitted mixture, the prior, or the user's own distributions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from srai_ppl.approximate.quadrature import reduced, require_continuous
+from srai_ppl.approximate.quadrature import reduced
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.densities.base import BATCH_SECONDS, Collapsed, Density, Target, Values
+from srai_ppl.densities.base import (
+    BATCH_SECONDS,
+    Density,
+    Target,
+    Values,
+    finite_or_impossible,
+    summed,
+)
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.samplers.distributions import Distribution, Univariate, log_density_of
 from srai_ppl.samplers.proposal import fit_proposal
 
 MOST_PARAMETERS = 150
 BATCH_VALUES = 2**20
 MOST_UNSEEN_SHARE = 0.01
+
+type Proposal = Distribution | Mapping[str, Distribution] | Literal["prior"] | None
 
 
 class Source:
@@ -66,45 +76,40 @@ class Source:
         survey = self.survey(rng)
         unseen = np.mean(survey > sample.log_weights.max() + 1) if survey.size else 0
         missed = f"the proposal misses about {unseen:.0%} of the posterior"
-        return [missed] * bool(unseen > MOST_UNSEEN_SHARE)
+        return [missed] if unseen > MOST_UNSEEN_SHARE else []
 
 
 class Automatic(Source):
     """Student t components at the modes, refitted to weighted draws and then frozen."""
 
     def __init__(self, whole: Target, rng: np.random.Generator) -> None:
-        self.whole, self.target = whole, weighted_target(whole)
-        self.is_exact = getattr(self.target, "is_exact", True)
+        self.target = weighted_target(whole)
+        self.is_exact = self.target.is_exact
         self.cost, self.width = self.target.cost * (1 if self.is_exact else 2) + 2e-7, whole.size
         modes, score = find_modes(self.target, thorough=True), self.target.safe_log_density
         self.mixture = fit_proposal(self.target, modes, score, rng).mixture
         self.description = f"a mixture of Student t over {self.target.size} parameter(s)"
-        if isinstance(self.target, Collapsed):
+        if self.target.description:
             self.description += f"\n{self.target.description}"
 
     def propose(self, rng: np.random.Generator, count: int) -> Weighted:
         points = self.mixture.draw(rng, count)
         log_weights = self.target.safe_log_density(points) - self.mixture.log_density(points)
-        if self.is_exact or not isinstance(self.target, Collapsed):
+        if self.is_exact:
             return Weighted(log_weights, {"points": points})
         # The rest can't be drawn given scales so absurd that they carry no weight.
         points[log_weights < log_weights.max() - 100] = self.mixture.centres[0]
         with np.errstate(all="ignore"):
             values, corrections = self.target.complete(rng, points)
-        return Weighted(_finite(log_weights + corrections), values)
+        return Weighted(finite_or_impossible(log_weights + corrections), values)
 
     def finish(self, rng: np.random.Generator, rows: Values) -> Values:
-        if not self.is_exact:
-            return rows
-        if isinstance(self.target, Collapsed):
-            return self.target.complete(rng, rows["points"])[0]
-        assert isinstance(self.whole, Density)
-        return self.whole.constrain(rows["points"])
+        return self.target.complete(rng, rows["points"])[0] if self.is_exact else rows
 
 
 def weighted_target(whole: Target) -> Target:
     """What the automatic proposal covers. For a hierarchy, an approximate marginal will do."""
-    require_continuous(whole)
+    whole.require_continuous()
     target = (
         whole.collapsed() if isinstance(whole, Density) and whole.is_hierarchy else reduced(whole)
     )
@@ -123,8 +128,16 @@ class Natural(Source):
         self.width = density.size + sum(map(np.size, density.layout.observed.values()))
         self.cost = 3e-8 * self.width + 2e-7
 
+    def draw(self, rng: np.random.Generator, count: int) -> Values:
+        raise NotImplementedError
+
     def log_weights(self, values: Values) -> np.ndarray:
         raise NotImplementedError
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        with np.errstate(all="ignore"):
+            values = self.draw(rng, count)
+            return Weighted(finite_or_impossible(self.log_weights(values)), values)
 
     def survey(self, rng: np.random.Generator) -> np.ndarray:
         try:
@@ -144,17 +157,14 @@ class FromPrior(Natural):
 
     def __init__(self, density: Density) -> None:
         super().__init__(density)
-        if hasattr(density, "natural"):  # PyMC draws from a prior one call at a time
-            self.cost += 5e-5
+        self.cost += density.prior_cost
 
-    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
-        with np.errstate(all="ignore"):
-            values = self.density.draw_prior(rng, count)
-            return Weighted(_finite(self.log_weights(values)), values)
+    def draw(self, rng: np.random.Generator, count: int) -> Values:
+        return self.density.draw_prior(rng, count)
 
     def log_weights(self, values: Values) -> np.ndarray:
-        count = len(next(iter(values.values())))
-        return _total(self.density.log_likelihood(values), count)
+        nothing = np.zeros(len(next(iter(values.values()))))  # for a model without data
+        return nothing + summed(self.density.log_likelihood(values).values())
 
 
 class Stated(Natural):
@@ -162,12 +172,7 @@ class Stated(Natural):
 
     def __init__(self, density: Density, proposal: Any) -> None:
         super().__init__(density)
-        self.natural = getattr(density, "natural", None)  # only a PyMC model has derived variables
-        if self.natural:
-            self.shapes = dict(self.natural.packing.shapes)
-        else:
-            start = density.constrain(density.starts()[:1])
-            self.shapes = {name: start[name].shape[1:] for name in density.layout.variables}
+        self.shapes = density.free_shapes()
         self.laws = dict(
             proposal if isinstance(proposal, Mapping) else {next(iter(self.shapes)): proposal}
         )
@@ -177,15 +182,13 @@ class Stated(Natural):
             )
         self.description = f"the stated distribution of {', '.join(self.shapes)}"
 
-    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
-        values = {name: self._draw(name, rng, count) for name in self.shapes}
-        with np.errstate(all="ignore"):
-            return Weighted(_finite(self.log_weights(values)), values)
+    def draw(self, rng: np.random.Generator, count: int) -> Values:
+        return {name: self._draw(name, rng, count) for name in self.shapes}
 
     def _draw(self, name: str, rng: np.random.Generator, count: int) -> np.ndarray:
         law, shape = self.laws[name], (count, *self.shapes[name])
         try:
-            size = shape if hasattr(law, "ppf") else count
+            size = shape if isinstance(law, Univariate) else count
             return np.reshape(law.rvs(size=size, random_state=rng), shape)
         except ValueError as error:
             raise ModelError(
@@ -193,47 +196,25 @@ class Stated(Natural):
             ) from error
 
     def log_weights(self, values: Values) -> np.ndarray:
-        count, density = len(next(iter(values.values()))), self.density
-        if self.natural:
-            totals = self.natural.totals.compiled(self.natural.data)
-            joint = totals.evaluate(self.natural.packing.join(values)).sum(axis=1)
-        else:
-            joint = _total(density.log_prior(values), count)
-            joint += _total(density.log_likelihood(values), count)
-        return joint - _total({k: _log_law(law, values[k]) for k, law in self.laws.items()}, count)
+        proposed = summed(log_density_of(law, values[name]) for name, law in self.laws.items())
+        return self.density.log_joint(values) - proposed
 
     def finish(self, rng: np.random.Generator, rows: Values) -> Values:
-        if not self.natural:
-            return rows
-        return self.natural.complete(self.natural.packing.join(rows), self.density.layout.variables)
+        return self.density.with_derived(rows)
 
 
 def check_proposal(proposal: Any) -> None:
     if proposal is None or (isinstance(proposal, str) and proposal == "prior"):
         return
     for law in proposal.values() if isinstance(proposal, Mapping) else [proposal]:
-        if not (hasattr(law, "rvs") and (hasattr(law, "logpdf") or hasattr(law, "logpmf"))):
+        if not isinstance(law, Distribution):
             raise ModelError(
                 "proposal must be a frozen SciPy distribution, such as scipy.stats.t(4, 0, 2), "
                 f"a dict of them by variable, or 'prior'; got {law!r}."
             )
 
 
-def source_of(density: Density, proposal: Any, rng: np.random.Generator) -> Source:
+def source_of(density: Density, proposal: Proposal, rng: np.random.Generator) -> Source:
     if proposal is None:
         return Automatic(density, rng)
     return FromPrior(density) if isinstance(proposal, str) else Stated(density, proposal)
-
-
-def _log_law(law: Any, value: np.ndarray) -> np.ndarray:
-    if type(law).__name__ == "dirichlet_frozen":  # alone in wanting its components first
-        return law.logpdf(value.T)
-    return law.logpmf(value) if hasattr(law, "logpmf") else law.logpdf(value)
-
-
-def _total(terms: Values, count: int) -> np.ndarray:
-    return sum((np.reshape(t, (count, -1)).sum(axis=1) for t in terms.values()), np.zeros(count))
-
-
-def _finite(log_weights: np.ndarray) -> np.ndarray:
-    return np.where(log_weights < np.inf, log_weights, -np.inf)

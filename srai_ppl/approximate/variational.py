@@ -1,25 +1,23 @@
 """Mean-field variational Bayes: coordinate ascent where it is closed, else an optimiser."""
 
-import math
-from itertools import islice
-
 import numpy as np
 import xarray as xr
 
-from srai_ppl.approximate.coordinate_ascent import MeanField
+from srai_ppl.approximate.coordinate_ascent import coordinate_ascent
 from srai_ppl.approximate.elbo import Elbo, maximise_elbo
 from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
 from srai_ppl.approximate.mean_field.choice import closed_field
-from srai_ppl.densities.base import Density
+from srai_ppl.densities.base import Density, listed
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.samplers.starts import start_point
 
-MOST_ROUNDS = 20_000
 MOST_DENSE_PARAMETERS = 1000  # beyond it the approximation holds variances, not a covariance
-SETTLED = 1e-11  # what the ELBO may still have to gain, in nats
+CLOSED = "coordinate ascent on independent factors"
+NOT_CLOSED = "Not coordinate ascent, because {}."
+OPTIMISED = "independent Gaussians on the unconstrained scale, by L-BFGS on the ELBO"
 UNSETTLED = "the ELBO was still rising when the search for its maximum stopped"
 
 
@@ -30,35 +28,23 @@ def variational(density: Density, settings: Settings) -> Draws:
         field = closed_field(density)
     except NotApplicable as reason:
         result = _optimise(density, settings, progress)
-        result.attrs["plan"] += f"\nNot coordinate ascent, because {reason}."
+        result.attrs["plan"] += "\n" + NOT_CLOSED.format(reason)
         return result
-    history, settled = _ascend(field, progress)
+    history, settled = coordinate_ascent(field, progress)
     return Draws(
         settings.by_chain(field.draw(settings.rng(), settings.chains * settings.draws)),
         groups={"approximation": _group(*field.moments(), history[-1], history)},
-        attrs={"plan": "\n".join(["coordinate ascent on independent factors", *field.plan])},
+        attrs={"plan": "\n".join([CLOSED, *field.plan])},
         independent=True,
         problems=[] if settled else [UNSETTLED],
     )
 
 
-def _ascend(field: MeanField, progress: Progress) -> tuple[list[float], bool]:
-    """The ELBO after each round, and whether it reached its maximum."""
-    history: list[float] = []
-    last_gain = math.inf
-    for elbo in islice(field.ascend(), MOST_ROUNDS):
-        progress.advance()
-        if not math.isfinite(elbo):
-            raise NotApplicable("its ELBO is not finite")
-        gain = elbo - history[-1] if history else math.inf
-        if gain <= 0:  # only rounding is left, unless the fall is a real one
-            return history, -gain < 1e-6 + 1e-9 * abs(elbo)
-        history.append(elbo)
-        # Gains shrink geometrically, so a small one can still have many like it to follow.
-        if gain < SETTLED * (1 - gain / last_gain):
-            return history, True
-        last_gain = gain
-    return history, False
+def plan(density: Density) -> list[str]:
+    try:
+        return [CLOSED, *closed_field(density).plan]
+    except NotApplicable as reason:
+        return [f"{listed(density.labels())}: {OPTIMISED}", NOT_CLOSED.format(reason)]
 
 
 def _optimise(density: Density, settings: Settings, progress: Progress) -> Draws:
@@ -67,20 +53,18 @@ def _optimise(density: Density, settings: Settings, progress: Progress) -> Draws
     elbo = Elbo(density, progress, stream=0)
     mean, sds, history, settled = maximise_elbo(elbo, mean, sds)
     # The optimum is fitted to its own base draws, so others judge it.
-    value = Elbo(density, progress, stream=1).at(mean, sds)[0]
+    value = Elbo(density, progress, stream=1).evaluate(mean, sds)[0]
     points = settings.rng().normal(mean, sds, (settings.chains * settings.draws, density.size))
     centre, spread, rotated = _readable_moments(density, mean, sds)
-    plan = [
-        "independent Gaussians on the unconstrained scale, by L-BFGS on the ELBO over "
-        f"{len(elbo.noise):,} fixed, antithetic draws",
-        *["the coefficients' factors are independent in a basis that whitens the design"] * rotated,
-    ]
+    lines = [f"{OPTIMISED} over {len(elbo.noise):,} fixed, antithetic draws"]
+    if rotated:
+        lines.append("the coefficients' factors are independent in a basis that whitens the design")
     return Draws(
         settings.by_chain(density.constrain(points)),
         groups={"approximation": _group(density.labels(), centre, spread, value, history)},
-        attrs={"plan": "\n".join(plan)},
+        attrs={"plan": "\n".join(lines)},
         independent=True,
-        problems=doubts + [UNSETTLED] * (not settled),
+        problems=doubts if settled else [*doubts, UNSETTLED],
     )
 
 

@@ -46,7 +46,7 @@ def location_step(row: np.ndarray, data: Plausible) -> float:
 
 
 def is_surprising(prior: Prior, data: Plausible) -> bool:
-    """Whether all that the data allow lies in one far tail of the prior, which pulls against it."""
+    """Whether all that the data allow lies in one far tail of the prior, which is against it."""
     low, median, high = prior_range(prior, CONFLICT_TAIL)
     if not (data.high < low or data.low > high):
         return False
@@ -74,3 +74,12 @@ def differenced(
     values, slopes = gradients(points)
     spans = points[:count] - points[count:-1]  # as rounded, which matters far from the origin
     return float(values[-1]), slopes[-1], slopes[:count] - slopes[count:-1], spans
+
+
+def hessian_from_gradients(
+    gradients: Gradients, point: np.ndarray, steps: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Value, gradient and Hessian, by a central difference along each axis."""
+    value, gradient, changes, spans = differenced(gradients, point, np.diag(steps))
+    hessian = changes / spans.diagonal()[:, None]
+    return value, gradient, (hessian + hessian.T) / 2

@@ -4,7 +4,7 @@ Arrays of unconstrained numbers are *points*, shaped (m, size). Dicts of named v
 natural scale are *values*, each shaped (m, ...). Log densities include every constant.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ type Values = dict[str, np.ndarray]
 type Stats = dict[str, np.ndarray]
 
 BATCH_SECONDS = 0.1  # so that Ctrl-C works, and temporaries stay small
+FEW_IN_A_HIERARCHY = 50  # parameters, up to which heavy thinning of a Gibbs sweep is still quick
 
 
 def finite_or_impossible(log_values: np.ndarray) -> np.ndarray:
@@ -26,11 +27,34 @@ def finite_or_impossible(log_values: np.ndarray) -> np.ndarray:
     return np.where(log_values < np.inf, log_values, -np.inf)
 
 
+def summed(terms: Iterable[np.ndarray]) -> Any:
+    """The total of some pointwise log densities, for each draw."""
+    return sum(np.reshape(term, (len(term), -1)).sum(axis=1) for term in terms)
+
+
+def listed(labels: Sequence[str]) -> str:
+    """Labels for a line of a plan."""
+    shown = labels if len(labels) <= 8 else [*labels[:6], f"and {len(labels) - 6:,} more"]
+    return ", ".join(shown)
+
+
+class Mode(Maximum):
+    """A maximum of a log density, with the Gaussian that its curvature gives."""
+
+    def distance(self, point: np.ndarray) -> float:
+        """In standard deviations."""
+        return float(np.sqrt(self.squares(point)))
+
+
 class Target:
     """A log density over unconstrained vectors: all that a general-purpose engine needs."""
 
     size: int
     cost: float = 1e-6  # rough seconds a point. It sizes batches, so it must not be measured
+    discrete: tuple[str, ...] = ()  # variables that take whole numbers
+    parts: Sequence["Target"] = ()  # independent pieces whose densities multiply, if it has such
+    is_exact: bool = True  # see `Collapsed`
+    description: str = ""  # what was integrated out and how, for `explain`
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -67,9 +91,13 @@ class Target:
         """Points from which to look for modes: the best guess first, then other likely basins."""
         raise NotImplementedError
 
-    def known_modes(self) -> list[Maximum]:
+    def known_modes(self) -> list[Mode]:
         """Gaussians that cover the mass, heaviest first, if the target has its own way to them."""
         return []
+
+    def distant_starts(self) -> np.ndarray:
+        """Further points for a thorough search, which are too dear for every fit."""
+        return np.empty((0, self.size))
 
     def scans(self) -> dict[int, tuple[float, float]]:
         """For each axis that is a log scale, a range that covers both the data and the prior."""
@@ -81,11 +109,15 @@ class Target:
 
     def compiled(self, gradient: bool = False) -> Compiled:
         """The log density, and then its gradient, as a function for compiled loops."""
-        raise NotApplicable("it has no compiled log density" + " with a gradient" * gradient)
+        raise NotApplicable("it has no compiled log density")
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         """All the model's values at each point, and log corrections: see `Collapsed`."""
         raise NotImplementedError
+
+    def smallest(self) -> "Target":
+        """The target with as much as possible integrated out."""
+        return self
 
     def labels(self) -> list[str]:
         """What each axis is, such as `log(sigma)`."""
@@ -95,6 +127,10 @@ class Target:
         """Points on the axes that `labels` names, for a target that works in a rotated basis."""
         return points
 
+    def require_continuous(self) -> None:
+        if self.discrete:
+            raise NotApplicable(f"{', '.join(self.discrete)} takes whole numbers")
+
 
 class Collapsed(Target):
     """The marginal of a few parameters, with the rest integrated out.
@@ -102,9 +138,6 @@ class Collapsed(Target):
     Where `is_exact` is false, the marginal and the draw of the rest are both approximate, and
     `log_density` plus the correction from `complete` is an unbiased estimate on the natural scale.
     """
-
-    is_exact: bool = True
-    description: str  # what was integrated out and how, for `explain`
 
     def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
         """Raise `NotApplicable` if corrections are so erratic that a chain would miss a tail."""
@@ -140,22 +173,39 @@ class Layout:
     to_free: Callable[[Values], Values] = dict
 
 
+@dataclass(frozen=True)
+class Geometry:
+    """What is known of a posterior's shape before any chain has run. The planner reads it."""
+
+    has_known_structure: bool = True  # its marginals and full conditionals are written out
+    has_independent_units: bool = False
+    hard_to_approximate: str = ""  # why a Gaussian at its mode would be dear or poor, if so
+    is_simple: bool = False  # few parameters, none of them in another's prior
+    may_have_funnel: bool = False  # some parameters are in the prior of others
+    has_funnel: bool = False  # with a neck that only a move of a scale with its effects passes
+    has_separated_modes: bool = False  # even one of no weight can trap a chain
+    heavy_modes: int = 1  # that chains must visit
+
+
 class Density(Target):
     """A whole model. A capability that it lacks raises `NotApplicable` with the reason."""
 
     layout: Layout
-    discrete: tuple[str, ...] = ()  # variables that take whole numbers
+    differentiable: bool = True
     improper: tuple[str, ...] = ()  # labels, such as `beta[x]`, whose prior has no finite mass
     is_hierarchy: bool = False  # some parameters are the prior of others
     shared_axes: int = 0  # given this many first axes, the rest are nearly independent
     collapses_cheaply: bool = True  # false where scoring `collapsed()` costs more than it saves
-    fastest: tuple[str, ...] = ("exact", "metropolis", "gibbs", "nuts")  # the order `auto` tries
+    prior_cost: float = 0.0  # rough seconds for a draw from the prior, where it is slow
     compile_seconds: float = 0.0  # spent so far outside numba's compiler
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
         """Variables whose draws can rightly never change."""
         return self.discrete
+
+    def geometry(self) -> Geometry:
+        return Geometry()
 
     def constrain(self, points: np.ndarray) -> Values:
         """Every posterior variable at these points."""
@@ -174,6 +224,18 @@ class Density(Target):
     def log_prior(self, values: Values) -> Values:
         """By free variable, on the natural scale."""
         raise NotImplementedError
+
+    def free_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each variable that has a prior, and so isn't derived from others."""
+        start = self.constrain(self.starts()[:1])
+        return {name: start[name].shape[1:] for name in self.layout.variables}
+
+    def log_joint(self, free: Values) -> np.ndarray:
+        """log p(y, θ) on the natural scale, from the free variables alone."""
+        return summed([*self.log_prior(free).values(), *self.log_likelihood(free).values()])
+
+    def with_derived(self, free: Values) -> Values:
+        return free
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> Values:
         raise NotImplementedError
@@ -199,6 +261,12 @@ class Density(Target):
 
     def collapsed(self) -> Collapsed:
         raise NotApplicable("nothing in it can be integrated out")
+
+    def smallest(self) -> Target:
+        try:
+            return self.collapsed()
+        except NotApplicable:
+            return self
 
     def to_pymc(self) -> Any:
         """The same model as a `pm.Model`."""

@@ -1,134 +1,32 @@
-"""Find every mode that matters. A missed one is the failure that no diagnostic shows."""
+"""The search for modes. A missed one is the failure that no diagnostic shows.
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+A search climbs from some starts, and then looks around each mode of any weight for more starts. A
+maximum is a *new mode* if it lies over half a standard deviation from every mode already found.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from typing import Protocol
 
 import numpy as np
 from scipy.special import expit
 
-from srai_ppl.densities.base import Density, Target
+from srai_ppl.densities.base import Density, Mode, Target
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.differences import finite_derivatives
-from srai_ppl.numerics.newton import Maximum, maximise
+from srai_ppl.numerics.newton import maximise
 
+NEW_MODE, WORTH_A_CLIMB = 0.5, 2.0  # distances from a known mode, in its standard deviations
+TOLERANCE = 0.02  # of a climb, in the same units
 NEGLIGIBLE_LOG_MASS = 15.0
 SCAN_STEP = 0.25
-MOST_SCANNED = 16
-SEARCH_SECONDS, LEAST_CLIMBS = 0.3, 10
+MOST_EXPLORED = 16  # modes
+MOST_EXPLORED_SIZE = 12  # axes, for a thorough search
+SEARCH_SECONDS, LEAST_CLIMBS, MOST_FAILURES = 0.3, 10, 3
 RAY = np.sinh(np.linspace(-14, 14, 201))  # in standard deviations
 MOST_BUMPS = 6
-FAR_WALL = 8.0  # from the start, in logs: stands in for the missing side of a one-sided bound
-
-
-def find_modes(target: Target, thorough: bool = False) -> list[Maximum]:
-    """The modes, heaviest first, each found to `tolerance` standard deviations.
-
-    The search starts from the target's own guesses, and then from each peak along a scan of each
-    log scale: where prior and data conflict, a scale has a mode for each of them.
-    """
-    if thorough:
-        return _thorough(target)
-    tolerance = 0.02
-    modes: list[Maximum] = []
-    affordable = SEARCH_SECONDS / (15 * target.size**2 * target.cost + 1e-3)
-    for start in islice(_starts(target, modes), max(LEAST_CLIMBS, int(affordable))):
-        _climb(target, start, modes, tolerance)
-    if not modes:
-        raise NotApplicable("Newton's method found no mode of its density")
-    modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
-
-
-def _starts(target: Target, modes: list[Maximum]) -> Iterator[np.ndarray]:
-    """`modes` grows meanwhile, so the scans reach modes that differ along several axes."""
-    # After a wider search, further starts would only slide down a hierarchy's funnel, and slowly.
-    yield from [mode.point for mode in target.known_modes()] or target.starts()
-    scans = target.scans()
-    for mode in islice(modes, MOST_SCANNED):
-        if mode.log_mass > max(other.log_mass for other in modes) - NEGLIGIBLE_LOG_MASS:
-            for axis, ends in scans.items():
-                yield from _other_peaks(target, mode.point, axis, *ends)
-
-
-def _other_peaks(
-    target: Target, point: np.ndarray, axis: int, lower: float, upper: float
-) -> np.ndarray:
-    count = int(np.clip((upper - lower) / SCAN_STEP, 8, 200))
-    line = np.tile(point, (count, 1))
-    line[:, axis] = np.linspace(lower, upper, count)
-    with np.errstate(all="ignore"):
-        heights = np.concatenate([[-np.inf], target.log_density(line), [-np.inf]])
-    peaks = line[(heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:])]
-    return peaks[np.abs(peaks[:, axis] - point[axis]) > (upper - lower) / (count - 1)]
-
-
-def distant_peaks(
-    heights: Callable[[np.ndarray], np.ndarray], point: np.ndarray, root: np.ndarray, cost: float
-) -> np.ndarray:
-    """The highest bumps along lines through a mode, and its mirror images."""
-    size, sds = len(point), np.linalg.norm(root, axis=1)
-    slanted = np.random.default_rng(0).standard_normal((8 * (size > 1), root.shape[1])) @ root.T
-    directions = np.vstack([np.diag(sds), np.full(size, sds.min()), slanted])
-    lines = point + RAY[:, None, None] * directions[: max(1, int(2e-4 / cost))]
-    found = heights(lines.reshape(-1, size)).reshape(len(RAY), -1)
-    is_peak = (found[1:-1] > found[:-2]) & (found[1:-1] > found[2:])
-    is_peak[np.abs(RAY[1:-1]) < 1] = False
-    mirrors = point * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
-    mirrors = mirrors[heights(mirrors) > found[len(RAY) // 2, 0] - NEGLIGIBLE_LOG_MASS]
-    best = np.argsort(-found[1:-1][is_peak])[:MOST_BUMPS]
-    return np.vstack([mirrors, lines[1:-1][is_peak][best]])
-
-
-def climb(target: Target, start: np.ndarray, tolerance: float) -> Maximum:
-    """The mode uphill of `start`."""
-    return maximise(
-        target.derivatives,
-        start,
-        value=lambda point: target.log_density(point[None])[0],
-        tolerance=tolerance,
-    )
-
-
-def _climb_within_bounds(target: Target, start: np.ndarray, tolerance: float) -> Maximum:
-    """Where the mass piles up against a wall: the mode on axes that have none, mapped back."""
-    walls = target.bounds()
-
-    def place(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        points, slopes = free.copy(), np.ones_like(free)
-        for axis, (lower, upper) in walls.items():
-            lower, upper = max(lower, start[axis] - FAR_WALL), min(upper, start[axis] + FAR_WALL)
-            points[:, axis] = lower + (upper - lower) * expit(free[:, axis])
-            slopes[:, axis] = (upper - lower) * expit(free[:, axis]) * expit(-free[:, axis])
-        return points, slopes
-
-    def log_density(free: np.ndarray) -> np.ndarray:
-        points, slopes = place(free)
-        return target.log_density(points) + np.log(slopes).sum(axis=1)
-
-    first = start.copy()
-    first[list(walls)] = 0
-    found = maximise(partial(finite_derivatives, log_density), first, tolerance=tolerance)
-    (point,), (slopes,) = place(found.point[None])
-    with np.errstate(all="ignore"):
-        value = found.value - np.log(slopes).sum()
-    return Maximum(point, value, slopes[:, None] * found.root, found.converged)
-
-
-def _climb(target: Target, start: np.ndarray, modes: list[Maximum], tolerance: float) -> None:
-    found = climb(target, start, tolerance)
-    if not found.converged and target.bounds():
-        found = _climb_within_bounds(target, start, tolerance)
-    if found.converged and all(
-        np.linalg.norm(np.linalg.solve(mode.root, found.point - mode.point)) > 0.5 for mode in modes
-    ):
-        modes.append(found)
-
-
-MOST_EXPLORED_SIZE = 12
-MOST_CLIMBS, MOST_FAILURES = 6, 3
+FAR_BOUND = 8.0  # from the start, in logs: stands in for the missing side of a one-sided bound
 PROBES = 2.0 ** np.arange(-24, 25)
 LOGITS = ("logit(", "logodds(", "interval(")  # as templates and PyMC label them
 LOGIT_DEPTH = 8.0  # shallow enough to pass the tail of Jeffreys' prior
@@ -138,29 +36,174 @@ UNREPRESENTABLE = (
 )
 
 
-def _thorough(target: Target) -> list[Maximum]:
-    """The modes, heaviest first."""
-    try:
-        modes = find_modes(target)
-    except NotApplicable:
-        if target.size > MOST_EXPLORED_SIZE:
-            raise
-        modes = [_without_derivatives(target)]
-    if target.size > MOST_EXPLORED_SIZE:
-        return modes
-    _require_representable(target, modes[0])
-    modes = [_calibrated(target, mode) for mode in modes]
-    if not target.scans():  # a target with scans knows where its other modes can be
-        failures = 0  # in a funnel every climb fails, and slowly
-        peaks = distant_peaks(target.safe_log_density, modes[0].point, modes[0].root, target.cost)
-        for start in [*peaks, *_prior_points(target)]:
-            if failures < MOST_FAILURES and _is_new(start, modes, 2.0):
-                found = climb(target, start, 0.02)
-                failures += not found.converged
-                if found.converged and _is_new(found.point, modes, 0.5):
-                    modes.append(_calibrated(target, found))
-    modes.sort(key=lambda mode: -mode.log_mass)
+def find_modes(target: Target, thorough: bool = False) -> list[Mode]:
+    """The modes of any weight, heaviest first.
+
+    The starts are the target's own guesses, and the peaks along a scan of each log scale: where
+    prior and data conflict, a scale has a mode for each. A `thorough` search, as an integral needs,
+    also finds far-off and kinked modes of a small target, and measures their true widths.
+    """
+    search = NewtonSearch(target)
+    # After a wider search, further starts would only slide down a hierarchy's funnel, and slowly.
+    for start in [mode.point for mode in target.known_modes()] or target.starts():
+        search.climb_from(start)
+    search.explore()
+    if thorough and target.size <= MOST_EXPLORED_SIZE:
+        search.look_further()
+    if not search.modes:
+        raise NotApplicable("Newton's method found no mode of its density")
+    return heavy(search.modes)
+
+
+class Found(Protocol):
+    """What a search needs to know of a mode."""
+
+    @property
+    def point(self) -> np.ndarray: ...
+
+    @property
+    def log_mass(self) -> float: ...
+
+    def distance(self, point: np.ndarray) -> float: ...
+
+
+def heavy[M: Found](modes: list[M]) -> list[M]:
+    """Those of any weight beside the first, which is the heaviest."""
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
+
+
+class ModeSearch[M: Found]:
+    """The modes so far, heaviest first. A subclass says how to climb, and where to look."""
+
+    def __init__(self) -> None:
+        self.modes: list[M] = []
+
+    def is_new(self, point: np.ndarray, distance: float = NEW_MODE) -> bool:
+        return all(mode.distance(point) > distance for mode in self.modes)
+
+    def keep(self, found: M) -> bool:
+        """Whether it is a new mode, and so was added."""
+        if is_new := self.is_new(found.point):
+            self.modes = sorted([*self.modes, found], key=lambda mode: -mode.log_mass)
+        return is_new
+
+    def explore(self) -> None:
+        """Look around new modes too, which reaches those that differ along several axes."""
+        explored: set[int] = set()
+        while waiting := [mode for mode in heavy(self.modes) if id(mode) not in explored]:
+            self.look_around(waiting[0])
+            explored.add(id(waiting[0]))
+            if len(explored) == MOST_EXPLORED:
+                break
+
+    def look_around(self, mode: M) -> None:
+        raise NotImplementedError
+
+
+class NewtonSearch(ModeSearch[Mode]):
+    """Newton's method on all of a target's axes at once."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        affordable = SEARCH_SECONDS / (15 * target.size**2 * target.cost + 1e-3)
+        self.target, self.climbs_left = target, max(LEAST_CLIMBS, int(affordable))
+
+    def climb_from(self, start: np.ndarray) -> None:
+        if not self.climbs_left:
+            return
+        self.climbs_left -= 1
+        found = climb(self.target, start, TOLERANCE)
+        if not found.converged and self.target.bounds():
+            found = _climb_within_bounds(self.target, start)
+        if found.converged:
+            self.keep(found)
+
+    def look_around(self, mode: Mode) -> None:
+        for axis, (lower, upper) in self.target.scans().items():
+            count = int(np.clip((upper - lower) / SCAN_STEP, 8, 200))
+            line = np.tile(mode.point, (count, 1))
+            line[:, axis], step = np.linspace(lower, upper, count, retstep=True)
+            with np.errstate(all="ignore"):
+                log_p = np.concatenate([[-np.inf], self.target.log_density(line), [-np.inf]])
+            for start in line[is_peak(log_p)]:
+                if abs(start[axis] - mode.point[axis]) > step:
+                    self.climb_from(start)
+
+    def look_further(self) -> None:
+        target = self.target
+        modes = heavy(self.modes) or [_without_derivatives(target)]
+        _require_representable(target, modes[0])
+        modes = [_calibrated(target, mode) for mode in modes]
+        self.modes = sorted(modes, key=lambda mode: -mode.log_mass)
+        if target.scans():  # then it knows where its other modes can be
+            return
+        peaks = distant_peaks(target.safe_log_density, modes[0].point, modes[0].root, target.cost)
+        failures = 0  # in a funnel every climb fails, and slowly
+        for start in [*peaks, *target.distant_starts()]:
+            if failures < MOST_FAILURES and self.is_new(start, WORTH_A_CLIMB):
+                found = climb(target, start, TOLERANCE)
+                failures += not found.converged
+                if found.converged:
+                    self.keep(_calibrated(target, found))
+
+
+def climb(target: Target, start: np.ndarray, tolerance: float) -> Mode:
+    """The mode uphill of `start`, to `tolerance` standard deviations."""
+    found = maximise(
+        target.derivatives,
+        start,
+        value=lambda point: target.log_density(point[None])[0],
+        tolerance=tolerance,
+    )
+    return Mode(found.point, found.value, found.root, found.converged)
+
+
+def is_peak(log_p: np.ndarray) -> np.ndarray:
+    """For all but the two ends of a line, whether each value is above both its neighbours."""
+    return (log_p[1:-1] > log_p[:-2]) & (log_p[1:-1] > log_p[2:])
+
+
+def distant_peaks(
+    log_density: Callable[[np.ndarray], np.ndarray], point: np.ndarray, root: np.ndarray,
+    cost: float,
+) -> np.ndarray:  # fmt: skip
+    """The highest bumps along lines through a mode, and its mirror images."""
+    size, sds = len(point), np.linalg.norm(root, axis=1)
+    slanted = np.random.default_rng(0).standard_normal((8 * (size > 1), root.shape[1])) @ root.T
+    directions = np.vstack([np.diag(sds), np.full(size, sds.min()), slanted])
+    lines = point + RAY[:, None, None] * directions[: max(1, int(2e-4 / cost))]
+    log_p = log_density(lines.reshape(-1, size)).reshape(len(RAY), -1)
+    bumps = is_peak(log_p)
+    bumps[np.abs(RAY[1:-1]) < 1] = False
+    mirrors = point * np.vstack([1 - 2 * np.eye(size), -np.ones(size)])
+    mirrors = mirrors[log_density(mirrors) > log_p[len(RAY) // 2, 0] - NEGLIGIBLE_LOG_MASS]
+    best = np.argsort(-log_p[1:-1][bumps])[:MOST_BUMPS]
+    return np.vstack([mirrors, lines[1:-1][bumps][best]])
+
+
+def _climb_within_bounds(target: Target, start: np.ndarray) -> Mode:
+    """Where the mass piles up against a bound: the mode on axes that have none, mapped back."""
+    bounds = target.bounds()
+
+    def place(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, slopes = free.copy(), np.ones_like(free)
+        for axis, (lower, upper) in bounds.items():
+            lower, upper = max(lower, start[axis] - FAR_BOUND), min(upper, start[axis] + FAR_BOUND)
+            points[:, axis] = lower + (upper - lower) * expit(free[:, axis])
+            slopes[:, axis] = (upper - lower) * expit(free[:, axis]) * expit(-free[:, axis])
+        return points, slopes
+
+    def log_density(free: np.ndarray) -> np.ndarray:
+        points, slopes = place(free)
+        return target.log_density(points) + np.log(slopes).sum(axis=1)
+
+    first = start.copy()
+    first[list(bounds)] = 0
+    found = maximise(partial(finite_derivatives, log_density), first, tolerance=TOLERANCE)
+    (point,), (slopes,) = place(found.point[None])
+    with np.errstate(all="ignore"):
+        value = found.value - np.log(slopes).sum()
+    return Mode(point, value, slopes[:, None] * found.root, found.converged)
 
 
 def logit_axes(target: Target) -> np.ndarray:
@@ -170,7 +213,7 @@ def logit_axes(target: Target) -> np.ndarray:
     return np.array([label.startswith(LOGITS) for label in target.labels()])
 
 
-def _require_representable(target: Target, mode: Maximum) -> None:
+def _require_representable(target: Target, mode: Mode) -> None:
     """Under Gamma(0.001, 0.001) or Beta(0.01, 0.01), there can be mass where a parameter rounds."""
     is_logit, is_moved = logit_axes(target), np.eye(target.size, dtype=bool)
     edges = np.where(is_logit, np.c_[[-36, 36, -38, 38]], np.c_[[-700, 700, -760, 760]])
@@ -181,19 +224,7 @@ def _require_representable(target: Target, mode: Maximum) -> None:
         raise NotApplicable(UNREPRESENTABLE)
 
 
-def _is_new(point: np.ndarray, modes: list[Maximum], distance: float) -> bool:
-    return all(mode.squares(point) > distance**2 for mode in modes)
-
-
-def _prior_points(target: Target) -> np.ndarray:
-    """A PyMC model's prior may be a mixture, whose parts only its draws reveal."""
-    if isinstance(target, Density) and hasattr(target, "natural"):
-        with suppress(NotApplicable), np.errstate(all="ignore"):
-            return target.unconstrain(target.draw_prior(np.random.default_rng(0), 2 * MOST_CLIMBS))
-    return np.empty((0, target.size))
-
-
-def _calibrated(target: Target, mode: Maximum) -> Maximum:
+def _calibrated(target: Target, mode: Mode) -> Mode:
     """Curvature misleads at a kink or on a plateau, so see where the density really falls by 2."""
     moves = np.multiply.outer(np.outer([1, -1], PROBES), mode.root.T)
     found = target.safe_log_density(mode.point + moves.reshape(-1, target.size))
@@ -202,7 +233,7 @@ def _calibrated(target: Target, mode: Maximum) -> Maximum:
     return replace(mode, root=mode.root * np.where((reach < 0.3) | (reach > 3), reach, 1))
 
 
-def _without_derivatives(target: Target) -> Maximum:
+def _without_derivatives(target: Target) -> Mode:
     """A mode on a cliff, as under a likelihood whose support depends on a parameter."""
     from scipy.optimize import minimize
 
@@ -217,4 +248,4 @@ def _without_derivatives(target: Target) -> Maximum:
         )
     if not np.isfinite(found.fun):
         raise NotApplicable("its density is zero wherever it was tried")
-    return Maximum(found.x, -found.fun, np.eye(target.size), True)
+    return Mode(found.x, -found.fun, np.eye(target.size), True)

@@ -1,11 +1,13 @@
 """`fit`: from a model and a method to a DataTree."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import warn
 from srai_ppl.data.limits import check_limit
@@ -15,32 +17,36 @@ from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ConvergenceWarning, ModelError, ModelWarning, NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.progress import Progress
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.assembly import assemble
 from srai_ppl.inference.convergence import convergence_problems, is_too_short
-from srai_ppl.inference.engines import applicable, attempts, density_of, method_name, obstacle
+from srai_ppl.inference.engines import Method, Model, density_of, method_name
 from srai_ppl.inference.initial import read_init
+from srai_ppl.inference.planner import Planner
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def fit(
-    model: Any,
-    method: Any = "auto",
+    model: Model,
+    method: Method = "auto",
     draws: int = 1000,
     chains: int = 4,
     *,
     tune: int | None = None,
     thin: int | None = None,
-    init: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    init: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: "Executor | Client | None" = None,
     save_warmup: bool = False,
-    log_likelihood: bool | str = False,
+    log_likelihood: bool | Literal["marginal"] = False,
     log_prior: bool = False,
     target_accept: float | None = None,
     progress: bool | None = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> xr.DataTree:
     """Draw from a model's posterior, and return an ArviZ DataTree.
 
@@ -63,10 +69,19 @@ def fit(
         progress: Show a bar. By default it appears on a terminal after a second.
         seed: The same seed gives the same draws.
 
-    A fit that has not converged issues a `ConvergenceWarning`.
+    Returns:
+        A DataTree with the groups `posterior`, `sample_stats` and the model's data. Its `attrs`
+        hold the `method` that ran, its `plan`, the `seed`, the `seconds` taken, and whether it
+        `converged`. A fit that has not converged also issues a `ConvergenceWarning`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(7, "binomial", trials=10, prior="flat"), seed=1)
+        >>> fit.attrs["method"], fit["posterior"]["p"].shape
+        ('exact', (4, 1000))
     """
     began = time.perf_counter()
-    name = method_name(method)
+    method_name(method)  # a mistake here is reported before any model is compiled
     one_of(log_likelihood, [False, True, "marginal"], "log_likelihood")
     draws, chains = as_whole(draws, "draws"), as_whole(chains, "chains")
     check_limit("draws", draws * chains)
@@ -76,10 +91,10 @@ def fit(
         Progress("Sampling", show=progress) as bar,
     ):
         density = density_of(model)
-        compiled_before = 0.0 if hasattr(model, "free_RVs") else density.compile_seconds
+        compiled_before = density.compile_seconds if isinstance(model, Template | Density) else 0.0
         if log_likelihood and not density.layout.observed:
             raise ModelError("log_likelihood= needs observed rows, and this model holds none.")
-        pointwise = sum(map(np.size, density.layout.observed.values())) * bool(log_likelihood)
+        pointwise = sum(map(np.size, density.layout.observed.values())) if log_likelihood else 0
         check_limit("stored_values", draws * chains * (density.size + pointwise))
         settings = Settings(
             seed=seed_sequence(seed),
@@ -94,7 +109,7 @@ def fit(
             target_accept=target_accept and as_probability(target_accept, "target_accept"),
             progress=bar,
         )
-        name, result, problems = _first_converged(density, method, name, settings)
+        name, result, problems = _first_converged(Planner(density, method, settings))
         tree = assemble(density, result, log_likelihood, log_prior)
     cautions = density.cautions()
     compiling = compilation() + result.compile_seconds + density.compile_seconds - compiled_before
@@ -116,41 +131,31 @@ def fit(
     return tree
 
 
-def _first_converged(
-    density: Density, method: Any, name: str, settings: Settings
-) -> tuple[str, Draws, list[str]]:
-    """The first answer that passes the screen, or else the last one, with its problems."""
-    last = None
-    for engine, result in _answers(density, method, name, settings):
-        problems = convergence_problems(result, density.may_be_constant, settings.threads)
-        last = engine, result, problems or density.doubts(result.values, result.stats)
-        # A run whose length or start the user fixed is theirs to see, converged or not.
-        is_fixed = name != "auto" and (settings.init or settings.tune is not None)
-        if not last[2] or is_fixed or is_too_short(result):
-            break
-    assert last is not None
-    return last
-
-
-def _answers(
-    density: Density, method: Any, name: str, settings: Settings
-) -> Iterator[tuple[str, Draws]]:
-    answered, reason = False, None
-    for engine in density.fastest if name == "auto" else [method]:
+def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
+    """The first answer that passes the screen, or else the last: its engine, draws and problems."""
+    density, settings, answer = planner.density, planner.settings, None
+    # A run whose length or start the user fixed is theirs to see, converged or not.
+    is_fixed = planner.name != "auto" and (settings.init or settings.tune is not None)
+    while attempt := planner.next_attempt():
         try:
-            if isinstance(engine, str) and (why := obstacle(density, engine)):
-                raise NotApplicable(why)
-            for result in attempts(density, engine, settings):
-                answered = True
-                yield engine if name == "auto" else name, result
+            result = attempt.run()
         except NotApplicable as error:
-            reason = error
-    if not answered:
-        others = ", ".join(other for other in applicable(density) if other != name)
+            planner.abandon_engine(error)
+            continue
+        if planner.notes:
+            result.attrs["plan"] = "\n".join([result.attrs["plan"], *planner.notes])
+        problems = convergence_problems(result, density.may_be_constant, settings.threads)
+        problems = problems or density.doubts(result.values, result.stats)
+        answer = planner.engine.name, result, problems
+        if not problems or is_fixed or is_too_short(result):
+            break
+    if answer is None:
+        reason, others = planner.why_none()
         raise NotApplicable(
-            f"The method {name!r} does not apply to this model: {str(reason).rstrip('.')}. "
+            f"The method {planner.name!r} does not apply to this model: {reason}. "
             f"These do: {others}."
         )
+    return answer
 
 
 def _advice(name: str, problems: list[str], result: Draws) -> str:

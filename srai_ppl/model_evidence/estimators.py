@@ -12,7 +12,7 @@ from srai_ppl.alerts import collected_warnings, warn
 from srai_ppl.approximate.bridge import bridge, could_be_drawn_from
 from srai_ppl.approximate.laplace import laplace_mode, laplace_target
 from srai_ppl.approximate.lattice import integrate
-from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick, require_continuous
+from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Density, Target
@@ -63,7 +63,7 @@ def by_laplace(target: Target, effort: Effort) -> Evidence:
     target = laplace_target(target) if isinstance(target, Density) else target
     mode, doubts = laplace_mode(target)
     log_value = mode.log_mass
-    if not getattr(target, "is_exact", True):  # its marginal rests on a stand-in for the prior
+    if not target.is_exact:  # its marginal rests on a stand-in for the prior
         points = np.tile(mode.point, (200, 1))
         log_value += Weighted(target.complete(effort.rng, points)[1], {}).log_mean  # type: ignore[attr-defined]
     note = "Laplace's approximation has an error that it can't estimate itself."
@@ -111,7 +111,7 @@ def _mean_weight(source: Source, effort: Effort, method: str) -> Evidence:
 
 def by_bridge(target: Target, effort: Effort) -> Evidence:
     density = _whole(target)
-    require_continuous(density)
+    density.require_continuous()
     drawn = _posterior(density, effort) if effort.fit is None else effort.fit
     values, sizes = flat_draws(drawn), drawn["posterior"].sizes
     with np.errstate(all="ignore"):

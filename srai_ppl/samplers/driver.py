@@ -95,25 +95,25 @@ class _Chain:
         """Thin until a pilot run's slowest coordinate yields about one effective draw in two."""
         affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.step_cost(self.state))
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
-        earlier = _memories(np.concatenate(warmup[-2:]))
+        earlier = _autocorrelation_times(np.concatenate(warmup[-2:]))
         while True:
             self.progress.expect(PILOT_DRAWS * thin)
-            memories = _memories(self.advance(PILOT_DRAWS, thin, tuning=False)[0])
-            memory = memories.max(initial=1)
-            if len(memories) > 4 * SUSPECTS:
+            times = _autocorrelation_times(self.advance(PILOT_DRAWS, thin, tuning=False)[0])
+            slowest = times.max(initial=1)
+            if len(times) > 4 * SUSPECTS:
                 # The worst of many estimates is mostly noise, so an earlier run names the suspects.
-                memory = max(memory / 4, *memories[np.argsort(earlier)[-SUSPECTS:]])
+                slowest = max(slowest / 4, *times[np.argsort(earlier)[-SUSPECTS:]])
             # Rounding up from just over a whole number would mostly pay for the pilot's noise.
-            wanted = int(np.clip(math.ceil(thin * memory / 2.5 - 0.25), 1, cap))
-            if memory < 10 or wanted == cap:
+            wanted = int(np.clip(math.ceil(thin * slowest / 2.5 - 0.25), 1, cap))
+            if slowest < 10 or wanted == cap:
                 return wanted
-            thin, earlier = wanted, memories
+            thin, earlier = wanted, times
 
 
-def _memories(rows: np.ndarray) -> np.ndarray:
+def _autocorrelation_times(rows: np.ndarray) -> np.ndarray:
     """Draws for each effective draw of each coordinate. 1 if it is constant."""
-    memories = len(rows) / np.maximum(effective_size(rows[None]), 1)
-    return np.where(np.ptp(rows, axis=0) > 0, memories, 1)
+    times = len(rows) / np.maximum(effective_size(rows[None]), 1)
+    return np.where(np.ptp(rows, axis=0) > 0, times, 1)
 
 
 def warm_up_windows(steps: int) -> list[int]:

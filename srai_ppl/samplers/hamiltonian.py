@@ -122,8 +122,10 @@ class _State:
 class HamiltonianSampler(Kernel):
     """`mode`, if known, gives the first metric and the region to start in."""
 
+    target: Density
+
     def __init__(self, density: Density, mode: Maximum | None, target_accept: float | None) -> None:
-        self.density, self.mode, self.target_accept = density, mode, target_accept or 0.87
+        self.target, self.mode, self.target_accept = density, mode, target_accept or 0.87
         self.function = density.compiled(gradient=True)
         self.cost = 20 * density.cost + 2e-8 * density.size
         self.tune = 200 if mode else 600
@@ -133,12 +135,12 @@ class HamiltonianSampler(Kernel):
         ]
 
     def init(self, rng: np.random.Generator, start: Values | None) -> _State:
-        size = self.density.size
-        centre = self.mode.point if self.mode else self.density.starts()[0]
+        size = self.target.size
+        centre = self.mode.point if self.mode else self.target.starts()[0]
         for shrink in 0.5 ** np.arange(40):
             jitter = shrink * rng.uniform(-1, 1, size)
             point = centre + (self.mode.root @ (2 * jitter) if self.mode else jitter)
-            point = start_point(self.density, self.density, point, start)
+            point = start_point(self.target, self.target, point, start)
             found = self.function.evaluate(point[None])[0]
             if np.isfinite(found).all():
                 guess = Metric.diagonal(1 / np.sqrt(1 + np.abs(found[1:])))
@@ -150,7 +152,7 @@ class HamiltonianSampler(Kernel):
     def run(
         self, rng: np.random.Generator, state: _State, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        size = self.density.size
+        size = self.target.size
         rows, stats = np.empty((draws, size)), np.zeros((3, draws))
         gradients = np.empty((draws * tuning, size))
         self.function.run(
@@ -162,13 +164,10 @@ class HamiltonianSampler(Kernel):
 
     def step_cost(self, state: _State) -> float:
         leaps = state.tuning[TURN_TIME] / math.exp(state.tuning[MEAN_LOG_STEP])
-        return max(self.cost, min(leaps, MOST_LEAPS) * (self.density.cost + 5e-7))
+        return max(self.cost, min(leaps, MOST_LEAPS) * (self.target.cost + 5e-7))
 
     def adapt(self, state: _State, rows: np.ndarray, stats: Stats, last: bool) -> None:
         if not last:
-            shared = self.density.shared_axes
+            shared = self.target.shared_axes
             state.metric = learn_metric(state.metric, rows, stats["_gradient"], shared)
             state.tuning[ADAPTED] = 0
-
-    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        return self.density.constrain(rows)

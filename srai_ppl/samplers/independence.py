@@ -1,7 +1,8 @@
-"""Metropolis-Hastings with proposals that ignore the current state.
+"""The independence sampler (Tierney 1994): Metropolis-Hastings with proposals that ignore x.
 
-With w = target/proposal, a move is accepted with probability min(1, w(new)/w(old)). No proposal
-waits for the last decision, so thousands are scored at once, by matrix products.
+With q(x′ | x) = q(x′) and the weight w = p/q, a move is accepted with probability
+min(1, w(x′)/w(x)). No proposal waits for the last decision, so thousands are drawn and weighed at
+once, by matrix products. `proposal` fits q to the posterior.
 """
 
 from copy import copy
@@ -9,13 +10,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Stats, Target, Values
+from srai_ppl.densities.base import (
+    Collapsed,
+    Density,
+    Mode,
+    Stats,
+    Target,
+    Values,
+    finite_or_impossible,
+    listed,
+)
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.jit import njit
-from srai_ppl.numerics.newton import Maximum
 from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.proposal import Pilot, can_follow_bends, fit_proposal, follow_bends
 from srai_ppl.samplers.starts import start_point
@@ -26,11 +35,11 @@ DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 
 @njit(cache=True, nogil=True)
-def _walk(log_weights: np.ndarray, log_uniforms: np.ndarray) -> np.ndarray:
-    """Which candidate the chain holds after each step. Candidate 0 is where it stands."""
-    held, current = np.empty(len(log_uniforms), np.int64), 0
+def independence_chain(log_w: np.ndarray, log_u: np.ndarray) -> np.ndarray:
+    """Which candidate the chain holds after each step, for uniform u. It starts at candidate 0."""
+    held, current = np.empty(len(log_u), np.int64), 0
     for step in range(len(held)):
-        if log_uniforms[step] < log_weights[step + 1] - log_weights[current]:
+        if log_u[step] < log_w[step + 1] - log_w[current]:
             current = step + 1
         held[step] = current
     return held
@@ -50,12 +59,9 @@ class IndependenceSampler(Kernel):
     thin: int
 
     def __init__(
-        self, density: Density, target: Target, modes: list[Maximum], settings: Settings
+        self, density: Density, target: Target, modes: list[Mode], settings: Settings
     ) -> None:
         self.density, self.target = density, target
-        self.collapsed = target if isinstance(target, Collapsed) else None
-        # An approximate marginal must draw the rest before it can be scored.
-        self.joint = self.collapsed is not None and not self.collapsed.is_exact
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost, self.finished_size = target.cost + 2e-7, density.size
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
@@ -63,8 +69,8 @@ class IndependenceSampler(Kernel):
         block, rng = self.block, settings.rng()
         # Gradients do better than noisy corrections, but they can't cross between modes.
         least = 0.1
-        if self.joint and self.collapsed and len(modes) == 1:
-            self.collapsed.require_steady(rng, modes[0])
+        if isinstance(target, Collapsed) and not target.is_exact and len(modes) == 1:
+            target.require_steady(rng, modes[0])
             least = 0.3
 
         def score(points: np.ndarray) -> np.ndarray:
@@ -78,12 +84,12 @@ class IndependenceSampler(Kernel):
 
         pilot = fit_proposal(target, modes, score, rng)
         self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, least)
-        moved = "the scales" if self.collapsed else "all parameters"
+        moved = "all parameters" if target is density else "the scales"
+        where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
-            f"{moved} ({_listed(target.labels())}): independent proposals from a mixture of "
-            f"Student t, fitted at {len(modes)} mode{'s' * (len(modes) > 1)}, "
-            f"{pilot.efficiency:.0%} efficient",
-            *([self.collapsed.description] if self.collapsed else []),
+            f"{moved} ({listed(target.labels())}): independent proposals from a mixture of "
+            f"Student t, fitted at {where}, {pilot.efficiency:.0%} efficient",
+            *target.description.splitlines(),
         ]
 
     def strengthened(self, rng: np.random.Generator) -> "IndependenceSampler":
@@ -104,12 +110,12 @@ class IndependenceSampler(Kernel):
         """The log density at each point, and the row that the chain would keep."""
         with np.errstate(all="ignore"):
             scores = self.target.log_density(points)
-            if self.joint and self.collapsed:
-                values, corrections = self.collapsed.complete(rng, points)
+            if not self.target.is_exact:  # the rest must be drawn before a point can be scored
+                values, corrections = self.target.complete(rng, points)
                 self.shapes = {name: value.shape[1:] for name, value in values.items()}
                 flat = [value.reshape(len(points), -1) for value in values.values()]
                 scores, points = scores + corrections, np.concatenate(flat, axis=1)
-        return np.where(scores < np.inf, scores, -np.inf), points
+        return finite_or_impossible(scores), points
 
     def init(self, rng: np.random.Generator, start: Values | None) -> _State:
         if start is None:  # any proposal is then accepted, so the chain starts at the first
@@ -124,23 +130,19 @@ class IndependenceSampler(Kernel):
         points = self.proposal.draw(rng, draws * thin)
         scores, rows = self._score(rng, points)
         log_weights = np.append(state.log_weight, scores - self.proposal.log_density(points))
-        held = _walk(log_weights, -rng.standard_exponential(len(points)))
+        held = independence_chain(log_weights, -rng.standard_exponential(len(points)))
         kept = held[thin - 1 :: thin]
         rows, scores = rows[kept - 1], np.append(state.log_density, scores)[kept]
         if len(state.row):
             rows[kept == 0] = state.row
         state.row, state.log_density = rows[-1].copy(), scores[-1]
         state.log_weight = log_weights[kept[-1]]
-        accepted = (held == np.arange(1, len(held) + 1)).reshape(draws, thin) @ np.full(
-            thin, 1 / thin
-        )
-        return rows, {"lp": scores, "accepted": accepted}
+        moved = (held == np.arange(1, len(held) + 1)).reshape(draws, thin)
+        return rows, {"lp": scores, "accepted": moved @ np.full(thin, 1 / thin)}
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        if self.collapsed is None:
-            return self.density.constrain(rows)
-        if not self.joint:
-            return self.collapsed.complete(rng, rows)[0]
+        if self.target.is_exact:
+            return super().finish(rng, rows)
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
         parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
         return {name: part.reshape(len(rows), *shape) for (name, shape), part in parts}
@@ -161,16 +163,12 @@ def _thinning(pilot: Pilot, cost: float, least_efficiency: float) -> int:
     moving = (np.cumsum(weights) / weights + np.arange(count - 1, -1, -1)) / count
     thins = np.arange(1, MOST_THINNING + 1)
     staying = (1 - moving) ** thins[:, None]
-    # The slowest variable is the one that follows the weights, so it remembers longer.
-    memory = 1 + (3 * staying / (1 - staying)) @ weights / count
-    enough = (memory < 2.2) & (staying[:, -1] < 0.8)
+    # Autocorrelation times of the slowest variable, which is the one that follows the weights.
+    times = 1 + (3 * staying / (1 - staying)) @ weights / count
+    enough = (times < 2.2) & (staying[:, -1] < 0.8)
     if pilot.efficiency < least_efficiency or not enough.any():
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
         )
-    seconds = memory * (DRAW_COST + thins * cost)
+    seconds = times * (DRAW_COST + thins * cost)
     return int(thins[enough][seconds[enough].argmin()])
-
-
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels if len(labels) <= 8 else [*labels[:6], f"and {len(labels) - 6} more"])

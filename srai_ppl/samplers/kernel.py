@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Stats, Values
+from srai_ppl.densities.base import Stats, Target, Values
 
 
 class Kernel:
@@ -14,6 +14,7 @@ class Kernel:
     A kernel is shared between threads and never changes: all that varies lives in its state.
     """
 
+    target: Target  # what the chain moves on
     plan: Sequence[str]  # a line for each block, for `explain`
     tune: int = 500  # warm-up steps, unless the user chooses
     adapts: bool = True  # if not, warm-up is just the first `tune` draws of the run
@@ -45,5 +46,5 @@ class Kernel:
         """Learn from one window of warm-up. Stats whose names start with `_` come only here."""
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        """The posterior variables for rows that `run` returned."""
-        raise NotImplementedError
+        """The posterior variables for rows that `run` returned: by default, points of `target`."""
+        return self.target.complete(rng, rows)[0]

@@ -4,24 +4,32 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import as_positive
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.general import general_density
 from srai_ppl.errors import ModelError
+from srai_ppl.samplers.distributions import Distribution, Univariate, log_density_of
 
 if TYPE_CHECKING:
+    import pymc as pm
+    from pymc.step_methods.compound import BlockedStep
+
     from srai_ppl.densities.pymc.adapter import PyMCDensity
     from srai_ppl.samplers.gibbs.blocks.sweep import Block, Sweep
 
 type Names = tuple[str, ...]
+type Proposal = Callable[[np.random.Generator, Any], tuple[Any, float]]
+type Conditional = Callable[[np.random.Generator, Any, Any], ArrayLike | tuple[ArrayLike, ...]]
+type Update = Conditional | Metropolis | Literal["auto"]
 
 
 class _Sampler:
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
         """Each block's variables, and what updates them."""
         raise NotImplementedError
 
@@ -43,10 +51,14 @@ class _Sampler:
     def planned(self, density: "PyMCDensity") -> list["Block"]:
         return [b for pair in self.assignments(density).items() for b in _blocks(density, *pair)]
 
-    def to_pymc(self, model: Any = None) -> Any:
-        """A step for `pm.sample(step=...)`, on this `pm.Model` or the one in context.
+    def to_pymc(self, model: "pm.Model | None" = None) -> "BlockedStep":
+        """This sampler as one of PyMC's. Variables that no block names get PyMC's own steps.
 
-        PyMC gives its own steps to variables that no block names.
+        Args:
+            model: The `pm.Model` that `pm.sample` will run. By default, the one in context.
+
+        Returns:
+            A step for `pm.sample(step=...)`.
         """
         import pymc as pm
 
@@ -74,17 +86,33 @@ class Metropolis(_Sampler):
     learnt during warm-up only. Integer variables move in whole steps.
 
     Args:
-        proposal: a function `(rng, value) -> (new, log q(value | new) − log q(new | value))` on
+        proposal: A function `(rng, value) -> (new, log q(value | new) − log q(new | value))` on
             the natural scale, in plain Python or under `numba.njit`. For a block of several
             variables, `value` and `new` are tuples. A frozen SciPy distribution gives an
             independence sampler.
-        scale: fixes the random walk's standard deviation, for all coordinates or for each.
+        scale: Fixes the random walk's standard deviation, for all coordinates or for each.
+
+    Returns:
+        A `method` for `fit`, `compare` or `check`, or the update of a block of `Gibbs`.
+
+    Examples:
+        >>> import math
+        >>> import srai_ppl as sp
+        >>> def stretch(rng, rate):
+        ...     step = rng.normal(0, 0.8)
+        ...     return rate * math.exp(step), step
+        >>> sp.Metropolis(stretch)
+        Metropolis(proposal=stretch)
+        >>> sp.Metropolis(scale=0.5)
+        Metropolis(scale=0.5)
     """
 
-    def __init__(self, proposal: Any = None, scale: Any = None) -> None:
+    def __init__(
+        self, proposal: Proposal | Distribution | None = None, scale: ArrayLike | None = None
+    ) -> None:
         if proposal is not None and scale is not None:
             raise ModelError("Give proposal or scale, not both: scale is the random walk's width.")
-        if hasattr(proposal, "rvs"):
+        if isinstance(proposal, Distribution):
             proposal = Independent(proposal)
         elif proposal is not None:
             _require_arguments(proposal, "proposal", ("rng", "value"))
@@ -96,15 +124,15 @@ class Metropolis(_Sampler):
             return f"Metropolis(proposal={_name(self.proposal)})"
         return "Metropolis()" if self.scale is None else f"Metropolis(scale={self.scale.tolist()})"
 
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
-        return {tuple(density.natural.packing.shapes): self}
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
+        return {tuple(density.free_shapes()): self}
 
 
 class Gibbs(_Sampler):
     """Update each block of variables in turn, given all the others.
 
     Args:
-        blocks: for each variable, or tuple of variables, one of
+        blocks: For each variable, or tuple of variables, one of
 
             - a function `(rng, state, data)` that draws from the full conditional. `state` holds
               the free variables on their natural scale and `data` the observed and constant
@@ -113,12 +141,26 @@ class Gibbs(_Sampler):
             - `"auto"`: the closed conditional if one is detected, else a slice or Metropolis step.
 
             Every free variable belongs to exactly one block. Without `blocks`, all are `"auto"`.
+
+    Returns:
+        A `method` for `fit`, `compare` or `check`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+        >>> def draw_rate(rng, state, data):
+        ...     return rng.gamma(2 + data.y.sum(), 1 / (1 + len(data.y)))
+        >>> fit = sp.fit(model, sp.Gibbs({"rate": draw_rate}), seed=1)
+        >>> round(float(fit["posterior"]["rate"].mean()), 1)  # Gamma(10, 4) has mean 2.5
+        2.5
     """
 
-    def __init__(self, blocks: Mapping[str | Names, Any] | None = None) -> None:
+    def __init__(
+        self, blocks: Mapping[str, Update] | Mapping[str | Names, Update] | None = None
+    ) -> None:
         if blocks is not None and not (isinstance(blocks, Mapping) and blocks):
             raise ModelError(f"blocks must be a dict such as {{'mu': draw_mu}}, not {blocks!r}.")
-        self.blocks: dict[Names, Any] = {}
+        self.blocks: dict[Names, Update] = {}
         for key, update in (blocks or {}).items():
             names = key if isinstance(key, tuple) else (key,)
             if not names or not all(isinstance(name, str) for name in names):
@@ -133,32 +175,47 @@ class Gibbs(_Sampler):
         parts = [f"{', '.join(names)}: {_name(update)}" for names, update in self.blocks.items()]
         return f"Gibbs({'; '.join(parts)})"
 
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Any]:
-        return self.blocks or {(name,): "auto" for name in density.natural.packing.shapes}
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
+        return self.blocks or {(name,): "auto" for name in density.free_shapes()}
+
+
+class EachVariable(Gibbs):
+    """The same kind of update for each variable in turn, and then moves of several together."""
+
+    def __init__(self, update: Update) -> None:
+        super().__init__()
+        self.update = update
+
+    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
+        return dict.fromkeys(super().assignments(density), self.update)
+
+    def planned(self, density: "PyMCDensity") -> list["Block"]:
+        from srai_ppl.samplers.gibbs.blocks.planning import joint_moves
+
+        return super().planned(density) + joint_moves(density)
 
 
 @dataclass(frozen=True)
 class Independent:
     """The proposal of an independence sampler: a draw from a frozen SciPy distribution."""
 
-    distribution: Any
+    distribution: Distribution
 
     def __call__(self, rng: np.random.Generator, value: Any) -> tuple[Any, float]:
         law = self.distribution
         parts = value if isinstance(value, tuple) else (value,)
         old = np.concatenate(parts, axis=None)
-        size = old.size if hasattr(law, "dist") else 1  # a law of one number draws each entry
+        size = old.size if isinstance(law, Univariate) else 1
         new = np.ravel(law.rvs(size=size, random_state=rng))
         if new.size != old.size:
             raise ModelError(f"proposal draws {new.size} numbers, but the block has {old.size}.")
-        log_density = law.logpmf if hasattr(law, "logpmf") else law.logpdf
         pieces = np.split(new, np.cumsum([np.size(part) for part in parts])[:-1])
         shaped = tuple(p.reshape(np.shape(part)) for p, part in zip(pieces, parts, strict=True))
-        log_ratio = float(np.sum(log_density(old)) - np.sum(log_density(new)))
+        log_ratio = float(np.sum(log_density_of(law, old)) - np.sum(log_density_of(law, new)))
         return shaped if isinstance(value, tuple) else shaped[0], log_ratio
 
 
-def _blocks(density: "PyMCDensity", names: Names, update: Any) -> list["Block"]:
+def _blocks(density: "PyMCDensity", names: Names, update: Update) -> list["Block"]:
     from srai_ppl.samplers.gibbs.blocks import planning
 
     if isinstance(update, str):
@@ -189,7 +246,7 @@ def _require_arguments(function: Any, name: str, arguments: Names) -> None:
 
 
 def _require_partition(density: "PyMCDensity", blocks: list[Names], complete: bool) -> None:
-    free = list(density.natural.packing.shapes)
+    free = list(density.free_shapes())
     counts = Counter(name for names in blocks for name in names)
     faults = {
         "is not a free variable": [name for name in counts if name not in free],

@@ -1,13 +1,13 @@
 """An independent proposal: Laplace's approximation, with heavy tails, refitted to the target."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Target
+from srai_ppl.densities.base import Target, finite_or_impossible
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.newton import Maximum
 from srai_ppl.numerics.normals import standard_normals
@@ -16,7 +16,7 @@ HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
 ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
 TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
-LONG_TAIL, MOST_OUTPOSTS = 0.012, 8  # a normal's mass at those distances is 0.005
+LONG_TAIL, MOST_TAIL_CENTRES = 0.012, 8  # a normal's mass at those distances is 0.005
 MOST_BENT_SIZE, MOST_ADDED, MOST_WEIGHT = 6, 12, 5.0  # for more centres along a curved ridge
 
 type Score = Callable[[np.ndarray], np.ndarray]
@@ -29,10 +29,10 @@ class Mixture:
     shares: np.ndarray  # (centres, 2): light, heavy
     centres: np.ndarray
     roots: np.ndarray  # root @ root.T is a centre's scale matrix
-    outposts: int = 0  # how many of the last centres guard a tail, and so never move
+    tail_centres: int = 0  # how many of the last centres guard a tail, and so never move
 
     @classmethod
-    def at_modes(cls, modes: list[Maximum]) -> "Mixture":
+    def at_modes(cls, modes: Sequence[Maximum]) -> "Mixture":
         masses = np.array([mode.log_mass for mode in modes])
         shares = np.exp(masses - masses.max()) + 0.05  # a mode's Laplace mass may be far off
         return cls(
@@ -41,19 +41,19 @@ class Mixture:
             np.array([mode.root for mode in modes]),
         )
 
-    def with_outposts(self, log_density: Score) -> "Mixture":
+    def with_tail_centres(self, log_density: Score) -> "Mixture":
         """Add a centre in each long tail of the first mode, which a pilot run could miss."""
         centre, root = self.centres[0], self.roots[0]
         axes = root / np.linalg.norm(root, axis=1)[:, None]  # each parameter's own, whitened
         axes = np.concatenate([axes, -axes])
         points = centre + (axes @ root.T)[:, None] * TAIL_DISTANCES[:, None]
         with np.errstate(all="ignore"):
-            heights = log_density(np.vstack([centre, *points]))
-            heights = np.exp(np.minimum(heights[1:] - heights[0], 0)).reshape(len(axes), -1)
-        masses = np.nan_to_num(heights) * np.gradient(TAIL_DISTANCES) / math.sqrt(2 * math.pi)
+            relative = log_density(np.vstack([centre, *points]))
+            relative = np.exp(np.minimum(relative[1:] - relative[0], 0)).reshape(len(axes), -1)
+        masses = np.nan_to_num(relative) * np.gradient(TAIL_DISTANCES) / math.sqrt(2 * math.pi)
         long = [
             k
-            for k in np.argsort(-masses.sum(axis=1))[:MOST_OUTPOSTS]
+            for k in np.argsort(-masses.sum(axis=1))[:MOST_TAIL_CENTRES]
             if masses[k].sum() > LONG_TAIL
         ]
         if not long:
@@ -71,12 +71,12 @@ class Mixture:
     def with_centre(self, point: np.ndarray) -> "Mixture":
         """One more centre, first shaped like the one that lies nearest."""
         nearest = self._log_components(point[None])[:, 1, 0].argmax()
-        place = len(self.centres) - self.outposts
+        place = len(self.centres) - self.tail_centres
         return Mixture(
             np.insert(0.85 * self.shares, place, 0.15 * self.shares.sum(axis=0), axis=0),
             np.insert(self.centres, place, point, axis=0),
             np.insert(self.roots, place, self.roots[nearest], axis=0),
-            self.outposts,
+            self.tail_centres,
         )
 
     @property
@@ -88,7 +88,7 @@ class Mixture:
         return np.linalg.inv(self.roots)
 
     @cached_property
-    def _log_heights(self) -> np.ndarray:
+    def _log_peaks(self) -> np.ndarray:
         size, nu = self.size, HEAVY_DEGREES
         heavy_peak = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2)
         heavy_peak -= size / 2 * math.log(nu * math.pi * HEAVY_STRETCH**2)
@@ -112,7 +112,7 @@ class Mixture:
         squares = np.einsum("kdm,kdm->km", whitened, whitened)
         decay = np.log(1 + squares * (1 / (HEAVY_DEGREES * HEAVY_STRETCH**2)))
         falls = np.stack([0.5 * squares, (HEAVY_DEGREES + self.size) / 2 * decay], axis=1)
-        return self._log_heights[:, :, None] - falls
+        return self._log_peaks[:, :, None] - falls
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         components = self._log_components(points).reshape(-1, len(points))
@@ -122,13 +122,13 @@ class Mixture:
     def refitted(self, points: np.ndarray, weights: np.ndarray) -> "Mixture":
         """One step of importance-weighted EM, held back where few points speak for a centre."""
         components = self._log_components(points)
-        belief = np.exp(components - components.max(axis=(0, 1)))
-        belief *= weights / belief.sum(axis=(0, 1))
-        shares, belief = belief.sum(axis=2), belief.sum(axis=1)
+        responsibility = np.exp(components - components.max(axis=(0, 1)))
+        responsibility *= weights / responsibility.sum(axis=(0, 1))
+        shares, responsibility = responsibility.sum(axis=2), responsibility.sum(axis=1)
         shares = np.maximum(shares / shares.sum(), 0.7 * self.shares)  # a pilot may miss a tail
         shares[:, 1] = np.maximum(shares[:, 1], LEAST_HEAVY_SHARE * shares[:, 0])
         centres, roots, size = self.centres.copy(), self.roots.copy(), self.size
-        for k, own in enumerate(belief[: len(belief) - self.outposts]):
+        for k, own in enumerate(responsibility[: len(responsibility) - self.tail_centres]):
             own = own / max(own.sum(), 1e-300)
             support = 1 / max(own @ own, 1 / len(own)) if own.any() else 0.0
             whitened = self._inverse_roots[k] @ (points - centres[k]).T
@@ -141,7 +141,7 @@ class Mixture:
             roots[k] = roots[k] @ np.linalg.cholesky(
                 trust * spread + (1 - trust) * overall * np.eye(size)
             )
-        return Mixture(shares / shares.sum(), centres, roots, self.outposts)
+        return Mixture(shares / shares.sum(), centres, roots, self.tail_centres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,7 @@ class Pilot:
         points = mixture.draw(rng, count)
         with np.errstate(all="ignore"):
             log_weights = score(points) - mixture.log_density(points)
-        return cls(mixture, points, np.where(log_weights < np.inf, log_weights, -np.inf))
+        return cls(mixture, points, finite_or_impossible(log_weights))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -172,7 +172,7 @@ class Pilot:
 
 
 def fit_proposal(
-    target: Target, modes: list[Maximum], score: Score, rng: np.random.Generator
+    target: Target, modes: Sequence[Maximum], score: Score, rng: np.random.Generator
 ) -> Pilot:
     """Start from the modes, and refit while that pays.
 
@@ -183,7 +183,7 @@ def fit_proposal(
     larger = int(np.clip(0.05 / cost, 2 * count, 2000 + 10 * size))
     mixture = Mixture.at_modes(modes)
     if size <= 30:
-        mixture = mixture.with_outposts(target.log_density)
+        mixture = mixture.with_tail_centres(target.log_density)
     best = latest = Pilot.run(mixture, score, rng, count)
     for attempt in range(4):
         if best.efficiency > ENOUGH_EFFICIENCY[attempt] or (attempt > 1 and best.efficiency < 0.02):
@@ -202,8 +202,7 @@ def fit_proposal(
 
 def can_follow_bends(target: Target) -> bool:
     """More centres help only where a heavy weight marks a place, and isn't a correction's noise."""
-    is_noisy = isinstance(target, Collapsed) and not target.is_exact
-    return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and not is_noisy
+    return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and target.is_exact
 
 
 def follow_bends(pilot: Pilot, score: Score, rng: np.random.Generator, count: int) -> Pilot:

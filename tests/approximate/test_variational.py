@@ -10,7 +10,7 @@ from scipy.special import digamma, gammaln, logsumexp
 
 import srai_ppl as sp
 from srai_ppl import Prior
-from srai_ppl.approximate import elbo, variational
+from srai_ppl.approximate import coordinate_ascent, elbo, variational
 from srai_ppl.approximate.mean_field.choice import closed_field
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.densities.run import Settings
@@ -91,7 +91,7 @@ def test_many_parameters_get_variances_and_no_dense_covariance():
 
 def test_an_unfinished_search_is_reported(monkeypatch):
     monkeypatch.setattr(elbo, "MOST_STEPS", 1)
-    monkeypatch.setattr(variational, "MOST_ROUNDS", 2)
+    monkeypatch.setattr(coordinate_ascent, "MOST_ROUNDS", 2)
     for model in Bell(np.full(80, 250.0), np.eye(80)), sp.Regression("y ~ x + (1 | g)", table()):
         with pytest.warns(sp.ConvergenceWarning, match="still rising"):
             sp.fit(model, "vi", seed=1)
@@ -125,7 +125,7 @@ def test_the_gap_to_a_conjugate_evidence_is_the_known_divergence():
 def test_the_closed_elbo_is_the_mean_log_ratio_of_joint_to_approximation(formula):
     density = sp.Regression(formula, table(), precision_weights="w").density
     field, rng = closed_field(density), np.random.default_rng(1)
-    history, settled = variational._ascend(field, Progress())
+    history, settled = coordinate_ascent.coordinate_ascent(field, Progress())
     values = field.draw(rng, 20_000)
     terms = density.log_likelihood(values) | density.log_prior(values)
     joint = sum(term.reshape(20_000, -1).sum(axis=1) for term in terms.values())

@@ -14,7 +14,7 @@ from regression_tables import regression_table
 
 import srai_ppl as sp
 from srai_ppl.densities.run import Draws
-from srai_ppl.inference import engines
+from srai_ppl.inference import designs
 from srai_ppl.inference.convergence import convergence_problems
 
 LOGISTIC = sp.Regression(*regression_table("bernoulli", 3000, 3), "bernoulli")
@@ -97,7 +97,7 @@ def test_thinning_does_not_excuse_divergences():
 
 
 def test_auto_moves_on_from_an_engine_that_fails(monkeypatch):
-    real = engines.sample
+    real = designs.sample
 
     def stuck_unless_gibbs(kernel, settings):
         draws = real(kernel, settings)
@@ -105,7 +105,7 @@ def test_auto_moves_on_from_an_engine_that_fails(monkeypatch):
             draws.values["sigma"][:] = 1
         return draws
 
-    monkeypatch.setattr(engines, "sample", stuck_unless_gibbs)
+    monkeypatch.setattr(designs, "sample", stuck_unless_gibbs)
     assert sp.fit(MIXED, seed=1).attrs["method"] == "gibbs"
     with pytest.warns(sp.ConvergenceWarning, match="sigma is constant"):
         sp.fit(MIXED, "metropolis", seed=1)

@@ -1,10 +1,15 @@
 """Which closed updates a template has."""
 
-from srai_ppl.approximate.coordinate_ascent import MeanField
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from srai_ppl.approximate.coordinate_ascent import MeanField, NormalSample
 from srai_ppl.approximate.mean_field.hierarchy import NormalField
 from srai_ppl.approximate.mean_field.regression import gaussian_field
-from srai_ppl.approximate.mean_field.units import MeanAndScale, OneFactor
-from srai_ppl.densities.base import Density
+from srai_ppl.densities.base import Density, Exact, Values
+from srai_ppl.densities.conjugate.closed import Closed
 from srai_ppl.densities.conjugate.multinomial import MultinomialDensity
 from srai_ppl.densities.conjugate.unpooled import UnpooledDensity
 from srai_ppl.densities.hierarchy.normal import NormalMarginal
@@ -37,6 +42,22 @@ def _of_units(density: UnpooledDensity) -> MeanField:
         return OneFactor(density.closed, density.exact(), labels)
     if first.size == 1 or not as_normal(first.priors["mu"]):
         raise NotApplicable("its prior is not conjugate")
-    labels += [f"log({label})" for label in density.units.labels("sigma")]
-    sigma = density.constrain(density.starts()[:1])["sigma"].ravel()
-    return MeanAndScale(density.parts, sigma, labels, density.shaped)
+    return NormalSample(density)
+
+
+class OneFactor:
+    """With one block, the best factor is the posterior, and the ELBO is the log evidence."""
+
+    def __init__(self, closed: Closed, exact: Exact, labels: list[str]) -> None:
+        self.closed, self.exact, self.labels = closed, exact, labels
+        self.plan: Sequence[str] = [closed.description]
+
+    def ascend(self) -> Iterator[float]:
+        return itertools.repeat(float(self.closed.log_marginal))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Values:
+        return self.exact.draw(rng, count)
+
+    def moments(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        means, variances = self.closed.moments()
+        return self.labels, means.ravel(), variances.ravel()

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
+from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, described, scale_factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.hierarchy.normal import NormalMarginal
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.model.priors.conjugacy import normal_update
-from srai_ppl.model.priors.tails import as_normal, precision_gamma
+from srai_ppl.model.priors.tails import as_normal
 from srai_ppl.numerics.constants import LOG_2PI
 
 
@@ -24,11 +24,8 @@ class NormalField:
         # Means are measured from the data's centre.
         self.mu = float(marginal.mu_given(start)[0][0]) - marginal.centre, math.inf
         self.scales: dict[str, ScaleFactor] = {}
-        self.plan: Sequence[str] = ["theta: Normal", "mu: Normal"] + [
-            f"{name}: "
-            + ("Gamma on its precision" if precision_gamma(self.priors[name]) else "by quadrature")
-            for name in start
-        ]
+        scales = [described(name, self.priors[name]) for name in start]
+        self.plan: Sequence[str] = ["theta: Normal", "mu: Normal", *scales]
 
     def ascend(self) -> Iterator[float]:
         while True:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, solve_triangular
 
-from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
+from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, described, scale_factor
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -22,7 +22,6 @@ from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import dense_size
 from srai_ppl.densities.linear.peaks import top_modes
 from srai_ppl.errors import NotApplicable
-from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI
 
 MOST_DENSE_SIZE = 1000
@@ -100,11 +99,10 @@ class GaussianField:
         self.gram = np.block([top, [cross, others]])  # every row, and the dense columns
         self.diagonal = own.diagonal()[self.dense - coordinates.width :]
         self.score = np.concatenate([columns @ (self.weights * self.y), weighted @ self.y])
-        together = ["beta"] * bool(coordinates.width) + [f"{f.name}_effect" for f in self.factors]
-        self.plan: Sequence[str] = [f"{', '.join(together)}: one joint Normal"] + [
-            f"{name}: " + ("Gamma on its precision" if precision_gamma(prior) else "by quadrature")
-            for name, prior in zip(self.names, self.priors, strict=True)
-        ]
+        together = ["beta"] if coordinates.width else []
+        together += [f"{factor.name}_effect" for factor in self.factors]
+        scales = map(described, self.names, self.priors)
+        self.plan: Sequence[str] = [f"{', '.join(together)}: one joint Normal", *scales]
 
     def ascend(self) -> Iterator[float]:
         """Two rounds, then a leap along their trend if it does better (Varadhan's SQUAREM)."""

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import digamma, polygamma
 
+from srai_ppl.densities.base import finite_or_impossible
 from srai_ppl.model.priors.conjugacy import precision_update
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.priors.tails import precision_gamma
@@ -44,6 +45,11 @@ def scale_factor(prior: Prior, count: float, squares: float) -> ScaleFactor:
     # p(s) ds = c s^(−2a−1) exp(−b/s²) ds, where a prior stated on a square has a factor 2 in c.
     constant += prior.row()[4] + math.log(abs(prior.power) / 2)
     return _Gamma(shape, rate, constant + math.lgamma(shape) - shape * math.log(rate))
+
+
+def described(name: str, prior: Prior) -> str:
+    """The factor's line in a plan."""
+    return f"{name}: {'Gamma on its precision' if precision_gamma(prior) else 'by quadrature'}"
 
 
 @dataclass(frozen=True)
@@ -93,13 +99,13 @@ def _on_grid(prior: Prior, count: float, squares: float, constant: float) -> _Gr
         nodes, step = np.linspace(lower, upper, NODES, retstep=True)
         s = interval.constrain(nodes)
         with np.errstate(all="ignore"):
-            heights = prior.log_density(s) - count * np.log(s) - squares / (2 * s * s)
-        heights = np.where(heights < np.inf, heights, -np.inf) + interval.log_jacobian(nodes)
-        top = heights.max()
-        first, last = np.flatnonzero(heights >= top - NEGLIGIBLE)[[0, -1]]
+            log_q = prior.log_density(s) - count * np.log(s) - squares / (2 * s * s)
+        log_q = finite_or_impossible(log_q) + interval.log_jacobian(nodes)
+        top = log_q.max()
+        first, last = np.flatnonzero(log_q >= top - NEGLIGIBLE)[[0, -1]]
         if last - first > NODES / 2:
             break
         lower, upper = nodes[first] - step, nodes[last] + step
-    weights = np.exp(heights - top)
+    weights = np.exp(log_q - top)
     elbo = constant + top + math.log(weights.sum() * step)
     return _Grid(interval, nodes, weights / weights.sum(), elbo)

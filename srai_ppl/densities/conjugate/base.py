@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Density, Exact, Layout, Values
+from srai_ppl.densities.base import Density, Exact, Geometry, Layout, Values
 from srai_ppl.densities.conjugate.closed import Closed
 from srai_ppl.densities.units import Units
 from srai_ppl.errors import NotApplicable
@@ -16,7 +16,6 @@ LARGEST_HESSIAN = 600
 class UnitsDensity(Density):
     """What follows from the rows alone, whatever the priors."""
 
-    fastest: tuple[str, ...] = ("exact", "gibbs", "metropolis", "nuts")
     closed: Closed | None = None
 
     def __init__(self, units: Units, layout: Layout, build: Callable[[], Any]) -> None:
@@ -25,6 +24,9 @@ class UnitsDensity(Density):
     @property
     def has_cheap_hessian(self) -> bool:
         return self.size <= LARGEST_HESSIAN
+
+    def geometry(self) -> Geometry:
+        return Geometry(has_independent_units=True)
 
     def shaped(self, values: Values) -> Values:
         """Arrays with an axis for the units, in the model's own order of names and shapes."""

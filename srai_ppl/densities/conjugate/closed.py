@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy  # which loads scipy.stats only on first use
 from scipy.special import betaln, gammaln
 
 from srai_ppl.densities.base import Values
@@ -61,15 +62,11 @@ class Beta(Closed):
 
     @staticmethod
     def frozen(*parameters: Any) -> dict[str, Any]:
-        from scipy import stats
-
-        return {"p": stats.beta(*parameters)}
+        return {"p": scipy.stats.beta(*parameters)}
 
     @staticmethod
     def predictive(size: Any, *parameters: Any) -> Any:
-        from scipy import stats
-
-        return stats.betabinom(size, *parameters)
+        return scipy.stats.betabinom(size, *parameters)
 
 
 class Gamma(Closed):
@@ -85,19 +82,15 @@ class Gamma(Closed):
 
     @staticmethod
     def frozen(*parameters: Any) -> dict[str, Any]:
-        from scipy import stats
-
-        return {"rate": stats.gamma(parameters[0], scale=1 / parameters[1])}
+        return {"rate": scipy.stats.gamma(parameters[0], scale=1 / parameters[1])}
 
     @staticmethod
     def predictive(size: Any, *parameters: Any) -> Any:
         """Without an exposure, that of a waiting time."""
-        from scipy import stats
-
         shape, rate = parameters
         if size is None:
-            return stats.lomax(shape, scale=rate)
-        return stats.nbinom(shape, rate / (rate + size))
+            return scipy.stats.lomax(shape, scale=rate)
+        return scipy.stats.nbinom(shape, rate / (rate + size))
 
 
 class Normal(Closed):
@@ -112,15 +105,11 @@ class Normal(Closed):
 
     @staticmethod
     def frozen(*parameters: Any) -> dict[str, Any]:
-        from scipy import stats
-
-        return {"mu": stats.norm(parameters[0], parameters[1] ** -0.5)}
+        return {"mu": scipy.stats.norm(parameters[0], parameters[1] ** -0.5)}
 
     @staticmethod
     def predictive(size: Any, *parameters: Any) -> Any:
-        from scipy import stats
-
-        return stats.norm(parameters[0], np.hypot(size, parameters[1] ** -0.5))
+        return scipy.stats.norm(parameters[0], np.hypot(size, parameters[1] ** -0.5))
 
 
 class NormalInverseGamma(Closed):
@@ -138,20 +127,16 @@ class NormalInverseGamma(Closed):
 
     @staticmethod
     def frozen(*parameters: Any) -> dict[str, Any]:
-        from scipy import stats
-
         mean, precision, shape, rate = parameters
         return {
-            "mu": stats.t(2 * shape, mean, np.sqrt(rate / shape / precision)),
-            "sigma": stats.gengamma(shape, -2, scale=np.sqrt(rate)),
+            "mu": scipy.stats.t(2 * shape, mean, np.sqrt(rate / shape / precision)),
+            "sigma": scipy.stats.gengamma(shape, -2, scale=np.sqrt(rate)),
         }
 
     @staticmethod
     def predictive(size: Any, *parameters: Any) -> Any:
-        from scipy import stats
-
         mean, precision, shape, rate = parameters
-        return stats.t(2 * shape, mean, np.sqrt(rate / shape * (1 + 1 / precision)))
+        return scipy.stats.t(2 * shape, mean, np.sqrt(rate / shape * (1 + 1 / precision)))
 
 
 def closed_form(units: list[Unit]) -> Closed | None:

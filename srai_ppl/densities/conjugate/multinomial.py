@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy  # which loads scipy.stats only on first use
 from scipy.linalg import block_diag
 from scipy.special import gammaln, softmax, xlogy
 
@@ -30,15 +31,11 @@ class Dirichlet(Closed):
 
     @staticmethod
     def frozen(*parameters: Any) -> dict[str, Any]:
-        from scipy import stats
-
-        return {"p": stats.dirichlet(parameters[0])}
+        return {"p": scipy.stats.dirichlet(parameters[0])}
 
     @staticmethod
     def predictive(size: Any, *parameters: Any) -> Any:
-        from scipy import stats
-
-        return stats.dirichlet_multinomial(parameters[0], size)
+        return scipy.stats.dirichlet_multinomial(parameters[0], size)
 
 
 class MultinomialDensity(UnitsDensity):

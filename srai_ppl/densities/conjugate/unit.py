@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
-from srai_ppl.densities.axes import STEP, Plausible, differenced, inside, location_step
+from srai_ppl.densities.axes import STEP, Plausible, hessian_from_gradients, inside, location_step
 from srai_ppl.densities.base import Target
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.conjugate import kernel
@@ -110,9 +110,7 @@ class Unit(Target):
         return Compiled(kernel.log_posterior, (np.array([self.statistics]), self.rows[None]))
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, gradient, changes, spans = differenced(self.gradients, point, np.diag(self.steps))
-        hessian = changes / spans.diagonal()[:, None]
-        return value, gradient, (hessian + hessian.T) / 2
+        return hessian_from_gradients(self.gradients, point, self.steps)
 
     def starts(self) -> np.ndarray:
         """The data's guess and, for each prior that doubts it, that prior's own."""

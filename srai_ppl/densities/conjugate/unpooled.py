@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.densities.axes import Plausible, conflict, differenced, is_surprising
-from srai_ppl.densities.base import Layout, Values
+from srai_ppl.densities.base import Layout, Mode, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.conjugate import kernel
 from srai_ppl.densities.conjugate.base import UnitsDensity
@@ -18,13 +18,14 @@ from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.units import Units, off_the_ends
 from srai_ppl.model.priors.log_priors import LOWER, UPPER, log_priors
 from srai_ppl.model.transforms import Interval
-from srai_ppl.numerics.newton import Maximum
 
 MOST_STARTS = 16
 
 
 class UnpooledDensity(UnitsDensity):
     """The axes are every unit's probability, rate or mean, and then any scales."""
+
+    parts: list[Unit]
 
     def __init__(
         self, units: Units, parts: list[Unit], layout: Layout, build: Callable[[], Any]
@@ -55,7 +56,7 @@ class UnpooledDensity(UnitsDensity):
         return value, gradient, (hessian + hessian.T) / 2
 
     @cached_property
-    def unit_modes(self) -> list[list[Maximum]]:
+    def unit_modes(self) -> list[list[Mode]]:
         return [find_modes(part) for part in self.parts]
 
     def starts(self) -> np.ndarray:

@@ -50,12 +50,6 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
 
 
 @njit(cache=True, nogil=True)
-def _single(arguments: Any) -> tuple[np.ndarray]:
-    x, table, (rows, slopes) = arguments
-    return (_batch(x.reshape((1, 2)), table, rows, slopes)[0],)
-
-
-@njit(cache=True, nogil=True)
 def _standard_beta(z: float, a: float, b: float) -> tuple[float, float, float, float]:
     """Log density of z = (logit x − log a/b)/√(1/a + 1/b) for x ~ Beta(a, b); slopes in z, a, b."""
     n, spread = a + b, math.sqrt(1 / a + 1 / b)
@@ -75,6 +69,8 @@ def _standard_beta(z: float, a: float, b: float) -> tuple[float, float, float, f
 def _whole(arguments: Any) -> tuple[np.ndarray]:
     x, (table, (successes, failures)), (rows, slopes) = arguments
     marginal = _batch(x[:2].reshape((1, 2)), table, rows, slopes)[0]
+    if len(x) < len(marginal):
+        return (marginal,)
     mu, mu_step, _, _ = bounded(rows[0], x[0])
     kappa, kappa_step, _, _ = bounded(rows[1], x[1])
     out = np.empty(1 + len(x))
@@ -89,7 +85,7 @@ def _whole(arguments: Any) -> tuple[np.ndarray]:
 
 
 class BinomialMarginal(Marginal):
-    functions = (_batch, _single, _whole)
+    functions = (_batch, _whole)
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
         super().__init__(units, priors)

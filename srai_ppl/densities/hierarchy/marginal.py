@@ -6,7 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from srai_ppl.densities.axes import STEP, Plausible, conflict, differenced, inside, is_surprising
+from srai_ppl.densities.axes import (
+    STEP,
+    Plausible,
+    conflict,
+    hessian_from_gradients,
+    inside,
+    is_surprising,
+)
 from srai_ppl.densities.base import Collapsed, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.units import Units
@@ -37,8 +44,9 @@ class Marginal(Collapsed):
     table: Any  # the reduced data, as the compiled functions read them
     plausible: dict[str, Plausible]
     conditionals: list[str]  # of what `complete` draws, for `explain`
-    # batch(points, table, rows, slopes), then this density and the whole model's for `Compiled`.
-    functions: ClassVar[tuple[Any, Any, Any]]
+    # batch(points, table, rows, slopes), and the whole model's density for `Compiled`.
+    # Given only the hyperparameters' axes, that one is the marginal too.
+    functions: ClassVar[tuple[Any, Any]]
 
     def __init__(
         self, units: Units, priors: dict[str, Prior] | None, integrated: tuple[str, ...] = ()
@@ -72,12 +80,11 @@ class Marginal(Collapsed):
         return self.functions[0](points, self.table, self.rows, slopes)
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, gradient, changes, spans = differenced(self.gradients, point, np.diag(self.steps))
-        hessian = changes / spans.diagonal()[:, None]
-        return value, gradient, (hessian + hessian.T) / 2
+        return hessian_from_gradients(self.gradients, point, self.steps)
 
     def compiled(self, gradient: bool = False) -> Compiled:
-        return Compiled(self.functions[1], (self.table, (self.rows, gradient)))
+        extra = self.size if self.units.family == "normal" else self.units.counts
+        return Compiled(self.functions[1], ((self.table, extra), (self.rows, gradient)))
 
     def labels(self) -> list[str]:
         return [interval.label(name) for name, interval in self.axes.items()]

@@ -84,15 +84,11 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
 
 
 @njit(cache=True, nogil=True)
-def _single(arguments: Any) -> tuple[np.ndarray]:
-    x, table, (rows, slopes) = arguments
-    return (_batch(x.reshape((1, len(x))), table, rows, slopes)[0],)
-
-
-@njit(cache=True, nogil=True)
 def _whole(arguments: Any) -> tuple[np.ndarray]:
     x, (table, size), (rows, slopes) = arguments
     marginal = _batch(x[:size].reshape((1, size)), table, rows, slopes)[0]
+    if len(x) < len(marginal):
+        return (marginal,)
     out = np.empty(1 + len(x))
     for k in range(1 + size):
         out[k] = marginal[k]
@@ -127,7 +123,7 @@ def _place_theta(
 
 
 class NormalMarginal(Marginal):
-    functions = (_batch, _single, _whole)
+    functions = (_batch, _whole)
     by_total_and_ratio = False  # see `unreplicated`
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:

@@ -35,8 +35,8 @@ def best_population(units: Units) -> Population:
     """Climb from a ladder of spreads, and hold the best peak against complete pooling."""
     _require_estimable(units)
     marginal: Marginal = MARGINALS[units.family](units, None)
-    hyperparameters, theta, height = marginal.pooled()
-    best = Population(hyperparameters, height, theta)
+    hyperparameters, theta, log_likelihood = marginal.pooled()
+    best = Population(hyperparameters, log_likelihood, theta)
     if units.count == 1 or (units.family != "normal" and not units.y.any()):
         return best
     name = SPREADS[units.family]
@@ -100,7 +100,7 @@ class PlugInDensity(UnpooledDensity):
 class PooledDensity(UnitsDensity):
     """Complete pooling, which leaves nothing uncertain."""
 
-    size, fastest = 0, ("exact",)
+    size = 0
     may_be_constant = ("theta",)
 
     def __init__(

@@ -55,12 +55,6 @@ def _batch(points: np.ndarray, table: Any, rows: np.ndarray, slopes: bool) -> np
 
 
 @njit(cache=True, nogil=True)
-def _single(arguments: Any) -> tuple[np.ndarray]:
-    x, table, (rows, slopes) = arguments
-    return (_batch(x.reshape((1, 2)), table, rows, slopes)[0],)
-
-
-@njit(cache=True, nogil=True)
 def _standard_gamma(z: float, a: float) -> tuple[float, float, float]:
     """Log density of z = √a log(x/a) for x ~ Gamma(a, 1), and its slopes in z and a."""
     w = z / math.sqrt(a)
@@ -73,6 +67,8 @@ def _standard_gamma(z: float, a: float) -> tuple[float, float, float]:
 def _whole(arguments: Any) -> tuple[np.ndarray]:
     x, (table, (events, _)), (rows, slopes) = arguments
     marginal = _batch(x[:2].reshape((1, 2)), table, rows, slopes)[0]
+    if len(x) < len(marginal):
+        return (marginal,)
     alpha, alpha_step = bounded(rows[0], x[0])[:2]
     out = np.empty(1 + len(x))
     out[0], out[1], out[2] = marginal[0], marginal[1], marginal[2]
@@ -84,7 +80,7 @@ def _whole(arguments: Any) -> tuple[np.ndarray]:
 
 
 class PoissonMarginal(Marginal):
-    functions = (_batch, _single, _whole)
+    functions = (_batch, _whole)
 
     def __init__(self, units: Units, priors: dict[str, Prior] | None) -> None:
         super().__init__(units, priors)

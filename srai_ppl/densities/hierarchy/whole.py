@@ -24,7 +24,6 @@ MARGINALS: dict[str, Any] = {
 class HierarchyDensity(Density):
     """The marginal's axes, then a standardised axis for each variable that it integrates out."""
 
-    fastest = ("metropolis", "gibbs", "nuts")
     is_hierarchy = True
 
     def __init__(self, marginal: Marginal, layout: Layout, build: Callable[[], Any]) -> None:
@@ -35,9 +34,7 @@ class HierarchyDensity(Density):
         self.improper = tuple(name for name, prior in self.priors.items() if not prior.proper)
 
     def compiled(self, gradient: bool = False) -> Compiled:
-        marginal = self.marginal
-        extra = marginal.size if self.units.family == "normal" else self.units.counts
-        return Compiled(marginal.functions[2], ((marginal.table, extra), (marginal.rows, gradient)))
+        return self.marginal.compiled(gradient)
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The z are independent given the rest, so one move serves them all."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Exact, Layout, Values
+from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -44,12 +44,6 @@ class LinearDensity(Density):
         self.likelihood, self.size = self.coordinates.likelihood, self.coordinates.size
         self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
         width, count = self.likelihood.columns.shape
-        # Integrating out crossed factors costs the cube of their levels, and a sweep doesn't.
-        most = MOST_DENSE_GAUSSIAN if model.family.name == "gaussian" else MOST_DENSE_OTHERWISE
-        if len(model.factors) > 1 and dense_size(model.factors, 0) > most:
-            self.fastest = ("gibbs", "metropolis", "nuts")
-        if self._suits_only_sweeps():
-            self.fastest = ("gibbs", "metropolis", "nuts")
         terms = sum(len(factor.terms) for factor in model.factors)
         self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:
@@ -58,12 +52,24 @@ class LinearDensity(Density):
             self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
             require_representable(self.coordinates, self.collapsed)
 
-    def _suits_only_sweeps(self) -> bool:
-        coordinates = self.coordinates
-        if self.model.family.name != "gaussian":  # α's Gaussian proposal would ignore its bounds
-            return bool(self.model.factors and self.bounds())
-        # With no rows to spare there is a funnel in σ, and heavy tails forbid integrating it away.
-        return bool(coordinates.is_heavy.any()) and coordinates.cells.count <= coordinates.width
+    def geometry(self) -> Geometry:
+        return Geometry(hard_to_approximate=self._why_hard_to_approximate())
+
+    def _why_hard_to_approximate(self) -> str:
+        factors, coordinates = self.model.factors, self.coordinates
+        is_gaussian = self.model.family.name == "gaussian"
+        most = MOST_DENSE_GAUSSIAN if is_gaussian else MOST_DENSE_OTHERWISE
+        if len(factors) > 1 and dense_size(factors, 0) > most:
+            return "integrating out its crossed factors costs the cube of their levels"
+        if not is_gaussian and factors and self.bounds():
+            return "a Gaussian proposal would ignore the bounds of a prior"
+        if (
+            is_gaussian
+            and coordinates.is_heavy.any()
+            and coordinates.cells.count <= coordinates.width
+        ):
+            return "with heavy-tailed priors and no rows to spare, sigma makes a funnel"
+        return ""
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from srai_ppl.densities.base import Target
+from srai_ppl.densities.base import Mode, Target
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import dense_size
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
-from srai_ppl.numerics.newton import Maximum
 
 MOST_ROUTINE_SIZE = 150  # of the dense matrix behind a marginal
 
@@ -19,7 +18,7 @@ class Peaks:
 
     target: Target
     axes: slice
-    modes: list[Maximum]
+    modes: list[Mode]
 
 
 def top_modes(density: LinearDensity) -> Peaks | None:

@@ -110,15 +110,15 @@ def _outputs(
         if value is not None:
             new[natural.symbols[rv]] = rv.type.filter_variable(value)
     if apart:
-        height, jacobian = natural.terms[apart.name].ravel(), sum(j.ravel() for j in jacobians)
+        log_p, jacobian = natural.terms[apart.name].ravel(), sum(j.ravel() for j in jacobians)
         for child in apart.children:
             term = natural.terms[child.name]
-            height += apart.collect(apart.owner(child), term, like=term)
+            log_p += apart.collect(apart.owner(child), term, like=term)
     else:
-        height = pt.add(0.0, *(natural.terms[name].sum() for name in touched))
+        log_p = pt.add(0.0, *(natural.terms[name].sum() for name in touched))
         jacobian = sum(part.sum() for part in jacobians)
     values = [new[natural.symbol(name)] for name in (*trials, *carried)]
-    return [_within_arrays(height, new) + jacobian, *values]
+    return [_within_arrays(log_p, new) + jacobian, *values]
 
 
 def _carried(effect: Factor, new: dict[Any, Any]) -> tuple[Any, Any]:
@@ -133,10 +133,10 @@ def _carried(effect: Factor, new: dict[Any, Any]) -> tuple[Any, Any]:
     return new_location + new_scale / scale * (effect.value - location), jacobian
 
 
-def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:
-    """The height at the new values; −inf, without reading it, where they index past an array."""
+def _within_arrays(log_p: Any, new: dict[Any, Any]) -> Any:
+    """The log density at the new values; −inf, unread, where they index past an array."""
     whole, escapes = [symbol for symbol in new if is_whole(symbol)], []
-    for variable in ancestors([height]) if whole else ():
+    for variable in ancestors([log_p]) if whole else ():
         if variable.owner and isinstance(variable.owner.op, Subtensor | AdvancedSubtensor):
             array, *indices = variable.owner.inputs
             for axis, entry in enumerate(variable.owner.op.idx_list):
@@ -145,11 +145,11 @@ def _within_arrays(height: Any, new: dict[Any, Any]) -> Any:
                     index, length = pt.as_tensor(index), array.shape[axis]
                     escapes.append(((index >= length) | (index < -length)).any())
     if not escapes:
-        return _replaced(height, new)
+        return _replaced(log_p, new)
     escaped = _replaced(pt.any(escapes), new)
     # The current value is known to be safe.
     safe = {old: old.type.filter_variable(pt.switch(escaped, old, new[old])) for old in whole}
-    return pt.switch(escaped, -np.inf, _replaced(height, new | safe))
+    return pt.switch(escaped, -np.inf, _replaced(log_p, new | safe))
 
 
 def _replaced(graphs: Any, new: dict[Any, Any]) -> Any:

@@ -117,13 +117,15 @@ def _link(near: Neighbourhood, kind: str, child: Factor, rule: Rule) -> Link:
 type Children = list[tuple[Factor, Rule, Link]]
 
 
-def _at(near: Neighbourhood, graphs: list[Any], value: float) -> list[Any]:
+def _filled_in(near: Neighbourhood, graphs: list[Any], value: float) -> list[Any]:
     filled = near.symbol.type.filter_variable(pt.constant(np.full(near.shape, value), dtype=float))
     return graph_replace(graphs, {near.symbol: filled}, strict=False)
 
 
-def _statistics(near: Neighbourhood, child: Factor, rule: Rule, at: float) -> tuple[Any, ...]:
-    parameters = [parameter.astype("float64") for parameter in _at(near, child.parameters, at)]
+def _statistics(near: Neighbourhood, child: Factor, rule: Rule, value: float) -> tuple[Any, ...]:
+    parameters = [
+        parameter.astype("float64") for parameter in _filled_in(near, child.parameters, value)
+    ]
     return rule.statistics(child.value, *parameters)
 
 
@@ -135,7 +137,7 @@ def _adding(update: Any) -> Any:
     def updated(near: Neighbourhood, prior: tuple[Any, ...], children: Children) -> list[Any]:
         parameters = _each(near, prior)
         for child, rule, link in children:
-            statistics = _statistics(near, child, rule, at=1.0)
+            statistics = _statistics(near, child, rule, value=1.0)
             sums = [near.collect(link.owner, part, like=child.value) for part in statistics]
             parameters = update(*parameters, *sums)
         return list(parameters)
@@ -150,7 +152,7 @@ def _dirichlet(near: Neighbourhood, prior: tuple[Any, ...], children: Children) 
         if child.family == "categorical":
             owner = pt.atleast_Nd(owner, n=chosen.ndim + 1)
             owner = pt.take_along_axis(owner, chosen[..., None], axis=-1)[..., 0]
-        counts = near.collect(owner, _statistics(near, child, rule, at=1.0)[0], like=chosen)
+        counts = near.collect(owner, _statistics(near, child, rule, value=1.0)[0], like=chosen)
         concentration = dirichlet_update(concentration, counts)
     return [concentration]
 
@@ -158,8 +160,8 @@ def _dirichlet(near: Neighbourhood, prior: tuple[Any, ...], children: Children) 
 def _normal(near: Neighbourhood, prior: tuple[Any, ...], children: Children) -> list[Any]:
     weighted_sum = total_weight = pt.zeros(1)
     for child, rule, link in children:
-        residual, weight = _statistics(near, child, rule, at=0.0)
-        (slope,) = _at(near, [link.linear], 1.0)
+        residual, weight = _statistics(near, child, rule, value=0.0)
+        (slope,) = _filled_in(near, [link.linear], 1.0)
         weighted_sum += near.collect(link.owner, slope * weight * residual, like=child.value)
         total_weight += near.collect(link.owner, slope**2 * weight, like=child.value)
     return list(normal_update(*_each(near, prior), weighted_sum, total_weight))
@@ -175,7 +177,7 @@ def _joint_normal(near: Neighbourhood, prior: tuple[Any, ...], children: Childre
         shift, precision = diagonal * mean, pt.diag(diagonal)
     units = pt.constant(np.eye(size).reshape(size, *near.shape))
     for child, rule, link in children:
-        residual, weight = _statistics(near, child, rule, at=0.0)
+        residual, weight = _statistics(near, child, rule, value=0.0)
         linear = spread(link.linear, child.value).ravel()
         design = vectorize_graph(linear, {near.symbol: units})  # Xᵀ
         shift += design @ spread(weight * residual, child.value).ravel()

@@ -18,6 +18,8 @@ from numba.core.errors import NumbaError
 from pytensor.compile import SharedVariable, get_mode
 from pytensor.graph import Constant, ancestors, graph_replace
 from pytensor.graph.traversal import toposort
+from pytensor.graph.type import HasShape
+from pytensor.sparse.type import SparseTensorType
 from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
@@ -192,7 +194,7 @@ def _sources(outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
 
 
 def is_dense(variable: Any) -> bool:
-    return not hasattr(variable.type, "format") and hasattr(variable.type, "shape")
+    return isinstance(variable.type, HasShape) and not isinstance(variable.type, SparseTensorType)
 
 
 def _fixed_parts(output: Any, vector: Any) -> list[Any]:
@@ -219,12 +221,14 @@ def _fixed_parts(output: Any, vector: Any) -> list[Any]:
 
 
 def _buffer_views(parts: Sequence[Any], floats: Any, integers: Any) -> dict[Any, Any]:
-    views, at = {}, 0
+    views, first = {}, 0
     for part in parts:
         buffer = integers if is_whole(part) else floats
-        view = buffer[integers[at] : integers[at + 1]] if part.ndim else buffer[integers[at]]
+        view = (
+            buffer[integers[first] : integers[first + 1]] if part.ndim else buffer[integers[first]]
+        )
         if part.ndim > 1:
-            view = view.reshape([integers[at + 2 + axis] for axis in range(part.ndim)])
+            view = view.reshape([integers[first + 2 + axis] for axis in range(part.ndim)])
         views[part] = part.type.filter_variable(view.astype(part.dtype))
-        at += 2 + part.ndim
+        first += 2 + part.ndim
     return views

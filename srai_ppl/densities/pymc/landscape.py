@@ -6,26 +6,23 @@ A chain that never leaves one mode passes every diagnostic, and so may one that 
 from contextlib import suppress
 from functools import cached_property
 from itertools import compress, permutations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pymc.logprob.transforms import CircularTransform
 from scipy.special import softmax
 
 from srai_ppl.densities.axes import conflict
-from srai_ppl.densities.base import Stats, Values
+from srai_ppl.densities.base import FEW_IN_A_HIERARCHY, Mode, Stats, Values
+from srai_ppl.densities.modes import heavy
 from srai_ppl.densities.pymc import hierarchy
+from srai_ppl.densities.pymc.graph_density import GraphDensity
 from srai_ppl.densities.pymc.profile import ConditionalMode, Profile, are_independent
-from srai_ppl.densities.pymc.search import Search, gaps
-from srai_ppl.numerics.newton import Maximum
-
-if TYPE_CHECKING:
-    from srai_ppl.densities.pymc.adapter import PyMCDensity
+from srai_ppl.densities.pymc.search import ProfileSearch, gaps, is_separated
 
 MOST_SCALES, MOST_JOINT = 8, 150  # axes; a model with more is not searched
 MOST_JOINT_WITHOUT_GRADIENT = 30
 MOST_DENSE = 500  # axes, for a mode's covariance as a matrix
-FEW_IN_A_HIERARCHY = 50  # up to here, heavy thinning of a Gibbs sweep is still quick
 PRIOR_DRAWS = 6
 LEAST_SHARE = 0.01  # of the mass, for a mode that chains must visit
 LOST_SHARE = 0.0025  # of the draws, within a factor of ten of the least scale
@@ -33,14 +30,17 @@ CONFLICT = 12.5  # a fall in a log prior, as at five standard deviations
 
 
 class Landscape:
-    """`modes` are those of any weight, heaviest first. There are none if the search failed."""
+    """`modes` are the separated ones of any weight, heaviest first: none if the search failed."""
 
-    def __init__(self, density: "PyMCDensity") -> None:
+    def __init__(self, density: GraphDensity) -> None:
         self.density, profile = density, profile_of(density)
-        self._search = Search(profile, density.start, _guesses(density)) if profile else None
-        self.modes: list[ConditionalMode] = self._search.heavy() if self._search else []
-        # A mode of no weight traps a chain as well as any other.
-        self.has_traps = bool(self._search and len(self._search.modes) > 1)
+        self._search = ProfileSearch(profile, density.start, _guesses(density)) if profile else None
+        self.separated: list[ConditionalMode] = []
+        for mode in self._search.modes if self._search else []:
+            if is_separated(mode, self.separated):
+                self.separated.append(mode)
+        self.modes = heavy(self.separated)
+        self.has_traps = len(self.separated) > 1  # a mode of no weight traps a chain like any other
         self.shares = softmax([mode.log_mass for mode in self.modes] or [0.0])
         self.contenders = int(np.count_nonzero(self.shares > LEAST_SHARE))
 
@@ -61,13 +61,13 @@ class Landscape:
         """Whether there is a neck that a move of a scale with its effects passes through."""
         return bool(self.necks and hierarchy.centred_effects(self.density.natural, self.necks))
 
-    def maxima(self) -> list[Maximum]:
+    def maxima(self) -> list[Mode]:
         """The modes as Gaussians, each with its true mass."""
         if self.density.size > MOST_DENSE:
             return []
-        unit = [Maximum(mode.point, 0.0, mode.root, True) for mode in self.modes]
+        unit = [Mode(mode.point, 0.0, mode.root, True) for mode in self.modes]
         return [
-            Maximum(mode.point, mode.log_mass - shape.log_mass, shape.root, True)
+            Mode(mode.point, mode.log_mass - shape.log_mass, shape.root, True)
             for mode, shape in zip(self.modes, unit, strict=True)
         ]
 
@@ -134,12 +134,11 @@ class Landscape:
         return [name for name in hierarchy.top_locations(natural) if falls[name] > CONFLICT]
 
     def _missed_modes(self, values: Values) -> list[str]:
-        assert self._search
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
         points = self.density.unconstrain(flat)
         for mode, share in zip(self.modes, self.shares, strict=True):
             inside = np.ones(len(points), bool)
-            for other in (other for other in self._search.modes if other is not mode):
+            for other in (other for other in self.separated if other is not mode):
                 axis = int(gaps(mode, other).argmax())
                 near, far = (abs(points - m.point)[:, axis] / m.sds[axis] for m in (mode, other))
                 inside &= near < far
@@ -152,7 +151,7 @@ class Landscape:
         return []
 
     def cautions(self) -> list[str]:
-        found = len(self._search.modes) if self._search and self._search.is_cut_short else 0
+        found = len(self.separated) if self._search and self._search.is_cut_short else 0
         if found <= 2:  # as many as a conflict makes
             return self._conflicts()
         return [
@@ -172,12 +171,12 @@ class Landscape:
         return []
 
 
-def _axes(density: "PyMCDensity", names: list[str]) -> np.ndarray:
+def _axes(density: GraphDensity, names: list[str]) -> np.ndarray:
     model = density.model
     return density.packing.positions(model.rvs_to_values[model[name]].name for name in names)
 
 
-def profile_of(density: "PyMCDensity") -> Profile | None:
+def profile_of(density: GraphDensity) -> Profile | None:
     """None where a search would cost more than a fit, or can't be made."""
     transforms = density.model.rvs_to_transforms.values()
     # An angle's axis repeats every mode without end.
@@ -200,7 +199,7 @@ def profile_of(density: "PyMCDensity") -> Profile | None:
     return profile if len(scales) <= MOST_SCALES and len(profile.joint) <= most else None
 
 
-def _guesses(density: "PyMCDensity") -> np.ndarray:
+def _guesses(density: GraphDensity) -> np.ndarray:
     """Points around the initial one, and draws from the prior."""
     rng, drawn = np.random.default_rng(0), []
     spreads = np.array([1, 1, 2, 2, 5, 5])[:, None]

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from pytensor.compile.ops import DeepCopyOp, ViewOp
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort, walk
+from pytensor.graph.type import HasShape
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -60,7 +61,9 @@ class Tracer:
             if any(links) and not isinstance(node.op, Shape | Shape_i):
                 link = self._follow(node, links)
                 for output in node.outputs:
-                    lone = self.size == 1 and link.owner is None and hasattr(output, "ndim")
+                    lone = (
+                        self.size == 1 and link.owner is None and isinstance(output.type, HasShape)
+                    )
                     only = pt.zeros((1,) * output.ndim, "int64") if lone else link.owner
                     self._links[output] = replace(link, owner=only)
         return self._links.get(expression)

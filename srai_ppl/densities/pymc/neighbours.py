@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob import transforms
+from pytensor.compile.builders import OpFromGraph
 
 from srai_ppl.densities.pymc.links import NOBODY, Link, Tracer, reads, spread
 from srai_ppl.densities.pymc.natural import NaturalModel
@@ -38,7 +39,7 @@ def factor_of(natural: NaturalModel, name: str) -> Factor:
         # Distributions that are built from others, such as Mixture and Truncated, stay opaque.
         if ranks is None or type(node.op).__module__.split(".")[0] not in ("pymc", "pytensor"):
             return Factor(name, "other", value, [], [])
-        if hasattr(node.op, "fgraph") and node.op.name not in _PLAIN:
+        if isinstance(node.op, OpFromGraph) and node.op.name not in _PLAIN:
             return Factor(name, "other", value, [], [])
         parameters = natural.given(node.op.dist_params(node))
         return Factor(name, node.op.name, value, parameters, list(ranks))

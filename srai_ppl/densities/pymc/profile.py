@@ -40,6 +40,10 @@ class ConditionalMode:
     def sds(self) -> np.ndarray:
         return np.sqrt((self.columns**2).sum(axis=1) + self.own**2)
 
+    def distance(self, point: np.ndarray) -> float:
+        """In standard deviations, along the axis where that is greatest."""
+        return float((np.abs(point - self.point) / self.sds).max())
+
     @property
     def root(self) -> np.ndarray:
         return np.hstack([self.columns, np.diag(self.own)[:, self.own > 0]])
@@ -56,12 +60,12 @@ class Profile:
         self.joint = np.setdiff1d(np.arange(target.size), np.concatenate([scales, apart]))
         self.spent = 0.0
 
-    def heights(self, points: np.ndarray) -> np.ndarray:
+    def log_density(self, points: np.ndarray) -> np.ndarray:
         """The joint log density, from whichever function is compiled anyway."""
         return self._evaluate(points)[0]
 
     def _evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Heights and any gradients, which are NaN where the model raises."""
+        """Log densities and any gradients, which are NaN where the model raises."""
         self.spent += CALL_SECONDS + len(points) * self.target.cost
         # The search goes where no sampler would, and a user's own Op may raise anything there.
         with suppress(Exception):
@@ -70,8 +74,8 @@ class Profile:
             return self.target.log_density(points), points[:, :0]
         if len(points) == 1:
             return np.full(1, np.nan), np.full((1, self.target.size * self.gradient), np.nan)
-        heights, slopes = zip(*map(self._evaluate, np.array_split(points, 2)), strict=True)
-        return np.concatenate(heights), np.concatenate(slopes)
+        values, slopes = zip(*map(self._evaluate, np.array_split(points, 2)), strict=True)
+        return np.concatenate(values), np.concatenate(slopes)
 
     def given_scales(
         self, start: np.ndarray, like: ConditionalMode | None, tolerance: float
@@ -88,8 +92,8 @@ class Profile:
         basis = like.basis if like else FIRST_WIDTH * np.eye(len(joint))
         spans = like.own[apart] if like else np.full(len(apart), FIRST_WIDTH)
         for _ in range(MOST_STEPS):
-            height, slope, inner, cross, bend = self._derivatives(point, basis, spans)
-            if not np.isfinite(height + slope.sum() + inner.sum() + cross.sum() + (1 / bend).sum()):
+            log_p, slope, inner, cross, bend = self._derivatives(point, basis, spans)
+            if not np.isfinite(log_p + slope.sum() + inner.sum() + cross.sum() + (1 / bend).sum()):
                 return None
             # Eliminating the independent axes leaves a small Schur complement.
             follow = cross / np.abs(bend)[:, None]
@@ -106,14 +110,14 @@ class Profile:
                 most = _most_inflation(point[apart], spans) * np.linalg.norm(given)
                 if not concave or (bend > 0).any() or (np.abs(root) > most).any():
                     return None
-                return self._gaussian(point + step, height + gain, columns, own, basis)
-            point = point + step * (self._length(point, step, height) if gain > SAFE_GAIN else 1)
+                return self._gaussian(point + step, log_p + gain, columns, own, basis)
+            point = point + step * (self._length(point, step, log_p) if gain > SAFE_GAIN else 1)
         return None
 
     def _gaussian(
         self,
         point: np.ndarray,
-        height: float,
+        log_p: float,
         columns: np.ndarray,
         own: np.ndarray,
         basis: np.ndarray,
@@ -122,19 +126,19 @@ class Profile:
         volume += np.log(own[self.apart]).sum() + (len(point) - len(self.scales)) * LOG_2PI / 2
         widths = own.copy()
         widths[self.joint] = 1 / np.linalg.norm(np.linalg.inv(basis), axis=0)
-        return ConditionalMode(point, height + volume, columns, own, widths, basis)
+        return ConditionalMode(point, log_p + volume, columns, own, widths, basis)
 
-    def _length(self, point: np.ndarray, step: np.ndarray, height: float) -> float:
+    def _length(self, point: np.ndarray, step: np.ndarray, log_p: float) -> float:
         """The first of some shrinking shares of the step that climbs."""
         for length in 0.3 ** np.arange(20):
-            if self.heights(point[None] + length * step)[0] >= height - 1e-13 * abs(height):
+            if self.log_density(point[None] + length * step)[0] >= log_p - 1e-13 * abs(log_p):
                 return length
         return np.nan
 
     def _derivatives(
         self, point: np.ndarray, basis: np.ndarray, spans: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Height, gradient, and the Hessian: along the basis, across, and its diagonal apart."""
+        """Value, gradient, and the Hessian: along the basis, across, and its diagonal apart."""
         joint, apart, count = self.joint, self.apart, len(self.joint)
         moves = np.zeros((count + 2, len(point)))
         moves[:count, joint], moves[count, apart] = basis.T, spans
@@ -143,12 +147,12 @@ class Profile:
             changes = (slopes[:-1] - slopes[-1]) / NUDGE
             inner, cross = changes[:-1, joint] @ basis, changes[:-1, apart].T
             return values[-1], slopes[-1], (inner + inner.T) / 2, cross, changes[-1, apart] / spans
-        height, along, inner = finite_derivatives(
-            lambda z: self.heights(point + z @ moves[:count]), np.zeros(count)
+        log_p, along, inner = finite_derivatives(
+            lambda z: self.log_density(point + z @ moves[:count]), np.zeros(count)
         )
         slope = np.zeros(len(point))
         slope[joint] = np.linalg.solve(basis.T, along)
-        return height, slope, inner, np.zeros((0, count)), np.zeros(0)
+        return log_p, slope, inner, np.zeros((0, count)), np.zeros(0)
 
 
 def _most_inflation(effects: np.ndarray, widths: np.ndarray) -> float:

@@ -1,11 +1,12 @@
-"""Look for the separated modes of a model about which nothing is known."""
+"""The search for modes, for a model of unknown structure: it climbs the marginal of the scales."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, distant_peaks
+from srai_ppl.densities.modes import ModeSearch, distant_peaks, is_peak
 from srai_ppl.densities.pymc.profile import ConditionalMode, Profile
 from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.newton import Maximum, maximise
@@ -17,39 +18,33 @@ ROUGH, FINE = 0.5, 3e-4  # tolerances, in standard deviations
 # The marginal is noisier than a joint density, so its differences need longer steps and falls.
 LONGER, DEEPER = 50, 1000
 LEAST_FALL = 0.15  # one standard deviation from a true mode, where a Gaussian falls by 0.5
-SEPARATION = 2.0  # of two modes, in the sum of their standard deviations
+SEPARATION = 2.0  # that a chain can't cross, in the sum of two modes' standard deviations
 MOST_MODES = 12
 MOST_GUESSED = 30  # axes, besides the independent effects
 # The search may spend this long, and besides as much as so many evaluations of the density take.
 SECONDS, EVALUATIONS = 0.5, 15_000
 
 
-class Search:
-    """`modes` come heaviest first, and `rivals` are the pairs that a scan of a scale joined.
+class ProfileSearch(ModeSearch[ConditionalMode]):
+    """`rivals` are the pairs that a scan of a scale joined.
 
     `narrowing` holds the scales along which some other axis shrinks while there is still weight.
     """
 
     def __init__(self, profile: Profile, start: np.ndarray, guesses: np.ndarray) -> None:
-        self.profile, self.scales = profile, profile.scales
+        super().__init__()
+        self.profile, self.scales, self.guesses = profile, profile.scales, guesses
         self.budget = SECONDS + EVALUATIONS * profile.target.cost
-        self.modes: list[ConditionalMode] = []
         self.rivals: list[tuple[ConditionalMode, ConditionalMode]] = []
         self.narrowing: set[int] = set()
         with np.errstate(all="ignore"):
             self._begin(start, guesses)
-            explored: set[int] = set()
-            while waiting := [mode for mode in self.heavy() if id(mode) not in explored]:
-                self._explore(waiting[0], guesses[:0] if explored else guesses)
-                explored.add(id(waiting[0]))
+            self.explore()
         self.is_cut_short = not self._can_go_on
 
     @property
     def _can_go_on(self) -> bool:
         return self.profile.spent < self.budget and len(self.modes) < MOST_MODES
-
-    def heavy(self) -> list[ConditionalMode]:
-        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - NEGLIGIBLE_LOG_MASS]
 
     def _begin(self, start: np.ndarray, guesses: np.ndarray) -> None:
         shifted = np.tile(start, (len(FIRST_SCALES), 1))
@@ -58,24 +53,25 @@ class Search:
             if not self.modes and self._can_go_on:
                 self._settle(self.profile.given_scales(point, None, ROUGH))
 
-    def _explore(self, mode: ConditionalMode, guesses: np.ndarray) -> None:
+    def look_around(self, mode: ConditionalMode) -> None:
+        guesses, self.guesses = self.guesses, self.guesses[:0]  # they serve the first mode only
         for axis in self.scales:
             for peak in self._scan(mode, axis):
                 if rival := self._settle(peak):
                     self.rivals.append((mode, rival))
         for point in self._other_starts(mode, guesses):
             found = self._can_go_on and self.profile.given_scales(point, mode, ROUGH)
-            if found and self._is_new(found) and not self._slopes_up_to(found, mode):
+            if found and self._is_worth_a_climb(found) and not self._slopes_up_to(found, mode):
                 self._settle(found)
 
     def _slopes_up_to(self, start: ConditionalMode, mode: ConditionalMode) -> bool:
         """Whether the marginal rises all the way, which spares a climb."""
         for scales in np.linspace(start.point, mode.point, 5)[1:, self.scales]:
-            found = self._at(start, scales, ROUGH)
+            found = self._moved(start, scales, ROUGH)
             if found is None or found.log_mass < start.log_mass - 1:
                 return False
             start = found
-        return not self._is_new(start)
+        return not self._is_worth_a_climb(start)
 
     def _scan(self, mode: ConditionalMode, axis: int) -> Iterator[ConditionalMode]:
         """The marginal's other peaks along one scale. Each climb starts where the last ended."""
@@ -90,10 +86,8 @@ class Search:
                 line.append(found)
             if len(line) > 2 and self._is_neck(line[2], mode):
                 self.narrowing.add(axis)
-            masses = [found.log_mass for found in line[1:]] + [-np.inf]
-            for k in range(1, len(masses) - 1):
-                if masses[k - 1] < masses[k] > masses[k + 1]:
-                    yield line[k + 1]
+            masses = np.array([found.log_mass for found in line[1:]] + [-np.inf])
+            yield from compress(line[2:], is_peak(masses))
 
     def _is_neck(self, found: ConditionalMode, mode: ConditionalMode) -> bool:
         has_weight = found.log_mass > self.modes[0].log_mass + np.log(NECK_DENSITY)
@@ -114,7 +108,7 @@ class Search:
             return points
 
         peaks = distant_peaks(
-            lambda parts: self.profile.heights(placed(parts)),
+            lambda parts: self.profile.log_density(placed(parts)),
             mode.point[axes],
             mode.columns[axes],
             self.profile.target.cost,
@@ -123,18 +117,15 @@ class Search:
 
     def _settle(self, start: ConditionalMode | None) -> ConditionalMode | None:
         """Climb the scales' marginal from here, and keep the mode if it is a new one."""
-        if start is None or not self._is_new(start):
+        if start is None or not self._is_worth_a_climb(start):
             return None
-        mode = self._climb(start) if len(self.scales) else self._at(start, start.point[:0])
-        if mode is None or not self._is_new(mode):
-            return None
-        self.modes = sorted([*self.modes, mode], key=lambda mode: -mode.log_mass)
-        return mode
+        mode = self._climb(start) if len(self.scales) else self._moved(start, start.point[:0])
+        return mode if mode and self.keep(mode) else None
 
-    def _is_new(self, found: ConditionalMode) -> bool:
-        return all(gaps(found, mode).max() > SEPARATION for mode in self.modes)
+    def _is_worth_a_climb(self, found: ConditionalMode) -> bool:
+        return is_separated(found, self.modes)
 
-    def _at(
+    def _moved(
         self, near: ConditionalMode, scales: np.ndarray, tolerance: float = FINE
     ) -> ConditionalMode | None:
         point = near.point.copy()
@@ -144,7 +135,7 @@ class Search:
     def _climb(self, near: ConditionalMode) -> ConditionalMode | None:
         def marginal(scales: np.ndarray) -> float:
             nonlocal near
-            found = self._can_go_on and self._is_new(near) and self._at(near, scales)
+            found = self._can_go_on and self._is_worth_a_climb(near) and self._moved(near, scales)
             if found and found.log_mass > near.log_mass:
                 near = found
             return found.log_mass if found else -np.inf
@@ -160,7 +151,7 @@ class Search:
 
     def _spread(self, near: ConditionalMode, top: Maximum) -> ConditionalMode | None:
         """The Gaussian over all axes at a mode of the marginal, unless noise made that mode."""
-        found = [self._at(near, top.point + move) for move in (0, *top.root.T, *-top.root.T)]
+        found = [self._moved(near, top.point + move) for move in (0, *top.root.T, *-top.root.T)]
         if not all(found):
             return None
         mode, *beside = filter(None, found)
@@ -173,6 +164,10 @@ class Search:
         widths[self.scales] = np.linalg.norm(top.root, axis=1)
         columns = np.hstack([(above - below).T / 2, mode.columns])
         return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
+
+
+def is_separated(found: ConditionalMode, modes: list[ConditionalMode]) -> bool:
+    return all(gaps(found, mode).max() > SEPARATION for mode in modes)
 
 
 def gaps(first: ConditionalMode, second: ConditionalMode) -> np.ndarray:

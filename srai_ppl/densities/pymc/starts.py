@@ -61,10 +61,6 @@ def _overlay(density: PyMCDensity, vector: np.ndarray, given: Values) -> None:
             raise ModelError(
                 f"init names {name!r}, but the free variables are {', '.join(packing.shapes)}."
             )
-        if np.shape(value) not in ((), packing.shapes[name]):
-            raise ModelError(
-                f"init gives {name} the shape {np.shape(value)}, not {packing.shapes[name]}."
-            )
         if name in density.discrete and np.any(np.mod(value, 1)):
             raise ModelError(f"init gives {name} the value {value}, but it takes whole numbers.")
         vector[packing.slices[name]] = np.ravel(value)

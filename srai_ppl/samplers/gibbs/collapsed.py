@@ -50,9 +50,6 @@ class SliceSweep(Kernel):
     ) -> tuple[np.ndarray, Stats]:
         return self.compiled.run(slice_sweep, rng, state, self.centres, self.roots, draws, thin), {}
 
-    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        return self.target.complete(rng, rows)[0]
-
 
 @njit(inline="always")
 def _along(distance: float, arguments: Any) -> float:

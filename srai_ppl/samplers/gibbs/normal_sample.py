@@ -54,12 +54,13 @@ def _sweeps(
 class MeanAndVariance(Kernel):
     """That sweep, for each of some independent samples."""
 
+    target: UnpooledDensity
     tune = 100
     plan = ("mu: Normal, given sigma", "sigma²: InverseGamma, given mu")
 
     def __init__(self, density: UnpooledDensity) -> None:
         units = density.parts
-        self.density, self.cost, self.centre = density, 5e-8 * len(units), density.starts()[0]
+        self.target, self.cost, self.centre = density, 5e-8 * len(units), density.starts()[0]
         self.data = np.array([(unit.count, unit.first, unit.squares) for unit in units])
         self.priors = np.array(
             [(as_normal(u.priors["mu"]), precision_gamma(u.priors["sigma"])) for u in units]
@@ -68,12 +69,9 @@ class MeanAndVariance(Kernel):
     def init(self, rng: np.random.Generator, start: Values | None) -> np.ndarray:
         point, units = self.centre.copy(), len(self.data)
         point[units:] += rng.uniform(-2, 2, units)
-        return start_point(self.density, self.density, point, start)
+        return start_point(self.target, self.target, point, start)
 
     def run(
         self, rng: np.random.Generator, state: np.ndarray, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
         return _sweeps(rng, state, self.data, self.priors, draws, thin), {}
-
-    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        return self.density.constrain(rows)

@@ -34,10 +34,11 @@ class OneBlock(Kernel):
 class UnitByUnit(Kernel):
     """A slice sampler for each unit, which also jumps between that unit's own modes."""
 
+    target: Density
     tune = 100
 
     def __init__(self, density: Density, frames: list[tuple[np.ndarray, np.ndarray]]) -> None:
-        self.density, self.compiled = density, density.compiled()
+        self.target, self.compiled = density, density.compiled()
         self.centres, self.roots = map(np.concatenate, zip(*frames, strict=True))
         self.bounds = np.cumsum([0, *(len(centres) for centres, _ in frames)])
         self.cost = 1.5e-6 * density.size
@@ -53,7 +54,7 @@ class UnitByUnit(Kernel):
         modes = rng.integers(self.bounds[:-1], self.bounds[1:])
         noise = rng.uniform(-2, 2, self.centres[modes].shape)
         points = self.centres[modes] + np.einsum("uij,uj->ui", self.roots[modes], noise)
-        point = start_point(self.density, self.density, points.T.ravel(), start)
+        point = start_point(self.target, self.target, points.T.ravel(), start)
         return point.reshape(-1, len(modes)).T.copy()
 
     def run(
@@ -61,9 +62,6 @@ class UnitByUnit(Kernel):
     ) -> tuple[np.ndarray, Stats]:
         frames = self.centres, self.roots, self.bounds
         return self.compiled.run(_each_unit, rng, state, frames, draws, thin), {}
-
-    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
-        return self.density.constrain(rows)
 
 
 @njit(cache=True, nogil=True)

@@ -16,6 +16,7 @@ import srai_ppl as sp
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
+from srai_ppl.inference.planner import ranking
 
 POINTS = np.random.default_rng(0).normal(size=(3, 10))
 
@@ -169,7 +170,7 @@ def refuse(op, **_):
 def test_a_graph_that_numba_cannot_compile_still_runs():
     with pm.Model() as model:
         pm.Normal("y", Doubled()(pm.Normal("mu")), observed=5.0)
-    assert "nuts" not in PyMCDensity(model).fastest
+    assert "nuts" not in ranking(PyMCDensity(model))[0]
     for method in ("auto", "gibbs"):
         fit = sp.fit(model, method, draws=400, tune=100, seed=1)
         assert_moments(fit["posterior"]["mu"], 2, np.sqrt(1 / 5))

@@ -1,0 +1,127 @@
+"""The ways in which `gibbs` and `metropolis` can sample a model, from the cheapest on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
+from srai_ppl.densities.modes import find_modes
+from srai_ppl.densities.run import Draws, Settings, by_chain
+from srai_ppl.errors import NotApplicable
+from srai_ppl.samplers.driver import sample
+from srai_ppl.samplers.hamiltonian import HamiltonianSampler
+from srai_ppl.samplers.independence import IndependenceSampler
+from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.own import EachVariable, Metropolis
+from srai_ppl.samplers.proposal import can_follow_bends
+
+CAREFUL_ACCEPT, CAREFUL_TUNE = 0.985, 2000
+
+
+@dataclass(frozen=True)
+class Design:
+    """One way to run an engine. `prepare` may run a pilot, and refuse with `NotApplicable`."""
+
+    name: str
+    prepare: Callable[[], "Attempt"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A design that is ready to run, and what to try next if its draws don't converge."""
+
+    plan: Callable[[], Sequence[str]]
+    run: Callable[[], Draws]
+    retry: Design | None = None
+
+
+class Chains:
+    """The Markov chains of one fit. They run on the density's augmented form if it has one."""
+
+    def __init__(self, density: Density, settings: Settings) -> None:
+        self.auxiliaries: Auxiliaries | None
+        self.density, self.auxiliaries = density.augmented() or (density, None)
+        self.settings = settings
+        self.mode: Mode | None = None  # of the whole density, once that is known
+
+    def gibbs(self) -> list[Design]:
+        return [Design("a sweep", self._sweep)]
+
+    def metropolis(self) -> list[Design]:
+        """Walks serve in a funnel, between modes, and where there is no gradient to follow."""
+        density, geometry = self.density, self.density.geometry()
+        designs = [Design("independent proposals", self._independent)]
+        if density.differentiable:
+            designs.append(Design("Hamiltonian proposals", self._hamiltonian))
+        else:
+            designs.append(self._walk(Metropolis(), "its log density has no gradient"))
+        if geometry.has_funnel:
+            designs.insert(0, self._walk(EachVariable(Metropolis()), "the effects lie in a funnel"))
+        elif geometry.has_separated_modes:
+            designs.append(self._walk(EachVariable(Metropolis()), "it has separated modes"))
+        return designs
+
+    def _sweep(self) -> Attempt:
+        """The model's own, or else one from the conditionals found in its PyMC form."""
+        from srai_ppl.samplers.gibbs.choice import own_sweep
+
+        try:
+            return self._attempt(own_sweep(self.density))
+        except NotApplicable:
+            return self._attempt(EachVariable("auto").bind(self.density))
+
+    def _independent(self) -> Attempt:
+        density = self.density
+        density.require_continuous()
+        target = density.smallest() if density.collapses_cheaply else density
+        modes = target.known_modes() or (find_modes(target) if target.has_cheap_hessian else [])
+        self.mode = modes[0] if modes and target is density else None
+        if not target.has_cheap_hessian:
+            raise NotApplicable("it has too many parameters to approximate at a mode")
+        retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
+        return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
+
+    def _proposing(self, kernel: IndependenceSampler, retries: int) -> Attempt:
+        def stronger() -> Attempt:
+            return self._proposing(kernel.strengthened(self.settings.rng()), retries - 1)
+
+        return self._attempt(kernel, Design("more proposals", stronger) if retries else None)
+
+    def _hamiltonian(self) -> Attempt:
+        accept = self.settings.target_accept
+        retry = None if accept else Design("short steps", self._careful_hamiltonian)
+        return self._attempt(HamiltonianSampler(self.density, self.mode, accept), retry)
+
+    def _careful_hamiltonian(self) -> Attempt:
+        """Where the curvature varies, steps must suit the stiffest region."""
+        kernel = HamiltonianSampler(self.density, self.mode, CAREFUL_ACCEPT)
+        kernel.tune = CAREFUL_TUNE
+        kernel.plan = [*kernel.plan, "Short steps, because longer ones did not converge."]
+        return self._attempt(kernel)
+
+    def _walk(self, sampler: Metropolis | EachVariable, reason: str) -> Design:
+        def prepare() -> Attempt:
+            kernel = sampler.bind(self.density)
+            kernel.plan = [*kernel.plan, f"No better proposal, because {reason}."]
+            return self._attempt(kernel)
+
+        return Design("a random walk", prepare)
+
+    def _attempt(self, kernel: Kernel, retry: Design | None = None) -> Attempt:
+        return Attempt(lambda: kernel.plan, partial(self._sample, kernel), retry)
+
+    def _sample(self, kernel: Kernel) -> Draws:
+        if self.auxiliaries is None:
+            return sample(kernel, self.settings)
+        init = tuple(map(self.auxiliaries.extend, self.settings.init))
+        draws = sample(kernel, replace(self.settings, init=init))
+        draws.values = _reduced(self.auxiliaries, draws.values)
+        draws.warmup = draws.warmup and _reduced(self.auxiliaries, draws.warmup)
+        return draws
+
+
+def _reduced(auxiliaries: Auxiliaries, values: Values) -> Values:
+    """The model's own variables, from (chain, draw, ...) arrays of the augmented form's."""
+    chains, draws = next(iter(values.values())).shape[:2]
+    flat = {name: value.reshape(chains * draws, *value.shape[2:]) for name, value in values.items()}
+    return by_chain(auxiliaries.reduce(flat), chains, draws)
