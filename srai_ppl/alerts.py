@@ -1,4 +1,4 @@
-"""Issue our own warnings, or collect them, without touching Python's warning filters.
+"""Issue or collect our own warnings, and word advice for whoever is asking.
 
 `warnings.catch_warnings` changes the filters of the whole process, so threads that use it at once
 can leave each other's in place. A context variable belongs to one thread.
@@ -12,6 +12,7 @@ from contextvars import ContextVar
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _collector: ContextVar[list[Warning] | None] = ContextVar("collector", default=None)
+_on_command_line = ContextVar("on_command_line", default=False)
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -31,3 +32,26 @@ def collected_warnings() -> Iterator[list[Warning]]:
         yield collected
     finally:
         _collector.reset(token)
+
+
+def option(name: str, value: str | None = None) -> str:
+    """How a message names an option: `cov='HC3'` in Python, `--cov HC3` on the command line."""
+    flag = f"--{name.replace('_', '-')}"
+    if value is None:
+        return advice(f"{name}=", flag)
+    return advice(f"{name}={value!r}", f"{flag} {value}")
+
+
+def advice(python: str, command_line: str) -> str:
+    """Whichever of the two remedies the user can follow."""
+    return command_line if _on_command_line.get() else python
+
+
+@contextmanager
+def command_line_advice(enabled: bool = True) -> Iterator[None]:
+    """Within the block, messages name the command line's options."""
+    token = _on_command_line.set(enabled)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
+from srai_ppl.alerts import command_line_advice
 from srai_ppl.cli.arguments import build_parser
-from srai_ppl.cli.wording import reword
 from srai_ppl.errors import ConvergenceWarning, ModelWarning
 
 
@@ -25,13 +25,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warned: list[str] = []
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        if (line := reword(" ".join(str(message).split()))) not in warned:
+        if (line := " ".join(str(message).split())) not in warned:
             warned.append(line)
             print(f"warning: {line}", file=sys.stderr)
 
     try:
         # Whatever a model file or a sampler prints must not spoil the table or the JSON.
-        with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr), command_line_advice():
             from srai_ppl.cli.commands import COMMANDS
 
             warnings.showwarning = show
@@ -57,5 +57,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError):
-        return reword(str(error))
+        return str(error)
     return f"{type(error).__name__}: {error} (--traceback shows where)"

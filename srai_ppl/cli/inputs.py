@@ -17,7 +17,7 @@ import pandas as pd
 import xarray as xr
 
 import srai_ppl as sp
-from srai_ppl.alerts import warn
+from srai_ppl.alerts import command_line_advice, warn
 from srai_ppl.cli.labels import KnownLevels, as_written, fitted_columns, formula_columns
 from srai_ppl.data.columns import Columns, require_columns
 from srai_ppl.data.design import design_columns
@@ -139,7 +139,8 @@ def _run_model_file(path: Path) -> Any:
     path.stat()  # an absent file is not an error in the file
     sys.path.insert(0, str(path.resolve().parent))  # as for `python model.py`
     try:
-        namespace = runpy.run_path(str(path))
+        with command_line_advice(False):  # the file states its options in Python
+            namespace = runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
         steps = traceback.extract_tb(error.__traceback__)
         lines = [f", line {step.lineno}" for step in steps if step.filename == str(path)]

@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from srai_ppl.cli.wording import reword
 from srai_ppl.results.display import format_number, printable
 
 _LEDGER = ".srai-ppl"
@@ -34,8 +33,6 @@ class Answer:
     def to_text(self) -> str:
         """For people."""
         table = self.shown or table_text(self.table, len(self.table))
-        for note in self.notes:
-            table = table.replace(note, reword(note))
         written = f"Wrote {', '.join(map(str, self.files))}" if self.files else ""
         return printable("\n\n".join(filter(None, [self.heading, table, written])))
 
@@ -45,8 +42,8 @@ class Answer:
             str(label): {str(key): value for key, value in row.items()}
             for label, row in zip(self.table.index, self.table.to_dict("records"), strict=True)
         }
-        warnings = list(dict.fromkeys([*warnings, *map(reword, self.cautions)]))
-        said = {"heading": self.heading, "notes": list(map(reword, self.notes))}
+        warnings = list(dict.fromkeys([*warnings, *self.cautions]))
+        said = {"heading": self.heading, "notes": self.notes}
         whole = {**said, **self.facts, "table": table, "files": self.files, "warnings": warnings}
         return json.dumps(_finite(whole), indent=2, default=str)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import advice
 from srai_ppl.data.levels import warn_of_respelling
 from srai_ppl.data.values import (
     Label,
@@ -128,8 +129,9 @@ class Columns:
         if _look_numeric(labels.levels)[labels.codes].mean() > 0.5:
             rule = f"is text that mostly looks like numbers ({remedy}). It must hold numbers"
             self._require_numbers(labels, name, rule)
+            convert = advice("Use pd.to_numeric", "Store them as numbers")
             raise DataError(
-                f"{name} holds numbers as text. Use pd.to_numeric if they measure something, or "
+                f"{name} holds numbers as text. {convert} if they measure something, or "
                 f"{remedy}, which keeps labels such as 1.1 and 1.10 apart."
             )
 
@@ -137,13 +139,18 @@ class Columns:
         """Warn if two levels of plain text differ only in case, spacing or a final stop."""
         value = self._values[name]
         if isinstance(value, Labels) and self.declared(name) is None:
-            warn_of_respelling(name, value.levels, "or make the column a Categorical if not")
+            remedy = advice("make the column a Categorical", "list them with --levels")
+            warn_of_respelling(name, value.levels, f"or {remedy} if not")
 
     def _require_numbers(self, labels: Labels, name: str, rule: str) -> None:
         """Point at a stray word before the numbers, such as 1,5, that it left unread."""
         readable = spells_number(labels.levels)
+        remedy = advice(
+            "",
+            " Name marks for gaps with --na, and marks in numbers with --decimal or --thousands.",
+        )
         for ok in (readable | _look_numeric(labels.levels), readable):
-            require(ok[labels.codes], labels.per_row(), name, rule, self.rows)
+            require(ok[labels.codes], labels.per_row(), name, rule, self.rows, remedy)
 
     def _leave_out(
         self, frame: pd.DataFrame, gaps: dict[str, np.ndarray], drop: bool, predicting: bool
@@ -161,7 +168,8 @@ class Columns:
             if len(positions := np.flatnonzero(mask & ~empty))
         )
         if self.dropped and not drop:
-            remedy = "remove those rows" if predicting else 'drop those rows with missing="drop"'
+            dropping = f"drop those rows with {advice('missing="drop"', '--missing drop')}"
+            remedy = "remove those rows" if predicting else dropping
             raise DataError(f"{places} (rows count from 1). Fill in the gaps, or {remedy}.")
         if incomplete.all():
             raise DataError(f"No row is complete: {places or 'all are empty'}.")

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import option
 from srai_ppl.data.columns import Columns, Labels, require_columns
 from srai_ppl.data.crossing import first_of_each_cell
 from srai_ppl.data.expressions import Evaluator, Learnt, label_of
 from srai_ppl.data.factors import Factor, build_factors
 from srai_ppl.data.formula import Formula, read_formula
+from srai_ppl.data.layout import match_columns
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
 from srai_ppl.data.response import CODES_KEY, LEVELS_KEY, RESPONSES, read_response
-from srai_ppl.data.syntax import Name, Node, names_in
+from srai_ppl.data.syntax import Name, Node, names_in, parse
 from srai_ppl.data.terms import TermColumns, find_columns, parameter_key
 from srai_ppl.data.values import Label, as_frame, one_of
 from srai_ppl.errors import DataError, ModelError
@@ -80,7 +82,9 @@ class Recipe:
         Gaps are an error, unless the rows have a response and training dropped gaps too.
         """
         formula = read_formula(self.formula, self.dot)
-        return _assemble(self, formula, as_frame(data), _roles(columns), False, with_response)
+        roles = _roles(columns)
+        frame = match_columns(as_frame(data), [*formula.columns(), *roles.values()])
+        return _assemble(self, formula, frame, roles, False, with_response)
 
     def first_of_each_cell(self, frame: pd.DataFrame) -> np.ndarray:
         """The positions of a few complete rows, which hold every cell of every interaction."""
@@ -152,12 +156,13 @@ def build_design(
     """
     one_of(missing, ("raise", "drop"), "missing")
     one_of(response, RESPONSES, "response")
-    frame, roles = as_frame(data), _roles(columns)
+    roles = _roles(columns)
+    frame = _as_spelt(as_frame(data), formula, roles)
     parsed = _read(formula, _names(frame), roles.values())
     if parsed.trials is not None and (response != "numeric" or "trials" in roles):
         raise ModelError(
-            "The left side of the formula states the trials, so it needs family='binomial', and "
-            "no trials=."
+            "The left side of the formula states the trials, so it needs "
+            f"{option('family', 'binomial')}, and no {option('trials')}."
         )
     recipe = Recipe(formula, parsed.dot, response, missing, Learnt())
     return _assemble(recipe, parsed, frame, roles, True, True)
@@ -166,6 +171,15 @@ def build_design(
 def design_columns(formula: str, names: Sequence[str] | None = None) -> list[str]:
     """The columns that `formula` uses, the response first. A `.` needs the table's `names`."""
     return (read_formula(formula) if names is None else _read(formula, list(names))).columns()
+
+
+def _as_spelt(frame: pd.DataFrame, formula: str, roles: dict[str, str]) -> pd.DataFrame:
+    """`frame` with the model's spelling of any column whose name differs only in case."""
+    try:
+        names = [name for side in parse(formula) for name in names_in(side)]
+    except ModelError:
+        return frame  # `_read` reports it, with advice that needs the columns
+    return match_columns(frame, [*names, *roles.values()])
 
 
 def _read(formula: str, names: list[str], reserved: Collection[str] = ()) -> Formula:

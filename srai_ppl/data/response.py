@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from srai_ppl.alerts import advice, option
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.contrasts import read_factor_call
 from srai_ppl.data.expressions import Evaluator, label_of, makes_labels, stated_levels
@@ -33,7 +34,7 @@ def _refuse_two_words(name: str, levels: list[Label]) -> None:
     if len(levels) == 2 and all(isinstance(level, str) and level[0].isalpha() for level in levels):
         raise DataError(
             f"{name} must hold numbers, but holds {levels[0]!r} and {levels[1]!r}. For a response "
-            "with two levels, use family='bernoulli'."
+            f"with two levels, use {option('family', 'bernoulli')}."
         )
 
 
@@ -59,10 +60,13 @@ def _binary(node: Node, evaluator: Evaluator) -> Labels:
 def _ordinal(node: Node, evaluator: Evaluator) -> Labels:
     name, labels = label_of(node), evaluator.labels(node)
     if not _has_order(node, labels, evaluator):
+        remedy = advice(
+            "Make it an ordered Categorical, pd.Categorical(values, categories=[lowest, …, "
+            "highest], ordered=True), or use numbers.",
+            "Give it, lowest first, as in --levels low,mid,high.",
+        )
         raise DataError(
-            f"The levels of {name}, {labels.levels[:10]}, have no stated order. Make it an ordered "
-            "Categorical, pd.Categorical(values, categories=[lowest, …, highest], ordered=True), "
-            "or use numbers."
+            f"The levels of {name}, {labels.levels[:10]}, have no stated order. {remedy}"
         )
     if len(labels.levels) < 2:
         raise DataError(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import advice
 from srai_ppl.errors import DataError, ModelError
 
 type Label = str | int | float
@@ -67,7 +68,8 @@ def numbers_with_gaps(values: Any, name: str) -> np.ndarray:
         # Point at the text that spoils the column before the text that spells a number.
         spoilt = ~(numeric | gaps | spells_number(items))
         require(~spoilt, items, name, "must hold numbers")
-        require(numeric | gaps, items, name, "must hold numbers, not text (see pd.to_numeric)")
+        rule = "must hold numbers, not text" + advice(" (see pd.to_numeric)", "")
+        require(numeric | gaps, items, name, rule)
     return np.where(gaps, np.nan, items).astype(np.float64)
 
 
@@ -156,7 +158,12 @@ def require_one_order(sequences: Mapping[str, Any]) -> None:
 
 
 def require(
-    ok_mask: np.ndarray, values: Any, name: str, rule: str, rows: np.ndarray | None = None
+    ok_mask: np.ndarray,
+    values: Any,
+    name: str,
+    rule: str,
+    rows: np.ndarray | None = None,
+    remedy: str = "",
 ) -> None:
     """Raise a DataError, "`name` `rule`, but row 2 is 0.9", wherever `ok_mask` is false.
 
@@ -171,7 +178,9 @@ def require(
     places = bad if rows is None else rows[bad]
     shown = zip(places[:_SHOWN], items[bad[:_SHOWN]], strict=True)
     listed = ", ".join(f"row {place + 1} is {_show(item)}" for place, item in shown)
-    raise DataError(f"{name} {rule}, but {listed}{_and_more(len(bad))} (rows count from 1).")
+    raise DataError(
+        f"{name} {rule}, but {listed}{_and_more(len(bad))} (rows count from 1).{remedy}"
+    )
 
 
 def require_present(gaps: np.ndarray, name: str) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from srai_ppl.alerts import option
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.rows import Rows
@@ -34,10 +35,14 @@ def overdispersion(family: Family, rows: Rows, eta: np.ndarray, width: int) -> l
     if not chdtrc(2 * expected**2 / spread, 2 * expected * found / spread) < FALSE_ALARMS:
         return []
     ratio = rows.weights @ (squares / np.maximum(variance, 1e-300)) / (count - width)
-    remedy = "Use family='negative_binomial'" if family.is_count else "Fit an effect for each row"
+    remedy = (
+        f"Use {option('family', 'negative_binomial')}"
+        if family.is_count
+        else "Fit an effect for each row"
+    )
     return [
         f"The responses vary {ratio:.3g} times as much as the {family.name} family allows, so the "
-        f"intervals are too narrow. {remedy}, or estimate with cov='HC3'."
+        f"intervals are too narrow. {remedy}, or estimate with {option('cov', 'HC3')}."
     ] * bool(ratio > LEAST_RATIO)
 
 

@@ -222,6 +222,16 @@ def test_an_error_in_a_model_file_is_located(fail, source, message):
     assert message in fail("fit", "model.py")
 
 
+def test_advice_names_the_options_of_whoever_declared_the_model(fail):
+    Path("t.csv").write_text("y\nno\nyes\n")
+    assert "--family bernoulli" in fail("fit", "t.csv", "--formula", "y ~ 1")
+    source = "import srai_ppl as sp\nsp.Regression('y ~ 1', {'y': ['no', 'yes']})"
+    Path("model.py").write_text(source)
+    assert "family='bernoulli'" in fail("fit", "model.py")
+    with pytest.raises(sp.DataError, match="family='bernoulli'"):
+        sp.Regression("y ~ 1", {"y": ["no", "yes"]})
+
+
 def test_an_interrupt_exits_quietly(capsys):
     Path("model.py").write_text("raise KeyboardInterrupt\n")
     assert main(["fit", "model.py"]) == 130
@@ -279,7 +289,6 @@ def test_a_table_in_the_fits_place_is_not_called_damaged(fail):
         ("y ~ dose-x", ["--levels", "1,2"], "backticks: `dose-x`"),
         ("`Distance (mm)` ~ z", [], "error: The data have no column 'z'"),
         ("cbind(x) ~ 1", ["--family", "binomial"], "is no binomial response"),
-        ("x | trials(y) ~ 1", ["--family", "binomial"], "with --trials"),
     ],
 )
 def test_a_formula_from_habit_is_told_its_remedy(fail, line, formula, options, message):

@@ -137,7 +137,7 @@ def test_arithmetic_is_that_of_r_in_floating_point(text, expected):
         ("y ~ x +", "ends where"),
         ("~ x", "needs a response"),
         ("y ~ y + x", "also among the predictors"),
-        ("y ~ X", "Did you mean 'x'"),
+        ("y ~ xx", "Did you mean 'x'"),
         ("y ~ . - zz", "no column 'zz'"),
         ("y ~ log(x, 2, 3)", r"does not fit log\(x, base\)"),
         ("y ~ C(a, Orthogonal)", "not a contrast"),

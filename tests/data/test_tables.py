@@ -3,6 +3,7 @@ import unicodedata
 import pandas as pd
 import pytest
 
+from srai_ppl.data.design import build_design
 from srai_ppl.data.tables import TableOptions, read_table
 from srai_ppl.data.values import as_labels
 from srai_ppl.errors import DataError
@@ -215,3 +216,9 @@ def test_a_workbooks_dates_stay_dates_and_meet_their_labels(tmp_path):
     assert read_table(path)["day"].tolist() == days.tolist()
     for level in ("2024-01-31", "2024-01-31 00:00:00"):
         assert read_table(path, labels={"day": [level]})["day"][0] == level
+
+
+def test_a_table_in_memory_may_differ_in_case_too():
+    design = build_design("y ~ crop + .", {"Y": [1, 2, 4], "CROP": [3, 5, 6], "z": [0, 1, 0]})
+    assert design.terms == ["Intercept", "crop", "z"]
+    assert design.recipe.apply({"Crop": [7], "Z": [1]}).X.tolist() == [[1, 7, 1]]

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from srai_ppl.alerts import option
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import labels_with_gaps, one_of, require
 from srai_ppl.errors import DataError, ModelError, NotApplicable
@@ -32,7 +33,8 @@ class Problem:
         if design.factors:
             raise NotApplicable(
                 "A frequentist fit takes no group effects. Use fit(model), or leave them out of "
-                "the formula and pass cluster= for standard errors that allow for the groups."
+                f"the formula and pass {option('cluster')} for standard errors that allow for "
+                "the groups."
             )
         everything = np.arange(len(rows.y))
         if model.weights_kind == "survey":

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from srai_ppl.alerts import option
 from srai_ppl.data.design import Design
 from srai_ppl.data.values import require
 from srai_ppl.errors import DataError, ModelError
@@ -16,12 +17,12 @@ def check_roles(family: Family, columns: dict[str, str]) -> None:
     """Refuse a column that this family has no use for, or the lack of one that it needs."""
     if ("trials" in columns) != (family.name == "binomial"):
         raise ModelError(
-            "Successes out of trials need both family='binomial' and the trials: either trials=, "
-            "a column of them, or cbind(successes, failures) before the ~. For a response of 0 and "
-            "1, use family='bernoulli'."
+            f"Successes out of trials need both {option('family', 'binomial')} and the trials: "
+            f"either {option('trials')}, a column of them, or cbind(successes, failures) before "
+            f"the ~. For a response of 0 and 1, use {option('family', 'bernoulli')}."
         )
     if "exposure" in columns and not family.is_count:
-        raise ModelError("exposure= is for the poisson and negative_binomial families.")
+        raise ModelError(f"{option('exposure')} is for the poisson and negative_binomial families.")
     if "precision_weights" in columns and family.name != "gaussian":
         raise ModelError(
             "precision_weights= is for the gaussian family. If rows stand for several "

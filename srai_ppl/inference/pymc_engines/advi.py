@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 
+from srai_ppl.alerts import option
 from srai_ppl.approximate.gaussian import approximation_group
 from srai_ppl.approximate.variational import MOST_DENSE_PARAMETERS
 from srai_ppl.densities.base import Density
@@ -85,10 +86,10 @@ def _refuse_sampler_options(settings: Settings) -> None:
             for start in settings.init
         ),
     }
-    if refused := [option for option, is_given in given.items() if is_given]:
+    if refused := [name for name, is_given in given.items() if is_given]:
         raise ModelError(
             f"advi is one optimisation, not a Markov chain, so it can't take {', '.join(refused)}. "
-            "Leave that out, or use method='nuts'."
+            f"Leave that out, or use {option('method', 'nuts')}."
         )
 
 
@@ -146,7 +147,7 @@ def _ascend(
         if not np.isfinite(total).all():
             raise ModelError(
                 "advi met a log density or a gradient that is not finite. Give other initial "
-                "values with init=, or use method='nuts'."
+                f"values with init=, or use {option('method', 'nuts')}."
             )
         found = _assess(form, mean, np.logaddexp(0, rho), rng)
         if found.distance.max() <= 1 or len(trace) == most:
