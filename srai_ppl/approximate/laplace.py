@@ -15,7 +15,6 @@ from srai_ppl.densities.modes import climb, find_modes
 from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import inverse_root
-from srai_ppl.numerics.normals import standard_normals
 
 MOST_PARAMETERS = 2000
 
@@ -25,7 +24,7 @@ def laplace(density: Density, settings: Settings) -> Draws:
     target, rng = laplace_target(density), settings.rng()
     mode, doubts = laplace_mode(target)
     m, L = mode.point, mode.root
-    z = standard_normals(rng, (settings.chains * settings.draws, target.size))
+    z = rng.standard_normal((settings.chains * settings.draws, target.size))
     values, _ = target.complete(rng, m + z @ L.T)
 
     shown = (target.readable(L.T) - target.readable(np.zeros((1, target.size)))).T

@@ -10,7 +10,6 @@ import numpy as np
 from srai_ppl.densities.base import Target, finite_or_impossible
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.newton import Maximum
-from srai_ppl.numerics.normals import standard_normals
 
 HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
@@ -97,7 +96,7 @@ class Mixture:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         components = self.shares.cumsum()[:-1].searchsorted(rng.random(count))
-        noise, (heavy,) = standard_normals(rng, (self.size, count)), (components & 1).nonzero()
+        noise, (heavy,) = rng.standard_normal((self.size, count)), (components & 1).nonzero()
         radii = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, len(heavy)))
         noise[:, heavy] *= HEAVY_STRETCH * radii
         points = self.roots[0] @ noise + self.centres[0, :, None]
