@@ -132,6 +132,14 @@ def _factor(
     return _with_contrast(x, contrast, levels, ref=ref, base=base)
 
 
+def _treatment(x: Node, ref: Node | None = None) -> FactorCall:
+    return FactorCall(x, reference=ref)
+
+
+def _sum(x: Node, omit: Node | None = None) -> FactorCall:
+    return FactorCall(x, "Sum", reference=omit)
+
+
 def _with_contrast(
     x: Node,
     contrast: Node | None,
@@ -195,7 +203,7 @@ def _number(node: Node) -> float | None:
 
 FACTOR_FUNCTIONS: dict[str, Callable[..., FactorCall]] = {
     **dict.fromkeys(["C", "factor", "as.factor", "ordered", "as.ordered", "as.character"], _factor),
-    "relevel": lambda x, ref: FactorCall(x, reference=ref),
-    "T": lambda x, ref=None: FactorCall(x, reference=ref),
-    "S": lambda x, omit=None: FactorCall(x, "Sum", reference=omit),
+    "relevel": _treatment,
+    "T": _treatment,
+    "S": _sum,
 }
