@@ -12,12 +12,17 @@ from srai_ppl.errors import ModelError
 from srai_ppl.model.priors.prior import Prior
 
 POWER_LAWS = {"LogFlat": -1.0, "RootFlat": -0.5}
+# Supports that can't be read from PyMC's own transform: it has none, or one that wraps round.
+SUPPORTS = {"LogitNormal": (0.0, 1.0), "VonMises": (-np.pi, np.pi)}
 
 
 def prior_variable(name: str, prior: Prior, dims: Any = None) -> Any:
     """Add to the current model one free variable called `name`, with exactly this scalar prior."""
     if prior.on is None and prior.name not in POWER_LAWS:
-        return getattr(pm, prior.name)(name, **prior.parameters, dims=dims)
+        options = {"dims": dims}
+        if prior.name in SUPPORTS:
+            options["default_transform"] = transforms.Interval(*SUPPORTS[prior.name])
+        return getattr(pm, prior.name)(name, **prior.parameters, **options)
     lower, upper = support_of(prior)
     bounded = (lower, upper) != (0, np.inf)
     transform = transforms.Interval(lower, upper if upper < np.inf else None) if bounded else None
@@ -51,7 +56,9 @@ def support_of(prior: Prior) -> tuple[float, float]:
     if variable.owner.op.ndim_supp:
         raise ModelError(f"{prior} is a prior on a vector. Give a prior on one number.")
     transform, ends = model.rvs_to_transforms[variable], [-np.inf, np.inf]
-    if transform is not None:
+    if prior.name in SUPPORTS:
+        ends = list(SUPPORTS[prior.name])
+    elif transform is not None:
         ends = [
             transform.backward(pt.as_tensor(end), *variable.owner.inputs).eval(mode="FAST_COMPILE")
             for end in ends

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.data.terms import parameter_key
+from srai_ppl.data.terms import find_parameters, parameter_key
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.model_evidence.regions import Range
@@ -26,7 +26,10 @@ def read_hypothesis(given: Any, names: Mapping[str, Collection[str]], role: str)
     for name, limits in given.items():
         spellings = [known for known in names if parameter_key(known) == parameter_key(str(name))]
         known = name if name in names or not spellings else spellings[0]
-        labels = names[one_of(known, [*names], f"A parameter in {role}")]
+        coefficients = list(names.get("beta", ()))
+        labels: Collection[str] = [
+            coefficients[k] for k in find_parameters(str(known), "beta", coefficients)
+        ] or names[one_of(known, [*names], f"A parameter in {role}")]
         by_element = np.iterable(limits) and len([*limits]) == len(labels) > 2  # two make a range
         each = limits if by_element else [limits] * len(labels)
         for label, own in zip(labels, each, strict=True):

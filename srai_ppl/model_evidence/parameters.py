@@ -11,8 +11,10 @@ from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.densities.base import Collapsed, Density, Target, Values
 from srai_ppl.densities.conjugate.two_groups import TwoGroupDensity
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.model import Priors
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
+from srai_ppl.model.priors.distributions import log_cauchy
 from srai_ppl.model.transforms import Interval
 from srai_ppl.model_evidence.comparable import element_labels
 from srai_ppl.model_evidence.regions import Axis, Range
@@ -98,7 +100,7 @@ class Parameters:
 
     def log_own_prior(self, values: Values, labels: Sequence[str]) -> np.ndarray:
         """log p(these parameters | whatever their prior is stated in terms of)."""
-        if (found := self._zellner(values, labels)) is not None:
+        if (found := self._correlated(values, labels)) is not None:
             return found
         terms, total = self.density.log_prior(values), np.zeros(1)
         restricted = getattr(getattr(self.density, "natural", None), "restricted", ())
@@ -112,24 +114,24 @@ class Parameters:
 
     @property
     def is_correlated(self) -> bool:
-        """Whether the coefficients have Zellner's prior."""
+        """Whether Zellner's prior or JZS ties the coefficients to one another."""
         if not isinstance(self.density, LinearDensity):
             return False
         priors = self.density.model.priors
-        return bool(priors.relative.any() and np.triu(priors.mixing, 1).any())
+        return bool(priors.relative.any() and (priors.shared or np.triu(priors.mixing, 1).any()))
 
-    def _zellner(self, values: Values, labels: Sequence[str]) -> np.ndarray | None:
-        """Under Zellner's prior the coefficients are correlated, and normal given σ."""
+    def _correlated(self, values: Values, labels: Sequence[str]) -> np.ndarray | None:
+        """The marginal prior of some of those coefficients, given σ."""
         tested = [self.places[label][1] for label in labels if self.places[label][0] == "beta"]
         if not (tested and self.is_correlated and isinstance(self.density, LinearDensity)):
             return None
-        priors = self.density.model.priors
-        root = np.linalg.inv(priors.mixing)[tested] * priors.coefficients[-1]["sigma"]
-        root = np.linalg.qr(root.T, mode="r").T
-        z = np.linalg.solve(root, values["beta"][:, tested].T) / values["sigma"]
-        log_scale = np.log(math.sqrt(2 * math.pi) * values["sigma"]) * len(tested)
-        found = -(z**2).sum(axis=0) / 2 - log_scale - np.log(np.abs(root.diagonal())).sum()
-        return found + self.log_own_prior(values, ["sigma"] * ("sigma" in labels))
+        sigma = values["sigma"]
+        found = _log_marginal(
+            self.density.model.priors, tested, values["beta"][:, tested] / sigma[:, None]
+        )
+        if "sigma" in labels:
+            found = found + self.log_own_prior(values, ["sigma"])
+        return found - len(tested) * np.log(sigma)
 
     def replaced(self, values: Values, label: str, column: np.ndarray) -> Values:
         """One set of values, repeated with each of these for the parameter."""
@@ -141,6 +143,31 @@ class Parameters:
             columns[:, 0] = 0
         columns[:, index] = -column if is_difference else column
         return found
+
+
+def _log_marginal(priors: Priors, tested: list[int], x: np.ndarray) -> np.ndarray:
+    """log p(x) of these coefficients over σ, which are combinations of the independent effects."""
+    combinations, prior = np.linalg.inv(priors.mixing)[tested], priors.coefficients[-1]
+    sizes = np.abs(combinations)
+    used = (sizes > 1e-12 * sizes.max(axis=1, keepdims=True)).any(axis=0)
+    combinations, blocks = combinations[:, used], priors.blocks[used, 0]
+    terms = [blocks == block for block in np.unique(blocks)]
+    if len(tested) == len(blocks):  # they fix the effects themselves
+        root = combinations
+    elif prior.name == "Normal" or len(terms) == 1:  # a spherical law has spherical marginals
+        root, terms = np.linalg.qr(combinations.T, mode="r").T, [np.ones(len(tested), dtype=bool)]
+    elif len(tested) == 1:  # the scales of independent Cauchy variables add
+        total = sum(np.linalg.norm(combinations[0, term]) for term in terms)
+        root, terms = np.array([[total]]), [np.ones(1, dtype=bool)]
+    else:
+        raise NotApplicable(
+            "under JZS these coefficients mix the effects of several terms. Compare the models "
+            "with and without a term by bayes_factor"
+        )
+    z, log_volume = np.linalg.solve(root, x.T).T, np.linalg.slogdet(root)[1]
+    if prior.name == "Normal":
+        return prior.log_density(z).sum(axis=1) - log_volume
+    return sum(log_cauchy(z[:, term], prior["beta"]) for term in terms) - log_volume
 
 
 def _tidy(end: float, scale: float) -> float:

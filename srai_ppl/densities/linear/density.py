@@ -23,6 +23,8 @@ from srai_ppl.densities.linear.propriety import (
     require_proper_posterior,
     require_representable,
 )
+from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
+from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.cells import Cells
@@ -63,6 +65,8 @@ class LinearDensity(Density):
             return "integrating out its crossed factors costs the cube of their levels"
         if not is_gaussian and factors and self.bounds():
             return "a Gaussian proposal would ignore the bounds of a prior"
+        if factors and len(self._free_tails[0]):
+            return "a Gaussian proposal would lose the tail of a prior that the data leave free"
         if (
             is_gaussian
             and coordinates.is_heavy.any()
@@ -70,6 +74,10 @@ class LinearDensity(Density):
         ):
             return "with heavy-tailed priors and no rows to spare, sigma makes a funnel"
         return ""
+
+    @cached_property
+    def _free_tails(self) -> tuple[np.ndarray, np.ndarray]:
+        return free_tails(self.coordinates)
 
     @property
     def may_be_constant(self) -> tuple[str, ...]:
@@ -184,6 +192,8 @@ class LinearDensity(Density):
     def augmented(self) -> tuple[Density, ScaleMixture] | None:
         if self.model.priors.relative.any() or not self.coordinates.contested.any():
             return None
+        if len(self._free_tails[0]) and not self.model.factors:
+            return None
         mixture = ScaleMixture(self.coordinates)
         larger = LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc)
         larger.collapses_cheaply &= len(mixture.names) <= MOST_MIXED
@@ -200,6 +210,10 @@ class LinearDensity(Density):
         gaussian = self.model.family.name == "gaussian"
         if self.model.factors:
             return (ScaleMarginal if gaussian else ApproximateMarginal)(self.coordinates)
+        if self.model.priors.shared:
+            return SharedScaleMarginal(self.model, self.coordinates.cells)
+        if len(self._free_tails[0]):
+            return StretchedTails(self.coordinates, self._free_tails, self.log_density, self.cost)
         if not gaussian:
             raise NotApplicable("its coefficients can't be integrated out")
         return ResidualMarginal(self.coordinates)

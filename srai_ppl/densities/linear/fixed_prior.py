@@ -8,7 +8,7 @@ import numpy as np
 from srai_ppl.densities.linear.model import Priors
 from srai_ppl.model.extras import through_gaps
 from srai_ppl.model.glm import Likelihood
-from srai_ppl.model.priors.log_priors import log_prior
+from srai_ppl.model.priors.log_priors import SCALE, log_prior
 from srai_ppl.numerics.jit import compiled, njit
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
@@ -20,6 +20,7 @@ class FixedPrior(NamedTuple):
     matrix: np.ndarray
     centre: np.ndarray
     relative: np.ndarray
+    blocks: np.ndarray  # see `Priors.blocks`
     rows: np.ndarray
     extra_rows: np.ndarray
     ordinal: bool
@@ -33,6 +34,7 @@ class FixedPrior(NamedTuple):
             matrix,
             priors.mixing @ likelihood.origin - priors.shift,
             priors.relative,
+            priors.blocks,
             rows,
             np.array([prior.row() for prior in priors.extras]).reshape(-1, 8),
             ordinal,
@@ -49,14 +51,22 @@ class FixedPrior(NamedTuple):
 @compiled
 def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) -> float:
     """The log prior of (γ, the extras' logarithms). Adds its gradient to `gradient`."""
-    matrix, centre, relative, rows, extra_rows, ordinal, total = prior
-    width = len(centre)
+    matrix, centre, relative, blocks, rows, extra_rows, ordinal, total = prior
+    width, squares = len(centre), 0.0
     for k in range(width):
-        v = centre[k]
+        v, size = centre[k], blocks[k, 1] - blocks[k, 0]
         for j in range(width):
             v += matrix[k, j] * point[j]
         if ordinal and k == 0:
             value, slope = _cutpoint_prior(extra_rows, v, point[width:], gradient[width:])
+        elif size > 1:
+            if k == blocks[k, 0]:
+                squares = block_squares(prior, k, point)
+            # An equal part of the multivariate Cauchy's log density, and the whole of its slope.
+            scale, half = rows[k, SCALE] * math.exp(point[width]), (size + 1) / 2
+            value = (math.lgamma(half) - half * math.log(math.pi * (1 + squares))) / size
+            value, slope = value - math.log(scale), -2 * half * v / scale**2 / (1 + squares)
+            gradient[width] -= slope * v + 1
         elif relative[k]:
             sigma = math.exp(point[width])
             value, slope, _ = log_prior(rows[k], v / sigma)
@@ -73,6 +83,18 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
         total += value + point[width]
         gradient[width] += slope * extra + 1
     return total
+
+
+@njit(cache=True, nogil=True)
+def block_squares(prior: FixedPrior, first: int, point: np.ndarray) -> float:
+    """Σ (vₖ / (scale σ))² over the coefficients that share a scale with the first."""
+    width, total = len(prior.centre), 0.0
+    for k in range(first, prior.blocks[first, 1]):
+        v = prior.centre[k]
+        for j in range(k, width):
+            v += prior.matrix[k, j] * point[j]
+        total += v * v
+    return total / (prior.rows[first, SCALE] * math.exp(point[width])) ** 2
 
 
 @njit(cache=True, nogil=True)

@@ -18,8 +18,9 @@ class Priors:
     """The priors of a regression.
 
     `coefficients[k]` is the prior of vₖ = (mixing @ β − shift)ₖ, or of vₖ/σ where `relative[k]`.
-    `mixing` is upper triangular. It is the identity, unless a default prior sits on the intercept
-    at the predictors' means, or the prior is Zellner's or JZS.
+    `mixing` is upper triangular. It is the identity, unless the prior is a default, Zellner's or
+    JZS. The vₖ are independent, except that Cauchy priors in one `shared` slice share their scale,
+    which makes them one multivariate Cauchy.
 
     An ordinal model has a leading intercept with a flat prior, which stands for minus its first
     cutpoint. `extras` then holds the priors of cutpointₖ − mixing[0, 1:] @ β, held in order.
@@ -36,6 +37,15 @@ class Priors:
     sds: tuple[tuple[Prior, ...], ...]  # for each factor, one for each term
     lkj: tuple[float, ...]  # for each factor, the η of its correlations
     centrings: tuple[np.ndarray, ...]  # for each factor
+    shared: tuple[slice, ...] = ()
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """For each coefficient, the start and stop of those that share its scale."""
+        blocks = np.arange(len(self.coefficients))[:, None] + np.arange(2)
+        for block in self.shared:
+            blocks[block] = block.start, block.stop
+        return blocks
 
     @cached_property
     def log_ordered(self) -> float:

@@ -10,6 +10,7 @@ from srai_ppl.densities.linear.effects import Effects
 from srai_ppl.densities.linear.model import LinearModel, extra_values, linear_predictor
 from srai_ppl.densities.linear.scales import Scales, log_lkj_peak
 from srai_ppl.errors import ModelError
+from srai_ppl.model.priors.distributions import log_cauchy
 from srai_ppl.model.priors.log_priors import log_priors
 from srai_ppl.model.priors.prior import Prior
 
@@ -83,6 +84,9 @@ def log_prior(at: Coordinates, values: Values) -> Values:
     stated = at.coefficients(values) @ priors.mixing.T - priors.shift
     units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(at.width)
     by_term = log_priors(at.prior.rows, stated / units)
+    for block in priors.shared:
+        scale, size = priors.coefficients[block.start]["beta"], block.stop - block.start
+        by_term[:, block] = log_cauchy((stated / units)[:, block], scale)[:, None] / size
     by_term += np.log(np.abs(priors.mixing.diagonal()) / units)
     found = {"beta": by_term[:, int(model.is_ordinal) :]} if model.terms else {}
     if model.is_ordinal:

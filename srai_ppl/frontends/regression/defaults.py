@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.frontends.regression.information import Information, row_space
+from srai_ppl.densities.linear.information import Information, row_space
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.identification import OWN_SHARE
 from srai_ppl.model.priors.prior import Prior

@@ -124,10 +124,23 @@ def _joint_lines(design: Design, priors: Priors, joint: Prior) -> list[str]:
             lines.append(
                 f"beta[{term}] ~ Normal({priors.shift[k]:.4g}, {prior['sigma']:.4g}·sigma)"
             )
-        elif joint.name == "JZS":
-            span = "" if priors.mixing[k, k] == 1 else f"{priors.mixing[k, k]:.4g}·"
-            lines.append(prior.statement(f"{span}beta[{term}]/sigma"))
+        elif joint.name == "JZS" and k == priors.blocks[k, 0]:
+            lines.append(_effect_line(design, priors, k))
     if joint.name == "Zellner":
         centred = ", for the other terms, with X centred" * bool(lines)
         lines.append(f"beta ~ MvNormal(0, {joint['g']:g}·sigma²·inverse(X'X)){centred}")
     return [*lines, priors.extras[0].statement("sigma")]
+
+
+def _effect_line(design: Design, priors: Priors, first: int) -> str:
+    """The JZS prior of the term, or lone column, that starts here."""
+    row, prior = priors.mixing[first], priors.coefficients[first]
+    size = priors.blocks[first, 1] - first
+    if size > 1 or np.count_nonzero(row) > MOST_TERMS_SPELT // 2:
+        name = next(term.name for term in design.term_columns if first in term.columns)
+        shared = f", {size} contrasts that share one scale" if size > 1 else ""
+        return prior.statement(f"effect of {name}/sigma") + shared
+    multiple = "" if np.isclose(row[first], 1) else f"{row[first]:.4g}·"
+    own = f"{multiple}beta[{design.terms[first]}]"
+    later = _sum(row[first + 1 :], [f"beta[{term}]" for term in design.terms[first + 1 :]])
+    return prior.statement(f"({own}{later})/sigma" if later else f"{own}/sigma")

@@ -1,18 +1,20 @@
 """From what the user wrote as `prior=` to every prior in force."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
+from srai_ppl.data.terms import find_columns, parameter_key
 from srai_ppl.data.values import one_of
 from srai_ppl.densities.linear.effects import moved_terms
 from srai_ppl.densities.linear.model import Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.regression.centring import centring_of
 from srai_ppl.frontends.regression.defaults import Defaults, column_sds
+from srai_ppl.frontends.regression.effect_sizes import effect_sizes
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.identification import OWN_SHARE, require_full_rank
 from srai_ppl.model.likelihoods import Family
@@ -22,6 +24,8 @@ from srai_ppl.numerics.qr import triangular_factor
 
 FLAT = Prior("Flat")
 LKJ_DEFAULT = 1.0
+SLOPES = "slopes"  # the key for every coefficient but the intercept
+JOINT_WITH_SIGMA = {"beta": ("NormalInverseGamma", "Zellner", "JZS"), SLOPES: ("Zellner", "JZS")}
 
 
 def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
@@ -34,20 +38,29 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
     correlated = [f"{factor.name}_corr" for factor in design.factors if len(factor.terms) > 1]
 
     stated: dict[str, Any] = {name: [None] * len(labels) for name, labels in elements.items()}
-    for name, given in _by_variable(prior, family).items():
-        one_of(name, [*elements, *correlated], "A variable in prior=")
-        if name in correlated:
+    spellings = {parameter_key(name): name for name in [*elements, *correlated]}
+    by_term: list[tuple[str, Any]] = []
+    for key, given in _by_variable(prior, family).items():
+        name = key if key in stated else spellings.get(parameter_key(str(key)), key)
+        if name in ("beta", SLOPES) and getattr(given, "name", None) in JOINT_WITH_SIGMA[name]:
+            stated["joint"] = given
+        elif name in correlated:
             stated[name] = Prior.of(given, name)
             if stated[name].name != "LKJCorr":
                 raise ModelError(f"The prior of {name} must be Prior('LKJCorr', eta=...).")
-        elif name == "beta" and getattr(given, "name", None) in (
-            "NormalInverseGamma",
-            "Zellner",
-            "JZS",
-        ):
-            stated["joint"] = given
+        elif name != "beta" and name in elements:
+            stated[name] = _by_element(given, name, elements[name])
+        elif name == "beta" and isinstance(given, Mapping):
+            by_term += given.items()
+        elif name == "beta":
+            stated[name] = _by_element(given, name, design.terms)
+        elif name == SLOPES or find_columns(str(name), design.terms):
+            by_term.append((name, given))
         else:
-            stated[name] = _by_element(given, name, elements[name], family)
+            one_of(name, [*elements, *correlated, SLOPES, *design.terms], "A variable in prior=")
+    if by_term and "joint" in stated:
+        raise ModelError(f"{stated['joint'].name} covers every term, {by_term[0][0]} included.")
+    stated["beta"] = _filled(_by_term(by_term, "beta", design.terms), stated["beta"])
     if "joint" in stated and (family.name != "gaussian" or design.factors or stated["sigma"][0]):
         raise ModelError(
             f"{stated['joint'].name} is a joint prior for beta and sigma: it needs a Gaussian "
@@ -71,14 +84,29 @@ def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:
     return {name: "flat" for name in ("beta", family.extra) if name and name != "alpha"}
 
 
-def _by_element(given: Any, name: str, labels: Sequence[str], family: Family) -> list[Prior | None]:
+def _by_term(given: Iterable[tuple[Any, Any]], name: str, labels: list[str]) -> list[Prior | None]:
+    """Each key covers some columns. The narrower key wins: a column, a term, then all slopes."""
+    priors: list[Prior | None] = [None] * len(labels)
+    covers: dict[tuple[bool, tuple[int, ...]], tuple[str, Any]] = {}
+    for key, own in given:
+        columns, is_general = find_columns(str(key), labels), key == SLOPES and key not in labels
+        if is_general:
+            columns = [k for k, label in enumerate(labels) if label != "Intercept"]
+        elif not columns:
+            one_of(key, labels, f"A term in the prior of {name}")
+        if earlier := covers.get((is_general, tuple(columns))):
+            raise ModelError(f"In the prior of {name}, {earlier[0]!r} and {key!r} are one term.")
+        covers[is_general, tuple(columns)] = key, own
+    for cover in sorted(covers, key=lambda cover: (cover[0], len(cover[1])), reverse=True):
+        each = _by_element(covers[cover][1], name, [labels[k] for k in cover[1]])
+        for k, prior in zip(cover[1], each, strict=True):
+            priors[k] = prior or priors[k]
+    return priors
+
+
+def _by_element(given: Any, name: str, labels: list[str]) -> list[Prior | None]:
     if isinstance(given, Mapping):
-        for label in given:
-            one_of(label, labels, f"A term in the prior of {name}")
-        return [
-            _by_element(given[label], name, [label], family)[0] if label in given else None
-            for label in labels
-        ]
+        return _by_term(given.items(), name, labels)
     positive = name not in ("beta", "cutpoints")
     if isinstance(given, str) and given == "flat":
         given = Prior("LogFlat" if name == "sigma" else "HalfFlat") if positive else FLAT
@@ -116,7 +144,7 @@ def priors_in_force(
     family, width = cells.family, cells.X.shape[1]
     ordinal = family.name == "ordinal"
     if "joint" in stated:
-        return _joint(stated["joint"], design, cells, weight)
+        return _joint(stated["joint"], design, cells, shares)
     coefficients = [FLAT] * ordinal + stated["beta"]
     extras, mixing = stated.get(family.extra or "", []), np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
@@ -164,14 +192,14 @@ def _centring(stated: dict[str, Any], factor: Factor, shares: np.ndarray) -> np.
     return unchanged if moved_terms(centring)[is_stated].any() else centring
 
 
-def _filled(stated: list[Prior | None], defaults: list[Prior]) -> list[Prior]:
+def _filled[T](stated: list[Prior | None], defaults: list[T]) -> list[Prior | T]:
     return [prior or default for prior, default in zip(stated, defaults, strict=True)]
 
 
-def _joint(prior: Prior, design: Design, cells: Cells, weight: float) -> Priors:
+def _joint(prior: Prior, design: Design, cells: Cells, shares: np.ndarray) -> Priors:
     """Each of these is a set of independent priors on coefficients, or their mixtures, over σ."""
     width, has_intercept = len(design.terms), design.terms[:1] == ["Intercept"]
-    columns = cells.triangle[:-1, :-1] / np.sqrt(weight)
+    shared: tuple[slice, ...] = ()
     mixing, shift, sigma = np.eye(width), np.zeros(width), Prior("LogFlat")
     # A lone intercept is the effect itself. Beside other terms it is a grand mean, and flat.
     first = int(has_intercept and width > 1)
@@ -182,17 +210,11 @@ def _joint(prior: Prior, design: Design, cells: Cells, weight: float) -> Priors:
         scaled = [Prior("Normal", mu=0, sigma=element["sigma"]) for element in each]
         sigma = Prior("InverseGamma", alpha=prior["alpha"], beta=prior["beta"], on="variance")
     elif prior.name == "Zellner":
-        require_full_rank(columns, design.terms, "Zellner's prior needs them apart.")
+        require_full_rank(cells.triangle[:, :-1], design.terms, "Zellner's prior needs them apart.")
         mixing[first:, first:] = cells.triangle[first:-1, first:-1]
         scaled = [Prior("Normal", mu=0, sigma=prior["g"] ** 0.5)] * (width - first)
     else:
-        # A column of two values is a contrast; any other is standardised.
-        spans = [
-            np.ptp(x) if len(np.unique(x)) == 2 else sd
-            for x, sd in zip(design.X.T, column_sds(columns, has_intercept), strict=True)
-        ]
-        mixing[first:, first:] = np.diag(spans[first:])
+        mixing, shared = effect_sizes(design, _constant(design, ordinal=False), shares)
         scaled = [Prior("Cauchy", alpha=0, beta=prior["scale"])] * (width - first)
-    return Priors(
-        (*[FLAT] * first, *scaled), mixing, shift, np.arange(width) >= first, (sigma,), (), (), ()
-    )
+    coefficients, relative = (*[FLAT] * first, *scaled), np.arange(width) >= first
+    return Priors(coefficients, mixing, shift, relative, (sigma,), (), (), (), shared)

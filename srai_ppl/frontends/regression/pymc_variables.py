@@ -91,7 +91,14 @@ def coefficients(model: LinearModel, rough: RoughFit, scale: Any = None) -> Any:
 
     def logp(beta: Any, *sigma: Any) -> Any:
         jacobian = pt.log(np.abs(mixing.diagonal()) / units(*sigma)).sum()
-        return each.logp((pt.dot(mixing, beta) - shift) / units(*sigma)) + jacobian
+        stated = (pt.dot(mixing, beta) - shift) / units(*sigma)
+        total = each.logp(stated) + jacobian
+        for block in priors.shared:  # one multivariate Cauchy, in place of independent ones
+            alone = priors.coefficients[block.start]
+            square = alone["beta"] ** 2 * np.eye(block.stop - block.start)
+            total += pm.logp(pm.MvStudentT.dist(nu=1, mu=0, scale=square), stated[block])
+            total -= _log_density(alone, stated[block]).sum()
+        return total
 
     parents = [scale] if relative.any() else []
     return _vector("beta", "term", whitened, whitened.origin, *parents, dist=dist, logp=logp)

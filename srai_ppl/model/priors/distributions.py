@@ -42,6 +42,12 @@ def _student(nu: float, mu: float, sigma: float, fold: float = 0) -> tuple[float
     return kinds.STUDENT, mu, sigma, nu, fold + constant - math.log(sigma)
 
 
+def log_cauchy(x: np.ndarray, scale: float) -> np.ndarray:
+    """The log density of each row under the spherical multivariate Cauchy."""
+    half, squares = (x.shape[1] + 1) / 2, ((x / scale) ** 2).sum(axis=1)
+    return math.lgamma(half) - half * np.log(np.pi * (1 + squares)) - x.shape[1] * math.log(scale)
+
+
 def _gamma(alpha: float, beta: float, kind: int = kinds.GAMMA) -> tuple[float, ...]:
     return kind, alpha, beta, 0, alpha * math.log(beta) - math.lgamma(alpha)
 

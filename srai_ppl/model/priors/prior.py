@@ -34,6 +34,9 @@ class Prior:
         if on not in POWERS:
             raise ModelError(f"on= must be 'variance' or 'precision', not {on!r}.")
         numbers = {key: _number(name, key, value) for key, value in parameters.items()}
+        if name == "ChiSquared" and set(numbers) == {"nu"}:
+            _check_signs(name, numbers)
+            name, numbers = "Gamma", {"alpha": numbers["nu"] / 2, "beta": 0.5}
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "parameters", MappingProxyType(_canonical(name, numbers)))
         object.__setattr__(self, "on", on)
@@ -50,10 +53,16 @@ class Prior:
                 f"The prior of {variable} must be a Prior, such as Prior('Normal', mu=0, sigma=1), "
                 f"or a PreliZ distribution with its parameters; got {given!r}."
             )
+        name = type(given).__name__
+        if name in ("Truncated", "Censored", "Mixture", "Hurdle"):
+            raise ModelError(
+                f"The prior of {variable} must be one distribution, and PreliZ's {name} is built "
+                "from others. Use TruncatedNormal, or write the model in PyMC."
+            )
         parameters = dict(zip(given.param_names, given.params, strict=True))
-        if type(given).__name__ == "Exponential" and "beta" in parameters:
-            parameters = {"scale": parameters["beta"]}
-        return cls(type(given).__name__, **parameters)
+        if name == "AsymmetricLaplace":  # PreliZ's b is a scale, and PyMC's a rate
+            parameters = {"kappa": given.kappa, "mu": given.mu, "b": 1 / given.b}
+        return cls(name, **parameters)
 
     def __getitem__(self, key: str) -> Any:
         return self.parameters[key]
@@ -222,11 +231,12 @@ def _check_with_pymc(name: str, parameters: dict[str, Any]) -> None:
     import pymc as pm
 
     found = getattr(pm, str(name), None)
-    if not (isinstance(found, type) and issubclass(found, pm.Continuous)):
+    derived = name in ("LogitNormal", "ChiSquared")  # PyMC builds these from other distributions
+    if not (derived or (isinstance(found, type) and issubclass(found, pm.Continuous))):
         close = difflib.get_close_matches(str(name).title(), [*DISTRIBUTIONS, *JOINT], n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise ModelError(f"{name!r} is not a continuous distribution of PyMC.{hint}")
     try:
-        found.dist(**parameters)  # type: ignore[attr-defined]
+        getattr(pm, name).dist(**parameters)
     except (TypeError, ValueError) as error:
         raise ModelError(f"PyMC rejects the parameters of Prior({name!r}): {error}") from None

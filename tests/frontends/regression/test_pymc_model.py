@@ -52,6 +52,7 @@ MODELS = {
     ),
     "zellner": ("real ~ x + z", {"prior": Prior("Zellner", g=10)}),
     "jzs": ("real ~ x + bit", {"prior": Prior("JZS")}),
+    "jzs on a factor": ("real ~ x * C(g)", {"prior": Prior("JZS")}),
     "logit": ("bit ~ x", {"family": "bernoulli", "prior": Prior("Cauchy", alpha=0, beta=2)}),
     "probit": ("bit ~ x", {"family": "bernoulli", "link": "probit", "frequency_weights": "w"}),
     "binomial": ("count ~ 0 + (1 | g)", {"family": "binomial", "trials": "n"}),

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from srai_ppl.densities.linear.fixed_prior import FixedPrior
+from srai_ppl.densities.linear.fixed_prior import FixedPrior, block_squares
 from srai_ppl.model.priors.log_priors import (
     FLAT,
     KIND,
@@ -51,7 +51,7 @@ def draw_prior(
     """γ's Gaussian prior: its precision, its gradient, and the squares that it adds to σ's."""
     width = len(prior.centre)
     precision, gradient = zeros(width * width).reshape(width, width), zeros(width)
-    squares = 0.0
+    squares, shared = 0.0, 0.0
     for k in range(width):
         row = prior.matrix[k]
         v, weight, slope = prior.centre[k] + dot(row, point), 0.0, 0.0
@@ -64,7 +64,13 @@ def draw_prior(
                 slope += own * (cutpoint - prior.extra_rows[j, LOCATION])
         else:
             unit = math.exp(point[width]) if prior.relative[k] else 1.0
-            weight = draw_precision(rng, prior.rows[k], v / unit) / unit**2
+            size = prior.blocks[k, 1] - prior.blocks[k, 0]
+            if size == 1:
+                shared = draw_precision(rng, prior.rows[k], v / unit)
+            elif k == prior.blocks[k, 0]:  # a multivariate Cauchy has one precision for its block
+                rate = (1 + block_squares(prior, k, point)) * prior.rows[k, SCALE] ** 2 / 2
+                shared = rng.standard_gamma((size + 1) / 2) / rate
+            weight = shared / unit**2
             slope = weight * (prior.rows[k, LOCATION] * unit - v)
             squares += weight * (v * unit) ** 2 if prior.relative[k] else 0.0
         add(gradient, slope, row)
