@@ -45,7 +45,7 @@ def read_column(
     """
     text = cells.astype(_TEXT).str.strip()
     if text.str.contains("[^ -~]").any():  # only then can `tidy_label`, which is slow, matter
-        text = text.map(tidy_label, na_action="ignore").astype(_TEXT)
+        text = text.map({cell: tidy_label(cell) for cell in text.unique()}).astype(_TEXT)
     marks = set(MISSING_MARKS if notation.na is None else notation.na).difference(levels or ())
     marked = text[text.isin(marks)]
     text = text[~text.isin(["", *marks])]

@@ -12,10 +12,16 @@ HEADER_LINES = 100  # how far down a header is looked for
 
 
 def find_header(rows: Iterable[Iterable[str]], names: Collection[str]) -> int:
-    """The position of the first row, not empty, that holds the most of `names`."""
+    """The position of the row that holds the most of `names`, or else of the first with a cell."""
     wanted = {name.casefold() for name in names}
-    cells = [{tidy(cell).casefold() for cell in row} - {""} for row in rows]
-    return max(range(len(cells)), key=lambda row: (len(cells[row] & wanted), bool(cells[row])))
+
+    def rank(row: list[str]) -> tuple[int, int]:
+        found = len(wanted.intersection(row))
+        # A title may hold a name too, but it is shorter. A header's first cell may be empty.
+        return found, sum(map(bool, row[1:])) if found else any(row)
+
+    ranks = [rank([tidy(cell).casefold() for cell in row]) for row in rows]
+    return ranks.index(max(ranks))
 
 
 def match_columns(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:

@@ -173,10 +173,12 @@ def test_a_damaged_file_is_a_clear_error(tmp_path, name):
         ("a;b,n\nO'Neil,2\n'x',3\n", {"a;b": ["O'Neil", "'x'"], "n": [2, 3]}),
         ("g,n\na;b;c;d,2\na;b;c;d,3\n", {"g": ["a;b;c;d"] * 2, "n": [2, 3]}),
         ('"body\nmass";n\n1;2\n', {"body\nmass": [1], "n": [2]}),
+        ("N\n\nx,n\n1,2\n", {"x": [1], "n": [2]}),
+        (",g,n\n0,n,2\n", {"g": ["n"], "n": [2]}),
         ("n\nSmith, J\n", {"n": ["Smith, J"]}),
     ],
 )
-def test_a_separator_inside_a_cell_does_not_split_it(tmp_path, content, expected):
+def test_a_separator_or_a_name_inside_a_cell_does_not_mislead(tmp_path, content, expected):
     assert read(tmp_path, content).to_dict("list") == expected
 
 
