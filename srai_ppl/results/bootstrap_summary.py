@@ -107,7 +107,8 @@ def bootstrap_summary(
         columns.labels,
         ["estimate", "bias", "bias_corrected", "se", "lower", "upper"],
     )
-    return _annotated(table, kind, prob, undefined & np.isfinite(estimates), columns.constant)
+    constant = columns.constant | np.isinf(columns.values[0]).all(axis=0)
+    return _annotated(table, kind, prob, undefined & np.isfinite(estimates), constant)
 
 
 def acceleration(

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from srai_ppl.alerts import warn
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.estimate.solution import Solution, row_lengths
+from srai_ppl.frequentist.estimate.solution import Solution
 from srai_ppl.frequentist.layout import Layout, quantile_levels
 from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.newton import inverse_root
@@ -20,9 +20,11 @@ from srai_ppl.numerics.quantile import check_loss, solve_quantile
 
 # Fitted values that differ by less than this share of their size are equal.
 ROUNDING = 1e-11
-SMOOTHING_PASSES = 4
+SMOOTHING_PASSES = 3
+# In typical errors times √leverage: about twice the standard error of a fitted normal median.
+FIRST_BANDWIDTH = 5.0
 # Distances in bandwidths: of a row that is fitted exactly, and of one too far to matter.
-EXACT_FIT_DISTANCE, FAR_DISTANCE = 2.0, 20.0
+EXACT_FIT_DISTANCE, FAR_DISTANCE = 2.0, 10.0
 
 
 def bandwidth(tau: float, n: float) -> float:
@@ -71,6 +73,10 @@ class CheckLoss(Solution):
         dims = ["quantile", "term"] if np.ndim(quantile) else ["term"]
         coords = {"quantile": self.levels.tolist(), "term": problem.terms}
         self.layout = Layout({"beta": dims}, coords)
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return self.weights * np.einsum("ij,ij->i", self.columns, self.columns)
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -165,30 +171,31 @@ class CheckLoss(Solution):
         spread varies with x. As s depends on D, the two are found in turn.
         """
         tau, errors, copies = self.levels[place], self.errors[place], self.problem.copies
-        X, sizes, inexact = self.columns, np.abs(errors), errors != 0
-        h = bandwidth(tau, self.problem.count)
-        below, above = (np.average(side, weights=copies) for side in (errors < 0, errors > 0))
+        X, inexact, h = self.columns, errors != 0, bandwidth(tau, self.problem.count)
+        below, above = (copies @ side / self.problem.count for side in (errors < 0, errors > 0))
         if below < tau - h and above < 1 - tau - h:  # ties fill the whole neighbourhood
             return np.zeros((X.shape[1], X.shape[1]))
-        meat = (X.T * ((self.weights * self.signs[place]) ** 2 / copies)) @ X
-        meat_root = np.linalg.cholesky(meat)
+        sizes = np.abs(errors[inexact])
+        typical = np.exp(np.average(np.log(sizes), weights=copies[inexact]))
+        # A bandwidth is at least the step of a rounded response, and at most its range.
+        limits = sizes.min() / typical, sizes.max() / typical
+        scores = X * (self.weights * self.signs[place] / np.sqrt(copies))[:, None]
+        meat_root = np.linalg.cholesky(scores.T @ scores)
         # The fit passes through p rows by construction, so their zeros would overstate f.
-        basis = self.vertices[place].basis
-        fitted_exactly = np.zeros(len(X))
-        fitted_exactly[basis] = self.weights[basis] / copies[basis]
-        at_distance = fitted_exactly * np.exp(-(EXACT_FIT_DISTANCE**2) / 2)
-        rows = np.column_stack([sizes, self.weights * inexact, at_distance])
-        s = np.exp(np.average(np.log(sizes[inexact]), weights=copies[inexact]))
-        least = sizes[inexact].min()  # the step of a rounded response
-        for passes_left in reversed(range(SMOOTHING_PASSES)):
-            size, weight, exact = rows.T
-            kernel = weight * np.exp(-((size / s) ** 2) / 2) + exact
-            slope = (X.T * (kernel / s)) @ X / np.sqrt(2 * np.pi)
-            if passes_left:
-                s = np.maximum(row_lengths(X @ np.linalg.lstsq(slope, meat_root)[0]), least)
-                near = size < FAR_DISTANCE * s
-                X, rows, s = X[near], rows[near], s[near]
-        return slope
+        basis, exact = self.vertices[place].basis, np.zeros(len(X))
+        exact[basis] = self.weights[basis] / copies[basis] * np.exp(-(EXACT_FIT_DISTANCE**2) / 2)
+        size, weight = np.abs(errors) / typical, self.weights * inexact
+        s = np.clip(FIRST_BANDWIDTH * np.sqrt(self.leverage / copies), *limits)
+        for step in range(SMOOTHING_PASSES):
+            near = np.flatnonzero(size < FAR_DISTANCE * s)
+            kernel = weight[near] * np.exp(-((size[near] / s[near]) ** 2) / 2) + exact[near]
+            rows = X[near]
+            slope = (rows.T * (kernel / s[near])) @ rows / np.sqrt(2 * np.pi)
+            if step > 0:  # the bandwidths have settled, so far rows stay far
+                X, size, weight, exact = rows, size[near], weight[near], exact[near]
+            spread = X @ np.linalg.lstsq(slope, meat_root)[0]
+            s = np.clip(np.sqrt(np.einsum("ij,ij->i", spread, spread)), *limits)
+        return slope / typical
 
     def _natural(self, coefficients: list[np.ndarray]) -> np.ndarray:
         return np.ravel(np.array(coefficients) @ self.basis.T + self.origin)
