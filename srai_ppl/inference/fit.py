@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from srai_ppl.alerts import warn
+from srai_ppl.alerts import option, warn
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.densities.base import Density
@@ -161,7 +161,7 @@ def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
 def _advice(name: str, problems: list[str], result: Draws) -> str:
     remedy = "Ask for more draws or a larger thin, or try another method."
     if result.independent:
-        remedy = "Use a sampler, such as method='auto'."
+        remedy = f"Use a sampler, such as {option('method', 'auto')}."
     elif any("diverged" in problem for problem in problems):
         remedy = "Raise target_accept to 0.95 or more, or reparametrise the model."
     return f"The {name} fit has not converged: {'; '.join(problems)}. {remedy}"

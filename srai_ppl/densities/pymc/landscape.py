@@ -12,6 +12,7 @@ import numpy as np
 from pymc.logprob.transforms import CircularTransform
 from scipy.special import softmax
 
+from srai_ppl.alerts import option
 from srai_ppl.densities.axes import conflict
 from srai_ppl.densities.base import FEW_IN_A_HIERARCHY, Mode, Stats, Values
 from srai_ppl.densities.modes import heavy
@@ -81,7 +82,8 @@ class Landscape:
         if diverged and self.necks:
             return [
                 f"{diverged} of the draws diverged in the funnel that {self.necks[0]} makes, so "
-                "its neck is probably missed (method='gibbs' needs no gradient there)"
+                f"its neck is probably missed ({option('method', 'gibbs')} needs no gradient "
+                "there)"
             ]
         if lost := self._lost_necks(values):
             return lost

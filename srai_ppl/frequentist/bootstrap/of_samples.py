@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import advice
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import DataError, ModelError
@@ -301,8 +302,10 @@ def _numeric(sample: Sample, name: str) -> Sample:
     given = np.size(sample.rows) // len(sample.rows) - (sample.cluster_column is not None)
     if given != needed:
         takes = "one column" if needed == 1 else "a table of two columns, x and y"
-        raise DataError(
-            f"{name!r} takes {takes}, but the data have {given}. Select the columns, or pass a "
-            "function. A tuple holds independent samples, unless paired=True."
+        remedy = advice(
+            "Select the columns, or pass a function. A tuple holds independent samples, unless "
+            "paired=True.",
+            "Give --column just those that it takes.",
         )
+        raise DataError(f"{name!r} takes {takes}, but the data have {given}. {remedy}")
     return replace(sample, rows=_columns(sample, sample.rows), cluster_column=None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.alerts import warn
+from srai_ppl.alerts import option, warn
 from srai_ppl.errors import DataError, ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
@@ -53,7 +53,9 @@ def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any)
                 "quantile. For those, declare a Regression such as 'y ~ 1'."
             )
         if scheme == "pairs" and default_scheme(model) != "pairs":
-            raise DataError("A single row can't be resampled. Use scheme='parametric'.")
+            raise DataError(
+                f"A single row can't be resampled. Use {option('scheme', 'parametric')}."
+            )
         return UnitPlan(unit_fit(model.units), scheme == "parametric")
     problem = Problem.of(model, cluster)
     _check_scheme(problem, scheme, quantile)

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from srai_ppl.alerts import option
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.bootstrap.of_samples import (
@@ -106,7 +107,10 @@ def choose_scheme(scheme: str | None, cluster: Any, family: str | None) -> str:
     if family is not None and scheme != "parametric":
         raise ModelError(f"family= belongs to scheme='parametric', not to scheme={scheme!r}.")
     if cluster is None and scheme == "cluster":
-        raise ModelError("scheme='cluster' needs cluster=: a column, or a label for each row.")
+        raise ModelError(
+            f"{option('scheme', 'cluster')} needs {option('cluster')}: a column, or a label for "
+            "each row."
+        )
     if cluster is not None and scheme in ("residual", "parametric"):
         raise ModelError(f"scheme={scheme!r} would ignore the clusters. Use 'cluster' or 'wild'.")
     return "cluster" if cluster is not None and scheme == "pairs" else scheme

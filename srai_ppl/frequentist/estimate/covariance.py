@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from srai_ppl.alerts import option
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.problem import Problem
@@ -34,12 +35,13 @@ def choose_covariance(
         name = "cluster" if clustered else "survey" if problem.weights_kind == "survey" else "model"
     spelt = {kind.lower(): kind for kind in DESCRIPTIONS}
     name = one_of(spelt.get(str(name).lower(), name), DESCRIPTIONS, argument)
+    asked, cluster = option(argument, name), option("cluster")
     if clustered and name != "cluster":
-        raise ModelError(f"{argument}={name!r} would ignore cluster=. Use {argument}='cluster'.")
+        raise ModelError(f"{asked} would ignore {cluster}. Use {option(argument, 'cluster')}.")
     if name == "cluster" and not clustered:
-        raise ModelError(f"{argument}='cluster' needs cluster=: a column, or a label for each row.")
+        raise ModelError(f"{asked} needs {cluster}: a column, or a label for each row.")
     if name in FOR_QUANTILES and not quantiles:
-        raise ModelError(f"{argument}={name!r} belongs to a quantile regression. Pass quantile=.")
+        raise ModelError(f"{asked} belongs to a quantile regression. Pass {option('quantile')}.")
     return "smoothed" if quantiles and name == "model" else name
 
 
