@@ -11,7 +11,7 @@ import numpy as np
 from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
 from srai_ppl.frequentist.bootstrap.plan import BATCH_VALUES, Jackknife, Plan
-from srai_ppl.frequentist.bootstrap.samples import cluster_starts
+from srai_ppl.frequentist.clusters import cluster_starts
 from srai_ppl.frequentist.estimate.covariance import inflation
 from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares
 from srai_ppl.frequentist.layout import Layout

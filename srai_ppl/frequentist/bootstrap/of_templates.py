@@ -11,7 +11,8 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
 from srai_ppl.frequentist.bootstrap.linear import NewErrors, Pairs, Parametric, Residual, Wild
 from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
-from srai_ppl.frequentist.bootstrap.samples import Sample, cluster_starts
+from srai_ppl.frequentist.bootstrap.samples import Sample
+from srai_ppl.frequentist.clusters import cluster_starts
 from srai_ppl.frequentist.estimate.conjugate import UnitFit, unit_fit
 from srai_ppl.frequentist.estimate.covariance import (
     choose_covariance,

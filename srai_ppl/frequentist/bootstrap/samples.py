@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srai_ppl.data.values import as_frame, as_labels, as_numbers, one_of, require
+from srai_ppl.data.values import as_frame, as_numbers, one_of, require
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frequentist.clusters import cluster_codes, cluster_starts
 
 type Rows = Any  # a NumPy array, or a pandas DataFrame
 type Simulator = Callable[[np.random.Generator, np.ndarray, tuple[int, int]], np.ndarray]
@@ -103,8 +104,7 @@ def read_samples(data: Any, cluster: Any, family: str | None, paired: bool) -> l
         else:
             sample = Sample(rows) if family is None else _parametric(rows, family, name)
         if sample.units < 2:
-            unit = "value" if cluster is None else "cluster"
-            raise DataError(f"{name} has {sample.units} {unit}. A bootstrap needs at least 2.")
+            raise DataError(f"{name} has {sample.units} value. A bootstrap needs at least 2.")
         samples.append(sample)
     if paired and len(set(lengths := [len(sample.rows) for sample in samples])) > 1:
         raise DataError(f"paired=True needs samples of one length, but they have {lengths}.")
@@ -117,11 +117,6 @@ def numeric_columns(rows: Rows) -> np.ndarray:
         return rows
     columns = [as_numbers(column, f"Column {name!r}") for name, column in rows.items()]
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
-
-
-def cluster_starts(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order that puts each cluster's rows together, and where each then begins and ends."""
-    return np.argsort(codes, kind="stable"), np.append(0, np.cumsum(np.bincount(codes)))
 
 
 def _read_rows(data: Any, name: str) -> Rows:
@@ -141,16 +136,8 @@ def _read_rows(data: Any, name: str) -> Rows:
 
 
 def _clustered(rows: Rows, cluster: Any) -> Sample:
-    column = cluster if np.ndim(cluster) == 0 else None
-    if column is not None:
-        if not isinstance(rows, pd.DataFrame):
-            raise ModelError(f"cluster={column!r} names a column, but data is not a table.")
-        cluster = rows[one_of(column, rows.columns, "cluster")]
-    codes, _ = as_labels(cluster, "cluster")
-    if len(codes) != len(rows):
-        raise DataError(f"cluster has {len(codes)} labels for {len(rows)} rows. Give one per row.")
-    order, starts = cluster_starts(codes)
-    return Sample(rows.take(order, axis=0), starts, column)
+    order, starts = cluster_starts(cluster_codes(cluster, rows, np.arange(len(rows))))
+    return Sample(rows.take(order, axis=0), starts, cluster if np.ndim(cluster) == 0 else None)
 
 
 def _parametric(rows: Rows, family: str, name: str) -> Sample:

@@ -145,7 +145,7 @@ class LinearEstimate(LikelihoodEstimate):
     @property
     def _scaled_residuals(self) -> np.ndarray:
         weights = self.solution.problem.rows.weights
-        return self.solution.residuals / np.sqrt(weights) / (self.sigma or 1)
+        return self.solution.residuals / np.sqrt(weights) / (self.sigma if self.sigma > 0 else 1)
 
     def _heading(self) -> str:
         return f"Least squares: {self.model.design.recipe.formula}"

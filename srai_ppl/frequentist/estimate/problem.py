@@ -7,8 +7,8 @@ import numpy as np
 
 from srai_ppl.alerts import option
 from srai_ppl.data.limits import check_limit
-from srai_ppl.data.values import labels_with_gaps, one_of, require
-from srai_ppl.errors import DataError, ModelError, NotApplicable
+from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.frequentist.clusters import cluster_codes
 from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.rows import Rows
 
@@ -48,7 +48,8 @@ class Problem:
             raise ModelError("The formula has no coefficient to estimate. Add an intercept.")
         if cluster is None:
             return problem
-        return replace(problem, clusters=_clusters(model, cluster, problem.positions))
+        codes = cluster_codes(cluster, model.data, design.rows[problem.positions])
+        return replace(problem, clusters=codes)
 
     @classmethod
     def of_cells(cls, model: Any) -> Self:
@@ -98,18 +99,3 @@ class Problem:
         if self.clusters is None:
             return values
         return np.column_stack([np.bincount(self.clusters, column) for column in values.T])
-
-
-def _clusters(model: Any, cluster: Any, positions: np.ndarray) -> np.ndarray:
-    data, kept = model.data, model.design.rows
-    if np.ndim(cluster) == 0:
-        cluster = data[one_of(cluster, data.columns, "cluster")]
-    codes, _ = labels_with_gaps(cluster, "cluster")
-    if len(codes) != len(data):
-        raise DataError(f"cluster has {len(codes)} labels for {len(data)} rows. Give one per row.")
-    codes, rows = codes[kept[positions]], kept[positions]
-    require(codes >= 0, "missing", "cluster", "must label every row that is fitted", rows)
-    levels, codes = np.unique(codes, return_inverse=True)
-    if len(levels) < 2:
-        raise DataError("cluster has a single level. Standard errors need at least 2 clusters.")
-    return codes
