@@ -142,8 +142,25 @@ def bayes_factor(
     """How much better `model1` predicted the data than `model0`: p(y | model1)/p(y | model0).
 
     The models must be of the same data. A parameter that only one has needs a stated, proper
-    prior; one that both have may keep a default or an improper prior. `method`, `draws` and
-    `seed` are those of `evidence`. `.plot()` shows how the answer depends on the prior's width.
+    prior; one that both have may keep a default or an improper prior.
+
+    Args:
+        model1: A template or a `pm.Model`.
+        model0: The one to hold it against.
+        method: As in `evidence`.
+        draws: As in `evidence`.
+        seed: The same seed gives the same answer.
+
+    Returns:
+        A result with `.value`, `.log_value` and `.se`. Its `.plot()` shows how the answer depends
+        on the prior's width.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> coin = sp.Conjugate(7, "binomial", trials=10, prior=sp.Prior("Beta", alpha=1, beta=1))
+        >>> fair = coin.with_prior(sp.Prior("Beta", alpha=50, beta=50))
+        >>> print(f"{sp.bayes_factor(coin, fair).value:.2f}")
+        0.76
     """
     found, notes = comparable_evidences({"model1": model1, "model0": model0}, method, draws, seed)
     warn_if_unreliable(*found.values())

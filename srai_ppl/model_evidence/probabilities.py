@@ -87,7 +87,20 @@ def model_probabilities(
         models: A dict of templates or `pm.Model`s by name, or a list. Each pair must meet the
             conditions of `bayes_factor`.
         prior: The models' probabilities or weights, as a dict or in order. Equal by default.
-        method, draws, seed: As in `evidence`.
+        method: As in `evidence`.
+        draws: As in `evidence`.
+        seed: The same seed gives the same answer.
+
+    Returns:
+        A result whose `.table` has each model's evidence, and its prior and posterior probability.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> coin = sp.Conjugate(7, "binomial", trials=10, prior=sp.Prior("Beta", alpha=1, beta=1))
+        >>> fair = coin.with_prior(sp.Prior("Beta", alpha=50, beta=50))
+        >>> found = sp.model_probabilities({"any": coin, "fair": fair})
+        >>> found.table["probability"].round(2).tolist()
+        [0.43, 0.57]
     """
     if isinstance(models, list | tuple):
         models = {f"model{index}": model for index, model in enumerate(models)}

@@ -108,7 +108,18 @@ def bayes_test(
         alternative: The same form. By default it is everything but the null.
         prior_probability: Of the null. For two ranges, None takes it from the model's prior.
         costs: Of rejecting a true null (type I), and of keeping a false one (type II).
-        method, draws, seed: As in `evidence`: `auto`, `quadrature`, `laplace` or `importance`.
+        method: `auto`, `quadrature`, `laplace` or `importance`, as in `evidence`.
+        draws: As in `evidence`.
+        seed: The same seed gives the same answer.
+
+    Returns:
+        A result with `.bayes_factor` against the null, `.null_probability` and `.reject`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> coin = sp.Conjugate(7, "binomial", trials=10, prior=sp.Prior("Beta", alpha=1, beta=1))
+        >>> print(f"{sp.bayes_test(coin, {'p': 0.5}).bayes_factor:.3f}")
+        0.776
 
     Each hypothesis's evidence is integrated in its own right, so a null far in a tail is as
     accurate as any other. `.plot()` shows how the answer depends on the prior's width.

@@ -42,8 +42,15 @@ def evidence(
         fit: Posterior draws of this model for `bridge`, which otherwise makes its own.
         seed: The same seed gives the same answer.
 
-    Returns `.log_value`, `.se`, `.method` and `.reliable`. An estimate whose error can't be
-    trusted issues a `ConvergenceWarning`, and its `se` is infinite.
+    Returns:
+        A result with `.log_value`, `.se`, `.method` and `.reliable`. An estimate whose error can't
+        be trusted issues a `ConvergenceWarning`, and its `se` is infinite.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> coin = sp.Conjugate(7, "binomial", trials=10, prior=sp.Prior("Beta", alpha=1, beta=1))
+        >>> print(f"{sp.evidence(coin).log_value:.4f}")  # log(1/11)
+        -2.3979
     """
     density, effort = density_of(model), effort_of(draws, seed)
     require_full_model(model)

@@ -1,7 +1,7 @@
 """A factor's effects with their covariance, and the same for other columns.
 
 Results describe the formula's own columns, Z. Default priors and engines work on centred ones:
-Z u = Z* u*, where u* = A u and Σ* = A Σ A'. The *centring* A is a unit upper triangle.
+Z u = Z* u*, where u* = A u and Σ* = A Σ A'. The *centring* A has determinant ±1.
 """
 
 from collections.abc import Mapping

@@ -30,6 +30,7 @@ class Information:
     covariance: np.ndarray  # of the estimate and the logarithms
     precision: np.ndarray  # of the estimate alone
     separated: np.ndarray  # for each cell
+    curvatures: np.ndarray  # each cell's information about its η
 
     @classmethod
     def of(
@@ -66,7 +67,15 @@ class Information:
         covariance = spread @ spread.T
         estimate = axes @ (likelihood.coefficients(point) @ spanned - root @ mean)
         precision = np.linalg.inv(covariance[: len(axes), : len(axes)])
-        return cls(axes, estimate, logs, extras_diverge, covariance, precision, separated)
+        curvatures = likelihood.by_row(point[:width] @ likelihood.columns, point[width:])[1][2]
+        return cls(
+            axes, estimate, logs, extras_diverge, covariance, precision, separated, curvatures
+        )
+
+
+def has_full_rank(triangle: np.ndarray) -> bool:
+    """Whether the columns behind a QR factor are independent."""
+    return bool((np.abs(triangle.diagonal()) > OWN_SHARE * np.linalg.norm(triangle, axis=0)).all())
 
 
 def row_space(triangle: np.ndarray) -> np.ndarray:

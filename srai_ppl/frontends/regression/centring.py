@@ -1,4 +1,4 @@
-"""Centre a factor's columns, so that its default priors don't depend on a predictor's origin."""
+"""Centre a factor's columns, so that its default priors don't depend on origins or coding."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.densities.linear.information import has_full_rank
 from srai_ppl.model.identification import OWN_SHARE
 from srai_ppl.numerics.qr import triangular_factor
 
@@ -28,9 +29,32 @@ def centring_of(factor: Factor, shares: np.ndarray) -> np.ndarray:
     return solve_triangular(inverse, np.eye(count))
 
 
+def rotation_of(factor: Factor, shares: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """The A in Z = Z* A that gives each term contrasts which its levels' names can't change.
+
+    Independent priors on standard deviations favour the axes that they are stated on. So those are
+    orthogonal, equally long, and chosen by the data: the principal axes of the response among them.
+    A has determinant ±1.
+    """
+    terms, rotation = np.array(_without_levels(factor)), np.eye(len(factor.terms))
+    for term in set(terms) - {terms[0]}:  # a first term with levels has a column for each of them
+        own = np.flatnonzero(terms == term)
+        triangle = triangular_factor([factor.Z[:, own]], shares)
+        if len(own) > 1 and has_full_rank(triangle):
+            contrasts = factor.Z[:, own] @ np.linalg.inv(triangle)
+            axes = np.linalg.eigh((contrasts.T * shares * response) @ contrasts)[1]
+            length = np.exp(np.log(np.abs(triangle.diagonal())).mean())
+            rotation[np.ix_(own, own)] = axes.T @ triangle / length
+    return rotation
+
+
+def _without_levels(factor: Factor) -> list[str]:
+    return [re.sub(r"\[.*?\]", "", label) for label in factor.terms]
+
+
 def _lower_terms(factor: Factor) -> np.ndarray:
     """[j, i]: whether column i is of an earlier term, in no variable that column j lacks."""
-    terms = [re.sub(r"\[.*?\]", "", label) for label in factor.terms]  # without their levels
+    terms = _without_levels(factor)
     variables = [set(re.findall(r"\b[^\W\d]\w*\b(?!\()", term)) for term in terms]
     is_first = np.array(terms) == terms[0]
     # The intercept is lower than any term, and so are indicators that add up to it.

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.information import Information, row_space
+from srai_ppl.densities.linear.information import Information, has_full_rank, row_space
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.identification import OWN_SHARE
 from srai_ppl.model.priors.prior import Prior
@@ -24,6 +24,7 @@ from srai_ppl.numerics.qr import triangular_factor
 WIDTH = 2.5  # of the g-prior, in units of η
 LARGEST_SHIFT = 0.05  # of an estimate by its prior, in standard errors
 LEAST_VARIANCE_RATIO = 50.0  # of a prior to an estimate
+LEAST_INFORMATIVE_SPREAD = 1 / 3  # of a column, as a share of its plain spread
 LOG_ALPHA_MEAN, LOG_ALPHA_SD = 1.0, 2.0
 
 
@@ -39,6 +40,7 @@ class Defaults:
     def __init__(self, cells: Cells, constant: np.ndarray, weight: float) -> None:
         self.cells, self.constant, rows = cells, constant, cells.rows
         self.has_intercept = bool(constant[:1].sum() == 1 and not constant[1:].any())
+        self.shares = rows.weights * rows.trials / (rows.weights @ rows.trials)
         self.is_gaussian = cells.family.name == "gaussian"
         if self.is_gaussian:
             both = cells.triangle / np.sqrt(weight)
@@ -48,7 +50,6 @@ class Defaults:
             self.unit = spread if spread > OWN_SHARE * size else size or 1.0
             self.noise = self.unit * np.sqrt(weight / cells.count)
         else:
-            self.shares = rows.weights * rows.trials / (rows.weights @ rows.trials)
             self.columns = triangular_factor([cells.X], self.shares)
             self.centre = _pooled_predictor(cells)
             self.unit = 1 if constant.any() else max(1, abs(self.centre))
@@ -61,7 +62,7 @@ class Defaults:
         sds = column_sds(root, self.has_intercept)[first:]
         if len(root) > self.cells.count:  # with more columns than rows, only a ridge regularises
             root[first:, first:] = np.diag(sds)
-        elif not _has_full_rank(root):
+        elif not has_full_rank(root):
             _, sizes, axes = np.linalg.svd(root[first:, first:] / sds)
             rank = len(row_space(root)) - first
             sizes[rank:] = 1
@@ -136,11 +137,23 @@ class Defaults:
             )
         return Prior("Normal", mu=0.0 - self.centre, sigma=np.sqrt(variance))
 
+    def shares_for(self, factor: Factor) -> np.ndarray:
+        """The cells' weights for a factor's defaults: their information, if a column is skewed."""
+        if factor.terms == ["Intercept"] or not (found := self._information):
+            return self.shares
+        informative = found.curvatures.clip(0) / found.curvatures.sum()
+        informative = np.where(found.separated, self.shares, informative)
+        plain, weighted = (triangular_factor([factor.Z], w) for w in (self.shares, informative))
+        if not has_full_rank(plain):
+            return self.shares
+        least = np.linalg.svdvals(solve_triangular(plain, weighted.T, trans="T")).min()
+        return informative / informative.sum() if least < LEAST_INFORMATIVE_SPREAD else self.shares
+
     def sds(self, factor: Factor, shares: np.ndarray) -> list[Prior]:
         """The priors of a factor's standard deviations, for rows with these shares of weight."""
         triangle = triangular_factor([factor.Z], shares)
         own = column_sds(triangle, factor.terms[0] == "Intercept")
-        if _has_full_rank(triangle):  # what is left of each column after the others
+        if has_full_rank(triangle):  # what is left of each column after the others
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
         unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
@@ -151,10 +164,6 @@ def column_sds(triangle: np.ndarray, has_intercept: bool) -> np.ndarray:
     lengths = np.linalg.norm(triangle, axis=0)
     sds = np.linalg.norm(triangle[int(has_intercept) :], axis=0)
     return np.where(sds > OWN_SHARE * lengths, sds, np.where(lengths > 0, lengths, 1))
-
-
-def _has_full_rank(triangle: np.ndarray) -> bool:
-    return bool((np.abs(triangle.diagonal()) > OWN_SHARE * np.linalg.norm(triangle, axis=0)).all())
 
 
 def _pooled_predictor(cells: Cells) -> float:

@@ -107,8 +107,8 @@ def _factor_lines(
     effects = [f"{name}_effect[{name}, {term}]" for term in factor.terms]
     for k, (term, moved) in enumerate(zip(factor.terms, moved_terms(centring), strict=True)):
         if moved:
-            later = _sum(centring[k, k + 1 :], effects[k + 1 :])
-            lines.append(f"{own}_sd[{term}] = sd({effects[k]}{later})")
+            combination = _sum(centring[k], effects).removeprefix(" + ").removeprefix("1·").strip()
+            lines.append(f"{own}_sd[{term}] = sd({combination})")
         lines.append(sds[k].statement(f"{own if moved else name}_sd[{term}]"))
     if len(sds) > 1:
         lines.append(f"{own}_corr ~ LKJCorr(eta={lkj:g})")

@@ -12,7 +12,7 @@ from srai_ppl.data.values import one_of
 from srai_ppl.densities.linear.effects import moved_terms
 from srai_ppl.densities.linear.model import Priors, centred
 from srai_ppl.errors import ModelError
-from srai_ppl.frontends.regression.centring import centring_of
+from srai_ppl.frontends.regression.centring import centring_of, rotation_of
 from srai_ppl.frontends.regression.defaults import Defaults, column_sds
 from srai_ppl.frontends.regression.effect_sizes import effect_sizes
 from srai_ppl.model.cells import Cells
@@ -148,7 +148,7 @@ def priors_in_force(
     coefficients = [FLAT] * ordinal + stated["beta"]
     extras, mixing = stated.get(family.extra or "", []), np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
-    centrings = tuple(_centring(stated, factor, shares) for factor in design.factors)
+    centrings = [np.eye(len(factor.terms)) for factor in design.factors]
     if any(None in priors for priors in (coefficients, extras, *sds)):
         defaults = Defaults(cells, _constant(design, ordinal), weight)
         defaulted = np.array([prior is None for prior in extras[:ordinal] + stated["beta"]])
@@ -157,13 +157,15 @@ def priors_in_force(
             coefficients = _filled(coefficients, normals)
         if None in extras:
             extras = _filled(extras, [defaults.extra()] * len(extras))
-        factors = map(centred, design.factors, centrings)
-        sds = [_filled(own, defaults.sds(f, shares)) for own, f in zip(sds, factors, strict=True)]
+        for k, factor in enumerate(cells.factors):
+            own = defaults.shares_for(factor)
+            centrings[k] = _centring(stated, factor, cells, own)
+            sds[k] = _filled(sds[k], defaults.sds(centred(factor, centrings[k]), own))
     correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
     return Priors(
         tuple(coefficients), mixing, np.zeros(width), np.zeros(width, dtype=bool), tuple(extras),
         tuple(map(tuple, sds)),
-        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations), centrings,
+        tuple(prior["eta"] if prior else LKJ_DEFAULT for prior in correlations), tuple(centrings),
     )  # fmt: skip
 
 
@@ -182,14 +184,18 @@ def _constant(design: Design, ordinal: bool) -> np.ndarray:
     return np.zeros(width)
 
 
-def _centring(stated: dict[str, Any], factor: Factor, shares: np.ndarray) -> np.ndarray:
+def _centring(
+    stated: dict[str, Any], factor: Factor, cells: Cells, shares: np.ndarray
+) -> np.ndarray:
     """A stated prior is about the formula's own columns, so none may change by centring them."""
     unchanged = np.eye(len(factor.terms))
     if len(factor.terms) == 1 or f"{factor.name}_corr" in stated:
         return unchanged
     centring = centring_of(factor, shares)
     is_stated = [prior is not None for prior in stated[f"{factor.name}_sd"]]
-    return unchanged if moved_terms(centring)[is_stated].any() else centring
+    response = cells.family.working_data(cells.rows)[0]
+    rotated = rotation_of(centred(factor, centring), shares, response) @ centring
+    return next(A for A in (rotated, centring, unchanged) if not moved_terms(A)[is_stated].any())
 
 
 def _filled[T](stated: list[Prior | None], defaults: list[T]) -> list[Prior | T]:

@@ -56,8 +56,22 @@ def elicit(
     `Exponential`, `HalfNormal` and `HalfCauchy` have one parameter, so they take just one of
     `mean`, `sd` and `upper`.
 
-    >>> print(elicit("Beta", mean=0.2, sd=0.08))
-    Beta(alpha=4.8, beta=19.2)
+    Args:
+        name: `Normal`, `Beta`, `Gamma`, `InverseGamma`, `LogNormal`, `Laplace`, `Logistic`, or one
+            of those three.
+        mean: The prior's mean.
+        sd: Its standard deviation.
+        lower: The lower end of a range.
+        upper: The upper end.
+        mass: The probability of that range.
+
+    Returns:
+        The prior, in its usual parameters.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> print(sp.elicit("Beta", mean=0.2, sd=0.08))
+        Beta(alpha=4.8, beta=19.2)
     """
     one_of(name, [*FROM_MOMENTS, *FROM_SCALE], "name")
     mass, (least, most) = as_probability(mass, "mass"), SUPPORTS.get(name, (-math.inf, math.inf))

@@ -20,10 +20,16 @@ POWERS = {None: 1, "variance": 2, "precision": -2}
 class Prior:
     """A prior distribution, such as `Prior("Normal", mu=0, sigma=2.5)`.
 
-    The name and keywords are PyMC's; a parameter may be a sequence, with one value for each element
-    of the variable. A scale's prior may be stated `on="variance"` or `on="precision"`. Beyond
-    PyMC's names there are `LogFlat` (density 1/x), `RootFlat` (1/√x), `NormalInverseGamma`,
-    `Zellner` and `JZS`.
+    Args:
+        name: A continuous distribution of PyMC, or `LogFlat` (density 1/x), `RootFlat` (1/√x),
+            `NormalInverseGamma`, `Zellner` or `JZS`.
+        on: `"variance"` or `"precision"`, to state a scale's prior on its square or inverse square.
+        **parameters: By PyMC's keywords. A sequence gives a value for each element of the variable.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> sp.Prior("Gamma", alpha=2, beta=1, on="precision").statement("sigma")
+        '1/sigma² ~ Gamma(alpha=2, beta=1)'
     """
 
     name: str
