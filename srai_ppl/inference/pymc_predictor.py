@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pytensor
 from pymc.pytensorf import collect_default_updates, find_rng_nodes
-from pytensor.graph import ancestors, graph_replace
+from pytensor.graph import ancestors, clone_replace, graph_replace, rewrite_graph
+from pytensor.graph.type import HasShape
 from pytensor.tensor.random import shared_rng
 
 from srai_ppl.data.limits import check_limit
@@ -14,9 +15,11 @@ from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.functions import build
 from srai_ppl.densities.pymc.memo import LOCK
+from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.densities.pymc.packing import is_whole, tensor
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.base import Prediction
+from srai_ppl.inference.pymc_rows import Changed, NewRows
 from srai_ppl.results.draws import flat_draws
 
 MISFIT = (
@@ -45,6 +48,8 @@ class PyMCPredictor:
                     raise ModelError(
                         f"The fit and the model label the dimension {dim} differently."
                     )
+        self.current = self.density.natural.constants
+        self.fitted = _fitted_data(self.density.natural, fit)
         self.count = len(self.draws[model.free_RVs[0].name])
 
     def predict(self, rng: np.random.Generator, data: Any) -> Prediction:
@@ -52,7 +57,10 @@ class PyMCPredictor:
         layout = self.density.layout
         if data is None:
             check_limit("stored_values", self.count * sum(map(np.size, layout.observed.values())))
-            values = self.density.draw_data(rng, self.draws)
+            if all(np.array_equal(self.fitted[name], now) for name, now in self.current.items()):
+                values = self.density.draw_data(rng, self.draws)
+            else:
+                values = self._draw(rng, {}, self.count)
             return values, dict(layout.dims), dict(layout.coords), {}
         given = {name: self._checked(name, data[name]) for name in _names(data)}
         self._refuse_broadcasting(given)
@@ -102,16 +110,11 @@ class PyMCPredictor:
 
     def _draw(self, rng: np.random.Generator, given: Values, count: int) -> Values:
         """On a copy of the graph, and in NumPy, which checks every index."""
-        model, lengths = self.model, self._lengths(given)
-        new: dict[Any, Any] = {model[name]: value for name, value in given.items()}
-        new |= {model.dim_lengths[dim]: n for dim, n in lengths.items() if dim in model.coords}
+        model = self.model
         inputs = {rv: rv.type() for rv in model.free_RVs}
         outputs = graph_replace([*map(tensor, model.observed_RVs)], inputs, strict=False)
-        used = set(ancestors(outputs))
-        swaps = {old: old.type.filter_variable(pytensor.shared(np.asarray(value, old.dtype)))
-                 for old, value in new.items() if old in used}  # fmt: skip
-        swaps |= {old: shared_rng(seed=int(rng.integers(2**63))) for old in find_rng_nodes(outputs)}
-        outputs = graph_replace(outputs, swaps)
+        generators = {v: shared_rng(seed=int(rng.integers(2**63))) for v in find_rng_nodes(outputs)}
+        outputs = self._at_new_rows([*inputs.values()], graph_replace(outputs, generators), given)
         updates = collect_default_updates(inputs=list(inputs.values()), outputs=outputs)
         rows = zip(*(self.draws[rv.name][:count] for rv in inputs), strict=True)
         with LOCK, np.errstate(all="ignore"):
@@ -126,6 +129,71 @@ class PyMCPredictor:
             check_limit("stored_values", count * sum(map(np.size, first)))
             columns = zip(first, *(draw(*row) for row in rows), strict=True)
         return {rv.name: np.stack(c) for rv, c in zip(model.observed_RVs, columns, strict=True)}
+
+    def _at_new_rows(self, inputs: list[Any], outputs: list[Any], given: Values) -> list[Any]:
+        """The graph at the new data, with summaries of the rows at their fitted values."""
+        model = self.model
+        fitted, new = self._by_variable(self.fitted), self._by_variable(self.current | given)
+        used = set(ancestors(outputs))
+        moved = [v for v in fitted if v in used and not np.array_equal(fitted[v], new[v])]
+        before = {v: _shared_like(v, fitted[v]) for v in moved}
+        swaps = {v: v.type.filter_variable(shared) for v, shared in before.items()}
+        outputs = rewrite_graph(clone_replace(outputs, swaps), include=("lower_xtensor",))
+        arrays = [v for v in ancestors(outputs) if isinstance(v.type, HasShape)]
+        with LOCK, np.errstate(all="ignore"):
+            evaluate = build(inputs, arrays, "FAST_COMPILE", allow_input_downcast=True)
+            found = _first_draw(evaluate, tuple(self.draws[rv.name][0] for rv in model.free_RVs))
+        shapes = {v: np.shape(value) for v, value in zip(arrays, found, strict=True)}
+        observed = [shapes[output] for output in outputs]
+        resized = {
+            was for v in moved for was, now in zip(fitted[v].shape, new[v].shape, strict=True)
+            if was != now
+        }  # fmt: skip
+        lengths = resized & {n for shape in observed for n in shape}
+        lengths = lengths or {shape[0] for shape in observed if shape}
+        data = {
+            before[v]: Changed(
+                _shared_like(v, new[v]),
+                _row_axis(fitted[v].shape, lengths),
+                is_length=v not in model.data_vars,
+            )
+            for v in moved
+        }
+        return NewRows(shapes, lengths).rebuild(outputs, data)
+
+    def _by_variable(self, data: Values) -> dict[Any, np.ndarray]:
+        """The data, and the lengths that they give to dimensions."""
+        model = self.model
+        # Data that are as the model holds them must not undo a length that others have changed.
+        changed = {k: v for k, v in data.items() if v.shape != self.current[k].shape}
+        lengths = self._lengths(self.current) | self._lengths(changed)
+        by_dim = {
+            model.dim_lengths[d]: np.array(n) for d, n in lengths.items() if d in model.coords
+        }
+        return by_dim | {model[name]: value for name, value in data.items()}
+
+
+def _fitted_data(natural: NaturalModel, fit: Any) -> Values:
+    """Each `pm.Data` as the fit recorded it, since `pm.set_data` may have changed the model's."""
+    groups = [fit[name] for name in ("constant_data", "observed_data") if name in fit.children]
+    recorded = {str(name): v.values for group in groups for name, v in group.data_vars.items()}
+    for name in natural.observed.keys() & recorded.keys():
+        recorded |= {holder.name: recorded[name] for holder in natural.holders(name)}
+    return {
+        name: recorded[name].reshape(())
+        if name in recorded and not now.ndim
+        else recorded.get(name, now)
+        for name, now in natural.constants.items()
+    }
+
+
+def _shared_like(variable: Any, value: np.ndarray) -> Any:
+    return pytensor.shared(np.asarray(value, variable.dtype))
+
+
+def _row_axis(shape: tuple[int, ...], lengths: set[int]) -> frozenset[int]:
+    """The first axis that is as long as an observed variable, or else the first of all."""
+    return frozenset(sorted(range(len(shape)), key=lambda axis: shape[axis] not in lengths)[:1])
 
 
 def _names(data: Any) -> list[str]:
