@@ -161,6 +161,9 @@ def _read(
     stats = {}
     for name, theirs in STATS.items():
         steps = pyarrow.array(recorded.column(theirs)).to_numpy(zero_copy_only=False)[run.tune :]
+        if name == "energy":  # BFMI compares successive steps, and thinning would flatter it
+            stats[name] = steps[: run.draws].copy()
+            continue
         steps = steps.reshape(run.draws, run.thin)
         # Thinning must not hide a divergence, so a kept draw answers for the steps before it.
         stats[name] = steps.any(axis=1) if steps.dtype == bool else steps[:, -1].copy()

@@ -1,6 +1,7 @@
 """PyMC's own choice of step methods, which also handles discrete variables."""
 
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +42,8 @@ def pymc(density: Density, settings: Settings) -> Draws:
 @dataclass
 class _Chain:
     point: Values
+    # BFMI compares successive steps, so draws report these in turn, whatever the thinning.
+    energies: deque[float] = field(default_factory=deque)
 
 
 class PyMCSteps(Kernel):
@@ -80,6 +83,9 @@ class PyMCSteps(Kernel):
                     reports += found
             rows[draw] = self.form.packing.join(state.point)
             records.append(_statistics(reports))
+            if "energy" in records[-1] and not tuning:
+                state.energies.extend(report["energy"] for report in reports if "energy" in report)
+                records[-1]["energy"] = state.energies.popleft()
         return rows, {name: np.array([record[name] for record in records]) for name in records[0]}
 
     def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
