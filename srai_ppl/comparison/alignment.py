@@ -53,7 +53,7 @@ def _aligned(array: xr.DataArray, pattern: xr.DataArray) -> xr.DataArray:
                 f"{sorted(set(want) - set(have))[:5]}. Relabel it, or pass a plain array."
             )
     coords = {target: pattern.get_index(target) for target in targets}
-    return xr.DataArray(array.values, coords, (*SAMPLE_DIMS, *targets))
+    return xr.DataArray(array.values, coords, (*SAMPLE_DIMS, *targets), attrs=pattern.attrs)
 
 
 def _dims(array: xr.DataArray) -> list[Hashable]:

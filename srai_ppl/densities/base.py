@@ -171,6 +171,9 @@ class Layout:
     constants: Mapping[str, np.ndarray] = field(default_factory=dict)
     # Adds to the posterior's values any free variables of `to_pymc()` that aren't among them.
     to_free: Callable[[Values], Values] = dict
+    # Each variable that `to_free` adds, and the posterior variable that it puts another way.
+    restated: Mapping[str, str] = field(default_factory=dict)
+    effects: tuple[str, ...] = ()  # variables drawn from a population, whose density is no prior
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Units whose parameters come from one population, with priors on that population."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,10 +70,11 @@ class Hierarchical(UnitTemplate):
         defaults = _default_priors(self.units) if len(stated) < len(domains) else {}
         priors = {name: (defaults | stated)[name].elements(1, name)[0] for name in domains}
         require_proper(self.units, priors)
+        layout = self.units.layout(dict.fromkeys(domains, ()) | {"theta": ("unit",)})
         self._set(
             priors=priors,
             defaulted=tuple(name for name in domains if name not in stated),
-            layout=self.units.layout(dict.fromkeys(domains, ()) | {"theta": ("unit",)}),
+            layout=replace(layout, effects=("theta",)),
         )
         return self
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 
 from srai_ppl.densities.base import Layout
 
@@ -16,7 +17,15 @@ def new_model(layout: Layout) -> Any:
 
 
 def data_variable(name: str, value: np.ndarray, dims: tuple[str, ...]) -> Any:
-    """`pm.Data`, also for whole numbers that would wrap around in its 32 bits."""
-    if value.dtype.kind == "i" and value.max() > np.iinfo(np.int32).max:
-        return pm.Data(name, value.astype(float), dims=dims).astype("int64")
-    return pm.Data(name, value.copy(), dims=dims)
+    """A `pm.Data` of the type that a fit stores. PyMC's own wraps whole numbers to 32 bits."""
+    model, variable = pm.modelcontext(None), pytensor.shared(value.copy(), name)
+    for axis, dim in enumerate(dims):
+        if dim not in model.coords:
+            model.add_coord(dim, length=variable.shape[axis])
+    model.register_data_var(variable, dims=dims)
+    return variable
+
+
+def response_variable(layout: Layout) -> Any:
+    """`y_data`, in floats, because `observed=` takes whole numbers through 32 bits too."""
+    return data_variable("y_data", layout.observed["y"].astype(float), layout.dims["y"])

@@ -9,12 +9,14 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.densities.base import Density, Layout, Values
 from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.execution.chunks import in_chunks
+from srai_ppl.results.draws import MARGINAL, RESTATES
 from srai_ppl.results.tree import dataset, tree
 
 
 def assemble(
     density: Density, draws: Draws, log_likelihood: bool | str, log_prior: bool
 ) -> xr.DataTree:
+    """The fit's groups. Its posterior holds every free variable of `to_pymc()`."""
     layout = density.layout
     posterior = {name: draws.values[name] for name in layout.variables}
     shape = next(iter(posterior.values())).shape[:2]
@@ -22,15 +24,25 @@ def assemble(
     if draws.warmup:
         groups["warmup_posterior"] = {name: draws.warmup[name] for name in layout.variables}
     flat = {name: v.reshape(shape[0] * shape[1], *v.shape[2:]) for name, v in posterior.items()}
+    if layout.restated:  # PyMC would silently draw a free variable that is absent from its prior
+        free = layout.to_free(flat)
+        posterior |= by_chain({name: free[name] for name in layout.restated}, *shape)
     if log_likelihood:
         pointwise = _pointwise(density, flat, marginal=log_likelihood == "marginal")
         groups["log_likelihood"] = by_chain(pointwise, *shape)
     if log_prior:
-        groups["log_prior"] = by_chain(density.log_prior(flat), *shape)
+        # Power-scaling a population would change the model (Kallioinen and others 2023).
+        top_level = posterior.keys() - set(layout.effects)
+        terms = {name: v for name, v in density.log_prior(flat).items() if name in top_level}
+        groups["log_prior"] = by_chain(terms, *shape)
     datasets = {
         name: dataset(group, _fitting(layout.dims, group), layout.coords)
         for name, group in groups.items()
     }
+    for name, original in layout.restated.items():
+        datasets["posterior"].variables[name].attrs[RESTATES] = original
+    if log_likelihood:
+        datasets["log_likelihood"].attrs[MARGINAL] = int(log_likelihood == "marginal")
     return tree(datasets | data_groups(layout) | draws.groups, draws.attrs)
 
 

@@ -11,7 +11,7 @@ from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.inference.engines import require_pymc_model
-from srai_ppl.results.draws import SAMPLE_DIMS, beside_posterior
+from srai_ppl.results.draws import MARGINAL, SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset
 
 _STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and not their noise
@@ -42,6 +42,8 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
         result["posterior"] = posterior.expand_dims(lone).transpose(*SAMPLE_DIMS, ...)
     if not all(result["posterior"].sizes[dim] for dim in SAMPLE_DIMS):
         raise ModelError("The fit's posterior has no draws.")
+    if data is None:
+        _repeat_rows(result)
     if isinstance(model, Template):
         result.attrs = {"model": model.declaration(), **fit.attrs}
     rng = np.random.default_rng(
@@ -54,6 +56,18 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
     if data is not None:
         result["predictions_constant_data"] = dataset(constants, dims, coords, sampled=False)
     return result
+
+
+def _repeat_rows(fit: xr.DataTree) -> None:
+    """Give frequency-weighted data a row for each observation, if the log-likelihood has one."""
+    if not {"log_likelihood", "constant_data"} <= set(fit.children) or "model" not in fit.attrs:
+        return
+    if MARGINAL in fit["log_likelihood"].attrs and "frequency_weights" in fit["constant_data"]:
+        frequencies = fit["constant_data"]["frequency_weights"].values.astype(int)
+        rows = np.repeat(np.arange(len(frequencies)), frequencies)
+        for group in ("observed_data", "constant_data"):
+            fit[group] = fit[group].to_dataset().isel(obs=rows).assign_coords(obs=range(len(rows)))
+        fit["constant_data/frequency_weights"] = xr.Variable("obs", np.ones(len(rows)))
 
 
 def _require_posterior(fit: Any) -> None:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from srai_ppl.data.terms import find_parameters
 from srai_ppl.errors import DataError, ModelError
-from srai_ppl.results.draws import SAMPLE_DIMS
+from srai_ppl.results.draws import RESTATES, SAMPLE_DIMS
 from srai_ppl.results.labels import cell_labels
 from srai_ppl.results.tree import dataset
 
@@ -73,14 +73,18 @@ def flatten(draws: xr.Dataset, var_names: Names = None, transform: Transform = N
     """The elements of `transform(draws)` that `var_names` asks for, as columns.
 
     `var_names` holds variables (`"beta"`), labels (`"beta[x]"`), or either after a `~` to leave it
-    out. A variable without the dimensions `chain` and `draw` counts as a single draw.
+    out. A variable without the dimensions `chain` and `draw` counts as a single draw. One that
+    only restates another appears if it is asked for.
     """
     draws = transformed(draws, transform)
     arrays = {str(name): draws[name] for name in draws.data_vars}
     if any("draw" in array.dims for array in arrays.values()):
         arrays = {name: array for name, array in arrays.items() if "draw" in array.dims}
     labels = {name: labels_of(array) for name, array in arrays.items()}
-    chosen = choose(labels, var_names)
+    names = as_names(var_names)
+    if all(name.startswith("~") for name in names):
+        names += [f"~{name}" for name, a in arrays.items() if a.attrs.get(RESTATES) in arrays]
+    chosen = choose(labels, names)
     if not chosen:
         raise ModelError("There are no variables to show. Check var_names and transform.")
     shape = (draws.sizes.get("chain", 1), draws.sizes.get("draw", 1))

@@ -8,6 +8,8 @@ import xarray as xr
 from srai_ppl.results.tree import Arrays, Dims, dataset
 
 SAMPLE_DIMS = ("chain", "draw")
+RESTATES = "restates"  # a variable's attribute: the variable that it puts another way, for PyMC
+MARGINAL = "marginal"  # a log-likelihood's attribute: 1 if rows' own effects are integrated out
 
 
 def flat_draws(fit: Any) -> dict[str, np.ndarray]:
@@ -22,3 +24,8 @@ def beside_posterior(fit: Any, values: Arrays, dims: Dims, coords: Arrays) -> xr
     shape = [len(labels) for labels in sample.values()]
     arrays = {name: value.reshape(*shape, *value.shape[1:]) for name, value in values.items()}
     return dataset(arrays, dims, {**coords, **sample})
+
+
+def has_marginal_likelihood(fit: xr.DataTree) -> bool:
+    """Whether the fit's pointwise log-likelihood integrates out each row's own effects."""
+    return "log_likelihood" in fit.children and bool(fit["log_likelihood"].attrs.get(MARGINAL))

@@ -44,7 +44,7 @@ def test_optional_groups_and_shapes():
     assert fit["posterior"]["g0_effect"].dims == ("chain", "draw", "g0", "g0_term")
     assert fit["warmup_posterior"]["sigma"].shape == (3, 70)
     assert fit["log_likelihood"]["y"].shape == (3, 300, 200)
-    assert set(fit["log_prior"].data_vars) == set(fit["posterior"].data_vars)
+    assert set(fit["log_prior"].data_vars) == {"beta", "sigma", "g0_sd"}
     assert (fit.attrs["method"], fit.attrs["thin"]) == ("metropolis", 2)
 
 

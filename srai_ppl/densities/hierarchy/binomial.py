@@ -133,12 +133,18 @@ class BinomialMarginal(Marginal):
         (a, b), theta = self.population(values), values["theta"]
         return xlogy(a - 1, theta) + xlog1py(b - 1, -theta) - betaln(a, b)
 
+    def left_out(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        units = self.units
+        assert units.trials is not None
+        successes, failures = (total[units.codes] for total in units.counts)
+        others = successes - units.y, failures - (units.trials - units.y)
+        return beta_update(*self.population(values), *others)
+
     def log_predictive(self, values: Values) -> np.ndarray:
         units = self.units
         assert units.trials is not None
         y, misses = units.y, units.trials - units.y
-        successes, failures = (total[units.codes] for total in units.counts)
-        a, b = beta_update(*self.population(values), successes - y, failures - misses)
+        a, b = self.left_out(values)
         rising = log_rising(a, y) + log_rising(b, misses) - log_rising(a + b, units.trials)
         return units.row_constants + rising
 

@@ -185,6 +185,10 @@ class Marginal(Collapsed):
         """log p(theta | hyperparameters), by unit."""
         raise NotImplementedError
 
+    def left_out(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """By row, the two parameters of its unit's theta given the unit's other rows."""
+        raise NotImplementedError
+
     def log_predictive(self, values: Values) -> np.ndarray:
         """log p(row | the other rows of its unit, hyperparameters), by row."""
         raise NotImplementedError

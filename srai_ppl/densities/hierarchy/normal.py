@@ -235,12 +235,15 @@ class NormalMarginal(Marginal):
     def log_population(self, values: Values) -> np.ndarray:
         return log_normal(values["theta"], *self.population(values))
 
-    def log_predictive(self, values: Values) -> np.ndarray:
+    def left_out(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
         units, own = self.units, self.units.row_weights
         weights, means = (column[units.codes] for column in units.normal[:2])
         others = weights * (means - self.centre) - own * (units.y - self.centre)
-        mean, sd = self._after(values, weights - own, np.where(weights > own, others, 0.0))
-        return log_normal(units.y, mean, np.sqrt(sd**2 + self._sigma(values) ** 2 / own))
+        return self._after(values, weights - own, np.where(weights > own, others, 0.0))
+
+    def log_predictive(self, values: Values) -> np.ndarray:
+        (mean, sd), own = self.left_out(values), self.units.row_weights
+        return log_normal(self.units.y, mean, np.sqrt(sd**2 + self._sigma(values) ** 2 / own))
 
     def pooled(self) -> tuple[dict[str, float], float, float]:
         found, sigma = {"mu": self.centre, "tau": 0.0}, None

@@ -129,12 +129,17 @@ class PoissonMarginal(Marginal):
         (alpha, beta), theta = self.population(values), values["theta"]
         return xlogy(alpha - 1, theta) - beta * theta + alpha * np.log(beta) - gammaln(alpha)
 
+    def left_out(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        units = self.units
+        assert units.exposure is not None
+        events, exposure = (total[units.codes] for total in units.counts)
+        return gamma_update(*self.population(values), events - units.y, exposure - units.exposure)
+
     def log_predictive(self, values: Values) -> np.ndarray:
         units = self.units
         assert units.exposure is not None
         y, own = units.y, units.exposure
-        events, exposure = (total[units.codes] for total in units.counts)
-        shape, rate = gamma_update(*self.population(values), events - y, exposure - own)
+        shape, rate = self.left_out(values)
         kernel = log_rising(shape, y) - shape * np.log1p(own / rate) - y * np.log(rate + own)
         return units.row_constants + kernel
 

@@ -1,12 +1,16 @@
 """A regression on its natural scale: pointwise densities, and draws from the prior."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from srai_ppl.data.factors import Factor
 from srai_ppl.data.limits import check_limit
-from srai_ppl.densities.base import Values
+from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.linear.coordinates import Coordinates
-from srai_ppl.densities.linear.effects import Effects
+from srai_ppl.densities.linear.effects import Effects, centred_name, centred_values, is_centred
 from srai_ppl.densities.linear.model import LinearModel, extra_values, linear_predictor
 from srai_ppl.densities.linear.scales import Scales, log_lkj_peak
 from srai_ppl.errors import ModelError
@@ -15,6 +19,25 @@ from srai_ppl.model.priors.log_priors import log_priors
 from srai_ppl.model.priors.prior import Prior
 
 NODES = 33
+
+
+def with_free_variables(layout: Layout, model: LinearModel) -> Layout:
+    """The layout with its groupings' effects, and their free variables on centred columns."""
+    names = [factor.name for factor in model.factors]
+    centrings = dict(zip(names, model.priors.centrings, strict=True))
+    restated = {
+        f"{centred_name(name, centring)}_{part}": f"{name}_{part}"
+        for name, centring in centrings.items()
+        for part in ("sd", "corr", "effect")
+        if is_centred(centring)
+    }
+    return replace(
+        layout,
+        dims={**layout.dims, **{name: layout.dims[raw] for name, raw in restated.items()}},
+        to_free=partial(centred_values, centrings),
+        restated=restated,
+        effects=tuple(f"{centred_name(*grouping)}_effect" for grouping in centrings.items()),
+    )
 
 
 def log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
@@ -30,9 +53,14 @@ def _one_per_observation(model: LinearModel, pointwise: np.ndarray) -> np.ndarra
     return pointwise if (repeats == 1).all() else np.repeat(pointwise, repeats, axis=1)
 
 
+def has_one_row_a_level(factor: Factor, frequencies: np.ndarray) -> bool:
+    """Whether each of the factor's effects belongs to a single observation."""
+    return bool(np.bincount(factor.codes, frequencies).max() == 1)
+
+
 def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
     """Each row's likelihood, averaged over the effects of the factors with one row a level."""
-    own = [f for f in model.factors if np.bincount(f.codes, model.rows.weights).max() == 1]
+    own = [f for f in model.factors if has_one_row_a_level(f, model.rows.weights)]
     if not own:
         raise ModelError(
             "log_likelihood='marginal' integrates out effects that belong to one row each, and "
@@ -101,23 +129,24 @@ def log_prior(at: Coordinates, values: Values) -> Values:
 
 
 def _factor_log_prior(scales: Scales, values: Values) -> Values:
-    name, own = scales.factor.name, Effects.read(values, scales.factor.name)
-    centred_sds = own.centred(scales.centring).sds
+    """The priors as stated, and the Jacobian from centred columns to the formula's."""
+    raw = Effects.read(values, scales.factor.name)
+    name, own = centred_name(scales.factor.name, scales.centring), raw.centred(scales.centring)
     terms, z = own.sds.shape[1], np.linalg.solve(own.covariance_roots, own.effects.mT)
     widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", own.covariance_roots)
     found = {
         f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
-        f"{name}_sd": log_priors(scales.rows, centred_sds.copy()),
+        f"{name}_sd": log_priors(scales.rows, own.sds.copy()),
     }
     if terms > 1:
         at_identity = sum(
             log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
         )
-        # Centring keeps det Σ, and the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
-        log_ratio = np.log(own.sds / centred_sds).sum(axis=1)
-        log_determinant = 2 * (np.log(np.einsum("mii->mi", own.roots)).sum(axis=1) + log_ratio)
-        log_jacobian = terms * log_ratio
-        found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity + log_jacobian
+        log_determinant = 2 * np.log(np.einsum("mii->mi", own.roots)).sum(axis=1)
+        found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity
+    if is_centred(scales.centring):
+        # Centring keeps the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
+        found[f"{name}_jacobian"] = terms * np.log(raw.sds / own.sds).sum(axis=1)
     return found
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from srai_ppl.densities.base import Layout
+from srai_ppl.densities.pymc.effects import group_effects
 from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.densities.pymc.packing import Packing
 from srai_ppl.results.labels import cell_labels
@@ -24,6 +25,7 @@ def layout_of(natural: NaturalModel) -> Layout:
         coords={dim: _labels(own) for dim, own in model.coords.items() if own is not None},
         observed=natural.observed,
         constants={name: v for name, v in natural.constants.items() if name not in copied},
+        effects=group_effects(model),
     )
 
 

@@ -12,13 +12,14 @@ from srai_ppl.data.values import require
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.effects import Effects
 from srai_ppl.densities.linear.model import extra_values, linear_predictor
+from srai_ppl.densities.linear.natural import has_one_row_a_level
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.base import Prediction
 from srai_ppl.frontends.regression.experiment import RowExperiment, category_probabilities
 from srai_ppl.frontends.regression.rows import read_rows
 from srai_ppl.model.likelihoods import Family
-from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws
+from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws, has_marginal_likelihood
 
 ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
 
@@ -115,6 +116,14 @@ class RegressionPredictor:
             for name in (key.removesuffix("_index") for key in known if key.endswith("_index"))
         )
         ones = np.ones(len(labels))
+        if has_marginal_likelihood(self.fit):  # it averages over these effects, and so must y
+            frequencies = known.get("frequency_weights", ones)
+            factors = tuple(
+                replace(f, codes=f.codes + len(f.levels), levels=2 * f.levels)
+                if has_one_row_a_level(f, frequencies)
+                else f
+                for f in factors
+            )
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
         trials = known.get("trials", known.get("precision_weights", ones))
         return _Rows(

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 
 from srai_ppl.densities.base import Layout
 from srai_ppl.densities.linear.model import LinearModel
-from srai_ppl.frontends.pymc_data import data_variable, new_model
+from srai_ppl.frontends.pymc_data import data_variable, new_model, response_variable
 from srai_ppl.frontends.regression import pymc_variables as variables
 from srai_ppl.frontends.regression.pymc_geometry import RoughFit
 from srai_ppl.model.likelihoods import Family
@@ -26,7 +26,7 @@ def regression_model(model: LinearModel, layout: Layout) -> Any:
         data = {
             name: data_variable(name, v, layout.dims[name]) for name, v in layout.constants.items()
         }
-        y = data_variable("y_data", layout.observed["y"], ("obs",))
+        y = response_variable(layout)
         extras = []
         if family.extra and not model.is_ordinal:
             extras = [variables.positive(family.extra, model.priors.extras)]

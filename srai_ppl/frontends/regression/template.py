@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from srai_ppl.data.design import Design, build_design
 from srai_ppl.data.values import as_frame
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.effects import centred_values
 from srai_ppl.densities.linear.model import LinearModel, centred
+from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
@@ -185,9 +185,7 @@ class Regression(Template):
         priors = self.model.priors
         signed = [*priors.coefficients, *(priors.extras if self.model.is_ordinal else ())]
         every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
-        names = [factor.name for factor in self.design.factors]
-        to_free = partial(centred_values, dict(zip(names, priors.centrings, strict=True)))
-        layout = replace(self.layout, to_free=to_free)
+        layout = with_free_variables(self.layout, self.model)
         if all(prior.native for prior in every) and all(
             prior.support[0] == -np.inf for prior in set(signed)
         ):

@@ -8,6 +8,7 @@ import numpy as np
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_column, as_labels
+from srai_ppl.densities.base import Values
 from srai_ppl.densities.conjugate.unit import PARAMETERS
 from srai_ppl.densities.hierarchy.whole import MARGINALS
 from srai_ppl.densities.units import Units
@@ -15,7 +16,7 @@ from srai_ppl.errors import DataError
 from srai_ppl.frontends.base import Prediction
 from srai_ppl.frontends.units.data import SIZED_BY, find_unit, new_sizes, read_sizes, unit_position
 from srai_ppl.frontends.units.experiment import Experiment
-from srai_ppl.results.draws import flat_draws
+from srai_ppl.results.draws import flat_draws, has_marginal_likelihood
 
 KEYWORDS = ("groups", "trials", "exposure", "sigma")
 
@@ -28,6 +29,7 @@ class UnitPredictor:
         self.is_hierarchy = declaration["template"] != "Conjugate"
         self.name = "theta" if self.is_hierarchy else PARAMETERS[self.family]
         self.draws, self.units = flat_draws(fit), self._units_of(fit)
+        self.is_marginal = has_marginal_likelihood(fit)
 
     def _units_of(self, fit: Any) -> Units:
         posterior, y = fit["posterior"], fit["observed_data"]["y"]
@@ -58,6 +60,9 @@ class UnitPredictor:
         units = self.units if data is None else self._new_rows(data)
         parameter, sigma = self.draws[self.name], self.draws.get("sigma")
         check_limit("stored_values", len(parameter) * units.y.size)
+        if data is None and self.is_marginal and self.declaration.get("pooled_at") is None:
+            parameter = self._given_other_rows(rng)
+            units = replace(units, codes=np.arange(len(units.y)))
         if data is not None and units.levels is not None:
             positions = find_unit(self.units.levels or [], units.levels)
             parameter = parameter[:, positions]
@@ -112,14 +117,29 @@ class UnitPredictor:
         return np.resize(np.argsort(order)[codes], rows), [labels[code] for code in order]
 
     def _from_population(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        shape = len(self.draws["theta"]), count
         if self.declaration.get("pooled_at") is not None:
-            return np.full(shape, self.declaration["pooled_at"])
+            return np.full((len(self.draws["theta"]), count), self.declaration["pooled_at"])
+        return self._draw_theta(rng, MARGINALS[self.family].population(self._values), count)
+
+    def _given_other_rows(self, rng: np.random.Generator) -> np.ndarray:
+        """A theta for each row that has not seen that row, as in the marginal likelihood."""
+        # An estimated sigma is among the values, so it must not weigh the rows as well.
+        units = replace(self.units, sigma=None) if "sigma" in self._values else self.units
+        parameters = MARGINALS[self.family](units, None).left_out(self._values)
+        return self._draw_theta(rng, parameters, len(units.y))
+
+    @property
+    def _values(self) -> Values:
+        """The draws, with the hyperparameters that empirical Bayes has fixed."""
         fixed = self.declaration.get("hyperparameters", {})
-        values = self.draws | {name: np.array([value]) for name, value in fixed.items()}
-        marginal = MARGINALS[self.family]
-        parameters = (np.broadcast_to(column, shape) for column in marginal.population(values))
-        return marginal.draw_theta(rng, *parameters)
+        return self.draws | {name: np.array([value]) for name, value in fixed.items()}
+
+    def _draw_theta(
+        self, rng: np.random.Generator, parameters: tuple[np.ndarray, ...], count: int
+    ) -> np.ndarray:
+        shape = len(self.draws["theta"]), count
+        columns = (np.broadcast_to(column, shape) for column in parameters)
+        return MARGINALS[self.family].draw_theta(rng, *columns)
 
     def experiment(self, fit: Any, n: float, of: Any = None) -> Experiment:
         """n more observations of the unit `of`, of each unit in a list, or by default of all.

@@ -8,7 +8,7 @@ import pymc as pm
 from srai_ppl.densities.base import Layout
 from srai_ppl.densities.conjugate.unit import separate
 from srai_ppl.densities.units import Units
-from srai_ppl.frontends.pymc_data import data_variable
+from srai_ppl.frontends.pymc_data import data_variable, response_variable
 from srai_ppl.frontends.pymc_priors import prior_variable
 from srai_ppl.frontends.units.conjugate_priors import JOINT_NORMAL
 from srai_ppl.model.priors.prior import Prior
@@ -43,8 +43,7 @@ def observe(units: Units, layout: Layout, parameter: Any, sigma: Any = None) -> 
     if "unit_index" in known:
         parameter = parameter[known["unit_index"]] if parameter.ndim else parameter
         sigma = sigma[known["unit_index"]] if sigma is not None and sigma.ndim else sigma
-    dims = layout.dims["y"]
-    options = {"observed": data_variable("y_data", layout.observed["y"], dims), "dims": dims}
+    options = {"observed": response_variable(layout), "dims": layout.dims["y"]}
     if units.family == "normal":
         pm.Normal("y", parameter, known.get("sigma", sigma), **options)
     elif units.family == "binomial":
