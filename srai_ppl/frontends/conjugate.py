@@ -42,6 +42,12 @@ class Conjugate(UnitTemplate):
         trials: For binomial rows; one each if left out.
         exposure: For Poisson rows; 1 each if left out.
         sigma: The known standard deviation of normal rows.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Conjugate(7, "binomial", trials=18, prior="flat")
+        >>> float(model.posterior()["p"].mean())
+        0.4
     """
 
     families = ("binomial", "multinomial", "poisson", "exponential", "normal")

@@ -28,13 +28,26 @@ from srai_ppl.model.priors.prior import Prior
 class EmpiricalBayes(UnitTemplate):
     """The model of `Hierarchical`, with the hyperparameters that maximise the marginal likelihood.
 
-    The arguments are those of `Hierarchical`, without a prior. The posterior holds `theta` alone.
+    The posterior holds `theta` alone.
+
+    Args:
+        y: One value for each row.
+        family: "normal", "binomial" or "poisson".
+        groups: The unit of each row. Without it, each row is a unit.
+        trials: For binomial rows; one each if left out.
+        exposure: For Poisson rows; 1 each if left out.
+        sigma: The known standard deviation of normal rows. If left out, it is estimated.
 
     Attributes:
         hyperparameters: The estimates, by name. Under complete pooling, `tau` is 0, and `kappa`,
             or `alpha` and `beta`, are infinite.
         log_marginal_likelihood: The maximum, or under complete pooling the supremum.
         complete_pooling: Whether the best population has no spread.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> sp.EmpiricalBayes([-2, 2, -2, 2], "normal", sigma=1).shrinkage.round(2)
+        array([0.25, 0.25, 0.25, 0.25])
     """
 
     log_marginal_likelihood: float

@@ -43,6 +43,12 @@ class Hierarchical(UnitTemplate):
         trials: For binomial rows; one each if left out.
         exposure: For Poisson rows; 1 each if left out.
         sigma: The known standard deviation of normal rows. If left out, they share an unknown one.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Hierarchical([3, 9, 5, 12], "binomial", trials=20)
+        >>> list(sp.fit(model, seed=1)["posterior"].data_vars)
+        ['mu', 'kappa', 'theta']
     """
 
     def __init__(
@@ -102,6 +108,7 @@ class Hierarchical(UnitTemplate):
         return HierarchyDensity(kind(self.units, self.priors), self.layout, self.to_pymc)
 
     def to_pymc(self) -> Any:
+        """The same model as a `pm.Model`, whose free variables are the posterior's."""
         import pymc as pm
 
         from srai_ppl.frontends.pymc_data import new_model

@@ -31,10 +31,7 @@ def assemble(
         pointwise = _pointwise(density, flat, marginal=log_likelihood == "marginal")
         groups["log_likelihood"] = by_chain(pointwise, *shape)
     if log_prior:
-        # Power-scaling a population would change the model (Kallioinen and others 2023).
-        top_level = posterior.keys() - set(layout.effects)
-        terms = {name: v for name, v in density.log_prior(flat).items() if name in top_level}
-        groups["log_prior"] = by_chain(terms, *shape)
+        groups["log_prior"] = by_chain(_stated_priors(density, flat), *shape)
     datasets = {
         name: dataset(group, _fitting(layout.dims, group), layout.coords)
         for name, group in groups.items()
@@ -62,6 +59,15 @@ def _fitting(dims: Mapping[str, tuple[str, ...]], group: Values) -> dict[str, tu
 
 def _independent_stats(shape: tuple[int, ...]) -> Values:
     return {"accepted": np.ones(shape)}
+
+
+def _stated_priors(density: Density, values: Values) -> Values:
+    """The terms to power-scale: no population and no Jacobian (Kallioinen and others 2023)."""
+    layout = density.layout
+    stated_on = {original: name for name, original in layout.restated.items()}
+    terms = {stated_on.get(name, name): v for name, v in density.log_prior(values).items()}
+    top_level = {*layout.variables, *layout.restated} - set(layout.effects)
+    return {name: term for name, term in terms.items() if name in top_level}
 
 
 def _pointwise(density: Density, values: Values, marginal: bool) -> Values:

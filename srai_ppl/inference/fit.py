@@ -64,7 +64,7 @@ def fit(
         save_warmup: Keep the warm-up as `warmup_posterior`.
         log_likelihood: Add pointwise values for `az.loo`. `"marginal"` integrates out each unit's
             own parameter, which leave-one-out needs when a unit has one row.
-        log_prior: Add each variable's log prior density.
+        log_prior: Add the log density of each prior, for `az.psense`. Group effects have none.
         target_accept: The acceptance that gradient-based proposals aim for.
         progress: Show a bar. By default it appears on a terminal after a second.
         seed: The same seed gives the same draws.

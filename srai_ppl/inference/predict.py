@@ -17,7 +17,9 @@ from srai_ppl.results.tree import dataset
 _STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and not their noise
 
 
-def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) -> xr.DataTree:
+def predict(
+    fit: xr.DataTree, data: Any = None, *, model: Any = None, seed: Any = None
+) -> xr.DataTree:
     """A copy of the fit with draws from p(ỹ | y) = ∫ p(ỹ | θ) p(θ | y) dθ, one for each θ.
 
     Args:
@@ -28,12 +30,21 @@ def predict(fit: Any, data: Any = None, *, model: Any = None, seed: Any = None) 
         model: The `pm.Model` that was fitted. A template's fit carries its own declaration.
         seed: The same seed gives the same draws.
 
+    Returns:
+        A copy of the fit with further groups.
+
     Without `data`, the group `posterior_predictive` holds `y` for the fitted rows. With it,
     `predictions` holds `y` and its expectation `y_mean`, and for an ordinal response each level's
     `y_probability`. A group that the fit has not seen gets an effect from the population.
 
-    An ordinal `posterior_predictive` counts the levels from 0, as `observed_data` does. In
-    `predictions`, levels that are numbers keep their own values, so `y_mean` is on their scale.
+    The fitted rows are predicted as the fit's `log_likelihood` scores them: without a row's own
+    effect if it is `"marginal"`, and once for each observation under frequency weights.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(7, "binomial", trials=20), seed=1)
+        >>> sp.predict(fit, {"trials": [10, 50]}, seed=1)["predictions"]["y"].shape
+        (4, 1000, 2)
     """
     _require_posterior(fit)
     result, root = fit.copy(), seed_sequence(seed)

@@ -22,7 +22,14 @@ def simulate(model: Any, draws: int = 1000, *, seed: Any = None) -> xr.DataTree:
         draws: How many pairs to draw.
         seed: The same seed gives the same draws.
 
-    Returns a DataTree with `prior` and `prior_predictive`, each of one chain, beside the data.
+    Returns:
+        A DataTree with `prior` and `prior_predictive`, each of one chain, beside the data.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> model = sp.Conjugate([7, 9], "binomial", trials=20)
+        >>> sp.simulate(model, draws=500, seed=1)["prior_predictive"]["y"].shape
+        (1, 500, 2)
     """
     draws, root = as_whole(draws, "draws"), seed_sequence(seed)
     check_limit("draws", draws)

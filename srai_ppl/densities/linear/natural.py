@@ -130,23 +130,23 @@ def log_prior(at: Coordinates, values: Values) -> Values:
 
 def _factor_log_prior(scales: Scales, values: Values) -> Values:
     """The priors as stated, and the Jacobian from centred columns to the formula's."""
-    raw = Effects.read(values, scales.factor.name)
-    name, own = centred_name(scales.factor.name, scales.centring), raw.centred(scales.centring)
+    name, own = scales.factor.name, Effects.read(values, scales.factor.name)
+    centred_sds = own.centred(scales.centring).sds
     terms, z = own.sds.shape[1], np.linalg.solve(own.covariance_roots, own.effects.mT)
     widths = np.sqrt(2 * np.pi) * np.einsum("mii->mi", own.covariance_roots)
     found = {
         f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
-        f"{name}_sd": log_priors(scales.rows, own.sds.copy()),
+        f"{name}_sd": log_priors(scales.rows, centred_sds.copy()),
     }
     if terms > 1:
         at_identity = sum(
             log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
         )
-        log_determinant = 2 * np.log(np.einsum("mii->mi", own.roots)).sum(axis=1)
+        # Centring keeps det Σ, and the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
+        log_ratio = np.log(own.sds / centred_sds).sum(axis=1)
+        log_determinant = 2 * (np.log(np.einsum("mii->mi", own.roots)).sum(axis=1) + log_ratio)
         found[f"{name}_corr"] = (scales.lkj - 1) * log_determinant + at_identity
-    if is_centred(scales.centring):
-        # Centring keeps the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
-        found[f"{name}_jacobian"] = terms * np.log(raw.sds / own.sds).sum(axis=1)
+        found[f"{name}_jacobian"] = terms * log_ratio
     return found
 
 
