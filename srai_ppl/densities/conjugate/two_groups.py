@@ -64,24 +64,12 @@ class TwoGroupDensity(UnitsDensity):
         return _Difference(self)
 
 
-class _Difference(Collapsed):
-    size, cost = 2, 2e-7
+class _Difference(Unit, Collapsed):
     description = "the marginal with the grand mean integrated out"
 
     def __init__(self, whole: TwoGroupDensity) -> None:
+        super().__init__(*whole.part.statistics, whole.part.priors)  # type: ignore[call-arg, arg-type]
         self.whole = whole
-
-    def compiled(self, gradient: bool = False) -> Compiled:
-        return self.whole.part.compiled()
-
-    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        return self.whole.part.derivatives(point)
-
-    def starts(self) -> np.ndarray:
-        return self.whole.part.starts()
-
-    def labels(self) -> list[str]:
-        return self.whole.part.labels()
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         whole = np.column_stack([points, rng.standard_normal(len(points))])

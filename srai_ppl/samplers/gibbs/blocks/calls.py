@@ -42,6 +42,7 @@ TASK = np.dtype(
         ("count", np.int64),  # steps since adaptation last started afresh
         ("adapts", np.bool_),
         ("singly", np.bool_),  # move one coordinate at a time
+        ("pairs", np.bool_),  # the values are counts whose rows have fixed totals
         ("alone", np.bool_),  # no other step changes x
         ("fresh", np.bool_),  # point and log_p are those of x
     ],

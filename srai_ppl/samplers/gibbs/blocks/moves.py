@@ -94,6 +94,10 @@ def walk(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
     if task.singly:
         for j in range(len(point)):
             x[task.trial + j] = _shifted(rng, task, j)
+            if task.pairs:  # what one cell gains, another cell of its row loses
+                offset = 1 + int(rng.random() * (task.cells - 1))
+                other = j - j % task.cells + (j + offset) % task.cells
+                x[task.trial + other] -= x[task.trial + j] - point[j]
             moved = _consider(rng, x, task, 0.0)
             share += moved / len(point)
             if tuning and task.adapts:
@@ -131,24 +135,6 @@ def walk_apart(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
         if moved:
             point[j], log_p[j], x[positions[j]] = x[task.trial + j], found[j], found[size + j]
             accepted += 1 / size
-        if tuning and task.adapts:
-            _tune_width(task, j, moved)
-    return accepted
-
-
-@njit(cache=True, nogil=True)
-def walk_pairs(rng: Any, x: np.ndarray, task: Any, tuning: bool) -> float:
-    """Counts with a fixed total: move some from each cell in turn to another cell of its row."""
-    _refresh(x, task)
-    widths, accepted = floats(task.widths), 0.0
-    for j in range(len(widths)):
-        offset = 1 + int(rng.random() * (task.cells - 1))
-        other = j - j % task.cells + (j + offset) % task.cells
-        amount = _shifted(rng, task, j) - x[task.trial + j]
-        x[task.trial + j] += amount
-        x[task.trial + other] -= amount
-        moved = _consider(rng, x, task, 0.0)
-        accepted += moved / len(widths)
         if tuning and task.adapts:
             _tune_width(task, j, moved)
     return accepted

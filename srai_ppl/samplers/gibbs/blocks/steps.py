@@ -146,8 +146,8 @@ class Walk(Searching):
         scale: np.ndarray | None,
         pairs: bool,
     ) -> None:
-        self.whole, self.scale = names[0] in density.discrete, scale
-        kernel = moves.walk_pairs if pairs else moves.walk_apart if given.groups > 1 else moves.walk
+        self.whole, self.scale, self.pairs = names[0] in density.discrete, scale, pairs
+        kernel = moves.walk_apart if given.groups > 1 and not pairs else moves.walk
         looks = 1 + (given.size // given.groups if self.whole else 1)
         super().__init__(density, names, given, kernel, looks)
         self.correlated = scale is None and not self.whole and given.size > given.groups
@@ -156,7 +156,7 @@ class Walk(Searching):
     def prepare(self, chain: Chain, index: int) -> None:
         super().prepare(chain, index)
         task = chain.tasks[index]
-        task["kind"], task["adapts"] = self.whole, self.scale is None
+        task["kind"], task["pairs"], task["adapts"] = self.whole, self.pairs, self.scale is None
         task["singly"] = self.whole or self.scale is None
         if self.scale is not None:
             chain.give(index, widths=np.full(self.given.size, self.scale))
