@@ -72,7 +72,7 @@ class Record:
 
 
 def examine(case: Case, compare: bool = True, nuts: bool = False) -> Record:
-    """Run every step that the earlier ones allow."""
+    """Run every step that the earlier ones allow. A slow fit's comparison would take minutes."""
     record = Record.of(case)
     with record.step("declare"):
         model = sp.Regression(case.formula(), case.data, case.family, **case.options)
@@ -81,7 +81,8 @@ def examine(case: Case, compare: bool = True, nuts: bool = False) -> Record:
         _estimate(record, case)
         with TemporaryDirectory() as folder:
             _fit_and_predict(record, case, model, Path(folder))
-            if compare and "fit" in record.finished:
+            is_slow = any(kind == "slow" for kind, *_ in record.findings)
+            if compare and "fit" in record.finished and not is_slow:
                 _compare(record, model, nuts, Path(folder))
     return record
 
