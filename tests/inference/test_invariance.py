@@ -170,6 +170,7 @@ def test_a_change_of_form_changes_no_conclusion(family, change):
         *((family, "(1 | site)") for family in FAMILIES),
         ("gaussian", "(x | site)"),
         ("gaussian", "(member | site)"),
+        ("gaussian", "(arm | site)"),
         ("gaussian", "(1 | site / arm)"),
         ("poisson", "(x | site)"),
     ],
