@@ -95,6 +95,8 @@ def check_variables(
 ) -> None:
     """Try `var_names` and `transform` on a stand-in for the posterior, which repeats one point."""
     density = density_of(model)
+    if not density.size:  # it has no point to repeat, and takes no time to fit
+        return
     layout, point = density.layout, density.constrain(density.starts()[:1])
     repeated = {
         name: np.broadcast_to(point[name], (chains, draws, *point[name].shape[1:]))

@@ -94,6 +94,9 @@ def fit(
         compiled_before = density.compile_seconds if isinstance(model, Template | Density) else 0.0
         if log_likelihood and not density.layout.observed:
             raise ModelError("log_likelihood= needs observed rows, and this model holds none.")
+        if log_likelihood == "marginal" and density.size:
+            # A model that has none says so now, and not after sampling.
+            density.log_likelihood(density.constrain(density.starts()[:1]), marginal=True)
         pointwise = sum(map(np.size, density.layout.observed.values())) if log_likelihood else 0
         check_limit("stored_values", draws * chains * (density.size + pointwise))
         settings = Settings(

@@ -143,3 +143,10 @@ def test_a_slip_is_reported_before_anything_runs(monkeypatch, arguments, options
     monkeypatch.setattr(Runner, "run", lambda *_, **__: pytest.fail("A method ran."))
     with pytest.raises(sp.ModelError, match=message):
         sp.compare(*arguments, **options)
+
+
+@pytest.mark.filterwarnings("ignore::srai_ppl.ConvergenceWarning")
+def test_var_names_can_be_checked_for_a_model_with_nothing_free():
+    pooled = sp.EmpiricalBayes([3, 3, 3, 3], "poisson")
+    result = sp.compare(pooled, "exact", var_names="theta", seed=1)
+    assert list(result.intervals["estimate"]) == pytest.approx([3] * 4)

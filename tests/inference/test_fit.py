@@ -142,3 +142,12 @@ def test_draws_finished_in_chunks_are_independent_and_the_same_on_any_threads(mo
     noise = (one["theta"].values - np.arange(8)) / 0.01
     repeated = np.mean(noise[:, 50:] * noise[:, :-50])  # 1 if each chunk drew from one stream
     assert abs(repeated) < 4.5 / np.sqrt(noise[:, 50:].size)
+
+
+def test_a_missing_marginal_likelihood_is_reported_before_sampling(monkeypatch):
+    monkeypatch.setattr(
+        "srai_ppl.inference.fit._first_converged", lambda _: pytest.fail("It sampled.")
+    )
+    model = sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.0, 3.0, 2.0, 5.0]})
+    with pytest.raises(sp.ModelError, match="this model has none"):
+        sp.fit(model, log_likelihood="marginal")
