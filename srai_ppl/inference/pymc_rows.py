@@ -133,7 +133,7 @@ class NewRows:
         }
         kept = set(self.shapes.get(node.outputs[0], ()))
         if isinstance(node.op, AdvancedIncSubtensor):  # totals by group, unless it fills rows
-            return bool(crossed - kept)
+            return bool(crossed) and not kept & self.lengths
         # X @ weights sums over new weights, and still has a value for each observation.
         return bool(crossed & self.lengths or (crossed and not kept & self.lengths))
 
@@ -177,9 +177,10 @@ class NewRows:
 
 def _crossed_axes(node: Apply, place: int) -> set[int]:
     """The axes of one input along which the operation combines or moves elements."""
-    op, variable = node.op, node.inputs[place]
+    op: Any = node.op
+    variable = node.inputs[place]
     axes = range(getattr(variable, "ndim", 0))
-    if isinstance(op, (*RUNS, REDUCTIONS)):
+    if type(op) in RUNS or isinstance(op, REDUCTIONS):
         named = axes if op.axis is None else np.atleast_1d(op.axis)
         return {axes[axis] for axis in named}
     if isinstance(getattr(op, "core_op", op), Dot):

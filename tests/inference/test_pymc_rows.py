@@ -44,6 +44,8 @@ HELD = {
     "norm": (lambda x, b: b * x / (x @ x), 2 * NEW / 285),
     "of parameters": (lambda x, b: x**b - (x**b).mean(), NEW**2 - 28.5),
     "logsumexp": (lambda x, b: b * x - pt.logsumexp(x), 2 * NEW - np.log(np.exp(X).sum())),
+    "mean of some": (lambda x, b: b * (x - x[x < 5].mean()), 2 * (NEW - 2)),
+    "rows filled in": (lambda x, b: x[x > 6].set(b * x[x > 6]), 2 * NEW),
     "own column": (
         lambda x, b: pt.stack([x, b * x], axis=1)[pt.arange(x.shape[0]), 1],
         2 * NEW,
