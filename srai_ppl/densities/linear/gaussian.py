@@ -14,24 +14,35 @@ from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI
 
 
-def conjugate_posterior(at: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]) -> Exact:
+def conjugate_posterior(
+    coordinates: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]
+) -> Exact:
     """1/σ² | y is Gamma, and β | σ, y is Normal about the penalised least-squares solution."""
-    model = at.model
+    model = coordinates.model
     if model.family.name != "gaussian" or model.factors:
         raise NotApplicable("only a Gaussian regression without group effects has a closed form")
     gamma = precision_gamma(model.priors.extras[0])
-    if gamma is None or not (at.is_flat | (at.is_normal & model.priors.relative)).all():
+    if (
+        gamma is None
+        or not (coordinates.is_flat | (coordinates.is_normal & model.priors.relative)).all()
+    ):
         raise NotApplicable(
             "its prior is not conjugate ('flat', NormalInverseGamma and Zellner are)"
         )
-    unit, width, residuals = at.cells.unit, at.width, at.likelihood.rows.y
-    squares = residuals @ residuals + unit**2 * (at.tension @ at.tension)
-    shape, rate = precision_update(*gamma, at.cells.count - at.is_flat.sum(), squares)
+    unit, width, residuals = (
+        coordinates.cells.unit,
+        coordinates.width,
+        coordinates.likelihood.rows.y,
+    )
+    squares = residuals @ residuals + unit**2 * (coordinates.tension @ coordinates.tension)
+    shape, rate = precision_update(
+        *gamma, coordinates.cells.count - coordinates.is_flat.sum(), squares
+    )
 
     def draw(rng: np.random.Generator, count: int) -> Values:
         sigma = np.sqrt(rate / rng.standard_gamma(shape, (count, 1)))
         gammas = rng.standard_normal((count, width)) * (sigma / unit)
-        return at.fixed_values(np.hstack([gammas, np.log(sigma)]))
+        return coordinates.fixed_values(np.hstack([gammas, np.log(sigma)]))
 
     # The evidence is joint over posterior, at any one point: here γ = 0 and σ² = rate/shape.
     log_sigma = math.log(rate / shape) / 2
@@ -51,18 +62,18 @@ class ResidualMarginal(Collapsed):
     size = 1
     description = "beta: integrated out, then drawn from its Normal given sigma"
 
-    def __init__(self, at: Coordinates) -> None:
-        self.at, self.stand_in = at, at.stand_in
-        errors = np.linalg.norm(at.prior.matrix, axis=1)
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.coordinates, self.stand_in = coordinates, coordinates.stand_in
+        errors = np.linalg.norm(coordinates.prior.matrix, axis=1)
         # A stand-in serves a prior that the data outweigh and don't contradict.
-        outweighed = (errors < at.widths / 2) & (at.tension < 3)
-        if at.model.priors.relative.any() or not outweighed[self.stand_in.others].all():
+        outweighed = (errors < coordinates.widths / 2) & (coordinates.tension < 3)
+        if coordinates.model.priors.relative.any() or not outweighed[self.stand_in.others].all():
             raise NotApplicable("its coefficients' prior is not Gaussian")
         self.is_exact = self.stand_in.is_exact
-        self.cost = 3e-8 + at.width * (1e-8 if self.is_exact else 3e-8)
+        self.cost = 3e-8 + coordinates.width * (1e-8 if self.is_exact else 3e-8)
         # Rotated coefficient k has the data's `observed ≈ gain δ ± σ`, and a Normal prior.
-        left, self.gain, self.rotation = np.linalg.svd(at.likelihood.columns.T)
-        rotated = at.likelihood.rows.y @ left
+        left, self.gain, self.rotation = np.linalg.svd(coordinates.likelihood.columns.T)
+        rotated = coordinates.likelihood.rows.y @ left
         self.observed, self.squares = rotated[:-1], rotated[-1] ** 2
         prior, target = self.stand_in.matrix @ self.rotation.T, self.stand_in.target
         self.prior_precision, self.prior_score = (prior**2).sum(axis=0), target @ prior
@@ -80,27 +91,29 @@ class ResidualMarginal(Collapsed):
         squares = self.squares + np.einsum("mk,mk->m", misses, misses)
         rest = mean * (mean * self.prior_precision - 2 * self.prior_score)
         rest += np.log(precision / (2 * np.pi)) + self.stand_in.target**2
-        cells, log_sigma = self.at.cells, points[:, 0]
+        cells, log_sigma = self.coordinates.cells, points[:, 0]
         return (
             cells.constant + self.stand_in.constant + self.stand_in.log_sigma_prior(points)
             - cells.count * log_sigma
-            - (squares * np.exp(-2 * log_sigma) + rest @ np.ones(self.at.width)) / 2
+            - (squares * np.exp(-2 * log_sigma) + rest @ np.ones(self.coordinates.width)) / 2
         )  # fmt: skip
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         mean, precision = self._conditional(points)
         rotated = mean + rng.standard_normal(mean.shape) / np.sqrt(precision)
         fixed = np.hstack([rotated @ self.rotation, points])
-        return self.at.fixed_values(fixed), self.stand_in.correction(fixed)
+        return self.coordinates.fixed_values(fixed), self.stand_in.correction(fixed)
 
     def starts(self) -> np.ndarray:
-        return self.at.start[None, -1:]
+        return self.coordinates.start[None, -1:]
 
     def scans(self) -> dict[int, tuple[float, float]]:
-        return {0: self.at.scans()[self.at.width]}
+        return {0: self.coordinates.scans()[self.coordinates.width]}
 
     def bounds(self) -> dict[int, tuple[float, float]]:
-        return {axis - self.at.width: ends for axis, ends in self.at.bounds().items()}
+        return {
+            axis - self.coordinates.width: ends for axis, ends in self.coordinates.bounds().items()
+        }
 
     def labels(self) -> list[str]:
         return ["log(sigma)"]

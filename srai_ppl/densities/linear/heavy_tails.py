@@ -23,25 +23,34 @@ PINNED = 1e-4  # the width that the coefficient keeps, as a share of its prior's
 class ScaleMixture:
     """The `model` and `cells` with such effects, and the way between their values and ours."""
 
-    def __init__(self, at: Coordinates) -> None:
-        model, priors, chosen = at.model, at.model.priors, np.flatnonzero(at.contested)
-        self.at, self.chosen, self.first = at, chosen, int(model.is_ordinal)
+    def __init__(self, coordinates: Coordinates) -> None:
+        model, priors, chosen = (
+            coordinates.model,
+            coordinates.model.priors,
+            np.flatnonzero(coordinates.contested),
+        )
+        self.coordinates, self.chosen, self.first = coordinates, chosen, int(model.is_ordinal)
         self.names = [f"prior of beta[{model.terms[k - self.first]}]" for k in chosen]
         # Row i changes the quantity that chosen[i]'s prior is stated on, and no other.
-        self.moves = solve_triangular(priors.mixing, np.eye(at.width)[:, chosen]).T
+        self.moves = solve_triangular(priors.mixing, np.eye(coordinates.width)[:, chosen]).T
         coefficients = list(priors.coefficients)
         for k in chosen:
-            coefficients[k] = Prior("Normal", mu=at.locations[k], sigma=PINNED * at.widths[k])
+            coefficients[k] = Prior(
+                "Normal", mu=coordinates.locations[k], sigma=PINNED * coordinates.widths[k]
+            )
         priors = replace(
             priors,
             coefficients=tuple(coefficients),
-            sds=priors.sds + tuple((_mixing_law(at.prior.rows[k]),) for k in chosen),
+            sds=priors.sds + tuple((_mixing_law(coordinates.prior.rows[k]),) for k in chosen),
             lkj=priors.lkj + (1.0,) * len(chosen),
             centrings=priors.centrings + (np.eye(1),) * len(chosen),
         )
         X = np.column_stack([np.ones((len(model.X), self.first)), model.X])
         self.model = replace(model, factors=model.factors + self._factors(X), priors=priors)
-        self.cells = replace(at.cells, factors=at.cells.factors + self._factors(at.cells.X))
+        self.cells = replace(
+            coordinates.cells,
+            factors=coordinates.cells.factors + self._factors(coordinates.cells.X),
+        )
 
     def _factors(self, X: np.ndarray) -> tuple[Factor, ...]:
         codes = np.zeros(len(X), np.int64)
@@ -60,10 +69,13 @@ class ScaleMixture:
         """A user's starting values, with the effects that they imply."""
         if "beta" not in start:
             return start
-        at, priors = self.at, self.at.model.priors
+        coordinates, priors = self.coordinates, self.coordinates.model.priors
         stated = priors.mixing[self.chosen, self.first :] @ start["beta"]
-        effects = stated - (priors.shift + at.locations)[self.chosen]
-        values, sds = self._moved(start, -effects), np.hypot(effects, at.widths[self.chosen])
+        effects = stated - (priors.shift + coordinates.locations)[self.chosen]
+        values, sds = (
+            self._moved(start, -effects),
+            np.hypot(effects, coordinates.widths[self.chosen]),
+        )
         for name, effect, sd in zip(self.names, effects, sds, strict=True):
             values |= {f"{name}_effect": np.full((1, 1), effect), f"{name}_sd": np.full(1, sd)}
         return values

@@ -174,7 +174,7 @@ def _pooled_predictor(cells: Cells) -> float:
         return float(
             np.log((weights @ y + 0.5) / (weights @ (trials * np.exp(offset - top)))) - top
         )
-    pooled = 0.0  # an ordinal model's cutpoints lie about the offset
+    pooled = np.zeros(())  # an ordinal model's cutpoints lie about the offset
     if cells.family.is_binary:
         pooled = cells.family.quantile((weights @ y + 0.5) / (weights @ trials + 1))
     return float(pooled - np.average(offset, weights=weights * trials))

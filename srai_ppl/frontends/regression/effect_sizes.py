@@ -68,7 +68,7 @@ def _is_discrete(term: TermColumns, X: np.ndarray) -> bool:
 
 def _one_for_each_cell(table: np.ndarray) -> np.ndarray:
     """Weights under which each distinct row counts once, however often it occurs."""
-    cell = distinct_rows(list(table.T))
+    cell = np.asarray(distinct_rows(list(table.T)))
     return 1 / np.bincount(cell)[cell]
 
 

@@ -37,7 +37,8 @@ def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) ->
     if len(parts) > MOST_TERMS_SPELT:
         parts = ["Σ beta[term]·term"]
     parts += [_times(f"{f.name}_effect[{f.name}, {t}]", t) for f in design.factors for t in f.terms]
-    parts += ["offset"] * (design.offset is not None)
+    if design.offset is not None:
+        parts.append("offset")
     parts += [f"log({columns['exposure']})"] if "exposure" in columns else []
     return [first, f"{mean} = {' + '.join(parts) or 0}"]
 
@@ -127,7 +128,7 @@ def _joint_lines(design: Design, priors: Priors, joint: Prior) -> list[str]:
         elif joint.name == "JZS" and k == priors.blocks[k, 0]:
             lines.append(_effect_line(design, priors, k))
     if joint.name == "Zellner":
-        centred = ", for the other terms, with X centred" * bool(lines)
+        centred = ", for the other terms, with X centred" if lines else ""
         lines.append(f"beta ~ MvNormal(0, {joint['g']:g}·sigma²·inverse(X'X)){centred}")
     return [*lines, priors.extras[0].statement("sigma")]
 
