@@ -11,7 +11,7 @@ from srai_ppl.densities.base import Collapsed, Density, Values
 from srai_ppl.densities.general import general_density
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Settings
-from srai_ppl.errors import NotApplicable
+from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.timing import compilation_timer
 
 OVERDISPERSION = 1.5
@@ -44,7 +44,11 @@ def starting_points(density: Density, settings: Settings, spread: bool = True) -
     guesses = form.layout.to_free(guesses)
     for chain in range(settings.chains):
         given = {name: guess[chain] for name, guess in guesses.items() if name in packing.shapes}
-        vector = chain_start(form, rng, given | (settings.start(chain) or {}), chain)
+        own = settings.start(chain) or {}
+        try:
+            vector = chain_start(form, rng, given | own, chain)
+        except ModelError:  # a Gaussian guess can land on the impossible side of a one-sided tail
+            vector = chain_start(form, rng, own, chain)
         points.append(form.unconstrain(packing.split(vector[None]))[0])
     return np.array(points)
 
