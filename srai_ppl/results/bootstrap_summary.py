@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from srai_ppl.results.columns import Columns, Names, Transform, flatten
 INTERVALS = ("bca", "percentile", "basic", "normal", "studentized", "widened-bca")
 # Variables that can't be negative, whose intervals are widened on the log scale.
 SCALES = ("sigma", "alpha", "sd", "variance")
+# The degrees of freedom of these rest on eighth moments, which skewed samples understate badly.
+# Halving them takes the coverage for 200 lognormal values from about 87% to 92%.
+SECOND_MOMENTS = ("sigma", "sd", "variance", "correlation")
 # Values this close, as a share of their typical spread, differ only by rounding.
 TIE = 1e-9
 
@@ -53,7 +57,6 @@ class Distribution:
         return float(np.average(np.where(tied, 0.5, gaps < 0), weights=self.probability))
 
 
-@np.errstate(divide="ignore", invalid="ignore")  # an estimate on a boundary can be infinite
 def bootstrap_summary(
     tree: xr.DataTree,
     var_names: Names = None,
@@ -80,13 +83,15 @@ def bootstrap_summary(
     columns = _read(tree, source, var_names, transform)
     estimates = _read(tree, "estimate", var_names, transform).values[0, 0]
     laws = [Distribution(values, probability) for values in columns.values[0].T]
-    bias = np.array([law.mean for law in laws]) - estimates
+    with np.errstate(invalid="ignore"):  # an estimate on a boundary can be infinite
+        bias = np.array([law.mean for law in laws]) - estimates
+        corrected = estimates - bias
     tails = np.array([1 - prob, 1 + prob]) / 2
     undefined = np.zeros(len(laws), bool)
     if kind == "studentized":
         ends = _studentized(tree, source, var_names, transform, probability, tails)
     elif kind == "normal":
-        ends = (estimates - bias)[:, None] + np.outer([law.sd for law in laws], ndtri(tails))
+        ends = corrected[:, None] + np.outer([law.sd for law in laws], ndtri(tails))
     else:
         levels = np.tile(tails, (len(laws), 1))
         if kind.endswith("bca"):
@@ -101,9 +106,10 @@ def bootstrap_summary(
         if kind == "basic":
             ends = 2 * estimates[:, None] - ends[:, ::-1]
         elif kind == "widened-bca":
-            ends = _widened(tree, var_names, transform, laws, estimates, ends, prob)
+            widened = _widened(tree, var_names, transform, laws, estimates, ends, prob)
+            ends[~undefined] = widened[~undefined]
     table = pd.DataFrame(
-        np.column_stack([estimates, bias, estimates - bias, [law.sd for law in laws], ends]),
+        np.column_stack([estimates, bias, corrected, [law.sd for law in laws], ends]),
         columns.labels,
         ["estimate", "bias", "bias_corrected", "se", "lower", "upper"],
     )
@@ -111,6 +117,7 @@ def bootstrap_summary(
     return _annotated(table, kind, prob, undefined & np.isfinite(estimates), constant)
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def acceleration(
     tree: xr.DataTree, var_names: Names = None, transform: Transform = None
 ) -> np.ndarray:
@@ -118,8 +125,7 @@ def acceleration(
     influence, count = _influence(tree, _read(tree, "jackknife", var_names, transform).values[0])
     influence = _shrunk(influence)[0]
     squares = influence**2
-    with np.errstate(invalid="ignore"):
-        return count @ (squares * influence) / (6 * (count @ squares) ** 1.5)
+    return count @ (squares * influence) / (6 * (count @ squares) ** 1.5)
 
 
 def _influence(tree: xr.DataTree, left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,6 +139,7 @@ def _influence(tree: xr.DataTree, left_out: np.ndarray) -> tuple[np.ndarray, np.
     return influence, count
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _widened(
     tree: xr.DataTree,
     var_names: Names,
@@ -151,20 +158,30 @@ def _widened(
         raise ModelError("This bootstrap has no jackknife to widen by. Choose another interval.")
     jackknife, widened = _read(tree, "jackknife", var_names, transform), ends.copy()
     for j, law in enumerate(laws):
-        is_scale = transform is not None or jackknife.variables[j] in SCALES
-        logged = is_scale and min(ends[j, 0], estimates[j]) > 0
-        scaled = np.log if logged else np.asarray
+        name = jackknife.variables[j]
+        scaled, unscaled = _unbounded_scale(name, transform, np.append(ends[j], estimates[j]))
         influence, count = _influence(tree, scaled(jackknife.values[0, :, j : j + 1]))
         influence, reach = _shrunk(influence[:, 0])
         units, squares = count.sum(), count @ influence**2
         df = effective_df(count @ influence**4 / squares**2, units)
+        if name in SECOND_MOMENTS:
+            df = max(df / 2, min(df, 2))
         spread = Distribution(scaled(law.values), law.probability).sd
         ratio = np.fmax(reach * np.sqrt(squares * units / (units - 1)) / spread, 1)
         factor = ratio * stdtrit(df, (1 + prob) / 2) / ndtri((1 + prob) / 2)
         moved = scaled(estimates[j]) + factor * (scaled(ends[j]) - scaled(estimates[j]))
         if not np.isnan(moved).any():
-            widened[j] = np.exp(moved) if logged else moved
+            widened[j] = unscaled(moved)
     return widened
+
+
+def _unbounded_scale(name: str, transform: Transform, values: np.ndarray) -> tuple[Any, Any]:
+    """A map and its inverse, on which stretching an interval can't leave the variable's range."""
+    if name == "correlation" and transform is None and np.abs(values).max() <= 1:
+        return np.arctanh, np.tanh
+    if (name in SCALES or transform is not None) and values.min() >= 0:
+        return np.log, np.exp
+    return np.asarray, np.asarray
 
 
 def pivots(deviations: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -186,6 +203,7 @@ def _shrunk(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values / np.where(reach > 0, reach, 1), reach
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _bca_levels(
     laws: list[Distribution], estimates: np.ndarray, skews: np.ndarray, tails: np.ndarray
 ) -> np.ndarray:
@@ -193,8 +211,7 @@ def _bca_levels(
     shares = [law.share_below(estimate) for law, estimate in zip(laws, estimates, strict=True)]
     z0 = ndtri(shares)[:, None]
     z = np.where(np.isfinite(z0), z0, np.nan) + ndtri(tails)
-    with np.errstate(divide="ignore"):
-        return ndtr(z0 + z / np.maximum(1 - skews[:, None] * z, 0))
+    return ndtr(z0 + z / np.maximum(1 - skews[:, None] * z, 0))
 
 
 def _studentized(

@@ -334,3 +334,15 @@ def test_a_mean_of_light_tailed_data_is_widened_as_t_widens_z():
     )
     factor = stats.t.ppf(0.975, 6) / stats.norm.ppf(0.975) * np.sqrt(7 / 6)
     np.testing.assert_allclose(wide - 3, factor * (plain - 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "limits"),
+    [("sd", [1, 1, 1, 2, 9], (0, np.inf)), ("correlation", PAIRED[:12], (-1, 1))],
+)
+def test_a_widened_interval_holds_the_plain_one_and_stays_in_range(name, data, limits):
+    result = sp.bootstrap(data, name, seed=1)
+    wide, plain = row(result), row(result, interval="bca")
+    ends = [limits[0], wide["lower"], plain["lower"], plain["upper"], wide["upper"], limits[1]]
+    assert ends == sorted(ends)
+    assert wide["upper"] > plain["upper"]

@@ -26,7 +26,7 @@ SYNONYMS = {"var": "variance", "std": "sd", "corr": "correlation"}
 NAMES = (*FORMULAS, "median", "quantile", *SYNONYMS)
 FEWEST_JACKKNIFE_GROUPS = 1000
 # On skewed data a few values supply most of these statistics' variance.
-DOMINATED_BY_FEW = ("variance", "sd", "slope")
+DOMINATED_BY_FEW = ("variance", "sd", "slope", "correlation")
 
 
 class SampleOptions(NamedTuple):
@@ -163,6 +163,7 @@ class FunctionPlan(SamplePlan):
         super().__init__(samples, options)
         self.function = Function(function, "statistic", self._wholes())
         self.layout = self.function.layout
+        self.interval = _default_interval(None, samples[0].family)
         self._set_estimate(self.function.value, np.empty(0))
         if not self.paired and self._needs_pairs():
             raise ModelError(
@@ -218,8 +219,7 @@ class NamedPlan(SamplePlan):
         numeric, se = [_numeric(sample, name) for sample in samples], options.se
         super().__init__(numeric if se is None else samples, options)
         self.layout, self.name = Layout({name: []}), name
-        if name in DOMINATED_BY_FEW:
-            self.interval = "widened-bca"
+        self.interval = _default_interval(name, samples[0].family)
         self.kinds: list[Moments | Quantiles]
         if name in FORMULAS:
             self.kinds = [Moments(name, sample) for sample in numeric]
@@ -270,6 +270,17 @@ class NamedPlan(SamplePlan):
                 return difference[:, :1]
             difference[:, 1] = np.hypot(values[0][:, 1], values[1][:, 1])
         return difference
+
+
+def _default_interval(name: str | None, family: str | None) -> str:
+    """For a named statistic or, without a name, a function."""
+    if family is None:
+        return "widened-bca" if name in DOMINATED_BY_FEW else "bca"
+    # Unless the fitted family reproduces the statistic, BCa would take their chance gap for bias.
+    reproduced = (
+        name in FORMULAS if family == "normal" else name == "mean" and family != "lognormal"
+    )
+    return "bca" if reproduced else "percentile"
 
 
 def _joined(
