@@ -59,6 +59,7 @@ nav:
       - estimates.md
       - tests.md
       - bootstrap.md
+      - coverage.md
   - Reference:
       - input.md
       - command-line.md
