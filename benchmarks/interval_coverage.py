@@ -219,7 +219,7 @@ def studies():
     for weights in ("precision", "survey"):
         options = {"unequal": True, "weights": weights, "method": {"resamples": 999}}
         add(f"bootstrap: gaussian, {weights} weights", of_regression, **options)
-    # These refit every resample, so they get fewer runs and resamples.
+    # These refit every resample, so they get fewer runs, unless a figure is too near 90% to judge.
     for family in others:
         for scheme in ("pairs", "parametric"):
             method = {"resamples": 199, "scheme": scheme}
@@ -227,8 +227,8 @@ def studies():
             add(f"bootstrap: {family}, {scheme}", of_regression, runs, family=family, method=method)
     options = {"family": "poisson", "clustered": True, "method": {"resamples": 199}}
     add("bootstrap: poisson, clusters", of_regression, 100, **options)
-    for level in (0.5, 0.9):
-        add(f"bootstrap: quantile {level}", of_quantiles, 100, True, levels=[level], resamples=199)
+    for level, runs in ((0.5, 100), (0.9, 400)):
+        add(f"bootstrap: quantile {level}", of_quantiles, runs, True, levels=[level], resamples=199)
 
     lognormal, levels = stats.lognorm(1), [0.1, 0.9]
     add("bootstrap: mean", of_sample, statistic="mean", truth=lognormal.mean())
