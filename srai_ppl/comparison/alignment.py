@@ -2,10 +2,40 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 
+import numpy as np
 import xarray as xr
 
 from srai_ppl.errors import DataError
 from srai_ppl.results.draws import SAMPLE_DIMS
+
+MANY_CHAINS = 32  # enough to measure how alike neighbouring chains are
+
+
+def check_axis_order(posterior: xr.Dataset, name: str, is_labelled: bool) -> None:
+    """Refuse draws shaped (draw, chain, ...), which would pass for many independent chains.
+
+    A Markov chain crosses its median less often than a walk from one chain to the next does. Where
+    both cross equally often, plain arrays are still taken to have more draws than chains.
+    """
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    arrays = [
+        array.transpose(*SAMPLE_DIMS, ...).values.reshape(chains, draws, -1)[..., :10]
+        for array in posterior.data_vars.values()
+        if set(SAMPLE_DIMS) <= set(array.dims) and array.dtype.kind in "biuf" and array.size
+    ]
+    if chains < MANY_CHAINS or not arrays:
+        return
+    values = np.dstack(arrays).astype(float)
+    above = values > np.median(values, axis=(0, 1))
+    across = np.diff(above, axis=0).mean()
+    along = np.diff(above, axis=1).mean() if draws > 1 else across
+    if across < along * (0.7 if is_labelled or chains <= draws else 1.3):
+        raise DataError(
+            f"The draws of {name!r} would be {chains:,} chains of {draws:,} draws, but their axes "
+            "look swapped. The order is (chain, draw, ...), and emcee's get_chain() gives "
+            "(draw, chain, ...): pass draws.swapaxes(0, 1). If the order is right, label the "
+            "axes chain and draw in an xarray Dataset."
+        )
 
 
 def patterns_of(posteriors: Iterable[xr.Dataset]) -> dict[Hashable, xr.DataArray]:

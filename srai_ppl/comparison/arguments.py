@@ -1,12 +1,14 @@
 """Read the arguments of `compare`, so that a slip is reported before any method has run."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from srai_ppl.comparison.runs import FREQUENTIST, is_finished, is_frequentist
+from srai_ppl.comparison.alignment import check_axis_order
+from srai_ppl.comparison.runs import FREQUENTIST, finished_tree, is_finished, is_frequentist
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.errors import ModelError
@@ -19,10 +21,9 @@ from srai_ppl.inference.engines import (
     reference_method,
 )
 from srai_ppl.inference.initial import read_init
-from srai_ppl.results.columns import Names, Transform, flatten
-from srai_ppl.results.tree import dataset
 
 USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
+SPARE_REFERENCES = ("nuts", "gibbs", "metropolis")
 SEVERAL_MODELS = (
     "compare fits one model by several methods, but was given several models. To compare models, "
     "use sp.bayes_factor(model1, model0), sp.model_probabilities(models), sp.lr_test, or "
@@ -38,7 +39,7 @@ def read_methods(model: Any, methods: Any) -> dict[str, Any]:
             "model, use sp.compare(None, {'name': fit}, reference=other). To compare the fits of "
             "different models, use az.compare."
         )
-    if isinstance(model, list | tuple | dict) and any(map(_is_model, _by_name(model).values())):
+    if isinstance(model, list | tuple | dict) and any(map(is_model, _by_name(model).values())):
         raise ModelError(SEVERAL_MODELS)
     entries = _by_name(_usual_methods(model) if methods is None else methods)
     if not entries:
@@ -49,7 +50,7 @@ def read_methods(model: Any, methods: Any) -> dict[str, Any]:
                 f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own: "
                 f"{{'my run': {{{name!r}: draws}}}}."
             )
-        _check_method(model, method, "Each of methods")
+        _check_method(model, name, method, "Each of methods")
     return entries
 
 
@@ -59,16 +60,10 @@ def read_reference(model: Any, entries: Mapping[str, Any], reference: Any) -> tu
         name, method = reference, entries[reference]
     else:
         method = _usual_reference(model) if reference is None else reference
-        named = isinstance(method, str)
-        same = [
-            key
-            for key, item in entries.items()
-            if item is method or (named and isinstance(item, str) and item == method)
-        ]
-        name = same[0] if same else _unused(method if named else "reference", entries)
+        name = _name_of(method, entries)
     if is_frequentist(method):
         raise ModelError(f"reference must give a posterior, which {method!r} doesn't.")
-    _check_method(model, method, "reference, unless it names one of methods,")
+    _check_method(model, name, method, "reference, unless it names one of methods,")
     return name, method
 
 
@@ -90,25 +85,30 @@ def read_options(
     return {name: value for name, value in options.items() if value is not None}
 
 
-def check_variables(
-    model: Any, var_names: Names, transform: Transform, chains: int, draws: int
-) -> None:
-    """Try `var_names` and `transform` on a stand-in for the posterior, which repeats one point."""
-    density = density_of(model)
-    if not density.size:  # it has no point to repeat, and takes no time to fit
-        return
-    layout, point = density.layout, density.constrain(density.starts()[:1])
-    repeated = {
-        name: np.broadcast_to(point[name], (chains, draws, *point[name].shape[1:]))
-        for name in layout.variables
-    }
-    flatten(dataset(repeated, layout.dims, layout.coords), var_names, transform)
+def spare_references(model: Any, entries: Mapping[str, Any], first: str) -> list[tuple[str, Any]]:
+    """The names and methods of the samplers that can stand in for the reference `first`."""
+    allowed = applicable(model)
+    return [(_name_of(m, entries), m) for m in SPARE_REFERENCES if m in allowed and m != first]
 
 
-def _check_method(model: Any, method: Any, argument: str) -> None:
-    if _is_model(method):
+def _name_of(method: Any, entries: Mapping[str, Any]) -> str:
+    """The name of the entry that stands for this method, or else a new one."""
+    named = isinstance(method, str)
+    for name, entry in entries.items():
+        if entry is method or (named and isinstance(entry, str) and entry == method):
+            return name
+    return _unused(method if named else "reference", entries)
+
+
+def _check_method(model: Any, name: str, method: Any, argument: str) -> None:
+    if is_model(method):
         raise ModelError(SEVERAL_MODELS)
     if is_finished(method):
+        try:
+            posterior = finished_tree(method)["posterior"].to_dataset()
+        except ValueError:
+            return  # its row will say why, and the other methods go on
+        check_axis_order(posterior, name, isinstance(method, xr.Dataset | xr.DataTree))
         return
     if isinstance(method, str):
         one_of(method, [*METHODS, *FREQUENTIST], argument)
@@ -117,14 +117,15 @@ def _check_method(model: Any, method: Any, argument: str) -> None:
     _require_model(model)
 
 
-def _is_model(thing: Any) -> bool:
-    return isinstance(thing, Template) or hasattr(thing, "free_RVs")
+def is_model(thing: Any) -> bool:
+    pymc = sys.modules.get("pymc")  # whoever has a pm.Model has imported it, which takes seconds
+    return isinstance(thing, Template) or (pymc is not None and isinstance(thing, pymc.Model))
 
 
 def _require_model(model: Any) -> None:
     if model is None:
         raise ModelError("Without a model, give finished draws as both methods and reference.")
-    if not _is_model(model):
+    if not is_model(model):
         raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
 
 

@@ -1,34 +1,45 @@
 """Fit a model every way, and hold each answer against a reference."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import xarray as xr
+from numpy.typing import ArrayLike
+
 from srai_ppl.comparison.arguments import (
-    check_variables,
+    is_model,
     read_methods,
     read_options,
     read_reference,
+    spare_references,
 )
+from srai_ppl.comparison.dependence import BORDERLINE
+from srai_ppl.comparison.derived import stand_in
+from srai_ppl.comparison.judge import Judge
 from srai_ppl.comparison.result import Comparison
-from srai_ppl.comparison.rows import Judge, Row
+from srai_ppl.comparison.rows import Row
 from srai_ppl.comparison.runs import Run, Runner, entropy_of, is_finished, is_frequentist
-from srai_ppl.comparison.verdict import SHIFT_TO_SEE, unconverged
+from srai_ppl.comparison.verdict import SHIFT_TO_SEE
 from srai_ppl.data.values import as_probability
-from srai_ppl.results.columns import Names, Transform, as_names
+from srai_ppl.execution.seeds import Seed
+from srai_ppl.inference.engines import Method, Model, density_of
+from srai_ppl.results.columns import Names, Transform, as_names, flatten
+
+type Entry = Method | xr.DataTree | xr.Dataset | Mapping[str, ArrayLike]
 
 LONGER = 4
 
 
 def compare(
-    model: Any,
-    methods: Any = None,
-    reference: Any = None,
+    model: "Model | None",
+    methods: Entry | Sequence[Entry] | Mapping[str, Entry] | None = None,
+    reference: Entry | None = None,
     var_names: Names = None,
     transform: Transform = None,
     draws: int = 1000,
     chains: int = 4,
-    init: Any = None,
-    seed: Any = None,
+    init: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None = None,
+    seed: Seed = None,
     *,
     prob: float = 0.95,
     tune: int | None = None,
@@ -37,9 +48,10 @@ def compare(
 ) -> Comparison:
     """Fit `model` by several methods, and say which agree with a reference and what each cost.
 
-    A method `differs` if the location, the spread or a tail of some variable is off by more than
-    Monte Carlo error allows, and by enough to matter. It `agrees` if not, and a shift of 0.3 sd
-    would have been seen. Otherwise it is `inconclusive`, or it raised an error and `failed`.
+    A method `differs` if a variable's location, spread or tail, the dependence of a pair, or the
+    distribution of the model's log density is off by more than Monte Carlo error allows, and by
+    enough to matter. It `agrees` if not, and a shift of 0.3 sd would have been seen. Otherwise it
+    is `inconclusive`, or it raised an error and `failed`.
 
     Args:
         model: A template or a `pm.Model`; or None, if there are only finished draws.
@@ -48,7 +60,8 @@ def compare(
             and whichever of gibbs, metropolis, laplace, vi and PyMC apply. `"mle"` and
             `"bootstrap"` add their intervals, without a verdict.
         reference: One of the entries, another method, or finished draws. By default the closed
-            form or quadrature where there is one, and else PyMC.
+            form or quadrature where there is one, and else PyMC; if that can't converge, an
+            engine that does.
         var_names: The variables or elements to compare. By default, all.
         transform: Maps the posterior Dataset to what is compared, such as sorted mixture means.
         draws, chains, init, tune, threads, progress: As for `fit`.
@@ -70,12 +83,21 @@ def compare(
     options = read_options(model, draws, chains, init, tune, threads, progress)
     prob = as_probability(prob, "prob")
     runner = Runner(model, entropy_of(seed), prob, options)
-    judge = Judge(as_names(var_names), transform, prob)
-    if chosen and not is_finished(chosen[1]) and (judge.var_names or transform is not None):
-        check_variables(model, judge.var_names, transform, options["chains"], options["draws"])
+    density = density_of(model) if chosen and is_model(model) else None
+    if density and not density.size:  # nothing in it is uncertain, so it has no point to offer
+        density = None
+    judge = Judge(density, as_names(var_names), transform, prob)
+    if density and chosen and not is_finished(chosen[1]) and judge.is_selective:
+        # A slip in either is reported before anything has run.
+        flatten(stand_in(density, options["chains"], options["draws"]), judge.var_names, transform)
 
-    anchor = _run_reference(runner, judge, *chosen) if chosen else None
-    runs = {anchor.name: anchor} if anchor else {}
+    anchor, runs = None, {}
+    if chosen:
+        anchor = runs[chosen[0]] = runner.run(*chosen)
+        if flaw := judge.flaw(anchor):
+            spares = spare_references(model, entries, chosen[1]) if reference is None else []
+            anchor = _better_reference(runner, judge, anchor, flaw, spares, runs)
+        runs = {anchor.name: anchor} | {name: runs[name] for name in entries if name in runs}
     for name, method in entries.items():
         if name not in runs:
             runs[name] = runner.run(name, method)
@@ -86,30 +108,44 @@ def compare(
     return Comparison(model, tuple(entries), anchor.name if anchor else None, prob, runs, rows)
 
 
-def _run_reference(runner: Runner, judge: Judge, name: str, method: Any) -> Run:
-    """Run the reference, and once more at greater length if it has not converged."""
-    run = runner.run(name, method)
-    if run.failure or is_finished(method):
-        return run
-    sample = judge.sample(run)
-    problem = unconverged(sample.judged(set(sample.columns.labels)))
-    return _longer(runner, run) if problem or not run.attrs.get("converged", True) else run
+def _better_reference(
+    runner: Runner,
+    judge: Judge,
+    first: Run,
+    flaw: str,
+    spares: Sequence[tuple[str, Any]],
+    runs: dict[str, Run],
+) -> Run:
+    """A longer run or a spare engine that converges, or else the best of `first`. Fills `runs`."""
+    # Divergences come of the posterior's shape, which more draws are unlikely to mend.
+    if not first.divergences > 0:
+        first = runs[first.name] = _longer(runner, first)
+        if not (flaw := judge.flaw(first)):
+            return first
+    for name, method in spares:
+        spare = runner.run(name, method)
+        spare = runs[name] = _longer(runner, spare) if judge.flaw(spare) else spare
+        if not judge.flaw(spare):
+            spare.notes.append(f"It is the reference in place of {first.name}, which {flaw}.")
+            return spare
+    runs[first.name] = _longer(runner, first)
+    return runs[first.name]
 
 
 def _holds_back(reference: Row, rows: Iterable[Row]) -> bool:
-    """Whether the reference's own error leaves a converged method unconfirmed."""
-    return any(
-        row.verdict == "inconclusive"
-        and row.detectable > SHIFT_TO_SEE
-        and reference.ess_bulk < LONGER * row.ess_bulk
-        for row in rows
-    )
+    """Whether the reference's own error leaves a converged method's verdict in doubt."""
+    for row in rows:
+        is_unconfirmed = row.verdict == "inconclusive" and row.detectable > SHIFT_TO_SEE
+        is_suspect = row.verdict == "agrees" and row.pair and row.pair.p_value < BORDERLINE
+        if (is_unconfirmed or is_suspect) and reference.ess_bulk < LONGER * row.ess_bulk:
+            return True
+    return False
 
 
 def _longer(runner: Runner, run: Run) -> Run:
     """A longer run in place of this one, unless that can't be had or has been had already."""
     draws = LONGER * max(runner.options["draws"], 500)
-    if is_finished(run.method) or run.posterior.sizes["draw"] >= draws:
+    if run.failure or is_finished(run.method) or run.posterior.sizes["draw"] >= draws:
         return run
     changes: dict[str, Any] = {"draws": draws}
     if run.attrs.get("method") in ("nuts", "pymc"):

@@ -1,15 +1,15 @@
 """Pictures of several posteriors at once: overlaid densities, and forests of intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import gaussian_filter1d
 
 from srai_ppl.comparison.runs import Run
 from srai_ppl.errors import ModelError
@@ -21,6 +21,8 @@ COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#7
 LONGEST_LINE, LONGEST_LABEL = 18, 26
 MOST_BARS = 40
 MOST_SDS = 6
+BINS = 2048
+MOST_DOTS = 1500  # of each method, in a scatter
 ENDS = ["mean", "lower", "upper"]
 
 
@@ -36,7 +38,7 @@ class Series:
 
 
 def series_of(
-    runs: Sequence[Run], labels: Sequence[str], dashed: Sequence[str] = ()
+    runs: Collection[Run], labels: Sequence[str], dashed: Sequence[str] = ()
 ) -> list[Series]:
     """The runs that have any of `labels`, with their draws of those."""
     found = []
@@ -75,8 +77,8 @@ def posterior_height(series: Sequence[Series]) -> float:
 def draw_posterior(figure: FigureBase, series: Sequence[Series], label: str) -> None:
     """Densities above, and each method's estimate and interval below, on one axis."""
     having = [item for item in series if label in item.draws]
-    heights = {"height_ratios": [1.4, 0.19 * len(series) + 0.05], "hspace": 0.03}
-    above, below = figure.subplots(2, 1, sharex=True, gridspec_kw=heights)
+    layout = {"height_ratios": [1.4, 0.19 * len(series) + 0.05], "hspace": 0.03}
+    above, below = figure.subplots(2, 1, sharex=True, gridspec_kw=layout)
     low, high = _window([item.draws[label] for item in having])
     peaks = [_draw_density(above, item, label, low, high, item is having[0]) for item in having]
     # A spike from one poor method shouldn't flatten all the others.
@@ -122,10 +124,11 @@ def draw_forest(
     tidy(axes)
 
 
-def tidy(axes: Axes) -> None:
-    axes.spines[["top", "left", "right"]].set_visible(False)
+def tidy(axes: Axes, with_y_axis: bool = False) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines["left"].set(color=RULE, visible=with_y_axis)
     axes.spines["bottom"].set(color=RULE, visible=True)
-    axes.tick_params(labelsize=9, color=RULE, labelcolor=INK, left=False)
+    axes.tick_params(labelsize=9, color=RULE, labelcolor=INK, left=with_y_axis)
     axes.xaxis.get_offset_text().set_fontsize(8)
 
 
@@ -146,9 +149,9 @@ def _window(draws: Sequence[np.ndarray]) -> tuple[float, float]:
     """The baseline's range, widened for the others only so far that it keeps its shape."""
     finite = [values for item in draws if (values := item[np.isfinite(item)]).size] or [np.zeros(1)]
     low, high = np.quantile(finite[0], [0.002, 0.998])
-    inner = np.quantile(finite[0], [0.1, 0.9])
-    if (bulk := inner[1] - inner[0]) > 0:
-        low, high = max(low, inner[0] - 2 * bulk), min(high, inner[1] + 2 * bulk)
+    inner, outer = np.quantile(finite[0], [[0.1, 0.9], [0.02, 0.98]])
+    if (bulk := inner[1] - inner[0]) > 0:  # cut a long tail, but not a small, distant mode
+        low, high = max(low, outer[0] - bulk), min(high, outer[1] + bulk)
     width = high - low or abs(high) or 1.0
     for values in finite[1:]:
         lower, median, upper = np.quantile(values, [0.02, 0.5, 0.98])
@@ -164,7 +167,7 @@ def _draw_density(
     axes: Axes, item: Series, label: str, low: float, high: float, shaded: bool
 ) -> float:
     """Draw one density between `low` and `high`, and return its peak."""
-    draws = item.draws[label].ravel()
+    draws = item.draws[label]
     inside = draws[(draws >= low) & (draws <= high)]
     if not inside.size:
         return 0.0
@@ -177,11 +180,8 @@ def _draw_density(
             axes.vlines(values, 0, shares, color=item.colour, alpha=0.3, linewidth=7)
         axes.plot(values, shares, "o", color=item.colour, markersize=4, fillstyle="none")
         return float(shares.max())
-    scaled = (inside - low) / (high - low)
-    # Silverman's rule gives no width when the middle half of the draws are one value.
-    rule = "silverman" if np.ptp(np.quantile(scaled, [0.25, 0.75])) > 0 else "scott"
-    grid, density, _ = array_stats.kde(scaled, bw=rule, grid_len=128)
-    grid, density = low + (high - low) * grid, density * inside.size / draws.size
+    grid, density = kernel_density(draws, inside.min(), inside.max())
+    density *= high - low
     if shaded:
         axes.fill_between(grid, density, color=item.colour, alpha=0.18, linewidth=0)
     dashes = (4, 1.5) if item.dashed else (None, None)
@@ -189,6 +189,51 @@ def _draw_density(
         grid, density, color=item.colour, linewidth=1.8 if item.dashed else 1.1, dashes=dashes
     )
     return float(density.max())
+
+
+def kernel_density(draws: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """A grid from `low` to `high`, and the density of draws[chain, draw] on it.
+
+    The bandwidth is Silverman's, unless a narrower one predicts each half of the chains from the
+    other half clearly better. His rule assumes one mode, and would smear narrow ones.
+    """
+    scaled = (draws - low) / (high - low)
+    halves = [np.histogram(half, BINS, (0, 1))[0] for half in np.array_split(scaled, 2, axis=1)]
+    first, second = np.array(halves) * BINS / draws.size
+    inside = scaled[(scaled >= 0) & (scaled <= 1)]
+    width = 0.9 * inside.std() * inside.size**-0.2 * BINS
+
+    def loss(width: float) -> float:
+        """∫ estimate² − 2 ∫ estimate × truth: the integrated squared error, less a constant."""
+        one, other = gaussian_filter1d([first, second], width)
+        return one @ (one - 2 * second) + other @ (other - 2 * first)
+
+    widths = np.maximum(width / 2 ** np.arange(0, 8, 0.5), 0.5)
+    losses = np.array([loss(each) for each in widths])
+    width = widths[np.argmax(losses <= losses.min() + 0.01 * abs(losses.min()))]
+    places = np.linspace(0, BINS - 1, int(np.clip(2 * BINS / width, 128, BINS)), dtype=int)
+    density = gaussian_filter1d(first + second, width)[places] / (high - low)
+    return low + (high - low) * (places + 0.5) / BINS, density
+
+
+def draw_scatters(figure: Figure, series: Sequence[Series], labels: Sequence[str]) -> None:
+    """The draws of two variables, with the series side by side on the same axes."""
+    rng = np.random.default_rng(0)
+    count = min(MOST_DOTS, *(item.draws[labels[0]].size for item in series))
+    across, up = (_window([item.draws[label] for item in series]) for label in labels)
+    panels = figure.subplots(1, len(series), sharey=True, squeeze=False)[0]
+    for axes, item in zip(panels, series, strict=True):
+        points = np.stack([item.draws[label].ravel() for label in labels])
+        points = points[:, np.linspace(0, points.shape[1] - 1, count, dtype=int)]
+        is_whole = (points == points.round()).all(axis=1, keepdims=True)
+        x, y = points + is_whole * rng.uniform(-0.3, 0.3, points.shape)  # or they would coincide
+        axes.scatter(x, y, s=4, color=item.colour, alpha=0.4, linewidths=0)
+        axes.set_title(shortened(item.name, 20), parse_math=False, color=item.colour, fontsize=9)
+        axes.set(xlim=across, ylim=up)
+        axes.locator_params(nbins=4)
+        tidy(axes, with_y_axis=True)
+    figure.supxlabel(shortened(labels[0], 40), parse_math=False, color=INK, fontsize=9)
+    panels[0].set_ylabel(wrapped(labels[1]), parse_math=False, color=INK, fontsize=9)
 
 
 def _draw_intervals(

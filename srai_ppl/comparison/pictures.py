@@ -2,36 +2,37 @@
 
 import base64
 import io
-import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
-import arviz_plots
 import matplotlib.pyplot as plt
 import numpy as np
-import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
 from srai_ppl.comparison.panels import (
     COLOURS,
+    INK,
+    RULE,
     Series,
     draw_forest,
     draw_posterior,
+    draw_scatters,
     posterior_height,
     shortened,
     tidy,
     wrapped,
 )
 from srai_ppl.numerics.diagnostics import effective_size
-from srai_ppl.results.tree import dataset, tree
 
 WIDTH = 3.7  # inches; about a phone's width on screen
 LETTER = 0.068  # inches for each letter of a label
 MOST_CHAINS, MOST_DRAWS, MOST_LAGS = 8, 2000, 40
-THIN_LINE = {"linewidth": 1}
+LEAST_CHAIN_ESS = 40
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -48,7 +49,6 @@ def report_style() -> Iterator[None]:
     with _STYLE_LOCK, plt.style.context(["default", STYLE]), plt.ioff(), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
         yield
 
 
@@ -68,40 +68,67 @@ def forest_picture(series: Sequence[Series], labels: Sequence[str], relative: bo
     return _address(figure, "svg")
 
 
+def scatter_picture(series: Sequence[Series], labels: Sequence[str]) -> str:
+    figure = Figure((WIDTH, 2.3), layout="constrained")
+    draw_scatters(figure, series, labels)
+    return _address(figure, "png")
+
+
 def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str, str]:
-    """ArviZ's trace, rank and autocorrelation plots of draws[chain, draw]."""
-    shown = np.s_[:MOST_CHAINS, :MOST_DRAWS]
-    groups = {"posterior": dataset({"x": draws[shown]})}
-    if diverging is not None:
-        groups["sample_stats"] = dataset({"diverging": diverging[shown]})
-    fit, (chains, length) = tree(groups), draws[shown].shape
-    pictures = {"Trace": _by_arviz("plot_trace", fit, {"trace": {"linewidth": 0.5, "alpha": 0.75}})}
-    if np.isfinite(draws).all() and np.ptp(draws, axis=1).all() and length > MOST_LAGS:
-        if chains > 1:
-            # The rank plot's test assumes independent draws, and would accuse any slow sampler.
-            ess = max(effective_size(draws[shown][..., None])[0], MOST_LAGS * chains)
-            thinned = fit.isel(draw=slice(None, None, math.ceil(chains * length / ess)))
-            pictures["Ranks"] = _by_arviz("plot_rank", thinned, {"ecdf_lines": THIN_LINE})
-        lines = {"lines": THIN_LINE, "credible_interval": False}
-        pictures["Autocorrelation"] = _by_arviz("plot_autocorr", fit, lines, max_lag=MOST_LAGS)
+    """The trace, rank and autocorrelation plots of draws[chain, draw], by title."""
+    shown = draws[:MOST_CHAINS]
+    plots = {"Trace": partial(_draw_trace, diverging=diverging)}
+    if np.isfinite(shown).all() and np.ptp(shown, axis=1).all() and shown.shape[1] > MOST_LAGS:
+        if len(shown) > 1:
+            plots["Ranks"] = partial(draw_ranks)
+        plots["Autocorrelation"] = partial(_draw_autocorrelation)
+    pictures = {}
+    for title, draw in plots.items():
+        figure = Figure((WIDTH, 1.7))
+        axes = figure.subplots()
+        axes.set_prop_cycle(color=COLOURS)
+        draw(axes, shown)
+        tidy(axes, with_y_axis=True)
+        figure.subplots_adjust(0.2, 0.26, 0.96, 0.92)
+        pictures[title] = _address(figure, "png")
     return pictures
 
 
-def _by_arviz(plot: str, fit: xr.DataTree, visuals: dict[str, Any], **options: Any) -> str:
-    collection = getattr(arviz_plots, plot)(
-        fit,
-        backend="matplotlib",
-        sample_dims=["chain", "draw"],
-        color=list(COLOURS),
-        visuals={"title": False, "xlabel": False, **visuals},
-        figure_kwargs={"figsize": (WIDTH, 1.6), "layout": "none"},
-        **options,
-    )
-    figure = collection.viz["figure"].item()
-    plt.close(figure)
-    tidy(figure.axes[0])
-    _set_margins(figure, 6)
-    return _address(figure, "png")
+def _draw_trace(axes: Axes, draws: np.ndarray, diverging: np.ndarray | None) -> None:
+    axes.plot(draws[:, :MOST_DRAWS].T, linewidth=0.5, alpha=0.75)
+    if diverging is not None:
+        places = np.flatnonzero(diverging[:MOST_CHAINS, :MOST_DRAWS].any(axis=0))
+        axes.vlines(places, 0, 0.06, color=INK, linewidth=0.6, transform=axes.get_xaxis_transform())
+    axes.set(xlabel="Draw")
+
+
+def draw_ranks(axes: Axes, draws: np.ndarray) -> None:
+    """Each chain's distribution function less that of all, against the rank among all the draws.
+
+    For C chains of n effective draws that have mixed, the difference at the rank p has the variance
+    p(1 − p)(1 − 1/C)/n. The band holds all of the lines about 95% of the time.
+    """
+    chains, length = draws.shape
+    cuts = np.quantile(draws, np.linspace(0, 1, 101), method="lower")
+    shares = np.array([np.searchsorted(np.sort(chain), cuts, "right") for chain in draws]) / length
+    ranks = shares.mean(axis=0)
+    # Chains that disagree have a tiny ESS, which must not widen the band until it excuses them.
+    size = np.clip(effective_size(draws[..., None])[0] / chains, LEAST_CHAIN_ESS, length)
+    grid = np.linspace(0, 1, 201)
+    # Bonferroni's correction, for a line that is worth about 25 independent looks.
+    band = -ndtri(0.025 / (25 * chains)) * np.sqrt(grid * (1 - grid) * (1 - 1 / chains) / size)
+    axes.fill_between(grid, -band, band, color=RULE, alpha=0.6, linewidth=0)
+    axes.plot(np.r_[0, ranks], np.pad(shares - ranks, ((0, 0), (1, 0))).T, linewidth=1)
+    axes.set(xlabel="Rank among all draws", ylabel="Excess share", xlim=(0, 1))
+
+
+def _draw_autocorrelation(axes: Axes, draws: np.ndarray) -> None:
+    centred = (draws - draws.mean(axis=1, keepdims=True)) / np.ptp(draws, axis=1, keepdims=True)
+    length = draws.shape[1]
+    sums = [np.vecdot(centred[:, lag:], centred[:, : length - lag]) for lag in range(MOST_LAGS + 1)]
+    axes.axhline(0, color=RULE, linewidth=1)
+    axes.plot(np.array(sums) / sums[0], linewidth=1)
+    axes.set(xlabel="Lag", xlim=(0, MOST_LAGS))
 
 
 def _set_margins(figure: Figure, letters: int) -> None:
@@ -113,6 +140,6 @@ def _set_margins(figure: Figure, letters: int) -> None:
 
 def _address(figure: Figure, form: str) -> str:
     file = io.BytesIO()
-    figure.savefig(file, format=form, dpi=170, metadata={"Date": None} if form == "svg" else None)
+    figure.savefig(file, format=form, dpi=150, metadata={"Date": None} if form == "svg" else None)
     kind = "svg+xml" if form == "svg" else form
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

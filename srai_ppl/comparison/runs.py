@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import srai_ppl as sp
 from srai_ppl.alerts import collected_warnings
 from srai_ppl.errors import ConvergenceWarning, DataError
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.results.columns import as_draws
 from srai_ppl.results.draws import SAMPLE_DIMS
 
@@ -32,6 +33,7 @@ class Run:
     seconds: float = np.nan
     draws: xr.Dataset | None = None
     intervals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    log_densities: np.ndarray | None = field(default=None, repr=False)  # by chain and draw
 
     @property
     def failure(self) -> str:
@@ -91,10 +93,8 @@ class Runner:
         return run
 
     def _tree(self, run: Run, changes: Mapping[str, Any]) -> xr.DataTree:
-        import srai_ppl as sp
-
         if is_finished(run.method):
-            return _finished_tree(run.method)
+            return finished_tree(run.method)
         # A seed of its own keeps each method independent of the rest, and of which others run.
         stream = [self.entropy, zlib.crc32(ascii(run.name).encode()), len(changes)]
         seed = int(np.random.default_rng(stream).integers(2**63))
@@ -105,7 +105,7 @@ class Runner:
         return sp.estimate(self.model, prob=self.prob, seed=seed).idata
 
 
-def entropy_of(seed: Any) -> int:
+def entropy_of(seed: Seed) -> int:
     return int(seed_sequence(seed).generate_state(1, np.uint64)[0])
 
 
@@ -118,7 +118,7 @@ def is_finished(method: Any) -> bool:
     return isinstance(method, Mapping)
 
 
-def _finished_tree(draws: Mapping[Any, Any]) -> xr.DataTree:
+def finished_tree(draws: Mapping[Any, Any]) -> xr.DataTree:
     if isinstance(draws, xr.DataTree) and draws.children:
         if "posterior" not in draws.children:
             raise DataError(f"The draws have no posterior, only {', '.join(draws.children)}.")

@@ -1,15 +1,20 @@
 """How the width of a random-walk proposal trades acceptance against effective draws."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
+import srai_ppl as sp
 from srai_ppl.comparison.runs import Runner, entropy_of
 from srai_ppl.comparison.verdict import LEAST_ESS
 from srai_ppl.data.values import as_positive, as_whole
+from srai_ppl.execution.seeds import Seed
+from srai_ppl.inference.engines import Model
 from srai_ppl.numerics.diagnostics import screen
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import Displayed, format_number
@@ -64,13 +69,13 @@ class ProposalWidths(Displayed):
 
 
 def proposal_widths(
-    model: Any,
-    scales: Any = None,
+    model: Model,
+    scales: ArrayLike | None = None,
     *,
     draws: int = 2000,
     chains: int = 4,
-    init: Any = None,
-    seed: Any = None,
+    init: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None = None,
+    seed: Seed = None,
 ) -> ProposalWidths:
     """Run random-walk Metropolis, unthinned, at each of several fixed widths.
 
@@ -82,6 +87,15 @@ def proposal_widths(
         scales: The widths, as for `Metropolis(scale=)`. By default, powers of two from one that
             accepts over 90% to one that accepts under 3%.
         draws, chains, init, seed: As for `fit`.
+
+    Returns:
+        A `ProposalWidths`: print it, or read its `table`, `best` and `plot()`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> standard_normal = sp.Conjugate([0.0], "normal", sigma=1, prior="flat")
+        >>> sp.proposal_widths(standard_normal, [0.1, 2.4, 50], seed=1).best
+        2.4
     """
     options = {"draws": as_whole(draws, "draws", 4), "chains": chains, "init": init, "thin": 1}
     runner = Runner(model, entropy_of(seed), 0.95, options)
@@ -111,8 +125,6 @@ def _sweep(runner: Runner) -> dict[float, dict[str, float]]:
 
 
 def _measure(runner: Runner, scale: float) -> dict[str, float]:
-    import srai_ppl as sp
-
     run = runner.run(repr(scale), sp.Metropolis(scale=scale))
     if run.error is not None:
         raise run.error

@@ -1,8 +1,12 @@
-"""The quick screen with which `fit` guards its own draws."""
+"""The quick screen with which `fit` guards its own draws, and advice that fits the cause."""
+
+from contextlib import suppress
 
 import numpy as np
 
-from srai_ppl.densities.base import Values
+from srai_ppl.alerts import option
+from srai_ppl.densities.base import Density, Values
+from srai_ppl.densities.modes import climb
 from srai_ppl.densities.run import Draws
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.numerics.diagnostics import effective_size, screen
@@ -13,6 +17,8 @@ MOST_R_HAT = 1.02
 MOST_REPEATS = 50
 MOST_DIVERGENT_SHARE = 0.01
 CLOSELY_WATCHED = 2  # elements that get the rank-based screen, besides every scalar
+APART_R_HAT, TOGETHER_R_HAT = 1.5, 1.1  # of chains that hardly overlap, and that do
+FAR_BELOW = 25.0  # a fall in log density, beyond 1 for each axis: over 7 sd along one
 
 
 def convergence_problems(
@@ -96,3 +102,91 @@ def _longest_stay(accepted: np.ndarray) -> int:
     moved = np.ones((len(accepted), accepted.shape[1] + 2), dtype=bool)  # a chain's ends count too
     moved[:, 1:-1] = accepted.reshape(*accepted.shape[:2], -1).any(axis=2)
     return int(np.diff(np.flatnonzero(moved)).max()) - 1
+
+
+def advice(name: str, problems: list[str], draws: Draws, density: Density | None) -> str:
+    """The warning for a fit by the engine `name`: its problems, and what would mend them."""
+    found = "; ".join(problems)
+    if draws.independent:
+        remedy = f"Use a sampler, such as {option('method', 'auto')}."
+    elif cause := why_stuck(draws.values, density):
+        remedy = cause
+    elif "diverged" in found:
+        remedy = "Raise target_accept to 0.95 or more, or reparametrise the model."
+    elif any(sign in found for sign in ("R-hat", "effective draws", "too short")):
+        remedy = "Ask for more draws or a larger thin, or try another method."
+    elif "stayed at one point" in found:
+        remedy = "Take smaller steps, or try another method."
+    else:
+        remedy = "Try another method."
+    return f"The {name} fit has not converged: {found}. {remedy}"
+
+
+def why_stuck(values: Values, density: Density | None) -> str:
+    """A cause that more draws would not mend, and its remedy; or "" if these chains show none."""
+    arrays = {name: value.reshape(*value.shape[:2], -1) for name, value in values.items()}
+    columns = np.dstack(list(arrays.values())).astype(float)
+    if columns.shape[1] < LEAST_DRAWS or not np.isfinite(columns).all():
+        return ""
+    is_frozen = (columns == columns[:, :1]).all(axis=(1, 2))
+    moves = np.ptp(columns, axis=(0, 1)) > 0
+    r_hat = np.where(moves, screen(columns)[2], 1)
+    if r_hat.max() < TOGETHER_R_HAT and not is_frozen.any():
+        return ""
+    if density is not None and (is_far := _far_from_mode(values, density)).any():
+        return (
+            f"{_chains(is_far)} far from the mode, where the density is negligible. Start nearer "
+            "with init=, warm up for longer, or change the size of the steps."
+        )
+    if is_frozen.any():
+        return f"{_chains(is_frozen)} stuck at one point. Take smaller steps, or check the update."
+    if r_hat.max() < APART_R_HAT:
+        return ""
+    worst = int(r_hat.argmax())
+    owners = np.repeat(list(arrays), [array.shape[2] for array in arrays.values()])
+    name = owners[worst]
+    for group in (owners == name, r_hat > TOGETHER_R_HAT):
+        if _are_mirror_images(columns[:, :, group & moves]):
+            return (
+                f"The chains sit at mirror images: {name} switches sign or labels between them, "
+                "and no length of run will join them. Fix the sign or the order in the model, or "
+                "summarise and compare what the switch leaves alone, with transform=."
+            )
+    # Chains that are merely slow wander, whereas a chain in a mode of its own has settled there.
+    own_sizes = [effective_size(chain[None, :, None])[0] for chain in columns[:, :, worst]]
+    if np.median(own_sizes) < LEAST_DRAWS:
+        return ""
+    return (
+        f"The chains sit in separate modes of {name}, and no length of run is likely to join them. "
+        f"Use a method that jumps between modes, such as tempering or {option('method', 'auto')}."
+    )
+
+
+def _chains(chosen: np.ndarray) -> str:
+    if chosen.all():
+        return "Every chain is"
+    numbers = ", ".join(map(str, np.flatnonzero(chosen)))
+    return f"Chain {numbers} is" if chosen.sum() == 1 else f"Chains {numbers} are"
+
+
+def _are_mirror_images(columns: np.ndarray) -> bool:
+    """Whether the chains agree once signs and order are ignored."""
+    return bool(screen(np.sort(np.abs(columns), axis=2))[2].max() < TOGETHER_R_HAT)
+
+
+def _far_from_mode(values: Values, density: Density) -> np.ndarray:
+    """Which chains, a quarter of the way in, lie far below the best point that is known."""
+    is_far = np.zeros(0, bool)
+    if density.discrete or not set(density.layout.variables) <= set(values):
+        return is_far
+    # A faulty sampler's matrices may be singular.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        points = density.unconstrain({name: v[:, v.shape[1] // 4] for name, v in values.items()})
+        known = np.vstack([points, density.starts()[:1]])
+        log_p = density.safe_log_density(known)
+        best = log_p.max()
+        # A funnel's highest point is deep in its neck, where there is no mass.
+        if density.has_cheap_hessian and not density.geometry().may_have_funnel:
+            best = np.fmax(best, climb(density, known[log_p.argmax()], tolerance=1.0).value)
+        is_far = log_p[:-1] < best - density.size - FAR_BELOW
+    return is_far

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from srai_ppl.alerts import option, warn
+from srai_ppl.alerts import warn
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.densities.base import Density
@@ -21,7 +21,7 @@ from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.assembly import assemble
-from srai_ppl.inference.convergence import convergence_problems, is_too_short
+from srai_ppl.inference.convergence import advice, convergence_problems, is_too_short
 from srai_ppl.inference.engines import Method, Model, density_of, method_name
 from srai_ppl.inference.initial import read_init
 from srai_ppl.inference.planner import Planner
@@ -130,7 +130,7 @@ def fit(
     for caution in cautions:
         warn(caution, ModelWarning)
     if problems:
-        warn(_advice(name, problems, result), ConvergenceWarning)
+        warn(advice(name, problems, result, density), ConvergenceWarning)
     return tree
 
 
@@ -159,12 +159,3 @@ def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
             f"These do: {others}."
         )
     return answer
-
-
-def _advice(name: str, problems: list[str], result: Draws) -> str:
-    remedy = "Ask for more draws or a larger thin, or try another method."
-    if result.independent:
-        remedy = f"Use a sampler, such as {option('method', 'auto')}."
-    elif any("diverged" in problem for problem in problems):
-        remedy = "Raise target_accept to 0.95 or more, or reparametrise the model."
-    return f"The {name} fit has not converged: {'; '.join(problems)}. {remedy}"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from known_laws import chains
 
 import srai_ppl as sp
 from srai_ppl.comparison.runs import Runner
@@ -55,6 +56,33 @@ def test_misfit_draws_fail_with_the_reason_and_the_others_go_on(draws, message):
     table = sp.compare(None, methods, labelled(theta(0), list("abc"))).table
     assert list(table["verdict"]) == ["failed", "agrees"]
     assert message in table.loc["odd", "message"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "rho", "is_labelled"),
+    [
+        ((16, 1000), 0.9, False),
+        ((1, 1000), 0, False),
+        ((300, 200), 0.9, False),
+        ((8, 500), 0.9, True),
+    ],
+)
+def test_swapped_axes_are_an_error_that_names_their_order(shape, rho, is_labelled):
+    rng = np.random.default_rng(0)
+    swapped, right = {"x": chains(rng, rho, 2, shape).swapaxes(0, 1)}, {"x": chains(rng, 0, 2)}
+    swapped = dataset(swapped) if is_labelled else swapped
+    for draws, reference in [(swapped, right), (right, swapped)]:
+        with pytest.raises(sp.DataError, match=r"\(chain, draw, ...\).*swapaxes"):
+            sp.compare(None, {"mine": draws}, reference)
+
+
+def test_many_short_chains_are_not_taken_for_swapped_axes():
+    rng = np.random.default_rng(0)
+    methods = {
+        "plain": {"x": chains(rng, 0.5, 2, (200, 100))},
+        "labelled": dataset({"x": chains(rng, 0, 2, (200, 100))}),
+    }
+    assert set(sp.compare(None, methods, {"x": chains(rng, 0, 2)}).table["verdict"]) == {"agrees"}
 
 
 def test_variables_that_were_not_compared_are_named():

@@ -79,6 +79,47 @@ def test_a_converged_reference_runs_again_only_if_it_holds_a_method_back(counts,
         assert result.reference_fit["posterior"].sizes["draw"] == reference_draws
 
 
+@pytest.mark.parametrize("flaw", ["diverges", "fails"])
+def test_an_engine_that_converges_replaces_a_reference_that_cannot(schools, monkeypatch, flaw):
+    fit, made = sp.fit, []
+
+    def with_weak_nuts(model, method, **options):
+        made.append(method)
+        if method != "nuts":
+            return fit(model, method, **options)
+        if flaw == "fails":
+            raise RuntimeError("no gradient")
+        weak = fit(model, "gibbs", **options).isel(draw=np.arange(1000) // 200)
+        weak["sample_stats"]["diverging"] = weak["posterior"]["tau"] < 1
+        return weak
+
+    monkeypatch.setattr(sp, "fit", with_weak_nuts, raising=False)
+    monkeypatch.setattr("srai_ppl.comparison.arguments.reference_method", lambda model: "nuts")
+    own = fit(schools, "metropolis", seed=2)["posterior"].to_dataset()
+    result = sp.compare(schools, {"gibbs": own, "off": own.assign(mu=own["mu"] + 3)}, seed=1)
+    assert made == ["nuts", "gibbs"]
+    assert result.reference == "gibbs 2"
+    assert list(result.table["verdict"]) == ["agrees", "differs"]
+    assert "the reference in place of nuts" in str(result)
+    assert sp.compare(schools, {"own": own}, "nuts", seed=1).reference == "nuts"
+
+
+@pytest.mark.slow
+def test_centred_eight_schools_gets_a_reference_that_holds(schools):
+    import pymc as pm
+
+    with pm.Model() as centred:
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
+        errors = [15, 10, 16, 11, 9, 11, 10, 18]
+        pm.Normal("y", theta, errors, observed=[28, 8, -3, 7, -1, 1, 18, 12])
+    right = {k: v.values for k, v in sp.fit(schools, seed=2)["posterior"].data_vars.items()}
+    methods = {"right": right, "off": right | {"mu": right["mu"] + 30}}
+    result = sp.compare(centred, methods, seed=1)
+    assert result.reference == "gibbs"
+    assert list(result.table["verdict"]) == ["agrees", "differs"]
+    assert sp.compare(centred, methods, "nuts", seed=1).table.loc["off", "verdict"] == "differs"
+
+
 def test_a_missing_hastings_term_differs(counts):
     def stretch(rng, value):
         new = value * np.exp(0.6 * rng.normal())

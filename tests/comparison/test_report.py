@@ -6,9 +6,13 @@ from xml.etree import ElementTree
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from known_laws import chains, off_by
 from matplotlib.figure import Figure
+from scipy import stats
 
 import srai_ppl as sp
+from srai_ppl.comparison.panels import kernel_density
+from srai_ppl.comparison.pictures import draw_ranks
 from srai_ppl.comparison.report import fit_report
 from srai_ppl.results.tree import dataset, tree
 
@@ -180,3 +184,36 @@ def test_a_panel_need_not_be_among_the_rows_of_the_forest(tmp_path, size):
     assert all(label in text for label in result.featured(6))
     text = Page(fit_report(methods["off"], None, tmp_path / "fit.html")).text
     assert f"6 of {size + 1} variables" in text
+
+
+def test_the_worst_pair_is_drawn_and_every_method_shows_the_same_chains(tmp_path):
+    draws, reference = off_by(0, 0.9)(np.random.default_rng(0), 3)
+    methods = {"loose": draws, "shifted": {"x": reference["x"][::-1] + np.array([0, 0, 1])}}
+    page = Page(sp.compare(None, methods, reference).to_html(tmp_path / "report.html"))
+    assert "loose this pair differs The correlation of x[0] and x[1]" in page.text
+    assert "The scatter of x[0] &amp; x[1] under loose" in page.source
+    for name in (*methods, "reference"):
+        assert all(f"Ranks of x[{place}] under {name}" in page.source for place in (0, 2))
+
+
+@pytest.mark.parametrize(("centres", "sd"), [([0], 1), ([-5, 5], 0.05), ([-5, 0, 40], 0.1)])
+def test_a_density_is_as_narrow_as_its_modes(centres, sd):
+    rng = np.random.default_rng(0)
+    draws = rng.choice(centres, (4, 1000)) + sd * chains(rng, 0.5, 1)[..., 0]
+    grid, density = kernel_density(draws, draws.min(), draws.max())
+    truth = stats.norm.pdf(grid[:, None], centres, sd).mean(axis=1)
+    assert np.trapezoid(abs(density - truth), grid) < 0.15
+
+
+def test_the_rank_band_holds_chains_that_have_mixed_and_no_others():
+    axes = Figure().subplots()
+
+    def is_inside(draws):
+        draw_ranks(axes, draws)
+        outline = axes.collections[-1].get_paths()[0]
+        lines = axes.lines[-len(draws) :]
+        return all(outline.contains_points(line.get_xydata()[2:-1]).all() for line in lines)
+
+    draws = chains(np.random.default_rng(0), 0.5, 100)
+    assert sum(is_inside(draws[..., k]) for k in range(100)) >= 95 - 4 * np.sqrt(100 * 0.05 * 0.95)
+    assert not is_inside(draws[..., 0] + np.c_[[1.5, 0, 0, 0]])

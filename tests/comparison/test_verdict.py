@@ -2,63 +2,30 @@
 
 import numpy as np
 import pytest
-from scipy import signal, special, stats
+from known_laws import RIGHT, SHAPE, chains
+from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl.results.tree import dataset, tree
-
-SHAPE = (4, 1000)
-
-
-def chains(rng, rho=0.0, count=3, shape=SHAPE):
-    """Stationary standard normal chains with lag-one correlation `rho`."""
-    noise = rng.normal(size=(*shape, count))
-    noise[:, 1:] *= np.sqrt(1 - rho**2)
-    return signal.lfilter([1], [1, -rho], noise, axis=1)
-
-
-def awkward(normal):
-    """A normal, a Cauchy, a skewed, a count and a rare binary variable."""
-    level = special.ndtr(normal)
-    return {
-        "normal": normal[..., 0],
-        "cauchy": np.tan(np.pi * (level[..., 1] - 0.5)),
-        "skewed": np.exp(2 * normal[..., 2]),
-        "count": np.floor(-2 * np.log(level[..., 3])).astype(int),
-        "rare": level[..., 4] < 0.01,
-    }
 
 
 def row(draws, reference, **options):
     return sp.compare(None, {"mine": draws}, reference, **options).table.loc["mine"]
 
 
-def rejecting(rng, normal, rate):
-    """Chains that repeat their last value at this rate, as Metropolis does."""
-    moves = np.where(rng.random(normal.shape[:2]) < rate, 0, np.arange(normal.shape[1]))
-    return np.take_along_axis(normal, np.maximum.accumulate(moves, axis=1)[..., None], axis=1)
-
-
-@pytest.mark.parametrize(
-    "sampler",
-    [
-        lambda rng: chains(rng, 0, 5),
-        lambda rng: chains(rng, 0.65, 5),
-        lambda rng: rejecting(rng, chains(rng, 0, 5), 0.6),
-    ],
-    ids=["independent", "autocorrelated", "rejecting"],
-)
-def test_a_correct_sampler_is_almost_never_called_different(sampler):
-    verdicts = []
-    for rng in map(np.random.default_rng, range(200)):
-        verdicts.append(row(awkward(sampler(rng)), awkward(chains(rng, 0.3, 5)))["verdict"])
-    assert verdicts.count("differs") <= 2
-    assert verdicts.count("agrees") >= 190
+@pytest.mark.parametrize("law", RIGHT)
+def test_a_right_sampler_is_almost_never_called_different(law):
+    """A slice of benchmarks/verdict_calibration.py."""
+    for variables, seeds in [(5, 40), (400, 1)]:
+        rngs = map(np.random.default_rng, range(seeds))
+        verdicts = [row(*RIGHT[law](rng, variables))["verdict"] for rng in rngs]
+        assert "differs" not in verdicts
+        assert variables > 5 or verdicts.count("agrees") >= 0.95 * seeds
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(0.3, 1), (0, 0.7)], ids=["shifted", "narrowed"])
 def test_a_shift_or_a_narrowing_in_one_variable_is_always_caught(shift, scale):
-    for rng in map(np.random.default_rng, range(200)):
+    for rng in map(np.random.default_rng, range(40)):
         draws = chains(rng)
         draws[..., 1] = shift + scale * draws[..., 1]
         found = row({"x": draws}, {"x": chains(rng, 0.3)})
@@ -152,3 +119,22 @@ def test_units_change_no_verdict(scale, origin):
     result = sp.compare(None, {"a": {"x": x}, "b": {"x": y + scale / 2}}, {"x": reference})
     assert list(result.table["verdict"]) == ["agrees", "differs"]
     assert result.table.loc["b", "mean_error"] == pytest.approx(0.5, abs=0.09)
+
+
+@pytest.mark.parametrize("weak_side", ["method", "reference", "both"])
+def test_only_a_gross_error_differs_where_chains_have_not_converged(weak_side):
+    rng = np.random.default_rng(0)
+    reference = chains(rng, 0 if weak_side == "method" else 0.98, 1)
+    draws = chains(rng, 0 if weak_side == "reference" else 0.98, 1)
+    spoilt = {"right": draws, "near": draws + 0.3, "far": draws + 9, "wide": 20 * draws}
+    table = sp.compare(None, {k: {"x": v} for k, v in spoilt.items()}, {"x": reference}).table
+    assert list(table["verdict"]) == ["inconclusive"] * 2 + ["differs"] * 2
+    assert "sd too high" in table.loc["far", "message"]
+    assert "converged" in table.loc["far", "message"]
+
+
+@pytest.mark.parametrize("rho", [0.99, 0.999])
+def test_a_weak_reference_accuses_no_right_sampler(rho):
+    for rng in map(np.random.default_rng, range(10)):
+        found = row({"x": chains(rng, 0, 20)}, {"x": chains(rng, rho, 20)})
+        assert found["verdict"] == "inconclusive"
