@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--stop", type=int, default=300, help="the table to stop before")
     add("--results", type=Path, help="a file of JSON lines to add to; its tables are not run again")
     add("--no-compare", action="store_true", help="leave out compare and the report")
-    add("--nuts-every", type=int, default=10, metavar="N", help="compare with NUTS; 0 for never")
+    add("--nuts-every", type=int, default=20, metavar="N", help="compare with NUTS; 0 for never")
     add("--timeout", type=float, default=120, help="seconds for one table, compiling included")
     return parser
 

@@ -31,7 +31,9 @@ def disagreements(case: Case, estimate) -> list[str] | None:
             found.append(f"log-likelihood {estimate.log_likelihood:.4f} against {peer.llf:.4f}")
         if case.family in ("ordinal", "negative_binomial"):
             return found
-        theirs = peer.get_prediction()
+        # Without the rows' offset it would predict for an exposure of 1.
+        offset = {"offset": peer.model.offset} if "exposure" in case.options else {}
+        theirs = peer.get_prediction(peer.model.exog, **offset)
     ours = estimate.predict()
     trials = case.data.dropna()[case.options["trials"]] if case.family == "binomial" else 1
     mean, se = (np.asarray(trials * x) for x in (theirs.predicted_mean, theirs.se_mean))
