@@ -117,6 +117,7 @@ class Findings(Displayed):
                 clauses.append(f"{listed(names)} {one if len(names) == 1 else many}")
                 if verdict == "differs":
                     worst = list(dict.fromkeys(self.rows[name].culprit for name in names))
+                    worst.sort(key=lambda culprit: culprit.startswith("the "))  # variables first
                     against = " from the reference" if len(clauses) == 1 else ""
                     clauses[-1] += f"{against}, most in {listed(worst)}"
         return "; ".join(clauses) + "." if clauses else "No posterior is held against another."

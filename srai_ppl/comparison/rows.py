@@ -77,7 +77,7 @@ def hold_against(
     if row.pair and row.pair.differs:
         row.worst = row.worst if findings else row.pair.labels[0]
         findings[f"the pair {row.pair}"] = row.pair.describe()
-    if converged and (finding := _compare_log_densities(row, sample, base)) and not findings:
+    if (finding := _compare_log_densities(row, sample, base, converged)) and not findings:
         findings[f"the {LOG_DENSITY}"] = (
             f"No one variable or pair differs, but the joint distribution does. The {finding}"
         )
@@ -105,7 +105,7 @@ def _errors(ours: pd.DataFrame, theirs: pd.DataFrame, tests: pd.DataFrame) -> pd
     return tests.assign(**sizes)[[*sizes, *tests.columns]]
 
 
-def _compare_log_densities(row: Row, sample: Sample, base: Sample) -> str:
+def _compare_log_densities(row: Row, sample: Sample, base: Sample, converged: bool) -> str:
     """Put the log density's error in the row, and describe it if it differs."""
     if sample.log_density is None or base.log_density is None:
         return ""
@@ -114,6 +114,8 @@ def _compare_log_densities(row: Row, sample: Sample, base: Sample) -> str:
     if theirs["sd"].item() < ROUNDING * max(1, abs(theirs["mean"].item())):
         return ""
     errors = _errors(ours, theirs, differences(*pooled_scores(*sides), *sides))
+    if not converged:
+        errors["fault"] = gross_faults(*sides)
     row.log_density_error = errors["mean_error"].item()
     row.log_density_differs = errors["fault"].item() != ""
     return _difference(LOG_DENSITY, ours, theirs, errors) if row.log_density_differs else ""
