@@ -56,9 +56,9 @@ def log_densities(density: Density, posterior: xr.Dataset) -> np.ndarray | None:
     values = _pooled(density, posterior)
 
     def some(part: slice) -> Values:
-        free = density.layout.to_free({name: value[part] for name, value in values.items()})
+        chunk = {name: value[part] for name, value in values.items()}
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-            return {"total": density.log_joint(free)}
+            return {"total": density.log_joint(density.layout.to_free(chunk))}
         return {"total": np.full(part.stop - part.start, np.nan)}
 
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
