@@ -23,6 +23,7 @@ def regression_table(family, rows, columns, *, link=None, groups=(), slopes=Fals
         "bernoulli": lambda: 1 * (rng.random(rows) < (ndtr if link == "probit" else expit)(eta)),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative_binomial": lambda: rng.poisson(np.exp(eta + 1) * rng.gamma(2, 0.5, rows)),
+        "gamma": lambda: np.exp(eta) * rng.gamma(2, 0.5, rows),
         "ordinal": lambda: np.digitize(eta + rng.logistic(size=rows), [-1.5, -0.3, 0.6, 2]),
     }
     return formula, data.assign(y=responses[family]())

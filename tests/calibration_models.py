@@ -3,55 +3,37 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
+from family_examples import LINKS, example, roles, stated_priors
 
 import srai_ppl as sp
 from srai_ppl import Prior
+from srai_ppl.model.families.registry import family_named
 
 ROWS = 36
-_rng = np.random.default_rng(0)
-TABLE = pd.DataFrame(
-    {"x": _rng.normal(size=ROWS), "g": np.arange(ROWS) % 6, "n": _rng.integers(1, 9, ROWS)}
-)
+TABLE = example("gaussian", None, ROWS)[1]
 SIZES = TABLE["n"].to_numpy()[:8] * 3
 NORMAL, HALF_NORMAL = Prior("Normal"), Prior("HalfNormal")
 GAMMA = Prior("Gamma", alpha=4, beta=2)
-EXTRAS = {
-    "gaussian": {"sigma": GAMMA},
-    "negative_binomial": {"alpha": GAMMA},
-    "ordinal": {"cutpoints": NORMAL},
-}
 
 
-def regression(family, link, effects, y):
-    if family == "ordinal" and len(np.unique(y)) < 3:
+def regression(name, link, effects, y):
+    family = family_named(name, link)
+    if family.has_cutpoints and len(np.unique(y)) < 3:
         raise sp.DataError("a level is absent, which would change the number of cutpoints")
-    prior = {"beta": NORMAL} | EXTRAS.get(family, {})
-    prior |= {"g_sd": HALF_NORMAL} if effects else {}
+    prior = stated_priors(family) | ({"g_sd": HALF_NORMAL} if effects else {})
     prior |= {"g_corr": Prior("LKJCorr", eta=2)} if "x" in effects else {}
-    trials = "n" if family == "binomial" else None
-    return sp.Regression(f"y ~ x{effects}", TABLE.assign(y=y), family, link, prior, trials=trials)
+    return sp.Regression(f"y ~ x{effects}", TABLE.assign(y=y), name, link, prior, **roles(family))
 
 
-def _regression_case(family, link, effects):
-    y = np.arange(ROWS) % {"ordinal": 3, "gaussian": 7}.get(family, 2)
-    return partial(regression, family, link, effects), y
+def _regression_case(name, link, effects):
+    y = example(name, link, ROWS)[1]["y"].to_numpy()
+    return partial(regression, name, link, effects), y
 
 
 def _unit_case(template, family, prior, **options):
     return partial(template, family=family, prior=prior, **options), 1 + np.arange(8) % 2
 
 
-LINKS = [
-    ("gaussian", "identity"),
-    ("bernoulli", "logit"),
-    ("bernoulli", "probit"),
-    ("binomial", "logit"),
-    ("poisson", "log"),
-    ("negative_binomial", "log"),
-    ("ordinal", "logit"),
-    ("ordinal", "probit"),
-]
 BETA = Prior("Beta", alpha=2, beta=3)
 MODELS = {
     **{

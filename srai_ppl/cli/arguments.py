@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 
 from srai_ppl import __version__
+from srai_ppl.model.families import FAMILIES
 
 OUTPUT = "srai-ppl-output"
 _EXAMPLES = """examples:
@@ -48,10 +49,7 @@ def _model(command: ArgumentParser) -> None:
     )
     add = command.add_argument_group("the model of a table").add_argument
     add("--formula", help='as in R: "y ~ x + (1 | g)"')
-    add(
-        "--family",
-        help="gaussian (default), bernoulli, binomial, poisson, negative_binomial, ordinal",
-    )
+    add("--family", help=f"one of {', '.join(FAMILIES)}; the first is the default")
     add("--link", help="logit, probit, log or identity")
     add("--trials", metavar="COLUMN", help="binomial totals")
     add("--exposure", metavar="COLUMN", help="time or size over which counts arose")

@@ -128,7 +128,7 @@ def _equations(model: Any) -> str:
 
 def _success(model: Any) -> dict[str, Any]:
     """Which level of a binary response the coefficients are about."""
-    if not isinstance(model, sp.Regression) or model.family.name != "bernoulli":
+    if not isinstance(model, sp.Regression) or model.family.response != "binary":
         return {}
     failure, success = model.design.response_levels or (0, 1)
     return {"success": success, "failure": failure}

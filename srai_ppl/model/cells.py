@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.gaussian import Gaussian
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.qr import rough_factor, triangular_factor
 
@@ -17,7 +18,7 @@ ROUNDING = 1e-13
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A likelihood's data. For an ordinal family, X starts with a column of ones."""
+    """A likelihood's data. With cutpoints, X starts with a column of ones."""
 
     family: Family
     X: np.ndarray
@@ -26,7 +27,7 @@ class Cells:
     constant: float  # the log-likelihood's terms that no parameter changes
     count: float  # how many observations the cells stand for
     triangle: np.ndarray  # the QR factor of [X, working response], weighted
-    unit: float  # a rough σ, and 1 for the other families
+    unit: float  # a rough σ, or whatever scales the family's working precisions as σ does
     fits_exactly: bool = False
 
     @classmethod
@@ -35,14 +36,15 @@ class Cells:
     ) -> "Cells":
         """Gaussian rows become a triangular factor, and identical rows of other families merge."""
         constant, count = float(family.constants(rows) @ rows.weights), float(rows.weights.sum())
-        if family.name == "ordinal":
+        if family.has_cutpoints:
             X = np.column_stack([np.ones(len(X)), X])
-        if family.name != "gaussian":
+        if not family.is_linear_gaussian:
             X, rows, factors = _merge(family, X, rows, factors)
+            triangle = rough_factor(X, *family.working_data(rows))
+            freedom = count - X.shape[1]
+            unit = family.unit(abs(triangle[-1, -1]) / np.sqrt(freedom) if freedom >= 1 else 1.0)
+            return cls(family, X, rows, tuple(factors), constant, count, triangle, unit)
         response, precision = family.working_data(rows)
-        if family.name != "gaussian":
-            triangle = rough_factor(X, response, precision)
-            return cls(family, X, rows, tuple(factors), constant, count, triangle, 1.0)
         reduced = cls.of_triangle(triangular_factor([X, response], precision), count, constant)
         if not factors:
             return reduced
@@ -59,17 +61,17 @@ class Cells:
             residual = triangle[-1, -1] = ROUNDING * length
         unit = residual / np.sqrt(freedom) if freedom >= 1 else length / np.sqrt(count)
         share = np.full(size, count / size)
-        rows = Rows(triangle[:, -1].copy(), 1 / share, np.zeros(size), share)
-        family = Family.named("gaussian")
+        rows = Rows.of(triangle[:, -1].copy(), precision=1 / share, weights=share)
+        family = Gaussian("identity")
         return cls(family, triangle[:, :-1], rows, (), constant, count, triangle, unit, exact)
 
 
 def _merge(
     family: Family, X: np.ndarray, rows: Rows, factors: Sequence[Factor]
 ) -> tuple[np.ndarray, Rows, Sequence[Factor]]:
-    # These likelihoods are linear in y and trials, so rows with different responses merge too.
-    additive = family.extra is None
-    keys = [*X.T, rows.offset, *([] if additive else [rows.y])]
+    keys = [*X.T, rows.offset]
+    if not family.pools:
+        keys += [rows.y, rows.trials, rows.precision]
     for factor in factors:
         keys += [factor.codes, *factor.Z.T]
     cell = distinct_rows(keys, most=len(X) / 2)
@@ -77,10 +79,7 @@ def _merge(
         return X, rows, factors
     first = np.empty(cell.max() + 1, dtype=np.int64)
     first[cell] = np.arange(len(cell))
-    merged = rows.take(first)._replace(weights=np.bincount(cell, rows.weights))
-    if additive:
-        y, trials = (np.bincount(cell, rows.weights * part) for part in (rows.y, rows.trials))
-        merged = Rows(y, trials, merged.offset, np.ones(len(first)))
+    merged = rows.take(first)._replace(**family.merge(rows, cell))
     return X[first], merged, [replace(f, codes=f.codes[first], Z=f.Z[first]) for f in factors]
 
 

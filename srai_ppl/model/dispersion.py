@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from srai_ppl.alerts import option
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.glm import Likelihood
-from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.newton import maximise
 
@@ -15,7 +15,7 @@ FALSE_ALARMS = 1e-4
 
 def has_fixed_variance(family: Family, rows: Rows) -> bool:
     """Whether the mean fixes a variance that the data could exceed."""
-    return family.name == "poisson" or (family.name == "binomial" and rows.trials.max() > 1)
+    return family.fixed_variance(np.zeros(1), rows) is not None
 
 
 def overdispersion(family: Family, rows: Rows, eta: np.ndarray, width: int) -> list[str]:
@@ -25,7 +25,8 @@ def overdispersion(family: Family, rows: Rows, eta: np.ndarray, width: int) -> l
     so the test weighs each row by v/(1 + v), on Satterthwaite's degrees of freedom.
     """
     mean = rows.trials * family.inverse_link(eta)
-    variance = mean * family.inverse_link(-eta) if family.is_binary else mean
+    variance = family.fixed_variance(eta, rows)
+    assert variance is not None
     squares, count = (rows.y - mean) ** 2, rows.weights @ (rows.trials > 0)
     weights = rows.weights / (1 + variance)
     found, expected = weights @ squares, weights @ variance * (1 - width / count)
@@ -35,15 +36,14 @@ def overdispersion(family: Family, rows: Rows, eta: np.ndarray, width: int) -> l
     if not chdtrc(2 * expected**2 / spread, 2 * expected * found / spread) < FALSE_ALARMS:
         return []
     ratio = rows.weights @ (squares / np.maximum(variance, 1e-300)) / (count - width)
-    remedy = (
-        f"Use {option('family', 'negative_binomial')}"
-        if family.is_count
-        else "Fit an effect for each row"
-    )
+    if not ratio > LEAST_RATIO:
+        return []
+    wider = family.overdispersed
+    remedy = f"Use {option('family', wider)}" if wider else "Fit an effect for each row"
     return [
         f"The responses vary {ratio:.3g} times as much as the {family.name} family allows, so the "
         f"intervals are too narrow. {remedy}, or estimate with {option('cov', 'HC3')}."
-    ] * bool(ratio > LEAST_RATIO)
+    ]
 
 
 def overdispersion_at_peak(likelihood: Likelihood, X: np.ndarray, rows: Rows) -> list[str]:
@@ -55,8 +55,7 @@ def overdispersion_at_peak(likelihood: Likelihood, X: np.ndarray, rows: Rows) ->
         rough = X @ likelihood.origin + rows.offset
         # The rough fit lies too high for small counts, which would hide their excess.
         shares = rows.weights @ rows.y, rows.weights @ (rows.trials * family.inverse_link(rough))
-        link = np.log if family.is_count else family.quantile
-        seen, fitted = link(np.array(shares) / (rows.weights @ rows.trials))
+        seen, fitted = family.apply_link(np.array(shares) / (rows.weights @ rows.trials))
         if not overdispersion(family, rows, rough + (seen - fitted), width):
             return []
         peak = maximise(likelihood.derivatives, likelihood.start, tolerance=1e-2, iterations=30)

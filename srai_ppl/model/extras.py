@@ -1,57 +1,90 @@
-"""A family's parameters beyond the linear predictor: σ, α, or the gaps between cutpoints.
+"""A family's extra parameters: those beyond the linear predictor, such as σ, α or cutpoints.
 
-Engines move their logarithms. An ordinal model keeps an intercept, which stands for minus its
-first cutpoint, so its extras are the gaps from one cutpoint to the next.
+Engines move them on the scale of their links, where they are free of bounds. An ordinal model
+keeps an intercept, which stands for minus its first cutpoint, so its free values are the
+logarithms of the gaps from one cutpoint to the next.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from srai_ppl.model.row_likelihoods import FAR, GAUSSIAN, NEGATIVE_BINOMIAL, ORDINAL_LOGIT
-from srai_ppl.numerics.jit import njit
-from srai_ppl.numerics.stirling import log_rising_ratio
+from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.transforms import Interval
+from srai_ppl.numerics.jit import inlined, njit
+
+LOG, LOGIT, ORDERED = range(3)
+LINK_CODES = {"log": LOG, "logit": LOGIT, "ordered": ORDERED}
+FAR = 1e10  # stands for the infinite cutpoints at both ends
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One extra parameter of a family."""
+
+    name: str
+    link: str = "log"  # "logit" for a probability, or "ordered" for cutpoints
+    default_prior: Prior | None = None  # None if it is scaled to the data
+    levels_off: bool = False  # whether the likelihood stays positive as it grows without bound
+
+    @property
+    def transform(self) -> Interval:
+        """From a free value to the parameter, or to a gap between cutpoints."""
+        return Interval(0.0, 1.0 if self.link == "logit" else np.inf)
+
+
+@inlined
+def constrained(link: int, free: float) -> tuple[float, float, float, float]:
+    """A parameter θ, the Jacobian J = dθ/d(free), log J, and the derivative of log J."""
+    if link == LOGIT:
+        theta, rest = 1 / (1 + math.exp(-free)), 1 / (1 + math.exp(free))
+        return theta, theta * rest, math.log(theta * rest), rest - theta
+    theta = math.exp(free)
+    return theta, theta, free, 1.0
+
+
+@inlined
+def are_cutpoints(links: np.ndarray) -> bool:
+    return len(links) > 0 and links[0] == ORDERED
 
 
 @njit(cache=True, nogil=True)
-def expand(kind: int, logs: np.ndarray) -> np.ndarray:
-    """What the rows' functions take as `extra`, for each row of logarithms."""
-    count, size = logs.shape
-    ordinal = kind >= ORDINAL_LOGIT
-    extras = np.zeros((count, size + 3 * ordinal))
+def expand(links: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """What a row's function takes as `extra`, for each row of free values.
+
+    That is each parameter in turn, or the cutpoints less the first, between −FAR and FAR.
+    """
+    (count, size), ordered = free.shape, are_cutpoints(links)
+    extras = np.zeros((count, size + 3 * ordered))
     for m in range(count):
         for j in range(size):
-            if ordinal:
-                extras[m, j + 2] = extras[m, j + 1] + math.exp(logs[m, j])
+            if ordered:
+                extras[m, j + 2] = extras[m, j + 1] + math.exp(free[m, j])
             else:
-                extras[m, j] = math.exp(logs[m, j])
-        if ordinal:
+                extras[m, j] = constrained(links[j], free[m, j])[0]
+        if ordered:
             extras[m, 0], extras[m, -1] = -FAR, FAR
     return extras
 
 
 @njit(cache=True, nogil=True)
-def count_terms(alphas: np.ndarray, tally: np.ndarray) -> np.ndarray:
-    """Σ log Γ(y + α)/(Γ(α) α^y) for each α. `tally` has the distinct counts and their weights."""
-    return log_rising_ratio(alphas, tally, np.bool_(False))[0]
-
-
-@njit(cache=True, nogil=True)
 def extra_gradient(
-    kind: int, extra: np.ndarray, y: np.ndarray, found: np.ndarray, tally: np.ndarray
+    links: np.ndarray, extra: np.ndarray, y: np.ndarray, by_row: np.ndarray, tallied: np.ndarray
 ) -> np.ndarray:
-    """∂ℓ/∂(the logarithms), from what `row_derivatives` found."""
-    slopes, sides = found[1], found[3]
-    if kind in (GAUSSIAN, NEGATIVE_BINOMIAL):
-        total = sides.sum() + log_rising_ratio(extra, tally, np.bool_(True))[1, 0]
-        return np.full(1, total * extra[0])
-    if kind < ORDINAL_LOGIT:
-        return np.zeros(0)
-    by_cutpoint = np.zeros(len(extra))
-    for i in range(len(y)):
-        by_cutpoint[int(y[i]) + 1] += sides[i]
-        by_cutpoint[int(y[i])] -= slopes[i] + sides[i]
-    return through_gaps(by_cutpoint, extra)
+    """∂ℓ/∂(the free values), from the derivatives of the rows and of the tallied terms."""
+    if are_cutpoints(links):
+        # A row gives the derivative in its upper cutpoint. Moving both is moving η the other way.
+        by_eta, by_upper, by_cutpoint = by_row[1], by_row[3], np.zeros(len(extra))
+        for i in range(len(y)):
+            by_cutpoint[int(y[i]) + 1] += by_upper[i]
+            by_cutpoint[int(y[i])] -= by_eta[i] + by_upper[i]
+        return through_gaps(by_cutpoint, extra)
+    gradient = np.empty(len(extra))
+    for j, theta in enumerate(extra):
+        slope = theta * (1 - theta) if links[j] == LOGIT else theta
+        gradient[j] = slope * (by_row[3 + j].sum() + tallied[1 + j, 0])
+    return gradient
 
 
 @njit(cache=True, nogil=True)

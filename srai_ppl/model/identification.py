@@ -55,7 +55,7 @@ def maximum_likelihood(
             start = rough.point
     peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=60)
     variances = peak.covariance.diagonal()[: likelihood.width]
-    if cells.family.name != "gaussian" and not (
+    if not cells.family.is_linear_gaussian and not (
         peak.converged and all(variances < SUSPECT_VARIANCE)
     ):
         _refuse_separation(cells, terms, remedy)
@@ -92,13 +92,11 @@ def _refuse_separation(cells: Cells, terms: Sequence[str], remedy: str) -> None:
 
 def _rising_directions(cells: Cells, X: np.ndarray) -> np.ndarray:
     """Rows a such that a·d ≥ 0 keeps a row's likelihood from falling along the direction d."""
-    y, trials = cells.rows.y, cells.rows.trials
-    if cells.family.is_binary:
-        return np.vstack([X[y > 0], -X[y < trials]])
-    if cells.family.is_count:
-        return np.vstack([X[y > 0], -X])
-    level = y.astype(int)
+    open_below, open_above = cells.family.open_ends(cells.rows)
+    if not cells.family.has_cutpoints:
+        return np.vstack([X[~open_below], -X[~open_above]])
+    level = cells.rows.y.astype(int)
     cutpoints = np.eye(level.max() + 1)[:, 1:-1]  # the first cutpoint is the intercept
-    under_upper = np.hstack([-X, cutpoints[level]])[level < level.max()]
-    over_lower = np.hstack([X, -cutpoints[level - 1]])[level > 0]
+    under_upper = np.hstack([-X, cutpoints[level]])[~open_above]
+    over_lower = np.hstack([X, -cutpoints[level - 1]])[~open_below]
     return np.vstack([under_upper, over_lower])

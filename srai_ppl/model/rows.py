@@ -6,10 +6,32 @@ import numpy as np
 
 
 class Rows(NamedTuple):
+    """An array for each column. A column that the family has no use for holds ones."""
+
     y: np.ndarray
-    trials: np.ndarray  # for a Gaussian row its precision weight; for a Poisson cell its row count
+    trials: np.ndarray  # of which y counts the successes
+    precision: np.ndarray  # the row's variance is σ² over it
     offset: np.ndarray
     weights: np.ndarray  # how many times the row counts
 
+    @classmethod
+    def of(cls, y: np.ndarray, count: int | None = None, **columns: np.ndarray) -> "Rows":
+        """Plain rows, but for the columns given. Rows to predict have a `count` and an empty y."""
+        ones = np.ones(len(y) if count is None else count)
+        return cls(y, ones, ones, np.zeros(len(ones)), ones)._replace(**columns)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many plain observations each row is worth."""
+        return self.weights * self.trials * self.precision
+
     def take(self, index: np.ndarray | slice) -> "Rows":
         return Rows(*(column[index] for column in self))
+
+
+class Observation(NamedTuple):
+    """One row, as a family's log-likelihood sees it."""
+
+    y: float
+    trials: float
+    precision: float

@@ -11,10 +11,10 @@ from srai_ppl.approximate.sources import weighted_target
 from srai_ppl.densities.base import Collapsed, Density, Target, Values
 from srai_ppl.densities.conjugate.two_groups import TwoGroupDensity
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.model import Priors
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.distributions import log_cauchy
+from srai_ppl.model.specification import Priors
 from srai_ppl.model.transforms import Interval
 from srai_ppl.model_evidence.comparable import element_labels
 from srai_ppl.model_evidence.regions import Axis, Range

@@ -17,8 +17,6 @@ from numba.core.caching import FunctionCache
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _IMPORT = re.compile(r"^from srai_ppl\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
-# Stands for jit.py and what it imports. Change it when they change the code that numba emits.
-_COMPILER = bytes.fromhex("bde0bf44b2f71c0a8a71d1b767315b3eb7c6dc001828be218eb712297778e9a6")
 
 
 class DiskCache(FunctionCache):
@@ -44,8 +42,6 @@ class DiskCache(FunctionCache):
 @cache
 def fingerprint(file: Path) -> bytes:
     """A hash of a module, and of all of ours that it imports."""
-    if file == PACKAGE / "numerics" / "jit.py":
-        return _COMPILER
     source = file.read_bytes()
     digest = hashlib.sha256(source)
     for imported in _imported_files(source.decode()):

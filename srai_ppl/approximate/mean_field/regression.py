@@ -30,7 +30,7 @@ MOST_DENSE_SIZE = 1000
 def gaussian_field(density: LinearDensity) -> "GaussianField":
     """It starts at the heaviest mode of the scales, since the ELBO has a peak for each."""
     coordinates = density.coordinates
-    if coordinates.model.family.name != "gaussian":
+    if not coordinates.model.family.is_linear_gaussian:
         raise NotApplicable("only a Gaussian regression has closed updates")
     if not (coordinates.is_normal | coordinates.is_flat).all():
         raise NotApplicable("its coefficients' prior is not Gaussian")
@@ -87,7 +87,7 @@ class GaussianField:
         self.places = [slice(*pair) for pair in pairwise(ends)]
         self.dense = ends[-2] if self.factors else coordinates.width
 
-        self.y, self.weights = rows.y, rows.weights * rows.trials
+        self.y, self.weights = rows.y, rows.sizes
         columns = coordinates.likelihood.columns
         self.levels = sparse.hstack(
             [sparse.csr_array((len(self.y), 0)), *map(_indicators, self.factors)], format="csr"

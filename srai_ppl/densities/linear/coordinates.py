@@ -11,13 +11,15 @@ from scipy.linalg import solve_triangular
 
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.fixed_prior import FixedPrior
-from srai_ppl.densities.linear.model import LinearModel, extra_values
 from srai_ppl.densities.linear.scales import Scales
 from srai_ppl.densities.linear.stand_in import StandIn
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.extras import Parameter
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.priors.log_priors import FLAT, KIND, LAPLACE, LOCATION, NORMAL, SCALE, STUDENT
+from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.priors.tails import prior_range
+from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.qr import triangular_factor
 
 FAR_FROM_PRIOR = 3.0  # in the prior's widths: beyond it there may be a second mode
@@ -30,7 +32,7 @@ class Coordinates:
     The factors in `cells` have the centred columns, and those in `model` the formula's own.
     """
 
-    def __init__(self, model: LinearModel, cells: Cells) -> None:
+    def __init__(self, model: Specification, cells: Cells) -> None:
         self.model, self.cells, priors = model, cells, model.priors
         encoded = {prior: prior.row() for prior in set(priors.coefficients)}
         rows = np.array([encoded[prior] for prior in priors.coefficients]).reshape(-1, 8)
@@ -39,7 +41,7 @@ class Coordinates:
         units = np.where(priors.relative, cells.unit, 1)
         self.locations = rows[:, LOCATION] * units
         self.widths = np.where(self.is_flat, np.inf, rows[:, SCALE] * units)
-        if model.is_ordinal:
+        if model.has_cutpoints:
             self.is_flat[0], self.widths[0] = False, CUTPOINT_WIDTH
         pseudo_rows = np.column_stack([priors.mixing, priors.shift + self.locations])
         self.pseudo_rows = pseudo_rows / self.widths[:, None]
@@ -67,7 +69,7 @@ class Coordinates:
     @cached_property
     def information(self) -> list[np.ndarray]:
         """For each factor, the data's rough precision for each effect, shaped (terms, levels)."""
-        precision = self.model.family.working_data(self.cells.rows)[1] / self.cells.unit**2
+        precision = self.likelihood.working_data()[1]
         return [
             np.array([np.bincount(f.codes, precision * z * z, len(f.levels)) for z in f.Z.T])
             for f in self.cells.factors
@@ -75,13 +77,10 @@ class Coordinates:
 
     def fixed_values(self, points: np.ndarray) -> Values:
         """β and the family's extra, from the leading axes of the points."""
-        likelihood, family = self.likelihood, self.model.family
-        logs = points[:, self.width : self.fixed_size]
-        beta, extra = likelihood.natural(likelihood.coefficients(points), logs)
+        likelihood, free = self.likelihood, points[:, self.width : self.fixed_size]
+        beta, extra = likelihood.natural(likelihood.coefficients(points), free)
         values = {"beta": beta} if beta.shape[1] else {}
-        if family.extra:
-            values[family.extra] = extra if self.model.is_ordinal else extra[:, 0]
-        return values
+        return values | self.model.family.named_extras(extra)
 
     def constrain(self, points: np.ndarray) -> Values:
         values = self.fixed_values(points)
@@ -95,18 +94,16 @@ class Coordinates:
 
     def coefficients(self, values: Values) -> np.ndarray:
         """β, after the intercept that an ordinal model's first cutpoint stands for."""
-        extra = extra_values(self.model.family, values)
+        extra = self.model.family.stacked_extras(values)
         beta = values.get("beta", extra[:, :0])
-        return np.column_stack([-extra[:, 0], beta]) if self.model.is_ordinal else beta
+        return np.column_stack([-extra[:, 0], beta]) if self.model.has_cutpoints else beta
 
     def unconstrain(self, values: Values) -> np.ndarray:
-        extra = extra_values(self.model.family, values)
+        extra = self.model.family.stacked_extras(values)
         points = np.empty((len(extra), self.size))
         offsets = self.coefficients(values) - self.likelihood.origin
         points[:, : self.width] = offsets @ self.likelihood.root.T
-        points[:, self.width : self.fixed_size] = np.log(
-            np.diff(extra) if self.model.is_ordinal else extra
-        )
+        points[:, self.width : self.fixed_size] = self.model.family.free_extras(extra)
         for index, scales in enumerate(self.scales):
             sds, roots, effects = scales.natural(values)
             z = np.linalg.solve(sds[:, :, None] * roots, effects.mT)
@@ -118,12 +115,12 @@ class Coordinates:
         return np.sqrt(1 + sds[:, :, None] ** 2 * self.information[index])
 
     def extra_labels(self) -> list[str]:
-        if self.model.is_ordinal:
+        if self.model.has_cutpoints:
             return [f"log(cutpoint gap {k + 1})" for k in range(self.fixed_size - self.width)]
-        return [f"log({self.model.family.extra})"] * (self.fixed_size - self.width)
+        return [each.transform.label(each.name) for each in self.model.family.parameters]
 
     def labels(self) -> list[str]:
-        labels = ["first cutpoint"] * self.model.is_ordinal
+        labels = ["first cutpoint"] if self.model.has_cutpoints else []
         labels += [f"beta[{term}]" for term in self.model.terms] + self.extra_labels()
         labels += [label for scales in self.scales for label in scales.labels()]
         for scales in self.scales:
@@ -180,7 +177,7 @@ class Coordinates:
         moved, rows = self.prior_centre @ self.likelihood.columns, self.cells.rows
         weights = self.model.family.working_data(rows)[1]
         squares = moved**2 @ weights + self.strain * self.cells.unit**2
-        total = self.cells.count if self.model.family.name == "gaussian" else weights.sum()
+        total = self.cells.count if self.model.family.is_linear_gaussian else weights.sum()
         return float(np.sqrt(self.cells.unit**2 + squares / total))
 
     @cached_property
@@ -188,9 +185,9 @@ class Coordinates:
         """The rough estimate, with each factor explaining a moderate share of the spread."""
         point = np.zeros(self.size)
         point[: self.fixed_size] = self.likelihood.start
-        if self.model.family.extra and not self.model.is_ordinal:
-            lower, upper = self.model.priors.extras[0].support
-            point[self.width] = np.log(_inside(float(np.exp(point[self.width])), lower, upper))
+        for axis, parameter, prior in self._scalar_extras():
+            guess = _inside(float(parameter.transform.constrain(point[axis])), *prior.support)
+            point[axis] = parameter.transform.unconstrain(np.array(guess))
         for scales, axes in zip(self.scales, self.scale_axes, strict=True):
             guesses = self.cells.unit / 2 / _sizes(scales.factor.Z)
             for term, transform in enumerate(scales.transforms):
@@ -203,7 +200,7 @@ class Coordinates:
         if not self.in_conflict:
             return self.start[None]
         calm, blamed = self.start.copy(), {}
-        if self.model.family.name == "gaussian":
+        if self.model.family.is_linear_gaussian:
             blamed[self.width] = np.log(_inside(self.reach, *self.model.priors.extras[0].support))
         for scales, axes, sds in zip(
             self.scales, self.scale_axes, self.model.priors.sds, strict=True
@@ -218,19 +215,27 @@ class Coordinates:
         return np.vstack([self.start, points])
 
     def bounds(self) -> dict[int, tuple[float, float]]:
-        """The bounds that a prior puts on log σ or log α."""
-        if self.model.is_ordinal or not self.model.family.extra:
-            return {}
-        lower, upper = self.model.priors.extras[0].support
-        if (lower, upper) == (0, np.inf):
-            return {}
-        return {self.width: (np.log(lower) if lower else -np.inf, np.log(upper))}
+        """The bounds that priors put on the extras' axes."""
+        found = {}
+        for axis, parameter, prior in self._scalar_extras():
+            with np.errstate(divide="ignore"):
+                lower, upper = parameter.transform.unconstrain(np.array(prior.support, dtype=float))
+            if (lower, upper) != (-np.inf, np.inf):
+                found[axis] = lower, upper
+        return found
+
+    def _scalar_extras(self) -> list[tuple[int, Parameter, Prior]]:
+        """The axis, the parameter and the prior of each extra that is not a cutpoint."""
+        if self.model.has_cutpoints:
+            return []
+        axes = range(self.width, self.fixed_size)
+        return list(zip(axes, self.model.family.parameters, self.model.priors.extras, strict=True))
 
     def scans(self) -> dict[int, tuple[float, float]]:
         """For σ and each standard deviation, a range over both the data and the prior."""
         found, priors = {}, self.model.priors
         growth = np.log(self.reach / self.cells.unit)
-        scanned = [(self.width, priors.extras[0])] if self.model.family.name == "gaussian" else []
+        scanned = [(self.width, priors.extras[0])] if self.model.family.is_linear_gaussian else []
         for sds, axes in zip(priors.sds, self.scale_axes, strict=True):
             scanned += [(axes.start + term, prior) for term, prior in enumerate(sds)]
         for axis, prior in scanned:

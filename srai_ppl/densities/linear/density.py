@@ -16,7 +16,6 @@ from srai_ppl.densities.linear.gaussian import ResidualMarginal, conjugate_poste
 from srai_ppl.densities.linear.heavy_tails import ScaleMixture
 from srai_ppl.densities.linear.joint import Fixed, Groups, joint_density
 from srai_ppl.densities.linear.mixed import ScaleMarginal
-from srai_ppl.densities.linear.model import LinearModel
 from srai_ppl.densities.linear.propriety import (
     cautions,
     improper_labels,
@@ -28,6 +27,8 @@ from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.compiled_likelihood import CompiledLikelihood
+from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
@@ -38,7 +39,7 @@ class LinearDensity(Density):
     """`cells` may stand for more rows than `model` holds, when the data don't fit in memory."""
 
     def __init__(
-        self, model: LinearModel, cells: Cells, layout: Layout, to_pymc: Callable[[], Any]
+        self, model: Specification, cells: Cells, layout: Layout, to_pymc: Callable[[], Any]
     ) -> None:
         require_proper_posterior(model, cells)
         self.model, self.layout, self._to_pymc = model, layout, to_pymc
@@ -59,7 +60,7 @@ class LinearDensity(Density):
 
     def _why_hard_to_approximate(self) -> str:
         factors, coordinates = self.model.factors, self.coordinates
-        is_gaussian = self.model.family.name == "gaussian"
+        is_gaussian = self.model.family.is_linear_gaussian
         most = MOST_DENSE_GAUSSIAN if is_gaussian else MOST_DENSE_OTHERWISE
         if len(factors) > 1 and dense_size(factors, 0) > most:
             return "integrating out its crossed factors costs the cube of their levels"
@@ -120,7 +121,7 @@ class LinearDensity(Density):
         by_data[: coordinates.width] = self.likelihood.root @ (
             coordinates.released[0] - self.likelihood.origin
         )
-        if self.model.family.name == "gaussian":
+        if self.model.family.is_linear_gaussian:
             by_prior[coordinates.width] = np.log(coordinates.reach)
         return np.stack([coordinates.start, by_prior, by_data])
 
@@ -139,9 +140,8 @@ class LinearDensity(Density):
         factors, count = coordinates.cells.factors, len(likelihood.rows.y)
         columns = np.ascontiguousarray(likelihood.columns)
         fixed = Fixed(
-            likelihood.kind, columns, likelihood.rows, likelihood.tally, coordinates.cells.constant,
-            coordinates.prior, coordinates.fixed_size,
-        )  # fmt: skip
+            CompiledLikelihood.of(likelihood), columns, coordinates.prior, coordinates.fixed_size
+        )
         table, information, first_term = [], np.zeros(self.size), 0
         for index, factor in enumerate(factors):
             axes = coordinates.scale_axes[index].start, coordinates.effect_axes[index].start
@@ -164,7 +164,7 @@ class LinearDensity(Density):
     def readable(self, points: np.ndarray) -> np.ndarray:
         shown = points.copy()
         shown[:, : self.likelihood.width] = self.likelihood.coefficients(points)
-        shown[:, 0] *= -1 if self.model.is_ordinal else 1
+        shown[:, 0] *= -1 if self.model.has_cutpoints else 1
         return shown
 
     def constrain(self, points: np.ndarray) -> Values:
@@ -207,7 +207,7 @@ class LinearDensity(Density):
 
     @cached_property
     def _collapsed(self) -> Collapsed:
-        gaussian = self.model.family.name == "gaussian"
+        gaussian = self.model.family.is_linear_gaussian
         if self.model.factors:
             return (ScaleMarginal if gaussian else ApproximateMarginal)(self.coordinates)
         if self.model.priors.shared:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.densities.base import Values
+from srai_ppl.model.specification import is_centred
 
 
 class Effects(NamedTuple):
@@ -58,15 +59,6 @@ class Effects(NamedTuple):
         sds = np.hypot.reduce(roots, axis=2)
         effects = (self.effects.reshape(-1, len(matrix)) @ matrix.T).reshape(self.effects.shape)
         return Effects(sds, roots / sds[:, :, None], effects)
-
-
-def is_centred(centring: np.ndarray) -> bool:
-    return bool(moved_terms(centring).any())
-
-
-def moved_terms(centring: np.ndarray) -> np.ndarray:
-    """Which terms' effects the centring changes."""
-    return (centring != np.eye(len(centring))).any(axis=1)
 
 
 def centred_name(name: str, centring: np.ndarray) -> str:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srai_ppl.densities.linear.model import Priors
-from srai_ppl.model.extras import through_gaps
+from srai_ppl.model.extras import are_cutpoints, constrained, through_gaps
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.priors.log_priors import SCALE, log_prior
+from srai_ppl.model.specification import Priors
 from srai_ppl.numerics.jit import compiled, njit
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
@@ -23,13 +23,13 @@ class FixedPrior(NamedTuple):
     blocks: np.ndarray  # see `Priors.blocks`
     rows: np.ndarray
     extra_rows: np.ndarray
-    ordinal: bool
+    links: np.ndarray  # of the extras
     constant: float
 
     @classmethod
     def of(cls, priors: Priors, rows: np.ndarray, likelihood: Likelihood) -> "FixedPrior":
         matrix = np.ascontiguousarray(priors.mixing @ likelihood.basis)
-        ordinal = likelihood.family.name == "ordinal"
+        ordinal = likelihood.family.has_cutpoints
         return cls(
             matrix,
             priors.mixing @ likelihood.origin - priors.shift,
@@ -37,7 +37,7 @@ class FixedPrior(NamedTuple):
             priors.blocks,
             rows,
             np.array([prior.row() for prior in priors.extras]).reshape(-1, 8),
-            ordinal,
+            likelihood.links,
             float(np.log(np.abs(matrix.diagonal())).sum() - (priors.log_ordered if ordinal else 0)),
         )
 
@@ -50,9 +50,9 @@ class FixedPrior(NamedTuple):
 
 @compiled
 def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) -> float:
-    """The log prior of (γ, the extras' logarithms). Adds its gradient to `gradient`."""
-    matrix, centre, relative, blocks, rows, extra_rows, ordinal, total = prior
-    width, squares = len(centre), 0.0
+    """The log prior of (γ, the extras' free values). Adds its gradient to `gradient`."""
+    matrix, centre, relative, blocks, rows, extra_rows, links, total = prior
+    width, squares, ordinal = len(centre), 0.0, are_cutpoints(links)
     for k in range(width):
         v, size = centre[k], blocks[k, 1] - blocks[k, 0]
         for j in range(width):
@@ -77,11 +77,11 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
         total += value
         for j in range(width):
             gradient[j] += slope * matrix[k, j]
-    if len(extra_rows) and not ordinal:
-        extra = math.exp(point[width])
-        value, slope, _ = log_prior(extra_rows[0], extra)
-        total += value + point[width]
-        gradient[width] += slope * extra + 1
+    for k in range(0 if ordinal else len(links)):
+        extra, jacobian, log_jacobian, its_slope = constrained(links[k], point[width + k])
+        value, slope, _ = log_prior(extra_rows[k], extra)
+        total += value + log_jacobian
+        gradient[width + k] += slope * jacobian + its_slope
     return total
 
 

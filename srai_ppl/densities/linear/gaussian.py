@@ -19,7 +19,7 @@ def conjugate_posterior(
 ) -> Exact:
     """1/σ² | y is Gamma, and β | σ, y is Normal about the penalised least-squares solution."""
     model = coordinates.model
-    if model.family.name != "gaussian" or model.factors:
+    if not model.family.is_linear_gaussian or model.factors:
         raise NotApplicable("only a Gaussian regression without group effects has a closed form")
     gamma = precision_gamma(model.priors.extras[0])
     if (

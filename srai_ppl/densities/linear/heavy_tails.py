@@ -29,7 +29,7 @@ class ScaleMixture:
             coordinates.model.priors,
             np.flatnonzero(coordinates.contested),
         )
-        self.coordinates, self.chosen, self.first = coordinates, chosen, int(model.is_ordinal)
+        self.coordinates, self.chosen, self.first = coordinates, chosen, int(model.has_cutpoints)
         self.names = [f"prior of beta[{model.terms[k - self.first]}]" for k in chosen]
         # Row i changes the quantity that chosen[i]'s prior is stated on, and no other.
         self.moves = solve_triangular(priors.mixing, np.eye(coordinates.width)[:, chosen]).T

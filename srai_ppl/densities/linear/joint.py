@@ -12,9 +12,7 @@ import numpy as np
 
 from srai_ppl.densities.linear.fixed_prior import FixedPrior, add_fixed_prior
 from srai_ppl.densities.linear.scales import read_scales, scale_gradient
-from srai_ppl.model.extras import count_terms, expand, extra_gradient
-from srai_ppl.model.row_likelihoods import row_derivatives
-from srai_ppl.model.rows import Rows
+from srai_ppl.model.compiled_likelihood import CompiledLikelihood, value_and_slopes
 from srai_ppl.numerics.algebra import add, dot
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.elementary import log
@@ -22,11 +20,10 @@ from srai_ppl.numerics.jit import compiled
 
 
 class Fixed(NamedTuple):
-    kind: int
+    """The part of a regression that every level shares: γ and the extras."""
+
+    likelihood: CompiledLikelihood
     columns: np.ndarray
-    rows: Rows
-    tally: np.ndarray
-    constant: float
     prior: FixedPrior
     size: int
 
@@ -47,29 +44,19 @@ def joint_density(arguments: Any) -> tuple[np.ndarray]:
     x, fixed, groups = arguments
     out = np.zeros(1 + len(x))
     gradient, columns = out[1:], fixed.columns
-    width, count = columns.shape
+    width, size = len(columns), fixed.size
 
     eta = np.dot(x[:width], columns)
     work = np.zeros((3, len(x)))
-    total = fixed.constant + add_fixed_prior(fixed.prior, x, gradient)
+    total = add_fixed_prior(fixed.prior, x, gradient)
     for factor in range(len(groups.table)):
         total += _add_effects(x, groups, factor, work, eta)
 
-    extra = expand(fixed.kind, x[width : fixed.size].reshape(1, fixed.size - width))[0]
-    found = row_derivatives(fixed.kind, eta, fixed.rows, extra)
-    values, slopes = found[0], found[1]
-    for i in range(count):
-        total += values[i]
-    if fixed.tally.size:
-        total += count_terms(extra, fixed.tally)[0]
-
+    value, slopes = value_and_slopes(fixed.likelihood, eta, x[width:size], gradient[width:size])
     add(gradient, 1.0, np.dot(columns, slopes))
-    if fixed.size > width:
-        by_extra = extra_gradient(fixed.kind, extra, fixed.rows.y, found, fixed.tally)
-        add(gradient[width:], 1.0, by_extra)
     for factor in range(len(groups.table)):
         _effect_gradient(x, groups, factor, work, slopes, gradient)
-    out[0] = total
+    out[0] = total + value
     return (out,)
 
 

@@ -59,11 +59,11 @@ class ScaleMarginal(GroupMarginal):
         rows = at.likelihood.rows
         prior_rows = np.column_stack([self.stand_in.matrix, self.stand_in.target])
         self.elimination = Elimination(
-            at.likelihood.columns, rows.y, rows.weights * rows.trials, at.cells.factors, prior_rows
+            at.likelihood.columns, rows.y, rows.sizes, at.cells.factors, prior_rows
         )
         self.is_exact = self.stand_in.is_exact
         # Only the largest factor is taken out of the response before its squares cancel.
-        self.cancelling = rows.y**2 @ (rows.weights * rows.trials) * (len(at.scales) > 1)
+        self.cancelling = rows.y**2 @ rows.sizes * (len(at.scales) > 1)
         self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * at.size)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:

@@ -10,18 +10,18 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.limits import check_limit
 from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.linear.coordinates import Coordinates
-from srai_ppl.densities.linear.effects import Effects, centred_name, centred_values, is_centred
-from srai_ppl.densities.linear.model import LinearModel, extra_values, linear_predictor
+from srai_ppl.densities.linear.effects import Effects, centred_name, centred_values
 from srai_ppl.densities.linear.scales import Scales, log_lkj_peak
 from srai_ppl.errors import ModelError
 from srai_ppl.model.priors.distributions import log_cauchy
 from srai_ppl.model.priors.log_priors import log_priors
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.specification import Specification, is_centred, linear_predictor
 
 NODES = 33
 
 
-def with_free_variables(layout: Layout, model: LinearModel) -> Layout:
+def with_free_variables(layout: Layout, model: Specification) -> Layout:
     """The layout with its groupings' effects, and their free variables on centred columns."""
     names = [factor.name for factor in model.factors]
     centrings = dict(zip(names, model.priors.centrings, strict=True))
@@ -40,13 +40,13 @@ def with_free_variables(layout: Layout, model: LinearModel) -> Layout:
     )
 
 
-def log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+def log_likelihood(model: Specification, values: Values) -> np.ndarray:
     eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
-    extra = extra_values(model.family, values)
+    extra = model.family.stacked_extras(values)
     return _one_per_observation(model, model.family.log_likelihood(eta, model.rows, extra))
 
 
-def _one_per_observation(model: LinearModel, pointwise: np.ndarray) -> np.ndarray:
+def _one_per_observation(model: Specification, pointwise: np.ndarray) -> np.ndarray:
     """A row with frequency 3 is three observations, and leave-one-out must see three."""
     repeats = model.rows.weights.astype(int)
     check_limit("stored_values", len(pointwise) * int(repeats.sum()))
@@ -58,7 +58,7 @@ def has_one_row_a_level(factor: Factor, frequencies: np.ndarray) -> bool:
     return bool(np.bincount(factor.codes, frequencies).max() == 1)
 
 
-def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
+def marginal_log_likelihood(model: Specification, values: Values) -> np.ndarray:
     """Each row's likelihood, averaged over the effects of the factors with one row a level."""
     own = [f for f in model.factors if has_one_row_a_level(f, model.rows.weights)]
     if not own:
@@ -73,9 +73,9 @@ def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
         sds = values[f"{factor.name}_sd"]
         covariance = values.get(f"{factor.name}_corr", 1) * sds[:, :, None] * sds[:, None, :]
         variance += np.einsum("ia,mab,ib->mi", factor.Z, covariance, factor.Z)
-    family, rows, extra = model.family, model.rows, extra_values(model.family, values)
-    if family.name == "gaussian":
-        variance += extra**2 / rows.trials
+    family, rows, extra = model.family, model.rows, model.family.stacked_extras(values)
+    if family.is_linear_gaussian:
+        variance += extra**2 / rows.precision
         return -((rows.y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
     # A zero count's posterior has a cliff on one side and the prior's tail on the other, so the
     # trapezoid rule's nodes spread out from the mode like sinh.
@@ -91,7 +91,7 @@ def marginal_log_likelihood(model: LinearModel, values: Values) -> np.ndarray:
 
 
 def _own_posteriors(
-    model: LinearModel, eta: np.ndarray, variance: np.ndarray, extra: np.ndarray
+    model: Specification, eta: np.ndarray, variance: np.ndarray, extra: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mode and spread of each row's own effect, by Newton steps of limited length."""
     response, precision = model.family.working_data(model.rows)
@@ -108,7 +108,7 @@ def _own_posteriors(
 
 def log_prior(at: Coordinates, values: Values) -> Values:
     model, priors = at.model, at.model.priors
-    extra = extra_values(model.family, values)
+    extra = model.family.stacked_extras(values)
     stated = at.coefficients(values) @ priors.mixing.T - priors.shift
     units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(at.width)
     by_term = log_priors(at.prior.rows, stated / units)
@@ -116,13 +116,13 @@ def log_prior(at: Coordinates, values: Values) -> Values:
         scale, size = priors.coefficients[block.start]["beta"], block.stop - block.start
         by_term[:, block] = log_cauchy((stated / units)[:, block], scale)[:, None] / size
     by_term += np.log(np.abs(priors.mixing.diagonal()) / units)
-    found = {"beta": by_term[:, int(model.is_ordinal) :]} if model.terms else {}
-    if model.is_ordinal:
+    found = {"beta": by_term[:, int(model.has_cutpoints) :]} if model.terms else {}
+    if model.has_cutpoints:
         centred = extra - extra[:, :1] - stated[:, :1]
         normaliser = priors.log_ordered / extra.shape[1]
         found["cutpoints"] = log_priors(at.prior.extra_rows, centred) - normaliser
-    elif model.family.extra:
-        found[model.family.extra] = log_priors(at.prior.extra_rows, extra.copy())[:, 0]
+    else:
+        found |= model.family.named_extras(log_priors(at.prior.extra_rows, extra))
     for scales in at.scales:
         found |= _factor_log_prior(scales, values)
     return found
@@ -150,19 +150,18 @@ def _factor_log_prior(scales: Scales, values: Values) -> Values:
     return found
 
 
-def draw_prior(model: LinearModel, rng: np.random.Generator, count: int) -> Values:
-    priors, values, first = model.priors, {}, int(model.is_ordinal)
+def draw_prior(model: Specification, rng: np.random.Generator, count: int) -> Values:
+    priors, values, first = model.priors, {}, int(model.has_cutpoints)
     stated = _columns(priors.coefficients[first:], rng, count)
-    extra = _ordered(priors.extras, rng, count)
+    extra = (_ordered if model.has_cutpoints else _columns)(priors.extras, rng, count)
     if priors.relative.any():
         stated *= np.where(priors.relative, extra, 1)
     beta = solve_triangular(priors.mixing[first:, first:], (stated + priors.shift[first:]).T).T
     if model.terms:
         values["beta"] = beta
-    if model.is_ordinal:
-        values["cutpoints"] = extra + (beta @ priors.mixing[0, 1:])[:, None]
-    elif model.family.extra:
-        values[model.family.extra] = extra[:, 0]
+    if model.has_cutpoints:
+        extra = extra + (beta @ priors.mixing[0, 1:])[:, None]
+    values |= model.family.named_extras(extra)
     for factor, sd_priors, lkj, centring in zip(
         model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
     ):
@@ -196,7 +195,7 @@ def _ordered(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) ->
     )
 
 
-def draw_data(model: LinearModel, rng: np.random.Generator, values: Values) -> np.ndarray:
+def draw_data(model: Specification, rng: np.random.Generator, values: Values) -> np.ndarray:
     eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
-    y = model.family.draw(rng, eta, model.rows.trials, extra_values(model.family, values))
+    y = model.family.draw(rng, eta, model.rows, model.family.stacked_extras(values))
     return y if model.codes is None else model.codes[y]

@@ -7,14 +7,14 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Collapsed
-from srai_ppl.densities.linear.model import LinearModel, centred
 from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.dispersion import overdispersion_at_peak
+from srai_ppl.model.families.binomial import Binomial
 from srai_ppl.model.identification import OWN_SHARE, maximum_likelihood, require_full_rank
-from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.priors.tails import tail_orders
+from srai_ppl.model.specification import Specification, centred
 
 if TYPE_CHECKING:
     from srai_ppl.densities.linear.coordinates import Coordinates
@@ -26,38 +26,38 @@ FARTHEST_ORIGIN = 1e6  # beyond it, correlations lie within rounding of ±1
 CONFLICT = 4.5  # standard deviations between a Normal prior and the data
 
 
-def improper_labels(model: LinearModel) -> tuple[str, ...]:
+def improper_labels(model: Specification) -> tuple[str, ...]:
     priors = model.priors
-    pairs = zip(model.terms, priors.coefficients[int(model.is_ordinal) :], strict=True)
+    pairs = zip(model.terms, priors.coefficients[int(model.has_cutpoints) :], strict=True)
     labels = [f"beta[{term}]" for term, prior in pairs if not prior.proper]
-    if not all(prior.proper for prior in priors.extras):
-        labels.append(str(model.family.extra))
+    labels += [each.name for each, own in model.extra_priors() if not all(p.proper for p in own)]
     for factor, sds in zip(model.factors, priors.sds, strict=True):
         pairs = zip(factor.terms, sds, strict=True)
         labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior.proper]
     return tuple(labels)
 
 
-def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
+def require_proper_posterior(model: Specification, cells: Cells) -> None:
     """Where a prior is improper, the data alone must pin that parameter down."""
-    priors, name = model.priors, model.family.name
+    priors, is_gaussian = model.priors, model.family.is_linear_gaussian
     flat = np.array([not prior.proper for prior in priors.coefficients], dtype=bool)
-    if model.is_ordinal:
+    if model.has_cutpoints:
         flat[0] = not priors.extras[0].proper
     if flat.any():
         _require_identified(model, cells, flat)
-    if name == "gaussian" and cells.count - flat.sum() + tail_orders(priors.extras[0])[1] <= 0:
+    if is_gaussian and cells.count - flat.sum() + tail_orders(priors.extras[0])[1] <= 0:
         raise ModelError(
             f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under "
             "flat priors: the posterior is improper. Give sigma or beta a proper prior."
         )
-    if name == "gaussian" and model.factors:
+    if is_gaussian and model.factors:
         _require_residuals(model, cells)
-    if name == "negative_binomial" and tail_orders(priors.extras[0])[1] <= 0:
-        raise ModelError(
-            "The likelihood stays level as alpha grows, so an improper prior on alpha gives an "
-            "improper posterior. Give it a proper one."
-        )
+    for parameter, (prior, *_) in model.extra_priors():
+        if parameter.levels_off and tail_orders(prior)[1] <= 0:
+            raise ModelError(
+                f"The likelihood stays level as {parameter.name} grows, so an improper prior on "
+                f"{parameter.name} gives an improper posterior. Give it a proper one."
+            )
     for factor, sds in zip(model.factors, priors.sds, strict=True):
         for term, prior in enumerate(sds):
             low, high = tail_orders(prior)
@@ -69,7 +69,7 @@ def require_proper_posterior(model: LinearModel, cells: Cells) -> None:
                 )
 
 
-def _require_residuals(model: LinearModel, cells: Cells) -> None:
+def _require_residuals(model: Specification, cells: Cells) -> None:
     """Each row that the effects fit exactly, for free, multiplies the likelihood by 1/σ."""
     y, order = model.rows.y - model.rows.offset, tail_orders(model.priors.extras[0])[0]
     for factor in model.factors:
@@ -106,16 +106,16 @@ def require_representable(at: "Coordinates", marginal: Callable[[], Collapsed]) 
                 )
 
 
-def _require_identified(model: LinearModel, cells: Cells, flat: np.ndarray) -> None:
-    terms = np.array(["the cutpoints"] * model.is_ordinal + model.terms)[flat].tolist()
+def _require_identified(model: Specification, cells: Cells, flat: np.ndarray) -> None:
+    terms = np.array(model.column_labels)[flat].tolist()
     require_full_rank(cells.triangle[:, :-1][:, flat], terms, REMEDY)
-    if model.family.name == "gaussian":
+    if model.family.is_linear_gaussian:
         return
-    if model.is_ordinal and not flat[0]:
+    if model.has_cutpoints and not flat[0]:
         # Cutpoints with a proper prior can't run off, so only the extreme levels can separate.
         return _require_ordinal_identified(cells, flat, terms)
     if not flat.all() or cells.factors:
-        cells = Cells.of(model.family, model.X[:, flat[int(model.is_ordinal) :]], model.rows)
+        cells = Cells.of(model.family, model.X[:, flat[int(model.has_cutpoints) :]], model.rows)
     maximum_likelihood(cells, terms, REMEDY)
 
 
@@ -123,23 +123,21 @@ def _require_ordinal_identified(cells: Cells, flat: np.ndarray, terms: list[str]
     y = cells.rows.y
     share = np.where(y == 0, 0, np.where(y == y.max(), 2.0, 1))
     rows = cells.rows._replace(y=share, trials=np.full(len(y), 2.0))
-    maximum_likelihood(Cells.of(Family.named("binomial"), cells.X[:, flat], rows), terms, REMEDY)
+    maximum_likelihood(Cells.of(Binomial("logit"), cells.X[:, flat], rows), terms, REMEDY)
 
 
-def _free_levels(model: LinearModel, factor: Factor, flat: np.ndarray) -> int:
+def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
     """Levels whose data bound their effect, less the flat coefficients that could absorb them."""
     y, levels = model.rows.y, len(factor.levels)
-    bounded = np.ones(levels, dtype=bool)
-    if model.family.name != "gaussian":
-        bounded = np.bincount(factor.codes, y > 0, levels) > 0
-    if model.family.is_binary or model.is_ordinal:
-        top = y.max() if model.is_ordinal else model.rows.trials
-        bounded &= np.bincount(factor.codes, y < top, levels) > 0
+    below, above = (
+        np.bincount(factor.codes, ~ends, levels) for ends in model.family.open_ends(model.rows)
+    )
+    bounded = (below > 0) & (above > 0)
     first = np.zeros(levels, dtype=int)
     first[factor.codes] = np.arange(len(y))
-    columns = model.X[:, flat[int(model.is_ordinal) :]]
+    columns = model.X[:, flat[int(model.has_cutpoints) :]]
     between = (columns == columns[first[factor.codes]]).all(axis=0).sum()
-    return int(bounded.sum() - between - (model.is_ordinal and flat[0]))
+    return int(bounded.sum() - between - (model.has_cutpoints and flat[0]))
 
 
 def cautions(at: "Coordinates") -> list[str]:
@@ -151,8 +149,9 @@ def cautions(at: "Coordinates") -> list[str]:
         )
     if at.cells.count > at.width:  # with fewer rows, the user knows that the prior must decide
         try:
-            terms = ["the cutpoints"] * model.is_ordinal + model.terms
-            require_full_rank(at.cells.triangle[:, :-1], terms, "Only the prior does.")
+            require_full_rank(
+                at.cells.triangle[:, :-1], model.column_labels, "Only the prior does."
+            )
         except ModelError as collinear:
             notes.append(str(collinear))
     for factor, centring in zip(model.factors, model.priors.centrings, strict=True):
@@ -162,11 +161,11 @@ def cautions(at: "Coordinates") -> list[str]:
     if not model.factors:
         notes += overdispersion_at_peak(at.likelihood, model.X, model.rows)
     surprise = at.tension
-    if model.family.name == "gaussian" and not model.factors:
+    if model.family.is_linear_gaussian and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.
         left = (at.prior.matrix**2).sum(axis=1) / at.widths**2
         surprise = surprise / np.sqrt(np.maximum(1 - left, 1e-9))
-    conflicting = (at.is_normal & (surprise > CONFLICT))[int(model.is_ordinal) :]
+    conflicting = (at.is_normal & (surprise > CONFLICT))[int(model.has_cutpoints) :]
     if conflicting.any():
         named = ", ".join(f"beta[{model.terms[k]}]" for k in np.flatnonzero(conflicting)[:5])
         notes.append(

@@ -12,8 +12,9 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
-from srai_ppl.densities.linear.effects import Effects, centred_name, moved_terms
+from srai_ppl.densities.linear.effects import Effects, centred_name
 from srai_ppl.model.priors.log_priors import LOWER, UPPER, bounded
+from srai_ppl.model.specification import moved_terms
 from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.jit import as_plain_floats, njit
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.densities.base import Collapsed, Values
-from srai_ppl.densities.linear.model import LinearModel
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.constants import LOG_2PI
 
 MOST_CELLS = 1_000_000  # of the precision matrices in one batch
@@ -23,7 +23,7 @@ class SharedScaleMarginal(Collapsed):
 
     description = "beta and sigma: integrated out, then drawn from their Normal and Gamma"
 
-    def __init__(self, model: LinearModel, cells: Cells) -> None:
+    def __init__(self, model: Specification, cells: Cells) -> None:
         priors = model.priors
         self.first = first = int(not priors.relative[0])  # a flat intercept
         starts, self.terms = np.unique(priors.blocks[first:, 0], return_inverse=True)

@@ -23,7 +23,7 @@ def free_tails(coordinates: Coordinates) -> tuple[np.ndarray, np.ndarray]:
     cells, priors, prior = coordinates.cells, coordinates.model.priors, coordinates.prior
     is_student = prior.rows[:, KIND] == STUDENT
     none = np.zeros(0, dtype=int), np.zeros((0, coordinates.width))
-    if not is_student.any() or cells.family.name == "gaussian":
+    if not is_student.any() or cells.family.is_linear_gaussian:
         return none
     errors = np.linalg.norm(prior.matrix, axis=1)
     widths = np.where(is_student, coordinates.widths, errors)

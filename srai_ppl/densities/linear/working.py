@@ -54,7 +54,7 @@ class ApproximateMarginal(GroupMarginal):
     def __init__(self, at: Coordinates) -> None:
         super().__init__(at, first_axis=at.fixed_size)
         likelihood, logs = at.likelihood, at.start[at.width : at.fixed_size]
-        self.response, self.weights = at.model.family.working_data(likelihood.rows)
+        self.response, self.weights = likelihood.working_data()
         self.mimics = np.zeros((len(logs), len(self.response)))
         self._rebuild(np.eye(len(logs)), logs)
         # The stream only places the quadratics: it is part of the proposal, not of the draws.

@@ -142,7 +142,7 @@ def _of_template(
     from srai_ppl.frequentist.estimate.covariance import MODEL_BASED, choose_covariance
     from srai_ppl.frontends.regression import Regression
 
-    linear = isinstance(model, Regression) and model.family.name == "gaussian" and quantile is None
+    linear = isinstance(model, Regression) and model.family.is_linear_gaussian and quantile is None
     scheme = choose_scheme(scheme or ("wild" if linear else default_scheme(model)), cluster, None)
     if linear and se is None:
         se = "HC1" if cluster is None else "cluster"

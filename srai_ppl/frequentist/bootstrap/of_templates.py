@@ -83,7 +83,7 @@ def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:
         return
     if quantile is not None:
         fault = "a quantile regression assumes nothing about its errors"
-    elif scheme != "parametric" and problem.family.name != "gaussian":
+    elif scheme != "parametric" and not problem.family.is_linear_gaussian:
         fault = f"a {problem.family.name} response is not a mean plus an error"
     elif scheme != "wild" and problem.weights_kind == "survey":
         fault = "it would ignore the survey's design"
@@ -149,7 +149,7 @@ class Refits(Plan):
         eta = problem.X @ self.fit.point[: len(problem.terms)] + rows.offset
         if isinstance(self.direct, NewErrors):
             return problem.with_rows(y=eta + self.direct.errors(rng, 1)[0] / self.fit.weights**0.5)
-        y = problem.family.draw(rng, eta[None], rows.trials, self.fit.extra[None])
+        y = problem.family.draw(rng, eta[None], rows, self.fit.extra[None])
         return problem.with_rows(y=y[0].astype(float))
 
     def _fit(self, resample: Problem) -> np.ndarray:

@@ -64,7 +64,7 @@ def inflation(solution: Solution, kind: str) -> np.ndarray:
     if n <= p:
         raise ModelError(f"A sandwich covariance needs more than {n:g} rows for {p} coefficients.")
     if kind == "cluster":
-        linear = problem.family.name == "gaussian" and problem.weights_kind != "survey"
+        linear = problem.family.is_linear_gaussian and problem.weights_kind != "survey"
         groups = problem.units
         return np.full(groups, groups / (groups - 1) * ((n - 1) / (n - p) if linear else 1))
     if kind == "smoothed":
@@ -84,6 +84,6 @@ def degrees_of_freedom(problem: Problem, kind: str) -> float:
     """Those of the t distribution for intervals and tests. Infinity stands for the normal."""
     if kind == "cluster":
         return problem.units - 1
-    if problem.family.name == "gaussian" or problem.weights_kind == "survey":
+    if problem.family.is_linear_gaussian or problem.weights_kind == "survey":
         return problem.count - len(problem.terms)
     return np.inf

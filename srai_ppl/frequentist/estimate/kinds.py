@@ -16,14 +16,13 @@ from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predict
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
+from srai_ppl.model.rows import Rows
 from srai_ppl.results.display import format_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# A linear predictor so far out that its mean is 0, or all the trials.
-CERTAIN = 36.0
 ROUNDING = 32 * np.finfo(float).eps
 
 
@@ -42,7 +41,7 @@ class LikelihoodEstimate(RegressionEstimate):
     @cached_property
     def fitted(self) -> np.ndarray:
         """E[y] in each row. An ordinal response counts its levels from 0."""
-        return self._family.mean(self._eta[None], self.model.rows.trials, self._extra)[0]
+        return self._family.mean(self._eta[None], self.model.rows, self._extra)[0]
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -56,8 +55,8 @@ class LikelihoodEstimate(RegressionEstimate):
         solution = self.solution
         leverage = solution.leverage / solution.problem.copies
         residuals = self._scaled_residuals / np.sqrt(np.maximum(1 - leverage, 1e-9))
-        eta, family = self._eta[solution.problem.positions], self.model.family.name
-        return plot_residuals(eta, residuals, leverage, self._heading(), family == "gaussian")
+        eta, family = self._eta[solution.problem.positions], self.model.family
+        return plot_residuals(eta, residuals, leverage, self._heading(), family.is_linear_gaussian)
 
     @cached_property
     def _eta(self) -> np.ndarray:
@@ -72,7 +71,7 @@ class LikelihoodEstimate(RegressionEstimate):
     @property
     def _extra(self) -> np.ndarray:
         extra = self.solution.parameters[None, len(self.solution.problem.terms) :]
-        return extra if self._family.extra else extra[:, :0]
+        return extra if self._family.parameters else extra[:, :0]
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -83,7 +82,7 @@ class LikelihoodEstimate(RegressionEstimate):
         """The fit without predictors, or None if it has no parameters either."""
         problem = self.solution.problem
         kept = [j for j, term in enumerate(problem.terms) if term == "Intercept"]
-        if not kept and problem.family.name != "ordinal":
+        if not kept and not problem.family.has_cutpoints:
             return None
         return solve(replace(problem, X=problem.X[:, kept], terms=["Intercept"] * len(kept)))
 
@@ -133,8 +132,9 @@ class LinearEstimate(LikelihoodEstimate):
         interval is for a new response, and adds the variance σ² (over its precision weight).
         """
         prob, new = self._level(interval, prob), interval == "prediction"
-        X, offset, precision, index = self._new_rows(data, sized=new)
-        columns = self._linear_predictor(X, offset, prob)
+        X, rows, index = self._new_rows(data, sized=new)
+        precision = rows.precision
+        columns = self._linear_predictor(X, rows.offset, prob)
         require(precision > 0, precision, "precision_weights", "must be positive")
         if new:
             mean, noise = columns["estimate"], self.sigma / np.sqrt(precision)
@@ -161,14 +161,18 @@ class LinearEstimate(LikelihoodEstimate):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GeneralisedEstimate(LikelihoodEstimate):
-    """Maximum likelihood for a binary, count or ordinal response."""
+    """Maximum likelihood for any family but the Gaussian."""
 
     @property
     def ratios(self) -> pd.DataFrame:
-        """exp(β) and its interval: odds ratios under the logit link, rate ratios under the log."""
-        kind = {"logit": "odds ratio", "log": "rate ratio"}.get(self.model.family.link)
-        if kind is None:
-            raise ModelError("Probit coefficients are not logarithms of ratios. Use link='logit'.")
+        """exp(β) and its interval: odds ratios, rate ratios or ratios of means."""
+        family = self.model.family
+        if family.link not in family.ratio_names:
+            remedy = "".join(f" Use link={link!r}." for link in family.ratio_names)
+            raise ModelError(
+                f"{family.link.title()} coefficients are not logarithms of ratios.{remedy}"
+            )
+        kind = family.ratio_names[family.link]
         ratios = np.exp(self.table.loc[self.model.design.terms, ["estimate", "lower", "upper"]])
         return ratios.rename_axis(columns=kind)
 
@@ -195,53 +199,37 @@ class GeneralisedEstimate(LikelihoodEstimate):
         ordinal one gives each level's probability instead.
         """
         prob, family = self._level(interval, prob), self._family
-        X, offset, trials, index = self._new_rows(data, sized=True)
-        eta, se, *ends = self._linear_predictor(X, offset, prob).values()
-        if family.name == "ordinal":
+        X, rows, index = self._new_rows(data, sized=True)
+        eta, se, *ends = self._linear_predictor(X, rows.offset, prob).values()
+        if family.has_cutpoints:
             if interval is not None:
                 raise ModelError("An ordinal prediction is each level's probability: no interval.")
-            below = family.cumulative(eta[None], self._extra)[0]
             levels = self.model.design.response_levels
-            return pd.DataFrame(np.diff(below, prepend=0, append=1), index, levels)
-        mean = family.mean(eta, trials, self._extra)
+            return pd.DataFrame(family.probabilities(eta[None], self._extra)[0], index, levels)
+        mean = family.mean(eta, rows, self._extra)
         if interval == "prediction":
-            lower, upper = self._simulated_ends(eta, se, trials, prob)
+            lower, upper = self._simulated_ends(eta, se, rows, prob)
         else:
-            lower, upper = family.mean(np.array(ends), trials, self._extra)
-        columns = {"estimate": mean, "se": se * self._slope(eta) * trials}
+            lower, upper = family.mean(np.array(ends), rows, self._extra)
+        columns = {"estimate": mean, "se": se * family.mean_slope(eta, rows, self._extra)}
         columns |= {"lower": lower, "upper": upper}
-        if family.name == "binomial":
+        if "trials" in family.roles:
             columns["probability"] = family.inverse_link(eta)
         return predictions(columns, index, interval or "confidence", prob)
 
-    def _slope(self, eta: np.ndarray) -> np.ndarray:
-        """The derivative of the inverse link."""
-        link, inverse = self.model.family.link, self.model.family.inverse_link
-        if link == "probit":
-            return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
-        return inverse(eta) * (inverse(-eta) if link == "logit" else 1)
-
     def _simulated_ends(
-        self, eta: np.ndarray, se: np.ndarray, trials: np.ndarray, prob: float
+        self, eta: np.ndarray, se: np.ndarray, rows: Rows, prob: float
     ) -> np.ndarray:
         rng, tails, ends = np.random.default_rng(self.seed), [(1 - prob) / 2, (1 + prob) / 2], []
         z = rng.standard_normal((SAMPLING_DRAWS, 1))
         for part in (slice(start, start + 64) for start in range(0, len(eta), 64)):
-            y = self._family.draw(rng, eta[part] + z * se[part], trials[part], self._extra)
+            y = self._family.draw(rng, eta[part] + z * se[part], rows.take(part), self._extra)
             ends.append(np.quantile(y, tails, axis=0, method="inverted_cdf"))
         return np.hstack(ends).astype(float)
 
     def _deviances(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
         family, problem = self._family, self.solution.problem
-        reached = family.log_likelihood(eta[None, problem.positions], problem.rows, extra)[0]
-        if family.name == "ordinal":
-            return -2 * reached
-        share = problem.rows.y / problem.rows.trials
-        with np.errstate(divide="ignore"):
-            exact = np.log(share) if family.is_count else family.quantile(share)
-        exact = np.nan_to_num(exact, posinf=CERTAIN, neginf=-CERTAIN)
-        best = family.log_likelihood(exact[None], problem.rows, extra)[0]
-        return 2 * np.maximum(best - reached, 0)
+        return family.deviances(eta[None, problem.positions], problem.rows, extra)[0]
 
     @property
     def _scaled_residuals(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Maximum likelihood for the binary, count and ordinal families."""
+"""Maximum likelihood for every family but the Gaussian."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -13,34 +13,32 @@ from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.poisson import Poisson
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import SUSPECT_VARIANCE, maximum_likelihood
-from srai_ppl.model.likelihoods import Family
-from srai_ppl.model.row_likelihoods import FAR, row_derivatives
-from srai_ppl.model.rows import Rows
+from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.newton import Maximum, maximise
-from srai_ppl.numerics.stirling import log_rising_ratio
 
 
 def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
     """The fit that suits the problem's family."""
-    if problem.family.name == "gaussian":
+    if problem.family.is_linear_gaussian:
         return LeastSquares(problem)
     fit = MaximumLikelihood(problem, observed)
     return PoissonLimit(fit) if fit.on_boundary else fit
 
 
 class MaximumLikelihood(Solution):
-    """The point is β, followed by α or the cutpoints.
+    """The point is β, followed by the family's extras.
 
-    A binary probit fit takes the expected information, as R does, unless `observed`. The two are
-    equal under a canonical link, and the remaining families take the observed.
+    A fit without extras takes the expected information, as R's glm does, unless `observed`. The two
+    are equal under a canonical link. Families with extras take the observed.
     """
 
     def __init__(self, problem: Problem, observed: bool) -> None:
         family, self.problem, self.observed = problem.family, problem, observed
-        self.ordinal = family.name == "ordinal"
-        self.expected = family.is_binary and family.link == "probit" and not observed
+        self.ordinal = family.has_cutpoints
+        self.expected = not (family.parameters or family.is_canonical or observed)
         if self.ordinal and not np.bincount(problem.rows.y.astype(int)).all():
             raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
         cells = Cells.of(family, problem.X, problem.rows)
@@ -68,28 +66,21 @@ class MaximumLikelihood(Solution):
 
     @cached_property
     def expected_weights(self) -> np.ndarray:
-        """The curvature is linear in y, unless y is ordinal, so its mean is its value at E[y]."""
-        if self.ordinal:
-            return self._by_row[2]
-        rows = self.problem.rows
-        mean = self.problem.family.inverse_link(self.problem.X @ self.beta + rows.offset)
-        return self._derivatives(rows._replace(y=rows.trials * mean))[2]
+        family, rows = self.problem.family, self.problem.rows
+        return rows.weights * family.information(self._eta, rows, self.extra[None])[0]
 
     @cached_property
     def scores(self) -> np.ndarray:  # type: ignore[override]
-        (_, slopes, _, sides), rows, p = self._by_row, self.problem.rows, len(self.beta)
+        slopes, by_extra = self._by_row[1], self._by_row[3:]
+        family, rows, p = self.problem.family, self.problem.rows, len(self.beta)
         scores = slopes[:, None] * (self.problem.X @ self.root[:p])
         if self.ordinal:
             level, by_cutpoint = rows.y.astype(int), np.pad(self.root[p:], ((1, 1), (0, 0)))
-            scores += sides[:, None] * by_cutpoint[level + 1]
-            scores -= (slopes + sides)[:, None] * by_cutpoint[level]
+            scores += by_extra.T * by_cutpoint[level + 1]
+            scores -= (slopes + by_extra).T * by_cutpoint[level]
         elif len(self.extra):
-            counts, which = np.unique(rows.y, return_inverse=True)
-            tallies = np.stack([counts, np.ones(len(counts))], axis=1)[:, :, None]
-            counted = np.array([log_rising_ratio(self.extra, t, True)[1, 0] for t in tallies])[
-                which
-            ]
-            scores += np.outer(sides + rows.weights * counted, self.root[p])
+            tallied = family.tallied_terms(rows, self.extra[None], slopes=True)[1:, 0]
+            scores += (by_extra + rows.weights * tallied).T @ self.root[p:]
         return scores
 
     @property
@@ -100,6 +91,10 @@ class MaximumLikelihood(Solution):
     @cached_property
     def residuals(self) -> np.ndarray:  # type: ignore[override]
         return self.slopes / np.sqrt(np.maximum(self.weights, 1e-300))
+
+    def bounded(self) -> list[tuple[int, Interval]]:
+        scalars = () if self.ordinal else self.problem.family.parameters
+        return [(len(self.beta) + k, each.transform) for k, each in enumerate(scalars)]
 
     def solve_anew(self, resample: Problem) -> Solution:
         return solve(resample, observed=self.observed)
@@ -133,7 +128,7 @@ class MaximumLikelihood(Solution):
 
     def _is_poisson(self, peak: Maximum) -> bool:
         """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
-        if self.problem.family.extra != "alpha":
+        if self.problem.family.limit is not Poisson:
             return False
         # The excess variance μ/α is then far below its standard error, which is near 1/√n.
         mean, n = self.problem.rows.y.mean(), self.problem.count
@@ -146,12 +141,13 @@ class MaximumLikelihood(Solution):
         return Likelihood(replace(self.likelihood.cells, X=self.X, rows=self.problem.rows))
 
     @cached_property
-    def _by_row(self) -> np.ndarray:
-        return self._derivatives(self.problem.rows)
+    def _eta(self) -> np.ndarray:
+        return (self.problem.X @ self.beta + self.problem.rows.offset)[None]
 
-    def _derivatives(self, rows: Rows) -> np.ndarray:
-        extra = np.pad(self.extra, 1, constant_values=(-FAR, FAR)) if self.ordinal else self.extra
-        return row_derivatives(self.problem.family.kind, self.problem.X @ self.beta, rows, extra)
+    @cached_property
+    def _by_row(self) -> np.ndarray:
+        family, rows = self.problem.family, self.problem.rows
+        return rows.weights * family.derivatives(self._eta, rows, self.extra[None])[:, 0]
 
     def _natural(self, point: np.ndarray) -> np.ndarray:
         likelihood = self.likelihood
@@ -163,18 +159,19 @@ class MaximumLikelihood(Solution):
         basis, width, size = self.likelihood.basis, self.likelihood.width, self.likelihood.size
         jacobian = np.zeros((size, size))
         jacobian[: len(self.beta), :width] = basis[int(self.ordinal) :]
-        extras = np.exp(self.peak.point[width:])
-        jacobian[width:, width:] = np.tril(np.tile(extras, (len(extras), 1)))
+        free = self.peak.point[width:]
         if self.ordinal:
+            jacobian[width:, width:] = np.tril(np.tile(np.exp(free), (len(free), 1)))
             jacobian[len(self.beta) :, :width] = -basis[0]
+            return jacobian
+        for k, parameter in enumerate(self.problem.family.parameters):
+            jacobian[width + k, width + k] = np.exp(parameter.transform.log_jacobian(free[k]))
         return jacobian
 
     def _layout(self) -> Layout:
         dims = {"beta": ["term"]} if self.problem.terms else {}
-        if self.ordinal:
-            dims["cutpoints"] = ["cutpoint"]
-        elif len(self.extra):
-            dims["alpha"] = []
+        for name in self.problem.family.parameter_names:
+            dims[name] = ["cutpoint"] if self.ordinal else []
         return Layout(dims, {"term": self.problem.terms, "cutpoint": self.problem.cutpoints})
 
 
@@ -185,7 +182,7 @@ class PoissonLimit(MaximumLikelihood):
     """
 
     def __init__(self, boundary: MaximumLikelihood) -> None:
-        super().__init__(replace(boundary.problem, family=Family.named("poisson")), False)
+        super().__init__(replace(boundary.problem, family=Poisson("log")), False)
         self.boundary, self.layout = boundary, boundary.layout
         self.point = np.append(self.beta, np.inf)
         self.known = np.isfinite(self.point)
@@ -217,7 +214,7 @@ class PoissonLimit(MaximumLikelihood):
 
     @staticmethod
     def _means(problem: Problem, beta: np.ndarray) -> np.ndarray:
-        return problem.rows.trials * np.exp(problem.X @ beta + problem.rows.offset)
+        return np.exp(problem.X @ beta + problem.rows.offset)
 
 
 def _constrained_maximum(likelihood: Likelihood, start: np.ndarray, along: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from srai_ppl.alerts import option
 from srai_ppl.data.limits import check_limit
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frequentist.clusters import cluster_codes
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
 
 
@@ -44,7 +44,7 @@ class Problem:
         problem = cls(model.family, design.X, rows, design.terms, cutpoints, kind, everything)
         if not (used := rows.trials > 0).all():
             problem = problem.take(np.flatnonzero(used))
-        if not design.terms and model.family.name != "ordinal":
+        if not design.terms and not model.family.has_cutpoints:
             raise ModelError("The formula has no coefficient to estimate. Add an intercept.")
         if cluster is None:
             return problem

@@ -46,13 +46,13 @@ class CheckLoss(Solution):
     """
 
     def __init__(self, problem: Problem, quantile: Any, nid: bool = False) -> None:
-        if problem.family.name != "gaussian":
+        if not problem.family.is_linear_gaussian:
             raise ModelError(
                 "A quantile regression assumes no distribution. Declare it without "
                 f"family={problem.family.name!r}."
             )
         self.problem, self.levels, self.nid = problem, quantile_levels(quantile), nid
-        self.weights = problem.rows.weights * problem.rows.trials
+        self.weights = problem.rows.sizes
         self.triangle = rough_factor(problem.X, problem.rows.y, self.weights)[:-1, :-1]
         require_full_rank(self.triangle, problem.terms, "Remove a term.")
         self.basis = dtrtri(self.triangle)[0]
@@ -126,7 +126,7 @@ class CheckLoss(Solution):
         return own @ np.kron(np.linalg.cholesky(bridge), np.eye(len(spread)))
 
     def refit(self, resample: Problem) -> np.ndarray:
-        weights = np.bincount(resample.positions, resample.rows.weights * resample.rows.trials)
+        weights = np.bincount(resample.positions, resample.rows.sizes)
         rows = np.flatnonzero(weights)
         X, y = self.columns[rows] * weights[rows, None], self.y[rows] * weights[rows]
         starts = zip(self.levels, self.vertices, strict=True)

@@ -69,7 +69,7 @@ def lr_test(
     if isinstance(template1, Conjugate):
         return _of_units(template1.units, template0.units, prob)
     larger, smaller = Problem.of(template1), Problem.of(template0)
-    boundary = (larger.family.name, smaller.family.name) == ("negative_binomial", "poisson")
+    boundary = larger.family.limit is type(smaller.family)
     _require_nested(larger, smaller, boundary)
     (fit1, highest1), (_, highest0) = _supremum(larger), _supremum(smaller)
     df = len(larger.terms) - len(smaller.terms) + boundary
@@ -83,7 +83,7 @@ def lr_test(
         note = f"alpha = ∞ is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
         return test(float(pvalue), partial(_mixture, df), notes=(note,))
     detail = {"notes": (SEPARATED,)} if fit1 is None else _one_term(fit1, smaller, prob)
-    if larger.family.name != "gaussian":
+    if not larger.family.is_linear_gaussian:
         return test(float(chdtrc(df, statistic)), partial(frozen, "chi2", df), **detail)
     n, left = larger.count, larger.count - len(larger.terms)
     if left == 0:
@@ -123,9 +123,9 @@ def _template(model: Any) -> Any:
 def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
     if "survey" in (larger.weights_kind, smaller.weights_kind):
         raise ModelError("Survey weights give no likelihood. Use estimate(model).wald_test(...).")
-    if larger.family.kind != smaller.family.kind and not boundary:
+    if larger.family.loops is not smaller.family.loops and not boundary:
         raise ModelError(f"{NOT_NESTED}, but their families or links differ.")
-    columns = ("y", "trials", "weights")
+    columns = ("y", "trials", "precision", "weights")
     if not all(np.array_equal(getattr(larger.rows, c), getattr(smaller.rows, c)) for c in columns):
         raise ModelError(
             "The two models must have the same responses and weights, but they differ "
@@ -165,7 +165,7 @@ def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
 
 
 def _profile_interval(fit: Any, j: int, se: float, prob: float) -> Interval:
-    if fit.problem.family.name == "gaussian":
+    if fit.problem.family.is_linear_gaussian:
         reaches = stdtrit(fit.problem.count - len(fit.point), (1 + prob) / 2) * np.array([-1, 1])
     else:
         reaches = [_profile_reach(fit, j, side * se, prob) * side for side in (-1, 1)]

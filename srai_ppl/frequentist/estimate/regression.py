@@ -17,6 +17,8 @@ from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.regression.rows import read_rows
+from srai_ppl.model.rows import Rows
+from srai_ppl.model.transforms import Interval
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,18 +74,17 @@ class RegressionEstimate(Estimate):
     def _root(self) -> np.ndarray:
         return self.root
 
-    def _new_rows(self, data: Any, sized: bool) -> tuple[np.ndarray, Any, np.ndarray, pd.Index]:
-        """The design, offsets, trials (or precisions, if `sized`) and index of rows to predict."""
+    def _new_rows(self, data: Any, sized: bool) -> tuple[np.ndarray, Rows, pd.Index]:
+        """The design, columns and index of rows to predict, with trials and such if `sized`."""
         model = self.model
         if data is None:
-            rows = model.rows
-            return model.design.X, rows.offset, rows.trials, model.data.index[model.design.rows]
+            return model.design.X, model.rows, model.data.index[model.design.rows]
         frame = as_frame(data)
         roles = ("trials", "exposure", "precision_weights") if sized else ()
         columns = {role: name for role, name in model.columns.items() if role in roles}
         design = model.design.recipe.apply(frame, columns=columns)
         rows = read_rows(model.family, design, columns)
-        return design.X, rows.offset, rows.trials, frame.index[design.rows]
+        return design.X, rows, frame.index[design.rows]
 
     def _level(self, interval: str | None, prob: float | None) -> float:
         one_of(interval, (None, "confidence", "prediction"), "interval")
@@ -108,9 +109,9 @@ class RegressionEstimate(Estimate):
         errors = rng.standard_normal((SAMPLING_DRAWS, self.root.shape[1])) @ self.root.T
         errors *= _widening(self.root, self.df, self.prob, self.jackknife)
         draws = solution.point + stretch * errors
-        if "alpha" in solution.layout.dims:
-            draws[:, -1] = _on_log_scale(solution.point[-1], draws[:, -1])
-        if "sigma" in solution.layout.dims:
+        for k, transform in solution.bounded():
+            draws[:, k] = _on_link_scale(transform, solution.point[k], draws[:, k])
+        if solution.problem.family.is_linear_gaussian:
             if self.df != self.df_resid > 0:
                 stretch = np.sqrt(self.df_resid / rng.chisquare(self.df_resid, stretch.shape))
             draws = np.hstack([draws, solution.dispersion * stretch])
@@ -160,13 +161,12 @@ def term_table(
     if jackknife is not None:
         margin = (table["upper"] - table["estimate"]) * _widening(root, df, prob, jackknife)
         table["lower"], table["upper"] = table["estimate"] - margin, table["estimate"] + margin
-    if "alpha" in layout.dims:
-        # Zero is no null for it.
-        alpha, *_, lower, upper = table.iloc[-1]
-        ends = _on_log_scale(alpha, np.array([lower, upper]))
-        if isinstance(solution, PoissonLimit):
-            ends = np.array([solution.least_alpha(prob), np.inf])
-        table.iloc[-1, 2:] = [np.nan, np.nan, *ends]
+    for k, transform in solution.bounded():
+        estimate, *_, lower, upper = table.iloc[k]
+        ends = _on_link_scale(transform, estimate, np.array([lower, upper]))
+        table.iloc[k, 2:] = [np.nan, np.nan, *ends]  # zero is no null for it
+    if isinstance(solution, PoissonLimit):
+        table.iloc[-1, 2:] = [np.nan, np.nan, solution.least_alpha(prob), np.inf]
     return table
 
 
@@ -181,15 +181,17 @@ def _widening(
     return np.fmax(margins / np.where(usual > 0, usual, np.inf), 1)
 
 
-def _on_log_scale(estimate: float, values: np.ndarray) -> np.ndarray:
-    """Values about a positive estimate, as if their distances from it were on the log scale."""
+def _on_link_scale(transform: Interval, estimate: float, values: np.ndarray) -> np.ndarray:
+    """Values about a bounded estimate, as if their distances from it were on its link's scale."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return estimate * np.exp(values / estimate - 1)
+        centre = transform.unconstrain(np.array(estimate))
+        slope = np.exp(transform.log_jacobian(centre))
+        return transform.constrain(centre + (values - estimate) / slope)
 
 
 def response_notes(model: Any) -> list[str]:
     """Which level of a labelled response counts as a success. The signs depend on it."""
     levels = model.design.response_levels
-    if not model.family.is_binary or levels in (None, [0, 1]):
+    if model.family.response != "binary" or levels in (None, [0, 1]):
         return []
     return [f"A success is {levels[1]!r}, and a failure {levels[0]!r}."]

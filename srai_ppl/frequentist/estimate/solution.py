@@ -9,6 +9,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.identification import require_full_rank
+from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.qr import triangular_factor
 
 REMEDY = "Remove a term, or use fit(model) with a proper prior."
@@ -64,11 +65,15 @@ class Solution:
     def leverage(self) -> np.ndarray:
         return np.einsum("ij,ij->i", self.Q, self.Q)
 
+    def bounded(self) -> list[tuple[int, Interval]]:
+        """The places in `point` of the parameters that have bounds, with their transforms."""
+        return []
+
     def model_root(self) -> np.ndarray:
         """A root of the covariance that holds if the model's own variance is right."""
         if self.problem.weights_kind != "survey":
             return self.dispersion * self.root
-        if self.problem.family.extra in ("alpha", "cutpoints"):
+        if self.problem.family.parameters and not self.problem.family.is_linear_gaussian:
             raise ModelError("With survey weights this family needs the default covariance.")
         # Survey weights are no precisions: (X'WX)⁻¹ X'W²X (X'WX)⁻¹.
         spread = triangular_factor([self.Q], self.problem.rows.weights)
@@ -87,7 +92,7 @@ class LeastSquares(Solution):
     """With as many coefficients as rows the fit is exact, and σ is unknown: NaN."""
 
     def __init__(self, problem: Problem) -> None:
-        y, precision, offset, weights = problem.rows
+        y, _, precision, offset, weights = problem.rows
         n, p = problem.count, len(problem.terms)
         self.problem, self.weights = problem, precision * weights
         factor = triangular_factor([problem.X, y - offset], self.weights)

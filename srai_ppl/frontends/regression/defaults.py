@@ -25,7 +25,6 @@ WIDTH = 2.5  # of the g-prior, in units of η
 LARGEST_SHIFT = 0.05  # of an estimate by its prior, in standard errors
 LEAST_VARIANCE_RATIO = 50.0  # of a prior to an estimate
 LEAST_INFORMATIVE_SPREAD = 1 / 3  # of a column, as a share of its plain spread
-LOG_ALPHA_MEAN, LOG_ALPHA_SD = 1.0, 2.0
 
 
 class Defaults:
@@ -40,8 +39,8 @@ class Defaults:
     def __init__(self, cells: Cells, constant: np.ndarray, weight: float) -> None:
         self.cells, self.constant, rows = cells, constant, cells.rows
         self.has_intercept = bool(constant[:1].sum() == 1 and not constant[1:].any())
-        self.shares = rows.weights * rows.trials / (rows.weights @ rows.trials)
-        self.is_gaussian = cells.family.name == "gaussian"
+        self.shares = rows.sizes / rows.sizes.sum()
+        self.is_gaussian = cells.family.is_linear_gaussian
         if self.is_gaussian:
             both = cells.triangle / np.sqrt(weight)
             self.columns, ones, response = both[:-1, :-1], both[:, :-1] @ constant, both[:, -1]
@@ -51,7 +50,7 @@ class Defaults:
             self.noise = self.unit * np.sqrt(weight / cells.count)
         else:
             self.columns = triangular_factor([cells.X], self.shares)
-            self.centre = _pooled_predictor(cells)
+            self.centre = cells.family.pooled_predictor(rows)
             self.unit = 1 if constant.any() else max(1, abs(self.centre))
         self.mean = self.centre * constant
 
@@ -109,19 +108,21 @@ class Defaults:
         pairs = zip(mixing @ self.mean + 0.0, sds, strict=True)
         return mixing, [Prior("Normal", mu=mu, sigma=sd) for mu, sd in pairs]
 
-    def extra(self) -> Prior:
-        """The prior of σ, of α, or of each cutpoint."""
+    def extra(self, k: int) -> Prior:
+        """The prior of the family's kth extra parameter, or of each cutpoint."""
         if self.is_gaussian:
             return Prior("HalfStudentT", nu=4, sigma=self.noise)
-        return self._cutpoints() if self.cells.family.extra == "cutpoints" else self._alpha()
-
-    def _alpha(self) -> Prior:
-        """Moved towards a clear estimate. Widened, it would reach the likelihood's plateau."""
-        found, mean = self._information, LOG_ALPHA_MEAN
-        if found and found.logs.size and (error := np.sqrt(found.covariance[-1, -1])) < 0.5:
-            farthest = 2 * LARGEST_SHIFT * LOG_ALPHA_SD**2 / error
-            mean = np.clip(mean, found.logs[0] - farthest, found.logs[0] + farthest)
-        return Prior("LogNormal", mu=mean, sigma=LOG_ALPHA_SD)
+        if self.cells.family.has_cutpoints:
+            return self._cutpoints()
+        prior, found = self.cells.family.parameters[k].default_prior, self._information
+        assert prior is not None
+        if prior.name != "LogNormal" or not found or not found.logs.size:
+            return prior
+        # Moved towards a clear estimate. Widened, it could reach a plateau of the likelihood.
+        error = np.sqrt(found.covariance.diagonal()[k - len(found.logs)])
+        farthest = 2 * LARGEST_SHIFT * prior["sigma"] ** 2 / error if error < 0.5 else np.inf
+        mean = np.clip(prior["mu"], found.logs[k] - farthest, found.logs[k] + farthest)
+        return Prior("LogNormal", mu=mean, sigma=prior["sigma"])
 
     def _cutpoints(self) -> Prior:
         found, variance = self._information, (2 * WIDTH) ** 2
@@ -164,17 +165,3 @@ def column_sds(triangle: np.ndarray, has_intercept: bool) -> np.ndarray:
     lengths = np.linalg.norm(triangle, axis=0)
     sds = np.linalg.norm(triangle[int(has_intercept) :], axis=0)
     return np.where(sds > OWN_SHARE * lengths, sds, np.where(lengths > 0, lengths, 1))
-
-
-def _pooled_predictor(cells: Cells) -> float:
-    """The intercept that fits the rows when no column matters."""
-    y, trials, offset, weights = cells.rows
-    if cells.family.is_count:
-        top = offset.max()
-        return float(
-            np.log((weights @ y + 0.5) / (weights @ (trials * np.exp(offset - top)))) - top
-        )
-    pooled = np.zeros(())  # an ordinal model's cutpoints lie about the offset
-    if cells.family.is_binary:
-        pooled = cells.family.quantile((weights @ y + 0.5) / (weights @ trials + 1))
-    return float(pooled - np.average(offset, weights=weights * trials))

@@ -4,32 +4,25 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.effects import centred_name, moved_terms
-from srai_ppl.densities.linear.model import Priors
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.densities.linear.effects import centred_name
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.specification import Priors, moved_terms
 
 MOST_TERMS_SPELT = 8
 
 
 def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) -> list[str]:
-    weights = columns.get("precision_weights")
-    mean = {"bernoulli": "p", "binomial": "p", "ordinal": "eta"}.get(family.name, "mu")
-    law = {
-        "gaussian": f"Normal(mu, sigma{f'/√{weights}' if weights else ''})",
-        "bernoulli": "Bernoulli(p)",
-        "binomial": f"Binomial({columns.get('trials')}, p)",
-        "poisson": "Poisson(mu)",
-        "negative_binomial": "NegativeBinomial(mu, alpha)",
-    }
-    levels = design.response_levels or []
-    if family.name == "ordinal":
+    mean, levels = family.predicted, design.response_levels or []
+    if family.has_cutpoints:
         order = " < ".join(map(str, levels))
-        first = f"{family.link}(P({design.response} ≤ k)) = cutpoints[k] − eta, for levels {order}"
+        first = (
+            f"{family.link}(P({design.response} ≤ k)) = {family.law(columns)}, for levels {order}"
+        )
     else:
-        named = family.name == "bernoulli" and levels not in ([], [0, 1], [False, True])
+        named = family.response == "binary" and levels not in ([], [0, 1], [False, True])
         response = f"[{design.response} is {levels[1]}]" if named else design.response
-        first = f"{response} ~ {law[family.name]}"
+        first = f"{response} ~ {family.law(columns)}"
         mean = mean if family.link == "identity" else f"{family.link}({mean})"
     if "frequency_weights" in columns:
         first += f", each row {columns['frequency_weights']} times"
@@ -46,7 +39,7 @@ def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) ->
 def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | None) -> list[str]:
     if joint is not None:
         return _joint_lines(design, priors, joint)
-    ordinal = family.name == "ordinal"
+    ordinal = family.has_cutpoints
     slopes = [term for term in design.terms if term != "Intercept"]
     first = len(priors.mixing) - len(slopes)
     centring = _centring(priors.mixing[0, 1:], slopes, ordinal) if first else ""
@@ -59,7 +52,7 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
         each = zip(design.response_levels or [], priors.extras, strict=False)
         lines += [prior.statement(f"cutpoints[{k}]") + ", in rising order" for k, prior in each]
     else:
-        lines += [prior.statement(str(family.extra)) for prior in priors.extras]
+        lines += map(Prior.statement, priors.extras, family.parameter_names)
     for grouping in zip(design.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
         lines += _factor_lines(*grouping)
     return lines

@@ -7,7 +7,7 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.densities.base import Layout
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
 
 RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data"}
@@ -21,11 +21,12 @@ GROUPING_PARTS = (
 def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     variables: dict[str, tuple[str, ...]] = {"beta": ("term",)} if design.terms else {}
     coords: dict[str, Any] = {"term": design.terms} if design.terms else {}
-    if family.name == "ordinal":
+    if family.has_cutpoints:
         levels = design.response_levels or []
         coords["cutpoint"] = [f"{a}|{b}" for a, b in pairwise(levels)]
-    if family.extra:
-        variables[family.extra] = ("cutpoint",) * (family.name == "ordinal")
+    variables |= dict.fromkeys(
+        family.parameter_names, ("cutpoint",) if family.has_cutpoints else ()
+    )
     constants = ({"X": design.X} if design.terms else {}) | design.columns
     if design.offset is not None:
         constants["offset"] = design.offset
@@ -43,7 +44,7 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
         dims |= {f"{name}_index": ("obs",), f"{name}_design": ("obs", term)}
     variables |= {f"{f.name}_effect": (by_group[f.name], f"{f.name}_term") for f in design.factors}
 
-    y = rows.y if family.name == "gaussian" else rows.y.astype(np.int64)
+    y = rows.y.astype(family.dtype, copy=False)
     codes = design.recipe.response_codes
     observed = {"y": y if codes is None else codes[y]}
     return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))

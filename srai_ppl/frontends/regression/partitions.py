@@ -17,11 +17,12 @@ from srai_ppl.data.values import one_of
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_weights, read_rows
 from srai_ppl.model.cells import Cells
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.gaussian import Gaussian
 from srai_ppl.numerics.qr import triangular_factor
 
 SAMPLE_ROWS = 50
-GAUSSIAN = Family.named("gaussian")
+GAUSSIAN = Gaussian("identity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def reduce_partitions(
     counted = [dask.delayed(_counted_rows)(part, weights) for part in parts]
     sample = pd.concat(dask.compute(*map(dask.delayed(_sample), counted)), ignore_index=True)
     design = build_design(formula, sample, columns=columns, missing="drop")
-    if family != GAUSSIAN or design.factors or design.trials:
+    if not family.is_linear_gaussian or design.factors or design.trials:
         raise ModelError(
             "A Dask DataFrame serves a Gaussian regression without group effects only. For other "
             "models, pass data.compute()."

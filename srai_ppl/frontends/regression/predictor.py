@@ -11,14 +11,15 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import require
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.effects import Effects
-from srai_ppl.densities.linear.model import extra_values, linear_predictor
 from srai_ppl.densities.linear.natural import has_one_row_a_level
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.base import Prediction
-from srai_ppl.frontends.regression.experiment import RowExperiment, category_probabilities
+from srai_ppl.frontends.regression.experiment import RowExperiment
 from srai_ppl.frontends.regression.rows import read_rows
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.registry import family_named
+from srai_ppl.model.rows import Rows
+from srai_ppl.model.specification import linear_predictor
 from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws, has_marginal_likelihood
 
 ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
@@ -30,21 +31,20 @@ class _Rows:
 
     X: np.ndarray
     factors: tuple[Factor, ...]
-    offset: np.ndarray
-    trials: np.ndarray
+    given: Rows  # without a response
     labels: np.ndarray
     constants: Values
 
     def predictor(self, values: Values, part: slice) -> np.ndarray:
         factors = tuple(replace(f, codes=f.codes[part], Z=f.Z[part]) for f in self.factors)
-        return linear_predictor(self.X[part], factors, self.offset[part], values)
+        return linear_predictor(self.X[part], factors, self.given.offset[part], values)
 
 
 class RegressionPredictor:
     """`declaration` is the template's own; `fit` may have been loaded from a file."""
 
     def __init__(self, declaration: dict[str, Any], fit: Any) -> None:
-        self.family = Family.named(declaration["family"], declaration["link"])
+        self.family = family_named(declaration["family"], declaration["link"])
         self.recipe = Recipe.from_json(declaration["recipe"])
         self.columns = {k: name for k, name in declaration["columns"].items() if k in ROLES}
         self.fit, self.draws = fit, flat_draws(fit)
@@ -53,21 +53,21 @@ class RegressionPredictor:
         """Draws of y for the fitted rows, or of y and y_mean for new ones."""
         rows = self._fitted_rows() if data is None else self._new_rows(data)
         draws, count = len(next(iter(self.draws.values()))), len(rows.labels)
-        levels = self.recipe.response_levels if self.family.name == "ordinal" else None
+        levels = self.recipe.response_levels if self.family.has_cutpoints else None
         codes = self.recipe.response_codes
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
-        values, extra = self._values_for(rows, rng), extra_values(self.family, self.draws)
+        values, extra = self._values_for(rows, rng), self.family.stacked_extras(self.draws)
 
         def outcomes(part: slice) -> Values:
-            eta, trials = rows.predictor(values, part), rows.trials[part]
-            y = self.family.draw(rng, eta, trials, extra)
+            eta, given = rows.predictor(values, part), rows.given.take(part)
+            y = self.family.draw(rng, eta, given, extra)
             if data is None:
                 return {"y": y if codes is None else codes[y]}
             if levels and codes is not None:
                 scores = codes if isinstance(levels[0], str) else np.array(levels)
-                chances = category_probabilities(self.family, eta, extra)
+                chances = self.family.probabilities(eta, extra)
                 return {"y": scores[y], "y_mean": chances @ scores, "y_probability": chances}
-            return {"y": y, "y_mean": self.family.mean(eta, trials, extra)}
+            return {"y": y, "y_mean": self.family.mean(eta, given, extra)}
 
         found = in_chunks(outcomes, count, draws, axis=1)
         dims: dict[str, tuple[str, ...]] = dict.fromkeys([*found, *rows.constants], ("obs",))
@@ -87,7 +87,7 @@ class RegressionPredictor:
         # A new group's effect is one more unknown, so each draw keeps one value of it.
         eta = rows.predictor(self._values_for(rows, np.random.default_rng(0)), slice(None))
         return RowExperiment(
-            self.family, n, eta, rows.trials, extra_values(self.family, self.draws)
+            self.family, n, eta, rows.given, self.family.stacked_extras(self.draws)
         )
 
     def _labels(self, dim: str) -> list[Any]:
@@ -105,7 +105,8 @@ class RegressionPredictor:
 
     def _fitted_rows(self) -> _Rows:
         if "observed_data" not in self.fit.children or (
-            "constant_data" not in self.fit.children and set(self.draws) != {self.family.extra}
+            "constant_data" not in self.fit.children
+            and set(self.draws) != set(self.family.parameter_names)
         ):
             raise DataError("This fit no longer holds its rows. Pass the rows to predict as data=.")
         labels = self.fit["observed_data"]["obs"].values
@@ -125,10 +126,9 @@ class RegressionPredictor:
                 for f in factors
             )
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
-        trials = known.get("trials", known.get("precision_weights", ones))
-        return _Rows(
-            known.get("X", np.empty((len(labels), 0))), factors, offset, trials, labels, {}
-        )
+        trials, precision = known.get("trials", ones), known.get("precision_weights", ones)
+        given = Rows(np.empty(0), trials, precision, offset, ones)
+        return _Rows(known.get("X", np.empty((len(labels), 0))), factors, given, labels, {})
 
     def _new_rows(self, data: Any) -> _Rows:
         design = self.recipe.apply(data, columns=self.columns)
@@ -142,14 +142,18 @@ class RegressionPredictor:
         constants |= {
             self._group_dimension(f.name): np.array(f.levels)[f.codes] for f in design.factors
         }
-        return _Rows(design.X, design.factors, rows.offset, rows.trials, design.rows, constants)
+        return _Rows(design.X, design.factors, rows, design.rows, constants)
 
     def _values_for(self, rows: _Rows, rng: np.random.Generator) -> Values:
         """The draws, with an effect from the population for each new group."""
         values = dict(self.draws)
-        needed = ["beta"] * bool(rows.X.shape[1]) + [self.family.extra] * bool(self.family.extra)
+        needed = list(self.family.parameter_names)
+        if rows.X.shape[1]:
+            needed.append("beta")
         for f in rows.factors:
-            needed += [f"{f.name}_effect", f"{f.name}_sd", *[f"{f.name}_corr"] * (f.Z.shape[1] > 1)]
+            needed += [f"{f.name}_effect", f"{f.name}_sd"]
+            if f.Z.shape[1] > 1:
+                needed.append(f"{f.name}_corr")
         if absent := [name for name in needed if name not in values]:
             raise _incomplete(str(absent[0]))
         learnt = [

@@ -9,17 +9,16 @@ from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
 from srai_ppl.data.terms import find_columns, parameter_key
 from srai_ppl.data.values import one_of
-from srai_ppl.densities.linear.effects import moved_terms
-from srai_ppl.densities.linear.model import Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.regression.centring import centring_of, rotation_of
 from srai_ppl.frontends.regression.defaults import Defaults, column_sds
 from srai_ppl.frontends.regression.effect_sizes import effect_sizes
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.identification import OWN_SHARE, require_full_rank
-from srai_ppl.model.likelihoods import Family
 from srai_ppl.model.priors.distributions import JOINT
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.specification import Priors, centred, moved_terms
 from srai_ppl.numerics.qr import triangular_factor
 
 FLAT = Prior("Flat")
@@ -31,9 +30,8 @@ JOINT_WITH_SIGMA = {"beta": ("NormalInverseGamma", "Zellner", "JZS"), SLOPES: ("
 def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
     """What the user stated: a joint prior, or by variable a list with None for each default."""
     elements = {"beta": design.terms}
-    if family.extra:
-        count = len(design.response_levels or ()) - 1 if family.name == "ordinal" else 1
-        elements[family.extra] = [str(k) for k in range(count)]
+    count = len(design.response_levels or ()) - 1 if family.has_cutpoints else 1
+    elements |= {name: [str(k) for k in range(count)] for name in family.parameter_names}
     elements |= {f"{factor.name}_sd": factor.terms for factor in design.factors}
     correlated = [f"{factor.name}_corr" for factor in design.factors if len(factor.terms) > 1]
 
@@ -61,7 +59,9 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
     if by_term and "joint" in stated:
         raise ModelError(f"{stated['joint'].name} covers every term, {by_term[0][0]} included.")
     stated["beta"] = _filled(_by_term(by_term, "beta", design.terms), stated["beta"])
-    if "joint" in stated and (family.name != "gaussian" or design.factors or stated["sigma"][0]):
+    if "joint" in stated and (
+        not family.is_linear_gaussian or design.factors or stated["sigma"][0]
+    ):
         raise ModelError(
             f"{stated['joint'].name} is a joint prior for beta and sigma: it needs a Gaussian "
             "regression without group effects, and no other prior on sigma."
@@ -75,13 +75,15 @@ def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:
     if not isinstance(prior, str):
         return {"beta": prior}
     if one_of(prior, ["flat", "jeffreys"], "A prior given by name") == "jeffreys" and (
-        family.name != "gaussian"
+        not family.is_linear_gaussian
     ):
         raise ModelError(
             "prior='jeffreys' is available for the Gaussian family only. "
             "Use 'flat', or the default."
         )
-    return {name: "flat" for name in ("beta", family.extra) if name and name != "alpha"}
+    # A flat prior on a shape can leave the posterior improper, so those keep their defaults.
+    scaled = [each.name for each in family.parameters if each.default_prior is None]
+    return dict.fromkeys(["beta", *scaled], "flat")
 
 
 def _by_term(given: Iterable[tuple[Any, Any]], name: str, labels: list[str]) -> list[Prior | None]:
@@ -122,13 +124,13 @@ def _by_element(given: Any, name: str, labels: list[str]) -> list[Prior | None]:
     return list(priors)
 
 
-def defaulted_labels(stated: dict[str, Any], design: Design) -> tuple[str, ...]:
+def defaulted_labels(stated: dict[str, Any], family: Family, design: Design) -> tuple[str, ...]:
     if "joint" in stated:
         return ()
     labels = [
         f"beta[{t}]" for t, prior in zip(design.terms, stated["beta"], strict=True) if not prior
     ]
-    labels += [name for name in ("sigma", "alpha", "cutpoints") if None in stated.get(name, ())]
+    labels += [name for name in family.parameter_names if None in stated[name]]
     for factor in design.factors:
         pairs = zip(factor.terms, stated[f"{factor.name}_sd"], strict=True)
         labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior]
@@ -142,11 +144,12 @@ def priors_in_force(
 ) -> Priors:
     """`weight` is the rows' total weight, and `shares` is each row's part of it."""
     family, width = cells.family, cells.X.shape[1]
-    ordinal = family.name == "ordinal"
+    ordinal = family.has_cutpoints
     if "joint" in stated:
         return _joint(stated["joint"], design, cells, shares)
-    coefficients = [FLAT] * ordinal + stated["beta"]
-    extras, mixing = stated.get(family.extra or "", []), np.eye(width)
+    coefficients = [FLAT, *stated["beta"]] if ordinal else stated["beta"]
+    extras = [prior for name in family.parameter_names for prior in stated[name]]
+    mixing = np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
     centrings = [np.eye(len(factor.terms)) for factor in design.factors]
     if any(None in priors for priors in (coefficients, extras, *sds)):
@@ -155,8 +158,7 @@ def priors_in_force(
         if defaulted.any():
             mixing, normals = defaults.coefficients(defaulted)
             coefficients = _filled(coefficients, normals)
-        if None in extras:
-            extras = _filled(extras, [defaults.extra()] * len(extras))
+        extras = [prior or defaults.extra(k) for k, prior in enumerate(extras)]
         for k, factor in enumerate(cells.factors):
             own = defaults.shares_for(factor)
             centrings[k] = _centring(stated, factor, cells, own)

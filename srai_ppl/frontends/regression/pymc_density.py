@@ -6,19 +6,19 @@ import numpy as np
 
 from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.linear import natural
-from srai_ppl.densities.linear.model import LinearModel
 from srai_ppl.densities.linear.propriety import improper_labels
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.frontends.regression.pymc_model import regression_model
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion_at_peak
 from srai_ppl.model.glm import Likelihood
+from srai_ppl.model.specification import Specification
 
 
 class PyMCRegressionDensity(PyMCDensity):
     """Its pointwise likelihood is the template's: PyMC's has one term for a row of any weight."""
 
-    def __init__(self, linear: LinearModel, layout: Layout) -> None:
+    def __init__(self, linear: Specification, layout: Layout) -> None:
         super().__init__(regression_model(linear, layout), layout, improper_labels(linear))
         self.linear = linear
 

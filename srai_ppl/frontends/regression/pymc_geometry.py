@@ -12,8 +12,8 @@ from pymc.logprob.transforms import Transform
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.model import LinearModel
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.qr import triangular_factor
 
 OWN_SHARE = 1e-13  # of a column's length: what rounding leaves of a collinear column
@@ -22,17 +22,17 @@ OWN_SHARE = 1e-13  # of a column's length: what rounding leaves of a collinear c
 class RoughFit:
     """Weighted least squares on a rough η for each row, with the priors as further rows."""
 
-    def __init__(self, model: LinearModel) -> None:
+    def __init__(self, model: Specification) -> None:
         response, self.precision = model.family.working_data(model.rows)
-        columns = [np.ones(len(response))] * model.is_ordinal + [model.X]
+        columns = [np.ones(len(response)), model.X] if model.has_cutpoints else [model.X]
         noise = 1.0
-        if model.family.name == "gaussian":
+        if model.family.is_linear_gaussian:
             noise = _noise(model, response, self.precision)
             self.precision = self.precision / noise**2
         priors = model.priors
         centres, widths = np.reshape([*map(_extent, priors.coefficients)], (-1, 2)).T
         units = np.where(priors.relative, noise, 1)
-        if model.is_ordinal:
+        if model.has_cutpoints:
             widths[0] = _extent(priors.extras[0])[1]
         stated = np.column_stack([priors.mixing, priors.shift + centres * units])
         data = triangular_factor([*columns, response], self.precision)
@@ -49,7 +49,7 @@ class RoughFit:
         )
 
 
-def _noise(model: LinearModel, response: np.ndarray, weights: np.ndarray) -> float:
+def _noise(model: Specification, response: np.ndarray, weights: np.ndarray) -> float:
     """σ from the residuals within the groups of whichever factor leaves least."""
     table, rows = np.column_stack([model.X, response]), model.rows.weights.sum()
     tables = [(table, rows - model.X.shape[1])]

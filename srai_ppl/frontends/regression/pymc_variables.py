@@ -12,7 +12,6 @@ from scipy.special import betaln
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.effects import centred_name
-from srai_ppl.densities.linear.model import LinearModel, Priors, centred
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.pymc_priors import POWER_LAWS, prior_variable, support_of
 from srai_ppl.frontends.regression.pymc_geometry import (
@@ -24,6 +23,7 @@ from srai_ppl.frontends.regression.pymc_geometry import (
     Whitened,
 )
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.specification import Priors, Specification, centred
 
 TRIES = 200_000  # the most candidates for one ordered draw
 
@@ -71,9 +71,9 @@ def positive(name: str, priors: Sequence[Prior], dims: str | None = None) -> Any
     )  # fmt: skip
 
 
-def coefficients(model: LinearModel, rough: RoughFit, scale: Any = None) -> Any:
+def coefficients(model: Specification, rough: RoughFit, scale: Any = None) -> Any:
     """β, where each of (mixing @ β − shift), over σ if the prior is joint, has its own prior."""
-    priors, own = model.priors, slice(int(model.is_ordinal), None)
+    priors, own = model.priors, slice(int(model.has_cutpoints), None)
     mixing, shift, relative = priors.mixing[own, own], priors.shift[own], priors.relative[own]
     each = Independent(priors.coefficients[own])
     whitened = Whitened(rough.estimate[own], rough.root[own, own], each.bounds)

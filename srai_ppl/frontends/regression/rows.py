@@ -6,28 +6,31 @@ from srai_ppl.alerts import option
 from srai_ppl.data.design import Design
 from srai_ppl.data.values import require
 from srai_ppl.errors import DataError, ModelError
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import WHOLE, Family
+from srai_ppl.model.families.registry import families_taking
 from srai_ppl.model.rows import Rows
 
 WEIGHTS = ("precision_weights", "frequency_weights", "survey_weights")
-WHOLE = "must be whole numbers, at least 0"
+OPTIONAL_ROLES = {
+    "exposure": "For any other, add offset(log(column)) to the formula.",
+    "precision_weights": "If rows stand for several observations, give frequency weights.",
+}
 
 
 def check_roles(family: Family, columns: dict[str, str]) -> None:
     """Refuse a column that this family has no use for, or the lack of one that it needs."""
-    if ("trials" in columns) != (family.name == "binomial"):
+    if ("trials" in columns) != ("trials" in family.required_roles):
+        named = family.name if "trials" in family.roles else "binomial"
         raise ModelError(
-            f"Successes out of trials need both {option('family', 'binomial')} and the trials: "
+            f"Successes out of trials need both {option('family', named)} and the trials: "
             f"either {option('trials')}, a column of them, or cbind(successes, failures) before "
             f"the ~. For a response of 0 and 1, use {option('family', 'bernoulli')}."
         )
-    if "exposure" in columns and not family.is_count:
-        raise ModelError(f"{option('exposure')} is for the poisson and negative_binomial families.")
-    if "precision_weights" in columns and family.name != "gaussian":
-        raise ModelError(
-            "precision_weights= is for the gaussian family. If rows stand for several "
-            "observations, use frequency_weights=."
-        )
+    for role, remedy in OPTIONAL_ROLES.items():
+        if role in columns and role not in family.roles:
+            *others, last = families_taking(role)
+            takers = f"{', '.join(others)} and {last} families" if others else f"{last} family"
+            raise ModelError(f"{option(role)} is for the {takers}. {remedy}")
     if sum(role in columns for role in WEIGHTS) > 1:
         raise ModelError(f"Give only one of {', '.join(WEIGHTS)}.")
 
@@ -57,15 +60,14 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     if "exposure" in given:
         check(given["exposure"] > 0, given["exposure"], columns["exposure"], "must be positive")
         offset = offset + np.log(given["exposure"])
-    trials = given.get("trials", given.get("precision_weights", ones))
+    trials, precision = given.get("trials", ones), given.get("precision_weights", ones)
     if "trials" in given:
         check((trials >= 0) & (trials % 1 == 0), trials, columns["trials"], WHOLE)
-    if len(y) and (family.is_count or family.name == "binomial"):
-        check((y >= 0) & (y % 1 == 0), y, design.response, WHOLE)
-    if len(y) and family.name == "binomial":
-        check(y <= trials, y, design.response, f"must not exceed {columns['trials']}")
+    weights = given.get("frequency_weights", given.get("survey_weights", ones))
+    rows = Rows(y, trials, precision, offset, weights)
+    if len(y):
+        for kept, rule in family.support(rows):
+            check(kept, y, design.response, rule.format_map(columns))
         if not trials.any():
             raise DataError(f"{columns['trials']} is zero in every row, so there are no data.")
-    return Rows(
-        y, trials, offset, given.get("frequency_weights", given.get("survey_weights", ones))
-    )
+    return rows

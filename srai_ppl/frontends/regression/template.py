@@ -11,7 +11,6 @@ from srai_ppl.data.design import Design, build_design
 from srai_ppl.data.values import as_frame
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.model import LinearModel, centred
 from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
@@ -22,10 +21,10 @@ from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, 
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
 from srai_ppl.model.cells import Cells
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.registry import family_named
 from srai_ppl.model.rows import Rows
-
-RESPONSES = {"bernoulli": "binary", "ordinal": "ordinal"}
+from srai_ppl.model.specification import Specification, centred
 
 
 class Regression(Template):
@@ -36,7 +35,7 @@ class Regression(Template):
         data: A pandas or Polars frame, or a dict of columns. A Gaussian model without group
             effects also takes a Dask DataFrame.
         family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
-            μ + μ²/α) or `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)).
+            μ + μ²/α), `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)) or `gamma` (variance μ²/α).
         link: `logit` or `probit` for binary and ordinal responses. The others have one link.
         prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
             `"beta"` and a group's `"g_sd"` may be dicts by term. Defaults fill the rest.
@@ -83,7 +82,7 @@ class Regression(Template):
         survey_weights: str | None = None,
         missing: str = "raise",
     ) -> None:
-        likelihood = Family.named(family, link)
+        likelihood = family_named(family, link)
         roles = {"trials": trials, "exposure": exposure}
         roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
         columns = {role: name for role, name in roles.items() if name is not None}
@@ -93,15 +92,14 @@ class Regression(Template):
             self._set(cells=reduction.cells, _reduction=reduction)
         else:
             self._set(data=as_frame(data).copy(deep=False))
-            response = RESPONSES.get(family, "numeric")
             design = build_design(
-                formula, self.data, columns=columns, missing=missing, response=response
+                formula, self.data, columns=columns, missing=missing, response=likelihood.response
             )
             if design.trials is not None:
                 columns["trials"] = design.trials
             check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
             check_weights(design, columns)
-        if not (design.terms or design.factors or likelihood.extra):
+        if not (design.terms or design.factors or likelihood.parameters):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
         rows = read_rows(likelihood, design, columns)
         self._set(formula=formula, family=likelihood, design=design, columns=columns)
@@ -115,7 +113,7 @@ class Regression(Template):
         stated = read_prior(prior, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
-        self._set(stated=stated, defaulted=defaulted_labels(stated, self.design))
+        self._set(stated=stated, defaulted=defaulted_labels(stated, self.family, self.design))
 
     def with_prior(self, prior: Any) -> "Regression":
         """The same data under another prior."""
@@ -140,14 +138,16 @@ class Regression(Template):
         return Cells.of(self.family, self.design.X, self.rows, self.design.factors)
 
     @cached_property
-    def model(self) -> LinearModel:
+    def model(self) -> Specification:
         """The arrays, with every prior in force."""
         design, rows = self.design, self._rows
-        weights = rows.weights * rows.trials
+        weights = rows.sizes
         weight = self._reduction.weight if self._reduction else float(weights.sum())
         priors = priors_in_force(self.stated, design, self.cells, weight, weights / weight)
         codes = design.recipe.response_codes
-        return LinearModel(self.family, design.X, design.terms, rows, design.factors, priors, codes)
+        return Specification(
+            self.family, design.X, design.terms, rows, design.factors, priors, codes
+        )
 
     def equations(self) -> list[str]:
         priors = prior_lines(self.family, self.design, self.model.priors, self.stated.get("joint"))
@@ -183,7 +183,7 @@ class Regression(Template):
     def _density(self) -> Density:
         self._require_likelihood()
         priors = self.model.priors
-        signed = [*priors.coefficients, *(priors.extras if self.model.is_ordinal else ())]
+        signed = [*priors.coefficients, *(priors.extras if self.model.has_cutpoints else ())]
         every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
         layout = with_free_variables(self.layout, self.model)
         if all(prior.native for prior in every) and all(

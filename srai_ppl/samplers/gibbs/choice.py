@@ -22,7 +22,7 @@ def own_sweep(density: Density) -> Kernel:
     """Raises `NotApplicable` for a model whose conditionals must be read from its PyMC graph."""
     match density:
         case LinearDensity():
-            is_gaussian = density.model.family.name == "gaussian"
+            is_gaussian = density.model.family.is_linear_gaussian
             return GaussianSweep(density) if is_gaussian else GeneralisedSweep(density)
         case HierarchyDensity():
             return SliceSweep(density, density.marginal, density.marginal.conditionals)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calibration_models import LINKS
+from family_examples import LINKS
 from numpy.testing import assert_allclose
 from regression_tables import regression_table
 from scipy import special, stats

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from srai_ppl.densities.compiled import Compiled
+from srai_ppl.numerics.addresses import address_of, caller
 from srai_ppl.numerics.jit import njit
 
 _ARRAY, _FUNCTION = (np.int64, 2), (np.int64, 5)  # address and length; address and two arrays
@@ -54,12 +55,8 @@ STEP = types.float64(_GENERATOR, _VECTOR, numba.from_dtype(TASK), types.boolean)
 _GRAPH = types.UniTuple(types.float64[:], 1)(types.Tuple((_VECTOR, _VECTOR, types.int64[::1])))
 
 
-def address_of(function: Any, signature: Any = STEP) -> int:
-    """Compile a numba function if need be. The address is good while the function lives."""
-    if signature.args not in function.overloads:
-        function.compile(signature)
-    result = function.overloads[signature.args]
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+def step_address(step: Any) -> int:
+    return address_of(step, STEP)
 
 
 def array_handle(array: np.ndarray) -> tuple[int, int]:
@@ -71,29 +68,7 @@ def function_handle(compiled: Compiled) -> tuple[int, ...]:
     return address_of(compiled.function, _GRAPH), *array_handle(floats), *array_handle(integers)
 
 
-def _caller(signature: Any) -> Any:
-    @intrinsic
-    def call(typing: Any, address: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            convention, result, kinds = context.call_conv, signature.return_type, signature.args
-            pointer = convention.get_function_type(result, kinds).as_pointer()
-            status, value = convention.call_function(
-                builder,
-                builder.inttoptr(values[0], pointer),
-                result,
-                kinds,
-                cgutils.unpack_tuple(builder, values[1]),
-            )
-            with cgutils.if_unlikely(builder, status.is_error):
-                convention.return_status_propagate(builder, status)
-            return value
-
-        return signature.return_type(types.int64, types.Tuple(signature.args)), generate
-
-    return call
-
-
-call_step, _call_graph = _caller(STEP), _caller(_GRAPH)
+call_step, _call_graph = caller(STEP), caller(_GRAPH)
 
 
 @intrinsic

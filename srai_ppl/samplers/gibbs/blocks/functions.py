@@ -15,7 +15,7 @@ from srai_ppl.densities.pymc.functions import Data
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.gibbs.blocks import moves
-from srai_ppl.samplers.gibbs.blocks.calls import address_of, call_python
+from srai_ppl.samplers.gibbs.blocks.calls import call_python, step_address
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Searching, Step
 from srai_ppl.samplers.gibbs.blocks.wrappers import compiled_step
 
@@ -97,7 +97,7 @@ class _Own(Step):
                 return -np.inf if np.isnan(log_ratio) else log_ratio
 
             chain.held[index, "callback"], chain.tasks["callback"][index] = callback, id(callback)
-            return address_of(_python_step)
+            return step_address(_python_step)
         packing = self.density.natural.packing
         chain.give(index, whole=packing.positions(self.density.discrete))
         chain.give(index, counts=np.flatnonzero(self.whole_numbers))
@@ -111,7 +111,7 @@ class _Own(Step):
             self.proposes,
         )
         try:
-            return address_of(step)
+            return step_address(step)
         except TypingError as error:
             raise ModelError(
                 f"numba can't compile the {self.label}; the cause is shown above. Without "

@@ -12,7 +12,7 @@ from srai_ppl.densities.pymc.functions import Data, GraphFunction
 from srai_ppl.densities.pymc.neighbours import bounds
 from srai_ppl.errors import ModelError
 from srai_ppl.samplers.gibbs.blocks import draws, moves
-from srai_ppl.samplers.gibbs.blocks.calls import TASK, address_of, array_handle, function_handle
+from srai_ppl.samplers.gibbs.blocks.calls import TASK, array_handle, function_handle, step_address
 from srai_ppl.samplers.jumps import frames_of
 from srai_ppl.samplers.random_walk import BEST_SCALE, adapted_root
 
@@ -65,7 +65,7 @@ class Step:
         self.cells = (1, *self.shapes[0])[-1]
 
     def prepare(self, chain: Chain, index: int) -> None:
-        chain.tasks["step"][index] = address_of(self.kernel)
+        chain.tasks["step"][index] = step_address(self.kernel)
         chain.tasks["cells"][index] = self.cells
         chain.give(index, positions=self.positions, lower=self.lower, upper=self.upper)
 

@@ -27,9 +27,8 @@ class GaussianSweep(RegressionSweep):
         super().__init__(density)
         if len(self.coordinates.scales) == 1:
             self._reduce_to_levels()
-        rows, priors = self.fixed.rows, density.model.priors
-        weights = rows.weights * rows.trials
-        self.working = Working(weights, weights * rows.y)
+        rows, priors = self.fixed.likelihood.rows, density.model.priors
+        self.working = Working(rows.sizes, rows.sizes * rows.y)
         gamma = precision_gamma(priors.extras[0])
         count = self.coordinates.cells.count + priors.relative.sum()
         self.noise = np.array([count, *(gamma or (math.nan, math.nan))], dtype=float)
@@ -41,18 +40,19 @@ class GaussianSweep(RegressionSweep):
     def _reduce_to_levels(self) -> None:
         """Stand-in rows with the same cross-products: one for each effect, and a few more."""
         fixed, (factor,) = self.fixed, self.coordinates.cells.factors
-        weights, size = fixed.rows.weights * fixed.rows.trials, self.coordinates.width + 1
-        sums = Elimination(fixed.columns, fixed.rows.y, weights, [factor], np.zeros((0, size)))
+        rows, size = fixed.likelihood.rows, self.coordinates.width + 1
+        sums = Elimination(fixed.columns, rows.y, rows.sizes, [factor], np.zeros((0, size)))
         units = np.sqrt(sums.within.diagonal()) + 1e-150
         values, axes = np.linalg.eigh(sums.within / units / units[:, None])
         within = (axes * np.sqrt(np.maximum(values, 0))).T * units
         dense = np.vstack([sums.between.reshape(-1, size), within]).T.copy()
-        terms, ones = len(factor.terms), np.ones(dense.shape[1])
+        terms = len(factor.terms)
         own = np.vstack(
             [sums.level_roots[sums.classes].reshape(-1, terms), np.zeros((size, terms))]
         )
         codes = np.append(np.arange(len(factor.levels)).repeat(terms), np.zeros(size))
-        self.fixed = fixed._replace(columns=dense[:-1], rows=Rows(dense[-1], ones, 0 * ones, ones))
+        likelihood = fixed.likelihood._replace(rows=Rows.of(dense[-1]))
+        self.fixed = fixed._replace(likelihood=likelihood, columns=dense[:-1])
         self.groups = self.groups._replace(
             codes=codes[None].astype(np.uint32), columns=own.T.copy()
         )
@@ -77,7 +77,7 @@ def _draw_sigma(
     tuning: bool,
 ) -> None:  # fmt: skip
     """`noise` is the count of normal terms, and the shape and rate of a conjugate prior or NaN."""
-    axis, y, eta, squares = len(fixed.columns), fixed.rows.y, chain.eta, 0.0
+    axis, y, eta, squares = len(fixed.columns), fixed.likelihood.rows.y, chain.eta, 0.0
     for i in range(len(y)):
         squares += weights[i] * (y[i] - eta[i]) ** 2
     if axis and fixed.prior.relative[-1]:

@@ -13,15 +13,20 @@ import numpy as np
 from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.joint import Fixed, Groups
+from srai_ppl.model.compiled_likelihood import extras_at, row_derivatives
 from srai_ppl.model.priors.log_priors import KIND, STUDENT
-from srai_ppl.model.row_likelihoods import row_derivatives
 from srai_ppl.numerics.algebra import add_rows, assign, solve_upper, zeros
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import inverse_root
 from srai_ppl.samplers.gibbs.regression import moves
 from srai_ppl.samplers.gibbs.regression.block import conditional, draw_block, products, scores
-from srai_ppl.samplers.gibbs.regression.latents import DESCRIPTIONS, draw_latents
+from srai_ppl.samplers.gibbs.regression.latents import (
+    DESCRIPTIONS,
+    NO_LATENTS,
+    draw_latents,
+    latents_for,
+)
 from srai_ppl.samplers.gibbs.regression.mixtures import draw_prior
 from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
 from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at
@@ -60,14 +65,15 @@ class State:
 class GeneralisedSweep(RegressionSweep):
     def __init__(self, density: LinearDensity) -> None:
         super().__init__(density)
-        (width, count), rows = self.fixed.columns.shape, self.fixed.rows
+        (width, count), rows = self.fixed.columns.shape, self.fixed.likelihood.rows
         trials = float(rows.weights @ rows.trials)
         affordable = trials <= MOST_TRIALS_PER_CELL * count + AFFORDABLE_TRIALS
-        self.has_latents = self.fixed.kind in DESCRIPTIONS and affordable
+        self.offered = latents_for(density.model.family)
+        self.latents = self.offered if affordable else NO_LATENTS
         blocks = len(self.groups.table)
         self.tails = self._heavy_tails()
         lines = blocks * (2 + min(width, MOST_LINES) / 4) + self.top - width + len(self.tails)
-        self.cost = self.block_cost() + 2.5e-8 * trials * self.has_latents
+        self.cost = self.block_cost() + 2.5e-8 * trials * (self.latents != NO_LATENTS)
         self.cost += lines * (1e-5 + 3e-8 * count) + 3e-10 * blocks * count * width**2
         self.plan = [*self._lines(), *self.other_lines()]
         if len(self.tails):
@@ -100,22 +106,21 @@ class GeneralisedSweep(RegressionSweep):
                 f"{names}: a Metropolis step from an iteratively reweighted Normal, then slice "
                 f"steps along its axes{carried}, and a stretch from zero"
             )
-        extra = (
-            "the gaps between cutpoints"
-            if coordinates.model.is_ordinal
-            else coordinates.model.family.extra
-        )
+        family = coordinates.model.family
+        extra = ", ".join(family.parameter_names)
+        if family.has_cutpoints:
+            extra = "the gaps between cutpoints"
         extra_lines = []
         if coordinates.fixed_size > coordinates.width:
             extra_lines.append(f"{extra}: slice steps on the likelihood itself")
-        if self.has_latents:
+        if self.latents != NO_LATENTS:
             return [
-                f"a latent variable for each trial: {DESCRIPTIONS[self.fixed.kind]}",
+                f"a latent variable for each trial: {DESCRIPTIONS[self.latents]}",
                 *self.block_lines(),
                 *extra_lines,
                 *(f"if warm-up finds those slow, also {line}" for line in lines),
             ]
-        if self.fixed.kind in DESCRIPTIONS:
+        if self.offered != NO_LATENTS:
             extra_lines.append(
                 "No latent variables, because each of very many trials would need its own."
             )
@@ -123,7 +128,7 @@ class GeneralisedSweep(RegressionSweep):
 
     def init(self, rng: np.random.Generator, start: Values | None) -> State:
         coordinates = self.coordinates
-        response, weights = coordinates.model.family.working_data(self.fixed.rows)
+        response, weights = coordinates.likelihood.working_data()
         matrix = coordinates.prior.matrix / coordinates.widths[:, None]
         guide = Guide(
             Working(weights, weights * response),
@@ -139,7 +144,7 @@ class GeneralisedSweep(RegressionSweep):
     def advance(
         self, rng: np.random.Generator, state: State, out: np.ndarray, thin: int, tuning: bool
     ) -> None:
-        model = self.fixed, self.groups, self.nests, self.has_latents
+        model = self.fixed, self.groups, self.nests, self.latents
         _sweeps(rng, *model, state.guide, state.assisted, state.chain, out, thin, tuning)
 
     def adapt(self, state: State, rows: np.ndarray, stats: Stats, last: bool) -> None:
@@ -172,7 +177,7 @@ class GeneralisedSweep(RegressionSweep):
 @merged
 def _reweight(fixed: Fixed, chain: Chain, guide: Guide) -> None:
     """Average each row's quadratic at the chain into its stand-in, favouring recent sweeps."""
-    found = row_derivatives(fixed.kind, chain.eta, fixed.rows, moves.extras(fixed, chain.point)[0])
+    found = row_derivatives(fixed.likelihood, chain.eta, moves.free_extras(fixed, chain.point))
     (weights, weighted_z), share = guide.working, 4 / (4 + guide.age[0])
     guide.age[0] += 1
     for i in range(len(weights)):
@@ -213,21 +218,21 @@ def _true_moves(
 
 @compiled
 def _sweeps(
-    rng: np.random.Generator, fixed: Fixed, groups: Groups, nests: Nests, has_latents: bool,
+    rng: np.random.Generator, fixed: Fixed, groups: Groups, nests: Nests, latents: int,
     guide: Guide, assisted: bool, chain: Chain, out: np.ndarray, thin: int, tuning: bool,
 ) -> None:  # fmt: skip
     columns, latent = fixed.columns, Working(zeros(len(chain.eta)), zeros(len(chain.eta)))
     for sweep in range(len(out) * thin):
-        if has_latents:
-            cutpoints = moves.extras(fixed, chain.point)[0]
-            draw_latents(rng, fixed.kind, fixed.rows, cutpoints, chain.eta, latent)
+        if latents != NO_LATENTS:
+            cutpoints = extras_at(fixed.likelihood, moves.free_extras(fixed, chain.point))[0]
+            draw_latents(rng, latents, fixed.likelihood.rows, cutpoints, chain.eta, latent)
             for f in range(len(groups.table)):
                 group, prior = group_at(groups, chain, f), draw_prior(rng, fixed.prior, chain.point)
                 sums = products(columns, group, latent.weights)
                 draw_block(
                     rng, columns, chain, group, sums, latent, 1.0, prior[:2], OVERSHOOT, tuning
                 )
-        for f in range(len(groups.table) if assisted or not has_latents else 0):
+        for f in range(len(groups.table) if assisted or latents == NO_LATENTS else 0):
             _true_moves(rng, fixed, guide, assisted, chain, group_at(groups, chain, f), tuning)
         group = group_at(groups, chain, np.int64(0))  # any will do, since no effect moves
         if assisted:

@@ -4,18 +4,25 @@ import math
 
 import numpy as np
 
-from srai_ppl.model.row_likelihoods import LOGIT, ORDINAL_PROBIT, PROBIT
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.polya_gamma import polya_gamma
 from srai_ppl.numerics.truncated_normal import truncated_normal
 from srai_ppl.samplers.gibbs.regression.state import Working
 
+NO_LATENTS, POLYA_GAMMA, ABOUT_ZERO, BETWEEN_CUTPOINTS = range(4)
 DESCRIPTIONS = {
-    LOGIT: "Pólya-Gamma (Polson, Scott and Windle)",
-    PROBIT: "truncated Normal (Albert and Chib)",
-    ORDINAL_PROBIT: "truncated Normal between the cutpoints (Albert and Chib)",
+    POLYA_GAMMA: "Pólya-Gamma (Polson, Scott and Windle)",
+    ABOUT_ZERO: "truncated Normal (Albert and Chib)",
+    BETWEEN_CUTPOINTS: "truncated Normal between the cutpoints (Albert and Chib)",
 }
+
+
+def latents_for(family: Family) -> int:
+    truncated = BETWEEN_CUTPOINTS if family.has_cutpoints else ABOUT_ZERO
+    kinds = {"polya_gamma": POLYA_GAMMA, "truncated_normal": truncated}
+    return kinds.get(family.latents.get(family.link, ""), NO_LATENTS)
 
 
 @compiled
@@ -24,8 +31,8 @@ def draw_latents(
     out: Working,
 ) -> None:  # fmt: skip
     """One latent variable for every trial, summed within each row."""
-    y, trials, offset, repeats = rows
-    if kind == LOGIT:
+    y, trials, _, offset, repeats = rows
+    if kind == POLYA_GAMMA:
         counts, tilts = out  # until the results overwrite them
         for i in range(len(eta)):
             counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
@@ -38,7 +45,7 @@ def draw_latents(
         count, successes = round(repeats[i] * trials[i]), round(repeats[i] * y[i])
         centre, total = eta[i] + offset[i], count * eta[i]
         for trial in range(count):
-            if kind == PROBIT:
+            if kind == ABOUT_ZERO:
                 lower, upper = (0.0, math.inf) if trial < successes else (-math.inf, 0.0)
             else:
                 lower, upper = cutpoints[int(y[i])], cutpoints[int(y[i]) + 1]

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from srai_ppl.densities.linear.fixed_prior import FixedPrior, block_squares
+from srai_ppl.model.extras import are_cutpoints
 from srai_ppl.model.priors.log_priors import (
     FLAT,
     KIND,
@@ -55,7 +56,7 @@ def draw_prior(
     for k in range(width):
         row = prior.matrix[k]
         v, weight, slope = prior.centre[k] + dot(row, point), 0.0, 0.0
-        if prior.ordinal and k == 0:
+        if are_cutpoints(prior.links) and k == 0:
             cutpoint = -v
             for j in range(len(prior.extra_rows)):
                 cutpoint += math.exp(point[width + j - 1]) if j else 0.0

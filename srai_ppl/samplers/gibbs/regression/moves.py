@@ -12,8 +12,7 @@ import numpy as np
 
 from srai_ppl.densities.linear.fixed_prior import add_fixed_prior
 from srai_ppl.densities.linear.joint import Fixed
-from srai_ppl.model.extras import count_terms, expand
-from srai_ppl.model.row_likelihoods import add_totals, row_derivatives
+from srai_ppl.model.compiled_likelihood import log_likelihood, row_derivatives
 from srai_ppl.numerics.algebra import (
     add,
     add_noise,
@@ -50,18 +49,13 @@ def copy(vector: np.ndarray) -> np.ndarray:
 
 
 @inner
-def extras(fixed: Fixed, point: np.ndarray) -> np.ndarray:
-    """α or the cutpoints, as a batch of one."""
-    width = len(fixed.columns)
-    return expand(fixed.kind, point[width : fixed.size].reshape(1, fixed.size - width))
+def free_extras(fixed: Fixed, point: np.ndarray) -> np.ndarray:
+    return point[len(fixed.columns) : fixed.size]
 
 
 @merged
 def _log_likelihood(fixed: Fixed, point: np.ndarray, eta: np.ndarray) -> float:
-    extra = extras(fixed, point)
-    total = count_terms(extra[0], fixed.tally) if fixed.tally.size else zeros(1)
-    add_totals(fixed.kind, eta.reshape(1, len(eta)), fixed.rows, extra, total)
-    return total[0]
+    return log_likelihood(fixed.likelihood, eta, free_extras(fixed, point))
 
 
 class Line(NamedTuple):
@@ -203,7 +197,7 @@ def carry_scales(
 @inner
 def _by_level(fixed: Fixed, point: np.ndarray, group: Group, effects: Any, eta: Any) -> np.ndarray:
     """Each level's log-likelihood plus the log prior of its effects."""
-    values = row_derivatives(fixed.kind, eta, fixed.rows, extras(fixed, point)[0])[0]
+    values = row_derivatives(fixed.likelihood, eta, free_extras(fixed, point))[0]
     totals, gradient = zeros(group.levels), precision_times(covariance_root(group)[0], effects)
     for i in range(len(values)):
         totals[group.codes[i]] += values[i]

@@ -12,7 +12,6 @@ from srai_ppl.densities.linear.peaks import Peaks, top_modes
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
-from srai_ppl.model.rows import Rows
 from srai_ppl.samplers.gibbs.regression.nesting import find_nests
 from srai_ppl.samplers.gibbs.regression.state import Chain
 from srai_ppl.samplers.jumps import carry, frames_of
@@ -34,12 +33,10 @@ class RegressionSweep(Kernel):
             top_modes(density),
         )
         fixed, groups = density.compiled().data
-        # Arrays of one layout share one compiled sweep.
-        rows = Rows(*(np.require(column, float, ["C", "W"]) for column in fixed.rows))
         if not self.coordinates.scales:
             table, codes = np.zeros((1, 5), np.int64), np.zeros((1, 0), np.uint32)
             groups = groups._replace(table=table, codes=codes, lkj=np.ones(1))
-        self.fixed, self.groups = fixed._replace(rows=rows), groups
+        self.fixed, self.groups = fixed, groups
         self.nests = find_nests(self.coordinates.cells.factors)
         self.top = (
             self.coordinates.effect_axes[0].start
@@ -172,12 +169,13 @@ class RegressionSweep(Kernel):
     def coefficient_names(self) -> list[str]:
         model = self.coordinates.model
         names = ["beta"] if model.terms else []
-        return [*names, "the first cutpoint"] if model.is_ordinal else names
+        return [*names, "the first cutpoint"] if model.has_cutpoints else names
 
     def block_lines(self) -> list[str]:
         """The plan of the Gaussian blocks."""
         lines, names, prior = [], self.coefficient_names(), self.coordinates.prior
-        signed = np.vstack([prior.rows, prior.extra_rows]) if prior.ordinal else prior.rows
+        ordinal = self.coordinates.model.has_cutpoints
+        signed = np.vstack([prior.rows, prior.extra_rows]) if ordinal else prior.rows
         if not np.isin(signed[:, KIND], [FLAT, NORMAL]).all():
             lines.append(
                 "latent precisions that make each prior Normal: Gamma for Student's t and Cauchy, "

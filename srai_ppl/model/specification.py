@@ -1,4 +1,4 @@
-"""A regression as plain arrays and priors: what every way of fitting it starts from."""
+"""What a regression is, as data. Front ends write a specification, and engines read it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.effects import is_centred
-from srai_ppl.model.likelihoods import Family
+from srai_ppl.model.extras import Parameter
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.rows import Rows
 
@@ -67,7 +67,7 @@ class Priors:
 
 
 @dataclass(frozen=True, eq=False)
-class LinearModel:
+class Specification:
     """y ~ family(η), with η = offset + Xβ + Σ Z effect[group], and effect ~ Normal(0, Σ)."""
 
     family: Family
@@ -79,8 +79,28 @@ class LinearModel:
     codes: np.ndarray | None = None  # what results call an ordinal y of 0, 1, …
 
     @property
-    def is_ordinal(self) -> bool:
-        return self.family.name == "ordinal"
+    def has_cutpoints(self) -> bool:
+        return self.family.has_cutpoints
+
+    @property
+    def column_labels(self) -> list[str]:
+        """The terms, after the intercept that stands for an ordinal model's cutpoints."""
+        return ["the cutpoints", *self.terms] if self.has_cutpoints else self.terms
+
+    def extra_priors(self) -> list[tuple[Parameter, tuple[Prior, ...]]]:
+        """Each extra parameter with the priors of its elements."""
+        priors = self.priors.extras
+        each = [priors] if self.has_cutpoints else [(prior,) for prior in priors]
+        return list(zip(self.family.parameters, each, strict=True))
+
+
+def is_centred(centring: np.ndarray) -> bool:
+    return bool(moved_terms(centring).any())
+
+
+def moved_terms(centring: np.ndarray) -> np.ndarray:
+    """Which terms' effects the centring changes."""
+    return (centring != np.eye(len(centring))).any(axis=1)
 
 
 def centred(factor: Factor, centring: np.ndarray) -> Factor:
@@ -99,9 +119,3 @@ def linear_predictor(
         for term, column in enumerate(factor.Z.T):
             eta += values[f"{factor.name}_effect"][:, :, term].take(factor.codes, axis=1) * column
     return eta
-
-
-def extra_values(family: Family, values: dict[str, np.ndarray]) -> np.ndarray:
-    """σ, α or the cutpoints, in the shape that a family takes."""
-    count = len(next(iter(values.values())))
-    return values[family.extra].reshape(count, -1) if family.extra else np.zeros((count, 0))

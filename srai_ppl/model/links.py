@@ -1,0 +1,46 @@
+"""Link functions, which put a mean on the scale of the linear predictor η."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, ndtr, ndtri
+
+type Map = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Link:
+    """η = apply(μ) and μ = inverse(η), whose derivative is slope(η).
+
+    For a probability, `pymc_log_odds` gives log μ/(1 − μ) from a PyTensor η.
+    """
+
+    apply: Map
+    inverse: Map
+    slope: Map
+    pymc_log_odds: Any = None
+
+    def trial_precision(self, p: np.ndarray) -> np.ndarray:
+        """The Fisher information about η in one trial whose probability is p."""
+        return self.slope(self.apply(p)) ** 2 / (p * (1 - p))
+
+
+def _probit_log_odds(eta: Any) -> Any:
+    """log Φ(η) − log Φ(−η), exact in both tails."""
+    import pytensor.tensor as pt
+
+    side = pt.switch(eta < 0, -1.0, 1.0)
+    log_tail = pt.log(pt.erfcx(side * eta / np.sqrt(2)) / 2) - eta**2 / 2
+    return side * (pt.log1p(-pt.exp(log_tail)) - log_tail)
+
+
+LINKS = {
+    "identity": Link(np.asarray, np.asarray, np.ones_like),
+    "log": Link(np.log, np.exp, np.exp),
+    "logit": Link(logit, expit, lambda eta: expit(eta) * expit(-eta), lambda eta: eta),
+    "probit": Link(
+        ndtri, ndtr, lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _probit_log_odds
+    ),
+}

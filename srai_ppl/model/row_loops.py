@@ -1,0 +1,104 @@
+"""From a family's log-likelihood for one row to compiled loops over all the rows.
+
+A family writes `row(eta, observed, extra)`, which returns ℓ, ∂ℓ/∂η, −∂²ℓ/∂η², and then ∂ℓ/∂θ for
+each extra parameter θ. It has no branches but conditional values, and takes exp and log from
+`numerics.elementary`, so that the loops vectorise. The compiler drops whatever a loop doesn't use.
+
+Each family's loops are compiled on their own. Samplers call them by address, so a sampler is
+compiled once for all families, and using one family compiles no other.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+
+from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.numerics.addresses import address_of, caller
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
+
+_VECTOR, _MATRIX, _ROWS = types.float64[::1], types.float64[:, ::1], typeof(Rows.of(np.zeros(2)))
+_TOTALS = types.none(_MATRIX, _ROWS, _MATRIX, _VECTOR)
+_DERIVATIVES = _MATRIX(_VECTOR, _ROWS, _VECTOR)
+_TALLIED = _MATRIX(_MATRIX, _MATRIX, types.boolean)
+call_totals, call_derivatives, call_tallied = map(caller, (_TOTALS, _DERIVATIVES, _TALLIED))
+
+row: Any = None  # each family's copy of the two loops below sees its own
+
+
+def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarray) -> None:
+    """out[m] += Σᵢ weightᵢ ℓ(etas[m, i] + offsetᵢ)."""
+    y, trials, precision, offset, weights = rows
+    for m in range(len(etas)):
+        eta, extra, total = etas[m], extras[m], 0.0
+        for i in range(len(y)):
+            observed = Observation(y[i], trials[i], precision[i])
+            total += weights[i] * row(eta[i] + offset[i], observed, extra)[0]
+        out[m] += total
+
+
+def _derivatives(etas: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
+    """All that `row` returns, times each row's weight, shaped (results, rows)."""
+    results = len(row(0.0, Observation(0.0, 1.0, 1.0), extra))
+    out, block = np.empty((results, len(etas))), scratch()
+    for start in range(0, len(etas), SCRATCH_COLUMNS):
+        part = slice(start, start + SCRATCH_COLUMNS)
+        y, trials, precision = rows.y[part], rows.trials[part], rows.precision[part]
+        eta, offset, weights = etas[part], rows.offset[part], rows.weights[part]
+        for i in range(len(eta)):
+            found = row(eta[i] + offset[i], Observation(y[i], trials[i], precision[i]), extra)
+            for result in range(len(found)):
+                block[result, i] = found[result]
+        for result in range(results):
+            kept = out[result, part]
+            for i in range(len(kept)):
+                kept[i] = weights[i] * block[result, i]
+    return out
+
+
+class RowLoops:
+    """The compiled log-likelihood of one family under one link.
+
+    Args:
+        row: The terms of a row's log-likelihood that hold η.
+        tallied: The terms that hold an extra parameter but not η. They are often gamma functions,
+            which are slow, so they are found once for each distinct value of `Family.tallied_by`.
+            `tallied(extras, tally, slopes)` takes a row of `extras` for each of m points, and a
+            tally of those values above their weights. It returns the sums and, if `slopes`, their
+            derivative in each parameter, shaped (1 + parameters, m).
+        add_totals: A faster replacement for the plain loop over `row`.
+    """
+
+    def __init__(self, row: Any, tallied: Any = None, add_totals: Any = None) -> None:
+        self.row, self.tallied = row, tallied
+        if add_totals is not None:
+            self.add_totals = add_totals
+
+    @cached_property
+    def add_totals(self) -> Any:
+        return self._specialised(_add_totals)
+
+    @cached_property
+    def derivatives(self) -> Any:
+        return self._specialised(_derivatives)
+
+    @cached_property
+    def addresses(self) -> tuple[int, int, int]:
+        """Of the totals, the derivatives and the tallied terms, in this process."""
+        return (
+            address_of(self.add_totals, _TOTALS),
+            address_of(self.derivatives, _DERIVATIVES),
+            address_of(self.tallied, _TALLIED) if self.tallied else 0,
+        )
+
+    def _specialised(self, loop: Callable[..., Any]) -> Any:
+        """A copy of the loop that belongs to the family's file, and so is cached with it."""
+        own = self.row.py_func
+        code = loop.__code__.replace(co_filename=own.__code__.co_filename)
+        copy = FunctionType(code, loop.__globals__ | {"row": self.row})
+        copy.__module__, copy.__qualname__ = own.__module__, own.__name__ + loop.__name__
+        return compiled(copy)

@@ -1,0 +1,144 @@
+"""What every registered family must satisfy. A new family is tested without a line added here."""
+
+import json
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from family_examples import LINKS, example, roles, stated_priors, true_extras
+from numpy.testing import assert_allclose
+from posteriors import assert_same_posterior
+from scipy import special, stats
+
+import srai_ppl as sp
+from srai_ppl.cli import main
+from srai_ppl.model.families.registry import FAMILIES
+
+pytestmark = pytest.mark.parametrize(("name", "link"), LINKS)
+
+
+def ordinal_law(cdf, eta, cutpoints):
+    edges = np.concatenate([[-np.inf], cutpoints, [np.inf]])
+    return lambda y: np.log(cdf(edges[y.astype(int) + 1] - eta) - cdf(edges[y.astype(int)] - eta))
+
+
+INVERSES = {"identity": np.asarray, "log": np.exp, "logit": special.expit, "probit": special.ndtr}
+# (inverse link, η, trials, extras) -> log density. Any family that SciPy knows may add its line.
+SCIPY = {
+    "gaussian": lambda f, eta, n, extra: stats.norm(f(eta), *extra).logpdf,
+    "bernoulli": lambda f, eta, n, extra: stats.bernoulli(f(eta)).logpmf,
+    "binomial": lambda f, eta, n, extra: stats.binom(n, f(eta)).logpmf,
+    "poisson": lambda f, eta, n, extra: stats.poisson(f(eta)).logpmf,
+    "negative_binomial": lambda f, eta, n, a: stats.nbinom(a, a / (a + f(eta))).logpmf,
+    "ordinal": lambda f, eta, n, extra: ordinal_law(f, eta, extra),
+    "gamma": lambda f, eta, n, a: stats.gamma(a, scale=f(eta) / a).logpdf,
+}
+
+
+def regression(name, link, count=150, effects="", **options):
+    family, table, _, _ = example(name, link, count)
+    return sp.Regression(f"y ~ x{effects}", table, name, link, **roles(family), **options), table
+
+
+def test_the_density_is_scipys(name, link):
+    if name not in SCIPY:
+        pytest.skip("SciPy has no such distribution")
+    family, _, rows, eta = example(name, link, 50)
+    extra = true_extras(family)
+    expected = SCIPY[name](INVERSES[link], eta[0], rows.trials, extra[0])(rows.y)
+    assert_allclose(family.log_likelihood(eta, rows, extra)[0], expected, rtol=1e-10)
+
+
+def test_the_density_is_pymcs(name, link):
+    family, _, rows, eta = example(name, link, 50)
+    extra, constant = true_extras(family), pytensor.tensor.as_tensor
+    extras = [constant(extra[0])] if family.has_cutpoints else list(map(constant, extra[0]))
+    with pm.Model(coords={"obs": range(50)}) as model:
+        data = {role: constant(rows.trials) for role in family.required_roles}
+        data["codes"] = np.arange(3)
+        family.observe(constant(eta[0]), extras, data, rows.y.astype(family.dtype))
+    expected = model.logp(sum=False)[0].eval(mode="FAST_COMPILE")
+    assert_allclose(family.log_likelihood(eta, rows, extra)[0], expected, rtol=1e-9)
+
+
+def test_derivatives_are_those_of_the_density(name, link):
+    likelihood = regression(name, link)[0].density.likelihood
+    point = likelihood.start + 0.3 * np.random.default_rng(1).normal(size=likelihood.size)
+    value, gradient, hessian = likelihood.derivatives(point)
+    moves = 1e-5 * np.eye(len(point))
+    up, down = ([likelihood.derivatives(point + m) for m in side] for side in (moves, -moves))
+    assert_allclose(likelihood.values(point[None]), value, rtol=1e-12)
+    for order, expected in enumerate([gradient, hessian]):
+        found = [(a[order] - b[order]) / 2e-5 for a, b in zip(up, down, strict=True)]
+        assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_draws_follow_the_density(name, link):
+    """Their mean is `mean`, the score has mean 0, and its variance is the mean curvature."""
+    family, _, rows, eta = example(name, link, 40_000)
+    extra = true_extras(family)
+    assert all(kept.all() for kept, _ in family.support(rows))
+    _, score, curvature, *by_extra = family.derivatives(eta, rows, extra)
+    zero_means = [rows.y - family.mean(eta, rows, extra), score, score**2 - curvature]
+    if not family.has_cutpoints:
+        zero_means += [*(np.reshape(by_extra, (-1, *eta.shape)))]
+        for k, slopes in enumerate(family.tallied_terms(rows, extra, slopes=True)[1:]):
+            zero_means[3 + k] = zero_means[3 + k] + slopes
+    for values in zero_means:
+        assert abs(values.mean()) < 4.5 * values.std() / np.sqrt(values.size)
+
+
+def test_merged_rows_keep_the_likelihood(name, link):
+    family, table, _, _ = example(name, link, 300)
+    model = sp.Regression("y ~ C(g)", table, name, link, **roles(family))
+    point = model.density.starts()[:1] + 0.2
+    pointwise = model.density.log_likelihood(model.density.constrain(point))["y"]
+    assert_allclose(model.density.likelihood.values(point), pointwise.sum(), rtol=1e-10)
+
+
+@pytest.mark.parametrize("effects", ["", " + (1 | g)"])
+def test_the_samplers_agree(name, link, effects):
+    model, _ = regression(name, link, effects=effects)
+    assert_same_posterior(sp.fit(model, "metropolis", seed=1), sp.fit(model, "gibbs", seed=1))
+
+
+def test_approximations_and_estimates_lie_at_the_posterior(name, link):
+    model, _ = regression(name, link, 600)
+    slope = sp.summary(sp.fit(model, seed=1)).loc["beta[x]"]
+    assert abs(slope["mean"] - 0.5) < 4 * slope["sd"]
+    for method in ("laplace", "vi", "importance"):
+        found = sp.summary(sp.fit(model, method, seed=1)).loc["beta[x]"]
+        assert abs(found["mean"] - slope["mean"]) < 0.25 * slope["sd"], method
+    resampled = sp.summary(sp.bootstrap(model, resamples=400, seed=1))
+    for found in (sp.estimate(model).table.loc["x"], resampled.loc["beta[x]"]):
+        assert abs(found["estimate"] - slope["mean"]) < 0.25 * slope["sd"]
+        assert found["se"] == pytest.approx(slope["sd"], rel=0.25)
+
+
+def test_estimates_of_the_evidence_agree(name, link):
+    family = example(name, link, 1)[0]
+    model, _ = regression(name, link, 60, prior=stated_priors(family))
+    first, second = (sp.evidence(model, method, seed=1) for method in ("importance", "bridge"))
+    assert abs(first.log_value - second.log_value) < 4.5 * np.hypot(first.se, second.se)
+    assert sp.simulate(model, draws=5, seed=1)["prior_predictive"]["y"].dtype == family.dtype
+
+
+def test_a_saved_fit_predicts_as_before(name, link, tmp_path):
+    model, table = regression(name, link, 40)
+    fit = sp.fit(pickle.loads(pickle.dumps(model)), seed=1)
+    assert_allclose(fit["observed_data"]["y"], table["y"])
+    sp.save(fit, tmp_path / "fit.nc")
+    ours, saved = (sp.predict(f, table[:3], seed=1) for f in (fit, sp.load(tmp_path / "fit.nc")))
+    assert ours["predictions"].equals(saved["predictions"])
+
+
+def test_the_command_line_takes_it(name, link, tmp_path, capsys):
+    model, table = regression(name, link)
+    table.to_csv(tmp_path / "table.csv", index=False)
+    options = [part for role in model.family.required_roles for part in (f"--{role}", "n")]
+    options += ["--family", name, "--link", link, "--formula", "y ~ x", "--json"]
+    assert name in FAMILIES and not main(["estimate", str(tmp_path / "table.csv"), *options])
+    printed = json.dumps(json.loads(capsys.readouterr().out))
+    assert f"{sp.estimate(model).table['estimate']['x']:.12f}"[:8] in printed
