@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 
 def regression(template, centred_effects):
     """The template's model and priors, with centred predictors as Bambi and brms have them."""
-    design, priors, family = template.design, template.model.priors, template.family
+    design, priors, family = template.design, template.specification.priors, template.family
     ordinal = family.name == "ordinal"
     X = design.X if ordinal else design.X[:, 1:]
     means, slope_prior = X.mean(axis=0), priors.coefficients[-1]

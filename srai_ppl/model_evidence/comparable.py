@@ -132,7 +132,7 @@ def _form(model: Any, label: str) -> tuple[Any, ...]:
     if hasattr(model, "priors"):
         prior = model.priors[name]
     else:
-        linear = model.model  # type: ignore[attr-defined]
+        linear = model.specification  # type: ignore[attr-defined]
         sds = zip(linear.factors, linear.priors.sds, strict=True)
         by_label = {
             f"{factor.name}_sd[{term}]": prior

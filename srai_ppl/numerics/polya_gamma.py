@@ -59,6 +59,6 @@ def _trial(z: float, normal: float, uniform: float) -> float:
     # Above the join, Jacobi's transformation turns r's series into one that falls quickly.
     is_small, inverse, angle = x < JOIN, 1 / x, math.pi * x / 2
     q = exp(-4 * inverse if is_small else -(math.pi**2) * x)
-    height = exp(c * (x - PEAK) + (0.0 if is_small else inverse / 2 - math.pi * angle / 4))
-    height *= (1 - 3 * q + 5 * q * q * q) * (1.0 if is_small else angle * math.sqrt(angle))
-    return x if (choice < height if is_larger else choice - 1 < height * ratio) else 0.0
+    acceptance = exp(c * (x - PEAK) + (0.0 if is_small else inverse / 2 - math.pi * angle / 4))
+    acceptance *= (1 - 3 * q + 5 * q * q * q) * (1.0 if is_small else angle * math.sqrt(angle))
+    return x if (choice < acceptance if is_larger else choice - 1 < acceptance * ratio) else 0.0

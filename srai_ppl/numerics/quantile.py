@@ -186,21 +186,21 @@ def interior_point(X: np.ndarray, y: np.ndarray, tau: float, accuracy: float = 1
             break
         weights = 1 / (below / a + above / slack)
         inverse = np.linalg.pinv((X.T * weights) @ X, hermitian=True)
-        pull_below = pull_above = np.zeros(n)
+        centring_below = centring_above = np.zeros(n)
         for corrector in (False, True):
-            target = residuals + pull_below - pull_above
+            target = residuals + centring_below - centring_above
             step_b = inverse @ ((weights * target) @ X)
             step_a = weights * (target - X @ step_b)
-            step_below = pull_below - below * (1 + step_a / a)
-            step_above = pull_above - above * (1 - step_a / slack)
+            step_below = centring_below - below * (1 + step_a / a)
+            step_above = centring_above - above * (1 - step_a / slack)
             dual = _longest_step(step_a / a, -step_a / slack)
             primal = _longest_step(step_below / below, step_above / above)
             if not corrector:
                 reached = (a + dual * step_a) @ (below + primal * step_below)
                 reached += (slack - dual * step_a) @ (above + primal * step_above)
                 centre = (reached / gap) ** 3 * gap / (2 * n)
-                pull_below = (centre - step_a * step_below) / a
-                pull_above = (centre + step_a * step_above) / slack
+                centring_below = (centre - step_a * step_below) / a
+                centring_above = (centre + step_a * step_above) / slack
         a, slack = a + dual * step_a, slack - dual * step_a
         b = b + primal * step_b
         above, below = above + primal * step_above, below + primal * step_below

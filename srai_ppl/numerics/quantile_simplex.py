@@ -168,14 +168,14 @@ def _pivot(
             signs[i] = tau - (residuals[i] < 0)
         for j in range(p):
             residuals[basis[j]] = signs[basis[j]] = 0.0
-        pull = np.dot(signs, X)
+        score = np.dot(signs, X)
 
-        # The loss falls along edge j unless its pull lies within [−τ, 1 − τ].
+        # The loss falls along edge j unless the score along it lies within [−τ, 1 − τ].
         leaving, steepest, fall, direction = -1, 0.0, 0.0, 0.0
         for j in range(p):
             along = noise = length = 0.0
             for k in range(p):
-                along += edges[j, k] * (pull[k] + tilt[k])
+                along += edges[j, k] * (score[k] + tilt[k])
                 noise += abs(edges[j, k]) * size[k] * ROUNDING
                 length += edges[j, k] ** 2
             excess = max(along - (1 - tau), -tau - along)

@@ -73,7 +73,10 @@ def test_the_log_prior_of_a_regression_is_the_priors_as_stated():
     model = sp.Regression("y ~ x + (x | g)", data)
     fit = sp.fit(model, log_prior=True, seed=1).isel(draw=slice(5))
     assert set(fit["log_prior"].data_vars) == {"beta", "sigma", "g_centred_sd", "g_centred_corr"}
-    eta, correlation = model.model.priors.lkj[0], fit["posterior"]["g_centred_corr"][..., 0, 1]
+    eta, correlation = (
+        model.specification.priors.lkj[0],
+        fit["posterior"]["g_centred_corr"][..., 0, 1],
+    )
     expected = stats.beta.logpdf(correlation, eta, eta, loc=-1, scale=2)
     np.testing.assert_allclose(fit["log_prior"]["g_centred_corr"], expected, atol=1e-9)
 

@@ -64,7 +64,10 @@ class Coordinates:
 
     @cached_property
     def stand_in(self) -> StandIn:
-        return StandIn(self)
+        return StandIn(
+            self.prior, self.locations, self.widths, self.prior_z_scores,
+            is_normal=self.is_normal, is_flat=self.is_flat,
+        )  # fmt: skip
 
     @cached_property
     def information(self) -> list[np.ndarray]:
@@ -130,21 +133,21 @@ class Coordinates:
         return labels
 
     @cached_property
-    def tension(self) -> np.ndarray:
+    def prior_z_scores(self) -> np.ndarray:
         """How many of its prior's widths each coefficient's rough estimate lies from the centre."""
         return np.abs(self.prior.centre - self.locations) / self.widths
 
     @cached_property
-    def strain(self) -> float:
-        """The χ² by which the priors have pulled the rough estimate away from the data's own."""
+    def misfit_chi2(self) -> float:
+        """The χ² between the rough estimate, which uses the priors, and the data's own."""
         misses = self.cells.triangle[:-1] @ np.append(self.likelihood.origin, -1) / self.cells.unit
         return float(misses @ misses)
 
     @property
     def in_conflict(self) -> bool:
         """Whether the priors and the data are far enough apart for a second mode."""
-        far = (self.tension > FAR_FROM_PRIOR) | self.contested
-        return bool(far.any()) or self.strain > FAR_FROM_PRIOR**2 + self.width
+        far = (self.prior_z_scores > FAR_FROM_PRIOR) | self.contested
+        return bool(far.any()) or self.misfit_chi2 > FAR_FROM_PRIOR**2 + self.width
 
     @cached_property
     def released(self) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +179,7 @@ class Coordinates:
         """The largest spread of η that a scale could have to explain, in the units of η."""
         moved, rows = self.prior_centre @ self.likelihood.columns, self.cells.rows
         weights = self.model.family.working_data(rows)[1]
-        squares = moved**2 @ weights + self.strain * self.cells.unit**2
+        squares = moved**2 @ weights + self.misfit_chi2 * self.cells.unit**2
         total = self.cells.count if self.model.family.is_linear_gaussian else weights.sum()
         return float(np.sqrt(self.cells.unit**2 + squares / total))
 

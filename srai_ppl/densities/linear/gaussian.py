@@ -34,7 +34,8 @@ def conjugate_posterior(
         coordinates.width,
         coordinates.likelihood.rows.y,
     )
-    squares = residuals @ residuals + unit**2 * (coordinates.tension @ coordinates.tension)
+    z_scores = coordinates.prior_z_scores
+    squares = residuals @ residuals + unit**2 * (z_scores @ z_scores)
     shape, rate = precision_update(
         *gamma, coordinates.cells.count - coordinates.is_flat.sum(), squares
     )
@@ -66,7 +67,7 @@ class ResidualMarginal(Collapsed):
         self.coordinates, self.stand_in = coordinates, coordinates.stand_in
         errors = np.linalg.norm(coordinates.prior.matrix, axis=1)
         # A stand-in serves a prior that the data outweigh and don't contradict.
-        outweighed = (errors < coordinates.widths / 2) & (coordinates.tension < 3)
+        outweighed = (errors < coordinates.widths / 2) & (coordinates.prior_z_scores < 3)
         if coordinates.model.priors.relative.any() or not outweighed[self.stand_in.others].all():
             raise NotApplicable("its coefficients' prior is not Gaussian")
         self.is_exact = self.stand_in.is_exact

@@ -16,11 +16,11 @@ class GroupMarginal(Collapsed):
 
     elimination: Elimination
 
-    def __init__(self, at: Coordinates, first_axis: int) -> None:
-        if dense_size(at.cells.factors, at.width) > MOST_DENSE_SIZE:
+    def __init__(self, coordinates: Coordinates, first_axis: int) -> None:
+        if dense_size(coordinates.cells.factors, coordinates.width) > MOST_DENSE_SIZE:
             raise NotApplicable("its crossed factors have too many levels to integrate out")
-        self.at, self.stand_in = at, at.stand_in
-        self.axes = slice(first_axis, at.scale_axes[-1].stop)
+        self.coordinates, self.stand_in = coordinates, coordinates.stand_in
+        self.axes = slice(first_axis, coordinates.scale_axes[-1].stop)
         self.size = self.axes.stop - first_axis
 
     def covariances(self, points: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -29,23 +29,25 @@ class GroupMarginal(Collapsed):
         return [sds[:, :, None] * roots for sds, roots, _ in found], sum(f[2] for f in found)  # type: ignore[return-value]
 
     def _read(self, points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        first, pairs = self.axes.start, zip(self.at.scales, self.at.scale_axes, strict=True)
+        first = self.axes.start
+        pairs = zip(self.coordinates.scales, self.coordinates.scale_axes, strict=True)
         return [s.read(points[:, axes.start - first : axes.stop - first]) for s, axes in pairs]
 
     def named(self, fixed: np.ndarray, points: np.ndarray, effects: list[np.ndarray]) -> Values:
-        values = self.at.fixed_values(fixed)
-        for scales, found, effect in zip(self.at.scales, self._read(points), effects, strict=True):
+        values = self.coordinates.fixed_values(fixed)
+        by_factor = zip(self.coordinates.scales, self._read(points), effects, strict=True)
+        for scales, found, effect in by_factor:
             values |= scales.values(*found[:2], effect)
         return values
 
     def starts(self) -> np.ndarray:
-        return self.at.scale_starts()[:, self.axes]
+        return self.coordinates.scale_starts()[:, self.axes]
 
     def scans(self) -> dict[int, tuple[float, float]]:
-        return {axis - self.axes.start: ends for axis, ends in self.at.scans().items()}
+        return {axis - self.axes.start: ends for axis, ends in self.coordinates.scans().items()}
 
     def labels(self) -> list[str]:
-        labels = [label for scales in self.at.scales for label in scales.labels()]
+        labels = [label for scales in self.coordinates.scales for label in scales.labels()]
         return ["log(sigma)"] * (self.size - len(labels)) + labels
 
 
@@ -54,21 +56,21 @@ class ScaleMarginal(GroupMarginal):
 
     description = "beta and the effects: integrated out, then drawn from their Normal"
 
-    def __init__(self, at: Coordinates) -> None:
-        super().__init__(at, first_axis=at.width)
-        rows = at.likelihood.rows
+    def __init__(self, coordinates: Coordinates) -> None:
+        super().__init__(coordinates, first_axis=coordinates.width)
+        rows, columns = coordinates.likelihood.rows, coordinates.likelihood.columns
         prior_rows = np.column_stack([self.stand_in.matrix, self.stand_in.target])
         self.elimination = Elimination(
-            at.likelihood.columns, rows.y, rows.sizes, at.cells.factors, prior_rows
+            columns, rows.y, rows.sizes, coordinates.cells.factors, prior_rows
         )
         self.is_exact = self.stand_in.is_exact
         # Only the largest factor is taken out of the response before its squares cancel.
-        self.cancelling = rows.y**2 @ rows.sizes * (len(at.scales) > 1)
-        self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * at.size)
+        self.cancelling = rows.y**2 @ rows.sizes * (len(coordinates.scales) > 1)
+        self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * coordinates.size)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         roots, log_prior = self.covariances(points)
-        cells, log_sigma = self.at.cells, points[:, 0]
+        cells, log_sigma = self.coordinates.cells, points[:, 0]
         log_prior += self.stand_in.constant + self.stand_in.log_sigma_prior(points[:, :1])
         integral = self.elimination.log_marginal(np.exp(log_sigma), roots)
         return log_prior + cells.constant - cells.count * log_sigma + integral
@@ -83,7 +85,7 @@ class ScaleMarginal(GroupMarginal):
         return value * stretch**2, gradient * stretch, hessian
 
     def bounds(self) -> dict[int, tuple[float, float]]:
-        return {axis - self.at.width: ends for axis, ends in self.at.bounds().items()}
+        return {axis - self.axes.start: ends for axis, ends in self.coordinates.bounds().items()}
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         roots, _ = self.covariances(points)

@@ -106,12 +106,12 @@ def _own_posteriors(
     return centre, precision**-0.5
 
 
-def log_prior(at: Coordinates, values: Values) -> Values:
-    model, priors = at.model, at.model.priors
+def log_prior(coordinates: Coordinates, values: Values) -> Values:
+    model, priors, width = coordinates.model, coordinates.model.priors, coordinates.width
     extra = model.family.stacked_extras(values)
-    stated = at.coefficients(values) @ priors.mixing.T - priors.shift
-    units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(at.width)
-    by_term = log_priors(at.prior.rows, stated / units)
+    stated = coordinates.coefficients(values) @ priors.mixing.T - priors.shift
+    units = np.where(priors.relative, extra, 1) if priors.relative.any() else np.ones(width)
+    by_term = log_priors(coordinates.prior.rows, stated / units)
     for block in priors.shared:
         scale, size = priors.coefficients[block.start]["beta"], block.stop - block.start
         by_term[:, block] = log_cauchy((stated / units)[:, block], scale)[:, None] / size
@@ -120,10 +120,10 @@ def log_prior(at: Coordinates, values: Values) -> Values:
     if model.has_cutpoints:
         centred = extra - extra[:, :1] - stated[:, :1]
         normaliser = priors.log_ordered / extra.shape[1]
-        found["cutpoints"] = log_priors(at.prior.extra_rows, centred) - normaliser
+        found["cutpoints"] = log_priors(coordinates.prior.extra_rows, centred) - normaliser
     else:
-        found |= model.family.named_extras(log_priors(at.prior.extra_rows, extra))
-    for scales in at.scales:
+        found |= model.family.named_extras(log_priors(coordinates.prior.extra_rows, extra))
+    for scales in coordinates.scales:
         found |= _factor_log_prior(scales, values)
     return found
 

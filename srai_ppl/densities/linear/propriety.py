@@ -1,12 +1,12 @@
 """Whether a regression's posterior exists, and what its user should be told."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Collapsed
+from srai_ppl.densities.linear.coordinates import Coordinates
 from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
@@ -15,9 +15,6 @@ from srai_ppl.model.families.binomial import Binomial
 from srai_ppl.model.identification import OWN_SHARE, maximum_likelihood, require_full_rank
 from srai_ppl.model.priors.tails import tail_orders
 from srai_ppl.model.specification import Specification, centred
-
-if TYPE_CHECKING:
-    from srai_ppl.densities.linear.coordinates import Coordinates
 
 REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
 LEAST_ORDER = 0.015  # of a prior at zero; below it, 1e-300 is no longer far out in the tail
@@ -86,14 +83,15 @@ def _require_residuals(model: Specification, cells: Cells) -> None:
             )
 
 
-def require_representable(at: "Coordinates", marginal: Callable[[], Collapsed]) -> None:
+def require_representable(coordinates: Coordinates, marginal: Callable[[], Collapsed]) -> None:
     """Refuse a proper prior that leaves a standard deviation's mass below the smallest float."""
-    for factor, sds, axes in zip(at.model.factors, at.model.priors.sds, at.scale_axes, strict=True):
+    model, scale_axes = coordinates.model, coordinates.scale_axes
+    for factor, sds, axes in zip(model.factors, model.priors.sds, scale_axes, strict=True):
         for term, prior in enumerate(sds):
             order = tail_orders(prior)[0]
             if order > LEAST_ORDER:
                 continue
-            target, axis = marginal(), axes.start + term - at.scale_axes[-1].stop
+            target, axis = marginal(), axes.start + term - scale_axes[-1].stop
             mode = climb(target, target.starts()[0], tolerance=0.1)
             towards_zero = mode.point.copy()
             towards_zero[axis] -= 20
@@ -140,17 +138,18 @@ def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
     return int(bounded.sum() - between - (model.has_cutpoints and flat[0]))
 
 
-def cautions(at: "Coordinates") -> list[str]:
-    notes, model = [], at.model
-    if at.cells.fits_exactly:
+def cautions(coordinates: Coordinates) -> list[str]:
+    notes, model = [], coordinates.model
+    if coordinates.cells.fits_exactly:
         notes.append(
             "The model fits the data exactly, so they drive sigma to zero, which under most priors "
             "makes the posterior improper. The draws treat the residuals as rounding error."
         )
-    if at.cells.count > at.width:  # with fewer rows, the user knows that the prior must decide
+    # With fewer rows than coefficients, the user knows that the prior must decide.
+    if coordinates.cells.count > coordinates.width:
         try:
             require_full_rank(
-                at.cells.triangle[:, :-1], model.column_labels, "Only the prior does."
+                coordinates.cells.triangle[:, :-1], model.column_labels, "Only the prior does."
             )
         except ModelError as collinear:
             notes.append(str(collinear))
@@ -159,13 +158,13 @@ def cautions(at: "Coordinates") -> list[str]:
             notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
         notes += _origin_cautions(factor, centring)
     if not model.factors:
-        notes += overdispersion_at_peak(at.likelihood, model.X, model.rows)
-    surprise = at.tension
+        notes += overdispersion_at_peak(coordinates.likelihood, model.X, model.rows)
+    surprise = coordinates.prior_z_scores
     if model.family.is_linear_gaussian and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.
-        left = (at.prior.matrix**2).sum(axis=1) / at.widths**2
+        left = (coordinates.prior.matrix**2).sum(axis=1) / coordinates.widths**2
         surprise = surprise / np.sqrt(np.maximum(1 - left, 1e-9))
-    conflicting = (at.is_normal & (surprise > CONFLICT))[int(model.has_cutpoints) :]
+    conflicting = (coordinates.is_normal & (surprise > CONFLICT))[int(model.has_cutpoints) :]
     if conflicting.any():
         named = ", ".join(f"beta[{model.terms[k]}]" for k in np.flatnonzero(conflicting)[:5])
         notes.append(

@@ -1,14 +1,9 @@
 """A Gaussian stand-in for the coefficients' prior, under which they can be integrated out."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from srai_ppl.densities.linear.fixed_prior import fixed_priors
+from srai_ppl.densities.linear.fixed_prior import FixedPrior, fixed_priors
 from srai_ppl.model.priors.log_priors import log_priors
-
-if TYPE_CHECKING:
-    from srai_ppl.densities.linear.coordinates import Coordinates
 
 WIDENING = 100.0
 
@@ -17,18 +12,22 @@ class StandIn:
     """The prior as pseudo-observations: matrix @ γ ≈ target ± 1, with density e^constant at best.
 
     Normal and flat priors stand for themselves. Any other gives way to a very wide Gaussian, so
-    that the correction, true prior over stand-in, stays bounded.
+    that the correction, true prior over stand-in, stays bounded. `z_scores` say how many
+    of its prior's `widths` each coefficient's rough estimate lies from that prior's location.
     """
 
-    def __init__(self, at: "Coordinates") -> None:
-        self.prior = at.prior
-        self.others = np.flatnonzero(~(at.is_normal | at.is_flat))
+    def __init__(
+        self, prior: FixedPrior, locations: np.ndarray, widths: np.ndarray, z_scores: np.ndarray,
+        *, is_normal: np.ndarray, is_flat: np.ndarray,
+    ) -> None:  # fmt: skip
+        self.prior = prior
+        self.others = np.flatnonzero(~(is_normal | is_flat))
         self.is_exact = not len(self.others)
-        widths = at.widths * np.where(at.is_normal, 1, WIDENING * np.maximum(at.tension, 1))
-        self.matrix = at.prior.matrix / widths[:, None]
-        self.target = (at.locations - at.prior.centre) / widths
-        self.log_widths = np.where(at.is_flat, 0, np.log(np.sqrt(2 * np.pi) * widths))
-        self.constant = at.prior.constant - self.log_widths.sum()
+        widths = widths * np.where(is_normal, 1, WIDENING * np.maximum(z_scores, 1))
+        self.matrix = prior.matrix / widths[:, None]
+        self.target = (locations - prior.centre) / widths
+        self.log_widths = np.where(is_flat, 0, np.log(np.sqrt(2 * np.pi) * widths))
+        self.constant = prior.constant - self.log_widths.sum()
 
     def log_density(self, gammas: np.ndarray) -> np.ndarray:
         misses = gammas @ self.matrix.T - self.target

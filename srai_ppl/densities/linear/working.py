@@ -43,7 +43,7 @@ def _weighted_squares(etas: np.ndarray, response: np.ndarray, weights: np.ndarra
 
 
 class ApproximateMarginal(GroupMarginal):
-    """The family's extras join the Gaussian block, as columns that mimic their pull on η."""
+    """The family's extras join the Gaussian block, as more columns of the working design."""
 
     is_exact = False
     description = (
@@ -51,11 +51,11 @@ class ApproximateMarginal(GroupMarginal):
         "accepted or rejected together with them"
     )
 
-    def __init__(self, at: Coordinates) -> None:
-        super().__init__(at, first_axis=at.fixed_size)
-        likelihood, logs = at.likelihood, at.start[at.width : at.fixed_size]
-        self.response, self.weights = likelihood.working_data()
-        self.mimics = np.zeros((len(logs), len(self.response)))
+    def __init__(self, coordinates: Coordinates) -> None:
+        super().__init__(coordinates, first_axis=coordinates.fixed_size)
+        logs = coordinates.start[coordinates.width : coordinates.fixed_size]
+        self.response, self.weights = coordinates.likelihood.working_data()
+        self.extra_columns = np.zeros((len(logs), len(self.response)))
         self._rebuild(np.eye(len(logs)), logs)
         # The stream only places the quadratics: it is part of the proposal, not of the draws.
         rng, self.best = np.random.default_rng(0), super().starts()[0]
@@ -64,29 +64,30 @@ class ApproximateMarginal(GroupMarginal):
                 if index % 2:
                     self.best = climb(self, self.best, tolerance=0.3).point
                 self._match(rng, count)
-        terms = sum(len(factor.terms) for factor in at.cells.factors)
+        terms = sum(len(factor.terms) for factor in coordinates.cells.factors)
         self.cost = 2 * self.elimination.cost + 1e-9 * len(self.weights) * (1.5 + terms)
 
     def _rebuild(self, extra_root: np.ndarray, extra_centre: np.ndarray) -> None:
-        at, stand_in = self.at, self.stand_in
+        coordinates, stand_in = self.coordinates, self.stand_in
         self.extra_root, self.extra_centre = extra_root, extra_centre
-        prior_rows = np.zeros((at.fixed_size, at.fixed_size + 1))
-        prior_rows[: at.width, : at.width] = stand_in.matrix
-        prior_rows[at.width :, at.width : -1] = extra_root
+        prior_rows = np.zeros((coordinates.fixed_size, coordinates.fixed_size + 1))
+        prior_rows[: coordinates.width, : coordinates.width] = stand_in.matrix
+        prior_rows[coordinates.width :, coordinates.width : -1] = extra_root
         prior_rows[:, -1] = np.append(stand_in.target, extra_root @ extra_centre)
         if not np.isfinite(self.response @ self.weights + prior_rows.sum()):
             raise NotApplicable("its Gaussian approximation does not settle")
-        columns = np.vstack([at.likelihood.columns, self.mimics])
+        columns = np.vstack([coordinates.likelihood.columns, self.extra_columns])
         self.elimination = Elimination(
-            columns, self.response, self.weights, at.cells.factors, prior_rows
+            columns, self.response, self.weights, coordinates.cells.factors, prior_rows
         )
 
     def _match(self, rng: np.random.Generator, count: int) -> None:
         """Move each quadratic to the likelihood's mean slope and curvature over `count` draws."""
-        at, likelihood, draws = self.at, self.at.likelihood, max(count, 1)
+        likelihood, draws = self.coordinates.likelihood, max(count, 1)
+        extras = slice(self.coordinates.width, None)
         roots, _ = self.covariances(np.tile(self.best, (draws, 1)))
         fixed, effects = self.elimination.draw(rng, np.ones(draws), roots, noise=count > 0)
-        logs = fixed[:, at.width :]
+        logs = fixed[:, extras]
         eta, slope, curvature = np.zeros((3, len(self.weights)))
         extra_slope = np.zeros(logs.shape[1])
         for m in range(draws):
@@ -98,20 +99,20 @@ class ApproximateMarginal(GroupMarginal):
         # No row's weight may vanish, or its working response would run away.
         self.weights = np.maximum(curvature, np.abs(slope) / 100 + 1e-200)
         cross, own = likelihood.extra_hessian(eta, centre)
-        self.mimics = -cross / self.weights
-        self.response = eta + centre @ self.mimics + slope / self.weights
+        self.extra_columns = -cross / self.weights
+        self.response = eta + centre @ self.extra_columns + slope / self.weights
 
-        # What the columns don't mimic of the extras' curvature acts as a Gaussian prior on them.
-        _, prior_slope, prior_hessian = at.prior.derivatives(fixed.mean(axis=0))
-        hessian = own + prior_hessian[at.width :, at.width :] - self.mimics @ cross.T
+        # The extras' curvature that those columns leave out acts as a Gaussian prior on them.
+        _, prior_slope, prior_hessian = self.coordinates.prior.derivatives(fixed.mean(axis=0))
+        hessian = own + prior_hessian[extras, extras] - self.extra_columns @ cross.T
         values, axes = np.linalg.eigh(-np.nan_to_num(hessian))
-        gradient = (extra_slope + prior_slope[at.width :] - self.mimics @ slope) @ axes
+        gradient = (extra_slope + prior_slope[extras] - self.extra_columns @ slope) @ axes
         values = np.maximum(np.abs(values), np.abs(gradient) + 1e-2)
         self._rebuild((axes * np.sqrt(values)).T, centre + axes @ (gradient / values))
 
     def _predictors(self, fixed: np.ndarray, effects: list[np.ndarray], part: slice) -> np.ndarray:
-        etas = fixed[part, : self.at.width] @ self.at.likelihood.columns
-        for factor, effect in zip(self.at.cells.factors, effects, strict=True):
+        etas = fixed[part, : self.coordinates.width] @ self.coordinates.likelihood.columns
+        for factor, effect in zip(self.coordinates.cells.factors, effects, strict=True):
             _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
         return etas
 
@@ -142,15 +143,15 @@ class ApproximateMarginal(GroupMarginal):
 
     def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         """The log of the true joint density over its Gaussian approximation."""
-        logs = fixed[:, self.at.width :]
+        logs = fixed[:, self.coordinates.width :]
         misses = (logs - self.extra_centre) @ self.extra_root.T
         correction = self.stand_in.log_ratio(fixed) + (misses**2).sum(axis=1) / 2
         step = max(1, CACHE_CELLS // 2 // len(self.weights))
         for start in range(0, len(fixed), step):
             part = slice(start, start + step)
             etas = self._predictors(fixed, effects, part)
-            correction[part] += self.at.likelihood.totals(etas, logs[part])
+            correction[part] += self.coordinates.likelihood.totals(etas, logs[part])
             if logs.size:
-                etas += logs[part] @ self.mimics
+                etas += logs[part] @ self.extra_columns
             correction[part] += _weighted_squares(etas, self.response, self.weights) / 2
         return correction

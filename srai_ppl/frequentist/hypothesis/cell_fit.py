@@ -47,13 +47,13 @@ def _maximise(
     for taken in range(_SCORING_STEPS):
         # Until their first step, all rows stand at one point.
         distinct = rows if taken else rows[:1]
-        at, p, share = moves[distinct], fitted[distinct], shares[rows]
-        nudged = [probabilities(at + nudge) - p for nudge in _DIFFERENCE * np.eye(len(start))]
+        point, p, share = moves[distinct], fitted[distinct], shares[rows]
+        nudged = [probabilities(point + nudge) - p for nudge in _DIFFERENCE * np.eye(len(start))]
         slopes = np.stack(nudged, axis=1) / _DIFFERENCE
         score = np.einsum("...ik,...k->...i", slopes, share / p - 1)
         information = np.einsum("bik,bjk->bij", slopes / p[:, None], slopes)
         step = _bounded_step(information, score, reach[rows])
-        reached = probabilities(at + step)
+        reached = probabilities(point + step)
         better = np.vecdot(share, np.log(reached / p)) > 0
         moves[rows[better]] += step[better]
         fitted[rows[better]] = reached[better]

@@ -35,7 +35,9 @@ class Independent:
         kinds: dict[tuple, list[int]] = {}
         for position, prior in enumerate(priors):
             kinds.setdefault((prior.name, prior.on, *prior.parameters), []).append(position)
-        self.kinds = [(_stacked([priors[k] for k in at]), np.array(at)) for at in kinds.values()]
+        self.kinds = [
+            (_stacked([priors[k] for k in places]), np.array(places)) for places in kinds.values()
+        ]
         supports = {prior: support_of(prior) for prior in set(priors)}
         self.bounds = np.array([supports[prior] for prior in priors])
 
@@ -45,11 +47,11 @@ class Independent:
         return self.kinds[0][0] if len(self.kinds) == 1 else None
 
     def logp(self, value: Any) -> Any:
-        return sum(_log_density(prior, value[at]).sum() for prior, at in self.kinds)
+        return sum(_log_density(prior, value[places]).sum() for prior, places in self.kinds)
 
     def draw(self, *leading: int) -> Any:
-        drawn = [_distribution(prior, (*leading, len(at))) for prior, at in self.kinds]
-        order = np.argsort(np.concatenate([at for _, at in self.kinds]))
+        drawn = [_distribution(prior, (*leading, len(places))) for prior, places in self.kinds]
+        order = np.argsort(np.concatenate([places for _, places in self.kinds]))
         return pt.concatenate(drawn, axis=-1)[..., order]
 
 

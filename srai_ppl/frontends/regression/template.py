@@ -118,7 +118,7 @@ class Regression(Template):
     def with_prior(self, prior: Any) -> "Regression":
         """The same data under another prior."""
         other = copy(self)
-        other.__dict__.pop("model", None)
+        other.__dict__.pop("specification", None)
         other._state(prior)
         return other
 
@@ -138,7 +138,7 @@ class Regression(Template):
         return Cells.of(self.family, self.design.X, self.rows, self.design.factors)
 
     @cached_property
-    def model(self) -> Specification:
+    def specification(self) -> Specification:
         """The arrays, with every prior in force."""
         design, rows = self.design, self._rows
         weights = rows.sizes
@@ -150,7 +150,9 @@ class Regression(Template):
         )
 
     def equations(self) -> list[str]:
-        priors = prior_lines(self.family, self.design, self.model.priors, self.stated.get("joint"))
+        priors = prior_lines(
+            self.family, self.design, self.specification.priors, self.stated.get("joint")
+        )
         return likelihood_lines(self.family, self.design, self.columns) + priors
 
     def to_pymc(self) -> Any:
@@ -158,7 +160,7 @@ class Regression(Template):
 
         self._require_likelihood()
         self._require_rows()
-        return regression_model(self.model, self.layout)
+        return regression_model(self.specification, self.layout)
 
     def _title(self) -> str:
         count = self._reduction.rows if self._reduction else len(self._rows.y)
@@ -182,22 +184,25 @@ class Regression(Template):
 
     def _density(self) -> Density:
         self._require_likelihood()
-        priors = self.model.priors
-        signed = [*priors.coefficients, *(priors.extras if self.model.has_cutpoints else ())]
+        priors = self.specification.priors
+        signed = [
+            *priors.coefficients,
+            *(priors.extras if self.specification.has_cutpoints else ()),
+        ]
         every = {*signed, *priors.extras, *(prior for sds in priors.sds for prior in sds)}
-        layout = with_free_variables(self.layout, self.model)
+        layout = with_free_variables(self.layout, self.specification)
         if all(prior.native for prior in every) and all(
             prior.support[0] == -np.inf for prior in set(signed)
         ):
             factors = tuple(map(centred, self.cells.factors, priors.centrings))
             return LinearDensity(
-                self.model, replace(self.cells, factors=factors), layout, self.to_pymc
+                self.specification, replace(self.cells, factors=factors), layout, self.to_pymc
             )
         from srai_ppl.frontends.regression.pymc_density import PyMCRegressionDensity
 
-        require_proper_posterior(self.model, self.cells)
+        require_proper_posterior(self.specification, self.cells)
         self._require_rows()
-        return PyMCRegressionDensity(self.model, layout)
+        return PyMCRegressionDensity(self.specification, layout)
 
     def _declaration(self) -> dict[str, Any]:
         return {

@@ -176,8 +176,8 @@ def _assess(
     shift, curvature = slope, (odd * noise).sum(axis=0) / (noise**2).sum(axis=0)
     if len(mean) <= FULL_TEST_UP_TO:
         hessian = np.linalg.lstsq(noise, odd)[0]
-        heights, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-        covariance = axes / np.maximum(np.abs(heights), 1e-12) @ axes.T
+        curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        covariance = axes / np.maximum(np.abs(curvatures), 1e-12) @ axes.T
         shift, curvature = covariance @ slope / np.sqrt(covariance.diagonal()), hessian.diagonal()
     stretch = np.log(np.maximum(curvature, 1e-300)) / 2
     distance = np.maximum(np.abs(shift) / MOST_SHIFT, np.abs(stretch) / MOST_STRETCH)

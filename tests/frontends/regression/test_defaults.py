@@ -85,12 +85,14 @@ def test_a_separated_level_is_regularised_and_a_skewed_slope_beside_it_is_not():
 def test_complete_separation_leaves_the_g_prior(link):
     x = np.linspace(-2, 2, 30)
     model = sp.Regression("y ~ x", {"x": x, "y": x > 0}, "bernoulli", link)
-    assert_allclose([p["sigma"] for p in model.model.priors.coefficients], [2.5, 2.5 / x.std()])
+    assert_allclose(
+        [p["sigma"] for p in model.specification.priors.coefficients], [2.5, 2.5 / x.std()]
+    )
 
 
 def prior_of_predictor(model):
     """The mean and covariance of η in the first rows, apart from an ordinal model's cutpoints."""
-    priors, X = model.model.priors, model.design.X[:40]
+    priors, X = model.specification.priors, model.design.X[:40]
     first = len(priors.mixing) - X.shape[1]
     moves = (X - priors.mixing[0, 1:] if first else X) @ np.linalg.inv(
         priors.mixing[first:, first:]
@@ -139,7 +141,7 @@ def test_effects_that_vary_by_group_have_one_prior_under_any_reference_level(ter
 
 def test_the_spread_of_a_skewed_slope_is_scaled_by_the_rows_that_inform_it():
     data = skewed(5).assign(g=np.arange(1000) % 20)
-    scales = sp.Regression("y ~ x + (x | g)", data, "bernoulli").model.priors.sds[0]
+    scales = sp.Regression("y ~ x + (x | g)", data, "bernoulli").specification.priors.sds[0]
     assert 0.5 < scales[1]["sigma"] < 2  # the slope is 0.5, and 2/sd(x) is under 0.05
 
 

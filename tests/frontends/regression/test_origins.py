@@ -83,7 +83,9 @@ def test_the_marginal_of_the_scales_is_the_same_from_any_origin(terms):
 
 def test_the_order_of_unrelated_terms_does_not_change_their_priors():
     data = far(panel()).assign(z=lambda t: t["z"] + t["x"])
-    first, second = (sp.Regression(f"y ~ ({t} | g)", data).model.priors for t in ("x + z", "z + x"))
+    first, second = (
+        sp.Regression(f"y ~ ({t} | g)", data).specification.priors for t in ("x + z", "z + x")
+    )
     swap = [0, 2, 1]
     assert_allclose(first.centrings[0], second.centrings[0][swap][:, swap])
     assert_allclose([p["sigma"] for p in first.sds[0]], [second.sds[0][k]["sigma"] for k in swap])
