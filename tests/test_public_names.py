@@ -1,6 +1,7 @@
 """The public names load lazily, and the examples in their docstrings are true."""
 
 import doctest
+import inspect
 import subprocess
 import sys
 from importlib import import_module
@@ -40,3 +41,21 @@ def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, srai_ppl.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"numpy", "pandas", "numba", "xarray"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("name", sp.__all__)
+def test_every_public_name_is_documented(name):
+    public = getattr(sp, name)
+    text = inspect.getdoc(public)
+    assert text
+    if inspect.isclass(public) and issubclass(public, Exception):
+        return
+    wanted = [
+        "Args:",
+        "Examples:",
+        ">>> ",
+        *(f"{p}:" for p in inspect.signature(public).parameters),
+    ]
+    if not inspect.isclass(public):
+        wanted.append("Returns:")
+    assert [part for part in wanted if part not in text] == []

@@ -16,7 +16,7 @@ from typing import Protocol
 
 import numpy as np
 
-from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, scale_factor
+from srai_ppl.approximate.scale_factor import ScaleFactor, scale_factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.conjugate import kernel as forms
 from srai_ppl.densities.conjugate.unpooled import UnpooledDensity

@@ -64,7 +64,7 @@ class Source:
         while more > 0:
             parts += [Weighted(b.log_weights, keep(b.rows)) for b in self.batches(rng, more)]
             parts = [sample := Weighted.join(parts)]
-            factor = max(shortfall(sample), 2 * bool(sample.problems()))
+            factor = max(shortfall(sample), 2 if sample.problems() else 0)
             wanted = min(int(len(sample) * min(1.2 * factor, 10)), most) if factor > 1 else 0
             more = wanted - len(sample)
         return parts[0]

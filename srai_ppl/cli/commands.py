@@ -11,6 +11,7 @@ from srai_ppl.cli.inputs import eight_schools, given, load_model, load_new_rows,
 from srai_ppl.cli.outputs import Answer, Folder, table_text
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ModelError
+from srai_ppl.frontends.base import Template
 
 _SHOWN_ROWS = 50
 
@@ -123,7 +124,7 @@ def predict(options: Namespace) -> Answer:
 
 
 def _equations(model: Any) -> str:
-    return str(model) if hasattr(model, "equations") else ""
+    return str(model) if isinstance(model, Template) else ""
 
 
 def _success(model: Any) -> dict[str, Any]:

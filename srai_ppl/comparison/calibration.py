@@ -22,7 +22,8 @@ from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.execution.tasks import Workers, run_tasks
-from srai_ppl.inference.engines import density_of
+from srai_ppl.frontends.base import Template
+from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.inference.fit import fit
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import Displayed
@@ -67,7 +68,7 @@ class Calibration(Displayed):
 
 
 def calibrate(
-    build: Callable[[Any], Any],
+    build: Callable[[ArrayLike], Model],
     y: ArrayLike,
     method: str | Gibbs | Metropolis | Importance | Rejection = "auto",
     runs: int = 200,
@@ -99,7 +100,7 @@ def calibrate(
         True
     """
     model = build(y)
-    if getattr(model, "defaulted", ()):
+    if isinstance(model, Template) and model.defaulted:
         raise ModelError(
             f"Default priors follow the data, so state the prior of {', '.join(model.defaulted)}."
         )

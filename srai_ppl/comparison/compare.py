@@ -64,9 +64,14 @@ def compare(
             engine that does.
         var_names: The variables or elements to compare. By default, all.
         transform: Maps the posterior Dataset to what is compared, such as sorted mixture means.
-        draws, chains, init, tune, threads, progress: As for `fit`.
+        draws: How many draws each chain keeps.
+        chains: How many chains each method runs.
+        init: Starting values, as for `fit`.
         seed: Gives each method a stream of its own.
         prob: The level of the intervals that are shown.
+        tune: How many steps of warm-up, as for `fit`.
+        threads: How many chains run at once, as for `fit`.
+        progress: Whether to show progress, as for `fit`.
 
     Returns:
         A `Comparison`: print it, or read its `table`, `fits`, `plot()` and `to_html(path)`.

@@ -86,7 +86,10 @@ def proposal_widths(
         model: A template or a `pm.Model`.
         scales: The widths, as for `Metropolis(scale=)`. By default, powers of two from one that
             accepts over 90% to one that accepts under 3%.
-        draws, chains, init, seed: As for `fit`.
+        draws: How many draws each chain keeps, at each width.
+        chains: How many chains run at each width.
+        init: Starting values, as for `fit`.
+        seed: The same seed gives the same answer.
 
     Returns:
         A `ProposalWidths`: print it, or read its `table`, `best` and `plot()`.

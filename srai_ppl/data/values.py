@@ -5,15 +5,25 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from decimal import Decimal
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import advice
 from srai_ppl.errors import DataError, ModelError
 
 type Label = str | int | float
+type Table = Frame | Mapping[str, ArrayLike]
+
+
+class Frame(Protocol):
+    """A data frame of pandas, Polars or a like library."""
+
+    @property
+    def columns(self) -> Iterable[Hashable]: ...
+
 
 _SHOWN = 5
 _NUMBER_TYPES = (Real, Decimal, np.bool_)

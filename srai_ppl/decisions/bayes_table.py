@@ -1,5 +1,6 @@
 """Bayes' rule for a finite set of states."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -69,6 +70,9 @@ class BayesTable(Displayed):
     def _observed(self) -> bool:
         return isinstance(self.joint, pd.Series)
 
+    def _summary(self) -> pd.DataFrame:
+        return self._rows()
+
     def _heading(self) -> str:
         return "Bayes' rule" if self._observed else "Posterior of each state, after each outcome"
 
@@ -84,7 +88,13 @@ class BayesTable(Displayed):
         return [f"Predictive probability of the data: {format_number(self.predictive)}."]
 
 
-def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1) -> BayesTable:
+def bayes_table(
+    prior: tables.ByState,
+    likelihood: tables.ByRowAndState | str,
+    outcome: Hashable = None,
+    *,
+    n: int = 1,
+) -> BayesTable:
     """P(state | outcome) = P(state) P(outcome | state) / P(outcome).
 
     Args:
@@ -94,8 +104,17 @@ def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1)
         outcome: The row of the table that was observed, if one was.
         n: The number of independent observations. An outcome is then a count of successes, or a
             tuple with a count for each row of the table.
+
+    Returns:
+        Each step of the rule: `.prior`, `.likelihood`, `.joint`, `.predictive` and `.posterior`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> positive = sp.bayes_table({"ill": 0.01, "well": 0.99}, {"ill": 0.9, "well": 0.05})
+        >>> positive.posterior.round(3).to_dict()
+        {'ill': 0.154, 'well': 0.846}
     """
-    prior, n = tables.as_distribution(prior, "prior"), as_whole(n, "n", 0)
+    beliefs, n = tables.as_distribution(prior, "prior"), as_whole(n, "n", 0)
     if isinstance(likelihood, pd.DataFrame) and len(likelihood) == 1 and n == 1:
         outcome = likelihood.index[0] if outcome is None else outcome
         likelihood, outcome = tables.outcome_row(likelihood, outcome), None
@@ -103,17 +122,17 @@ def bayes_table(prior: Any, likelihood: Any, outcome: Any = None, *, n: int = 1)
         if outcome is not None or n != 1:
             raise ModelError("outcome= and n= need a likelihood with a row for every outcome.")
         row = tables.as_series(likelihood, "likelihood").to_frame("observed").T
-        return _observed(prior, tables.by_state(row, prior.index, "likelihood").iloc[0])
+        return _observed(beliefs, tables.by_state(row, beliefs.index, "likelihood").iloc[0])
     if outcome is not None and n != 1:
-        logs = tables.log_likelihood_of(outcome, likelihood, prior.index, n)
-        return _observed(prior, np.exp(logs), logs)
-    table = tables.as_likelihood(likelihood, prior.index, n)
+        logs = tables.log_likelihood_of(outcome, likelihood, beliefs.index, n)
+        return _observed(beliefs, np.exp(logs), logs)
+    table = tables.as_likelihood(likelihood, beliefs.index, n)
     if outcome is not None:
-        return _observed(prior, tables.outcome_row(table, outcome))
-    prior = prior.set_axis(table.columns)
-    joint = table * prior.to_numpy()
+        return _observed(beliefs, tables.outcome_row(table, outcome))
+    beliefs = beliefs.set_axis(table.columns)
+    joint = table * beliefs.to_numpy()
     predictive = joint.sum(axis=1).rename("predictive")
-    return BayesTable(prior, table, joint, predictive, joint.div(predictive, axis=0))
+    return BayesTable(beliefs, table, joint, predictive, joint.div(predictive, axis=0))
 
 
 def _observed(prior: pd.Series, likelihood: Any, logs: Any = None) -> BayesTable:

@@ -1,6 +1,6 @@
 """A decision under a posterior."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import interpolate, optimize
 
 from srai_ppl.data.values import as_numbers, as_whole, one_of
@@ -19,9 +20,10 @@ from srai_ppl.decisions.sample_size import SampleSize, best_sample_size
 from srai_ppl.decisions.stakes import Stakes, Utility, Value, undefined_utility
 from srai_ppl.decisions.tables import names
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.results.tree import dataset, tree
 
-type Seed = int | np.random.Generator | None
+type Payoff = float | Callable[[xr.Dataset], ArrayLike]
 
 _FEWEST_DRAWS = 2 * preposterior.FOLDS
 _FEWEST_WEIGHTED = 200
@@ -34,7 +36,7 @@ _STREAM = 0x45565349
 class PosteriorDecision(Choice):
     """What `decide` returns. Each `se` is a Monte Carlo error that allows for autocorrelation."""
 
-    fit: Any
+    fit: xr.DataTree
     shape: tuple[int, int]
     experiment: Callable[..., Experiment] | None
     seed: Seed
@@ -54,9 +56,9 @@ class PosteriorDecision(Choice):
         value = self.stakes.perfect_value()
         if self.stakes.utility is None or value == 0:
             return Value(value, _standard_error(_fold_means(self.stakes.gains(0).max(1))))
-        at, below = (self.stakes.gains(price).max(1) for price in (value, 0.999 * value))
-        slope = (below - at).mean() / (0.001 * value)
-        return Value(value, _standard_error(_fold_means(at)) / slope)
+        gains, below = (self.stakes.gains(price).max(1) for price in (value, 0.999 * value))
+        slope = (below - gains).mean() / (0.001 * value)
+        return Value(value, _standard_error(_fold_means(gains)) / slope)
 
     def evsi(self, n: int, of: Any = None, *, seed: Seed = None) -> Value:
         """The expected value of `n` more observations.
@@ -162,9 +164,9 @@ class PosteriorDecision(Choice):
         return [f"Within Monte Carlo error of the best: {rivals}. More draws would tell."]
 
 
-def decide(
-    fit: Any,
-    payoffs: Mapping[Any, Any],
+def decide[Action: Hashable](
+    fit: xr.DataTree,
+    payoffs: Mapping[Action, Payoff],
     utility: Utility | None = None,
     *,
     losses: bool = False,
@@ -177,10 +179,22 @@ def decide(
         fit: A DataTree with a `posterior`.
         payoffs: For each action, a function from the posterior Dataset to a payoff for each
             draw, or a constant.
-        utility, losses: As in `Decision`.
+        utility: An increasing function of a payoff, as in `Decision`.
+        losses: Whether `payoffs` gives losses, of which the least is best.
         experiment: A function from n (and any `of`) to an `Experiment`. `evsi` needs it unless
             the fit is of a template.
         seed: Seeds the data that `evsi` simulates.
+
+    Returns:
+        A result with the `.best` action, a `.table` of each action's expected payoff, and the
+        values of information `.evpi()` and `.evsi(n)`.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(14, "binomial", trials=20, prior="flat"), seed=1)
+        >>> payoffs = {"launch": lambda posterior: 100 * posterior["p"] - 50, "shelve": 0}
+        >>> sp.decide(fit, payoffs).best
+        'launch'
     """
     one_of(losses, (False, True), "losses")
     if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
@@ -240,5 +254,5 @@ def _break_even(prices: np.ndarray, by_fold: np.ndarray) -> Value:
     if free <= 0 or dearest >= 0:
         price = prices[0] if free <= 0 else prices[-1]
     else:
-        price = optimize.brentq(lambda at: curves(at).mean(), 0, prices[-1], xtol=1e-9 * prices[-1])
+        price = optimize.brentq(lambda x: curves(x).mean(), 0, prices[-1], xtol=1e-9 * prices[-1])
     return Value(price, _standard_error(curves(price)) / abs(curves(price, 1).mean()))

@@ -27,14 +27,20 @@ class Decision(Choice):
 
     A `likelihood` is a table of outcomes by states, or `"binomial"` if each state is labelled by
     its chance of success. `n` takes that many independent observations.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> choice = sp.Decision({"act": [120, -60], "wait": [0, 0]}, {"good": 0.3, "bad": 0.7})
+        >>> choice.best, round(choice.evpi(), 2)
+        ('wait', 36.0)
     """
 
     _states: pd.Index
 
     def __init__(
         self,
-        payoffs: Any,
-        probabilities: Any,
+        payoffs: tables.ByRowAndState,
+        probabilities: tables.ByState,
         utility: Utility | None = None,
         *,
         losses: bool = False,

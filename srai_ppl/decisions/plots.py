@@ -21,9 +21,9 @@ def plot_beliefs(prior: pd.Series, posteriors: pd.DataFrame) -> "Figure":
     prefix = "after " if len(posteriors) > 1 else ""
     labels = ["prior", *(prefix + name for name in names(shown.index))]
     places, width = np.arange(len(prior)), 0.8 / len(labels)
-    for row, (label, heights) in enumerate(zip(labels, np.vstack([prior, shown]), strict=True)):
+    for row, (label, masses) in enumerate(zip(labels, np.vstack([prior, shown]), strict=True)):
         color = f"C{row - 1}" if row else "0.7"
-        axes.bar(places - 0.4 + (row + 0.5) * width, heights, width, label=label, color=color)
+        axes.bar(places - 0.4 + (row + 0.5) * width, masses, width, label=label, color=color)
     ticks = places[:: -(-len(prior) // 12)]
     axes.set_xticks(ticks, names(prior.index[ticks]), parse_math=False)
     axes.set(xlabel="state", ylabel="probability")
@@ -39,8 +39,8 @@ def plot_actions(payoffs: pd.DataFrame, chances: np.ndarray, label: str, title: 
             areas = 600 * np.bincount(which, chances)
             axes.scatter(levels, np.full(len(levels), row), areas, color="C0", alpha=0.5)
         else:
-            heights = np.histogram(values, edges, weights=chances)[0]
-            half = 0.4 * heights / max(heights.max(), chances.max())
+            masses = np.histogram(values, edges, weights=chances)[0]
+            half = 0.4 * masses / max(masses.max(), chances.max())
             axes.stairs(row + half, edges, baseline=row - half, fill=True, color="C0", alpha=0.5)
     rows = np.arange(payoffs.shape[1])
     axes.plot(chances @ payoffs.to_numpy(), rows, "D", color="black", label=f"expected {label}")

@@ -13,10 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
 from srai_ppl.data.values import as_counts, as_frame, as_numbers, as_whole, one_of, require
 from srai_ppl.errors import DataError, ModelError
+
+# Labels may be of any kind, and a Mapping of one kind of key is not a Mapping of another.
+type ByState = Mapping[Any, float] | ArrayLike
+type ByRowAndState = pd.DataFrame | Mapping[Any, ByState] | ArrayLike
 
 _SUM_TOLERANCE = 1e-6
 _MOST_OUTCOMES = 1_000_000

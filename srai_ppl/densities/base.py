@@ -207,6 +207,11 @@ class Density(Target):
         """Variables whose draws can rightly never change."""
         return self.discrete
 
+    @property
+    def restricted(self) -> Sequence[str]:
+        """Variables that a transform confines to a part of their prior, such as ordered ones."""
+        return ()
+
     def geometry(self) -> Geometry:
         return Geometry()
 
@@ -228,9 +233,13 @@ class Density(Target):
         """By free variable, on the natural scale."""
         raise NotImplementedError
 
+    def example_values(self) -> Values:
+        """One set of values of every posterior variable, found without a search."""
+        return self.constrain(self.starts()[:1])
+
     def free_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each variable that has a prior, and so isn't derived from others."""
-        start = self.constrain(self.starts()[:1])
+        start = self.example_values()
         return {name: start[name].shape[1:] for name in self.layout.variables}
 
     def log_joint(self, free: Values) -> np.ndarray:

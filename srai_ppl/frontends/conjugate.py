@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from srai_ppl.data.values import as_labels, as_probability
+from srai_ppl.data.values import Table, as_labels, as_probability
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.conjugate.closed import Closed
 from srai_ppl.densities.conjugate.multinomial import MultinomialDensity
@@ -19,6 +20,7 @@ from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.frontends.units.conjugate_priors import JOINT_NORMAL, read_priors
 from srai_ppl.frontends.units.data import SIZED_BY, new_sizes, read_sizes, read_table, unit_position
 from srai_ppl.model.priors.distributions import JOINT
+from srai_ppl.model.priors.prior import PriorLike
 
 
 class Conjugate(UnitTemplate):
@@ -56,24 +58,25 @@ class Conjugate(UnitTemplate):
 
     def __init__(
         self,
-        y: Any,
+        y: ArrayLike | Table,
         family: str,
-        groups: Any = None,
-        prior: Any = None,
-        trials: Any = None,
-        exposure: Any = None,
-        sigma: Any = None,
+        groups: ArrayLike | None = None,
+        prior: PriorLike = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> None:
         self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         self._state(prior)
 
-    def _state(self, prior: Any) -> "Conjugate":
+    def _state(self, prior: PriorLike) -> "Conjugate":
         units = self.units
         priors, missing = read_priors(prior, units)
         self._set(
             priors=priors, prior={name: priors[name] for name in priors if name not in missing}
         )
-        dims = dict.fromkeys(priors, units.dims + ("category",) * (self.family == "multinomial"))
+        own_dims = (*units.dims, "category") if self.family == "multinomial" else units.dims
+        dims = dict.fromkeys(priors, own_dims)
         labels = (label for name in missing for label in (name, *units.labels(name)))
         self._set(
             defaulted=tuple(dict.fromkeys(labels)),
@@ -103,17 +106,17 @@ class Conjugate(UnitTemplate):
             return [difference_unit(self.units, self.priors["mu"])]
         return [] if self.family == "multinomial" else split_units(self.units, self.priors)
 
-    def with_prior(self, prior: Any) -> "Conjugate":
+    def with_prior(self, prior: PriorLike) -> "Conjugate":
         """The same data under another `prior`."""
         return self._same_data(Conjugate)._state(prior)
 
     def update(
         self,
-        y: Any,
-        groups: Any = None,
-        trials: Any = None,
-        exposure: Any = None,
-        sigma: Any = None,
+        y: ArrayLike | Table,
+        groups: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> "Conjugate":
         """The model after more rows. Its fit equals the fit to all the data at once."""
         if (groups is None) != (self.levels is None):
@@ -149,7 +152,11 @@ class Conjugate(UnitTemplate):
         return {label: closed.frozen(own)["p"] for label, own in pairs}
 
     def predictive(
-        self, trials: Any = None, exposure: Any = None, sigma: Any = None, groups: Any = None
+        self,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Any:
         """The exact distribution of a new row, as a frozen SciPy distribution.
 
@@ -183,25 +190,42 @@ class Conjugate(UnitTemplate):
         `priors` is a list of anything that `prior=` takes, or a dict of them by name. A prior
         that is not conjugate is integrated numerically.
         """
-        from srai_ppl.frontends.units.curves import summarise
-
         prob = as_probability(prob, "prob")
         if not isinstance(priors, Mapping):
             listed = priors if isinstance(priors, list | tuple) else [priors]
             priors = {"default" if prior is None else str(prior): prior for prior in listed}
-        tables = {name: summarise(self.with_prior(prior), prob) for name, prior in priors.items()}
+        tables = {name: self.with_prior(prior)._summary(prob) for name, prior in priors.items()}
         return pd.concat(tables, names=["prior", "variable"]).rename_axis(
             columns=f"{prob * 100:g}% eti"
         )
+
+    def _summary(self, prob: float) -> pd.DataFrame:
+        """Mean, sd and equal-tailed interval of each variable, exactly or from its curve."""
+        from srai_ppl.frontends.units.curves import curves_of, labelled_parts
+
+        tails = np.array([1 - prob, 1 + prob]) / 2
+        rows: dict[str, Any] = {}
+        if self.is_conjugate and self.family != "multinomial":
+            for name, law in self.posterior().items():
+                columns = np.column_stack([law.mean(), law.std(), *map(law.ppf, tails)])
+                rows |= dict(zip(self.units.labels(name), columns, strict=True))
+        else:
+            for labels, unit in labelled_parts(self.units, self.priors, self.parts):
+                for label, found in zip(labels, curves_of(unit).values(), strict=True):
+                    mean = found.shares @ found.x
+                    sd = np.sqrt(found.shares @ (found.x - mean) ** 2)
+                    rows[label] = [mean, sd, *found.quantile(tails)]
+        return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
 
     def plot(self, prob: float = 0.95) -> Any:
         """Draw the prior, the likelihood and the posterior. Returns the Figure."""
         from srai_ppl.frontends.units.plots import plot_conjugate
 
-        return plot_conjugate(self, as_probability(prob, "prob"))
+        return plot_conjugate(self.units, self.priors, self.parts, as_probability(prob, "prob"))
 
     def equations(self) -> list[str]:
-        names = [name + "[unit]" * ("unit" in self.layout.dims[name]) for name in self.priors]
+        dims = self.layout.dims
+        names = [f"{name}[unit]" if "unit" in dims[name] else name for name in self.priors]
         return [self._likelihood(*names), *self._prior_lines()]
 
     def _prior_lines(self) -> list[str]:
@@ -214,7 +238,7 @@ class Conjugate(UnitTemplate):
         if self._is_two_sample:
             effect, lines = "({} − {})".format(*self.units.labels("mu")), ["mean(mu) ~ Flat()"]
         lines += [parts["mu"].statement(f"{effect}/sigma"), parts["sigma"].statement("sigma")]
-        return [line + "  (default)" * bool(self.defaulted) for line in lines]
+        return [f"{line}  (default)" for line in lines] if self.defaulted else lines
 
     def _new_sizes(self, given: dict[str, Any]) -> dict[str, Any]:
         known = self.family != "normal" or self.sigma is not None
@@ -256,7 +280,8 @@ class Conjugate(UnitTemplate):
 
 
 def _listed(values: Any) -> str:
-    return f"[{', '.join(f'{value:.4g}' for value in values[:12])}{', …' * (len(values) > 12)}]"
+    shown = ", ".join(f"{value:.4g}" for value in values[:12])
+    return f"[{shown}, …]" if len(values) > 12 else f"[{shown}]"
 
 
 def _join_labels(old: Any, new: Any) -> Any:

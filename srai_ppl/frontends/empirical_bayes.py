@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import warn
 from srai_ppl.densities.base import Density
@@ -20,9 +22,10 @@ from srai_ppl.densities.hierarchy.plug_in import (
 from srai_ppl.densities.hierarchy.whole import MARGINALS
 from srai_ppl.densities.units import Units
 from srai_ppl.errors import ModelWarning
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frontends.hierarchical import POPULATIONS, Hierarchical
 from srai_ppl.frontends.units.base import UnitTemplate
-from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.priors.prior import Prior, PriorLike
 
 
 class EmpiricalBayes(UnitTemplate):
@@ -57,12 +60,12 @@ class EmpiricalBayes(UnitTemplate):
 
     def __init__(
         self,
-        y: Any,
+        y: ArrayLike,
         family: str,
-        groups: Any = None,
-        trials: Any = None,
-        exposure: Any = None,
-        sigma: Any = None,
+        groups: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> None:
         units = self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         population = best_population(units)
@@ -101,7 +104,7 @@ class EmpiricalBayes(UnitTemplate):
         (law,) = closed.frozen(*closed.parameters).values()
         return {"theta": law}
 
-    def with_prior(self, prior: Any) -> Hierarchical:
+    def with_prior(self, prior: PriorLike) -> Hierarchical:
         """The `Hierarchical` model of the same data, with priors in place of the estimates."""
         return self._same_data(Hierarchical)._state(prior)
 
@@ -114,7 +117,7 @@ class EmpiricalBayes(UnitTemplate):
             lines.append(f"theta[unit] = {self._population.pooled_at:.4g}  (complete pooling)")
         return lines
 
-    def plot(self, fit: Any = None, prob: float = 0.95, seed: Any = None) -> Any:
+    def plot(self, fit: xr.DataTree | None = None, prob: float = 0.95, seed: Seed = None) -> Any:
         """Draw the shrinkage: each unit's own estimate beside its posterior. Returns the Figure."""
         from srai_ppl.frontends.units.plots import plot_hierarchy
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.hierarchy.normal import spread_of
@@ -13,9 +15,10 @@ from srai_ppl.densities.hierarchy.unreplicated import UnreplicatedMarginal
 from srai_ppl.densities.hierarchy.whole import MARGINALS, HierarchyDensity
 from srai_ppl.densities.units import Units
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.frontends.units.priors import stated_priors
-from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.priors.prior import Prior, PriorLike
 
 POPULATIONS = {
     "normal": "theta[unit] ~ Normal(mu, tau)",
@@ -53,18 +56,18 @@ class Hierarchical(UnitTemplate):
 
     def __init__(
         self,
-        y: Any,
+        y: ArrayLike,
         family: str,
-        groups: Any = None,
-        prior: Any = None,
-        trials: Any = None,
-        exposure: Any = None,
-        sigma: Any = None,
+        groups: ArrayLike | None = None,
+        prior: PriorLike = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> None:
         self._read(y, family, groups, trials=trials, exposure=exposure, sigma=sigma)
         self._state(prior)
 
-    def _state(self, prior: Any) -> "Hierarchical":
+    def _state(self, prior: PriorLike) -> "Hierarchical":
         if isinstance(prior, str) and prior == "jeffreys":
             raise ModelError(
                 "Jeffreys' prior 1/x on a population's spread makes the posterior improper, since "
@@ -84,14 +87,14 @@ class Hierarchical(UnitTemplate):
         )
         return self
 
-    def with_prior(self, prior: Any) -> "Hierarchical":
+    def with_prior(self, prior: PriorLike) -> "Hierarchical":
         """The same data under another `prior`."""
         return self._same_data(Hierarchical)._state(prior)
 
     def equations(self) -> list[str]:
         return [self._likelihood("theta[unit]"), POPULATIONS[self.family], *self._prior_lines()]
 
-    def plot(self, fit: Any = None, prob: float = 0.95, seed: Any = None) -> Any:
+    def plot(self, fit: xr.DataTree | None = None, prob: float = 0.95, seed: Seed = None) -> Any:
         """Draw the shrinkage: each unit's own estimate beside its posterior. Returns the Figure.
 
         Without a `fit`, it takes draws of its own.

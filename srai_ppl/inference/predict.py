@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from srai_ppl.data.values import Table
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.blas import single_threaded_blas
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.predictors import predictor_for
-from srai_ppl.inference.engines import require_pymc_model
+from srai_ppl.inference.engines import Model, require_pymc_model
 from srai_ppl.results.draws import MARGINAL, SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset
 
@@ -18,7 +19,7 @@ _STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and n
 
 
 def predict(
-    fit: xr.DataTree, data: Any = None, *, model: Any = None, seed: Any = None
+    fit: xr.DataTree, data: Table | None = None, *, model: "Model | None" = None, seed: Seed = None
 ) -> xr.DataTree:
     """A copy of the fit with draws from p(ỹ | y) = ∫ p(ỹ | θ) p(θ | y) dθ, one for each θ.
 

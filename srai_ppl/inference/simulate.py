@@ -1,20 +1,18 @@
 """`simulate`: what a model expects before it sees the response."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole
 from srai_ppl.errors import NotApplicable
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.inference.assembly import data_groups
-from srai_ppl.inference.engines import density_of
+from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.results.tree import dataset, tree
 
 
-def simulate(model: Any, draws: int = 1000, *, seed: Any = None) -> xr.DataTree:
+def simulate(model: Model, draws: int = 1000, *, seed: Seed = None) -> xr.DataTree:
     """Draw θ from the prior and then y from p(y | θ), at the model's own rows.
 
     Args:

@@ -179,9 +179,9 @@ def estimate(target: Target, method: str, effort: Effort) -> Evidence:
 def _most_accurate(target: Target, effort: Effort) -> Evidence:
     with suppress(NotApplicable):
         return by_closed_form(target, effort)
-    order = ["quadrature"] * is_quick(target) + ["importance", "bridge"]
+    order = ["quadrature", "importance", "bridge"] if is_quick(target) else ["importance", "bridge"]
     found, reasons = [], []
-    for method in ["prior"] if getattr(target, "discrete", ()) else order:
+    for method in ["prior"] if target.discrete else order:
         try:
             found.append(ESTIMATORS[method](target, effort))
         except NotApplicable as reason:

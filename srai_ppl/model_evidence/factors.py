@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from srai_ppl.data.values import one_of
-from srai_ppl.inference.engines import density_of
+from srai_ppl.execution.seeds import Seed
+from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.model_evidence import plots
 from srai_ppl.model_evidence.comparable import require_comparable
 from srai_ppl.model_evidence.estimators import METHODS, warn_if_unreliable
@@ -108,7 +109,7 @@ class BayesFactor(Ratio):
     """p(y | model1)/p(y | model0): `.value`, `.log_value`, its error `.se`, and `.label`."""
 
     def _heading(self) -> str:
-        error = f" ± {self.se:.2g}" * (self.se >= 5e-5)
+        error = f" ± {self.se:.2g}" if self.se >= 5e-5 else ""
         return (
             f"Bayes factor {show_factor(self.log_value)} (log {self.log_value:.4f}{error}): "
             f"{self.label}"
@@ -127,17 +128,23 @@ def shown(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def comparable_evidences(
-    models: Mapping[Any, Any], method: str, draws: int | None, seed: Any
+    models: Mapping[Any, Any], method: str, draws: int | None, seed: Seed
 ) -> tuple[dict[Any, Evidence], tuple[str, ...]]:
     one_of(method, METHODS, "method")
     effort, densities = effort_of(draws, seed), {k: density_of(m) for k, m in models.items()}
     require_comparable(models, densities)
     found = {name: integral_of(models[name], densities[name], method, effort) for name in models}
-    return found, (CANCELLED,) * any(density.improper for density in densities.values())
+    is_improper = any(density.improper for density in densities.values())
+    return found, (CANCELLED,) if is_improper else ()
 
 
 def bayes_factor(
-    model1: Any, model0: Any, method: str = "auto", *, draws: int | None = None, seed: Any = None
+    model1: Model,
+    model0: Model,
+    method: str = "auto",
+    *,
+    draws: int | None = None,
+    seed: Seed = None,
 ) -> BayesFactor:
     """How much better `model1` predicted the data than `model0`: p(y | model1)/p(y | model0).
 

@@ -26,11 +26,7 @@ PROBES = np.array([0.0, 1.0, -0.7, 0.4, 1.9])
 class Parameters:
     def __init__(self, density: Density) -> None:
         self.density, self.rng = density, np.random.default_rng(0)
-        natural = getattr(density, "natural", None)
-        if natural:
-            example = natural.complete(natural.start[None], density.layout.variables)
-        else:
-            example = density.constrain(density.starts()[:1])
+        example = density.example_values()
         self.names: dict[str, list[str]] = {
             name: element_labels(density.layout, name, example[name].shape[1:])
             for name in density.layout.variables
@@ -103,10 +99,9 @@ class Parameters:
         if (found := self._correlated(values, labels)) is not None:
             return found
         terms, total = self.density.log_prior(values), np.zeros(1)
-        restricted = getattr(getattr(self.density, "natural", None), "restricted", ())
         for label in labels:
             name, index = self.places[label]
-            tied = name in restricted or name == "cutpoints"
+            tied = name in self.density.restricted or name == "cutpoints"
             if tied or name not in terms or terms[name].shape != values[name].shape:
                 raise NotApplicable(f"{label} has no prior of its own")
             total = total + terms[name].reshape(len(terms[name]), -1)[:, index]

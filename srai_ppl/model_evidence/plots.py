@@ -17,14 +17,16 @@ def plot_widths(table: pd.DataFrame, stated: float, side: str, labels: list[str]
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
     table = table.sort_index()
     # The axis holds log10, so that no Bayes factor overflows.
-    heights, errors = table["log_value"] / LOG_10, 2 * table["se"] / LOG_10
-    axes.fill_between(table.index, heights - errors, heights + errors, alpha=0.25, linewidth=0)
-    axes.plot(table.index, heights)
+    log_factors, errors = table["log_value"] / LOG_10, 2 * table["se"] / LOG_10
+    axes.fill_between(
+        table.index, log_factors - errors, log_factors + errors, alpha=0.25, linewidth=0
+    )
+    axes.plot(table.index, log_factors)
     axes.plot(1, stated / LOG_10, "o", color="C1")
     axes.annotate("stated", (1, stated / LOG_10), (6, 6), textcoords="offset points", color="C1")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
-    low, high = min(heights.min(), 0), max(heights.max(), 0)
+    low, high = min(log_factors.min(), 0), max(log_factors.max(), 0)
     low, high = low - 0.3 - (high - low) / 25, high + 0.3 + (high - low) / 25
     axes.set_ylim(low, high)
     if high - low < 6:
@@ -32,7 +34,7 @@ def plot_widths(table: pd.DataFrame, stated: float, side: str, labels: list[str]
     else:
         axes.yaxis.set_major_formatter(lambda y, _: f"$10^{{{y:g}}}$")
     axes.axhline(0, color="0.3", linewidth=0.8)
-    tested = ", ".join(labels[:3]) + ", …" * (len(labels) > 3)
+    tested = ", ".join([*labels[:3], "…"] if len(labels) > 3 else labels)
     axes.set_xlabel(f"width of the prior of {tested}, relative to the stated one", parse_math=False)
     axes.set_ylabel(f"Bayes factor for {side}")
     return figure
@@ -47,8 +49,8 @@ def _mark_scale(axes: Any, low: float, high: float) -> None:
     axes.grid(axis="y", color="0.9")
     where = axes.get_yaxis_transform()
     for least, word in SCALE.items():
-        height = math.log10(least) + 0.4 if least > 1 else 0  # the weakest grade lies around 1
-        for place in {height, -height}:
+        level = math.log10(least) + 0.4 if least > 1 else 0  # the weakest grade lies around 1
+        for place in {level, -level}:
             if low < place < high:
                 axes.text(1.01, place, word, transform=where, va="center", color="0.4", size=9)
 

@@ -37,11 +37,13 @@ def prior_probability(
             "has an improper prior. Under JZS, a range must start or end at 0"
         )
     count = int(np.clip(MOST_VALUES / density.size, 10_000, MOST_DRAWS))
-    count //= 10 if hasattr(density, "natural") else 1  # PyMC draws them one at a time
+    if density.prior_cost:  # PyMC draws them one at a time
+        count //= 10
     inside = parameters.inside(density.draw_prior(rng, count), ranges)
     sample = Weighted(np.where(inside, 0.0, -np.inf), {})
     problem = f"only {inside.sum()} draws of the prior fell in its range"
-    return Evidence(sample.log_mean, sample.se, "prior", (problem,) * (sample.ess < FEWEST_INSIDE))
+    problems = (problem,) if sample.ess < FEWEST_INSIDE else ()
+    return Evidence(sample.log_mean, sample.se, "prior", problems)
 
 
 def _own_mass(parameters: Parameters, label: str, limits: Range) -> float:
@@ -83,9 +85,9 @@ class _OwnPrior(Target):
             return self._on_axis(u) + log_slope
         # Beyond the last number that differs from an end, the tail goes on as a power.
         held = np.clip(u, -NEAR if lower else -FAR, NEAR if upper < math.inf else FAR)
-        height = self._on_axis(held)
-        fall = height - self._on_axis(held - np.sign(u - held))
-        return height + fall * np.abs(u - held) + log_slope
+        log_density = self._on_axis(held)
+        fall = log_density - self._on_axis(held - np.sign(u - held))
+        return log_density + fall * np.abs(u - held) + log_slope
 
     def _on_axis(self, u: np.ndarray) -> np.ndarray:
         values = self.parameters.replaced(self.given, self.label, self.support.constrain(u))

@@ -1,16 +1,19 @@
 """Posterior probabilities of several models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from srai_ppl.data.values import as_numbers, require
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import Seed
+from srai_ppl.inference.engines import Model
 from srai_ppl.model_evidence import plots
 from srai_ppl.model_evidence.estimators import warn_if_unreliable
 from srai_ppl.model_evidence.factors import comparable_evidences, evidence_table, shown
@@ -74,12 +77,12 @@ class ModelProbabilities(Displayed):
 
 
 def model_probabilities(
-    models: Any,
-    prior: Any = None,
+    models: Mapping[str, Model] | Sequence[Model],
+    prior: Mapping[str, float] | ArrayLike | None = None,
     method: str = "auto",
     *,
     draws: int | None = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> ModelProbabilities:
     """P(model | y) ∝ P(model) p(y | model), if one of these models is the true one.
 

@@ -100,6 +100,9 @@ class Evidence(Displayed):
         attrs = {"method": self.method, "reliable": int(self.reliable)}
         return tree(groups, attrs | {"notes": "\n".join(self._notes())})
 
+    def _summary(self) -> pd.DataFrame:
+        return self._rows()
+
     def _heading(self) -> str:
         return "Evidence (marginal likelihood)"
 

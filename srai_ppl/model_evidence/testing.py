@@ -1,16 +1,21 @@
 """`bayes_test`: the posterior probability of a null hypothesis, and whether to reject it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from srai_ppl.data.values import as_positive, as_probability, one_of
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
+from srai_ppl.execution.seeds import Seed
+from srai_ppl.frontends.base import Template
+from srai_ppl.inference.engines import Model
 from srai_ppl.model_evidence.comparable import default_refusal, require_full_model
 from srai_ppl.model_evidence.estimators import METHODS, warn_if_unreliable
 from srai_ppl.model_evidence.factors import CANCELLED, Ratio, shown
@@ -26,6 +31,9 @@ from srai_ppl.model_evidence.scale import show_factor
 from srai_ppl.model_evidence.verb import effort_of, normalised
 from srai_ppl.model_evidence.weighing import Weigher, require_normalised
 from srai_ppl.model_evidence.widths import WidthCurve
+
+# By parameter, a value or a range whose open end is None.
+type Stated = Mapping[str, ArrayLike | tuple[float | None, float | None]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,15 +95,15 @@ class BayesTest(Ratio):
 
 
 def bayes_test(
-    model: Any,
-    null: Any,
-    alternative: Any = None,
+    model: Model,
+    null: Stated,
+    alternative: Stated | None = None,
     prior_probability: float | None = 0.5,
     costs: tuple[float, float] = (1, 1),
     *,
     method: str = "auto",
     draws: int | None = None,
-    seed: Any = None,
+    seed: Seed = None,
 ) -> BayesTest:
     """Test a hypothesis about a model's parameters: posterior odds = prior odds × Bayes factor.
 
@@ -153,7 +161,7 @@ def bayes_test(
     tested = [weigher.parameters.own_labels(label) for label in zero | one]
     return BayesTest(
         {"the alternative": above, "the null": below},
-        (CANCELLED,) * bool(weigher.density.improper),
+        (CANCELLED,) if weigher.density.improper else (),
         WidthCurve(again, [model], [[label for labels in tested for label in labels]]),
         describe(zero),
         describe(one) or "the rest",
@@ -181,5 +189,7 @@ def _require_testable(weigher: Weigher, null: Hypothesis, alternative: Hypothesi
             "probability or evidence. State a proper prior, such as Prior('JZS') for a mean."
         )
     unshared = points_of(null).keys() ^ points_of(alternative).keys()
-    if defaulted := sorted(unshared.intersection(getattr(weigher.model, "defaulted", ()))):
+    if not isinstance(weigher.model, Template):
+        return
+    if defaulted := sorted(unshared.intersection(weigher.model.defaulted)):
         raise ModelError(default_refusal(defaulted, "one hypothesis fixes"))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from srai_ppl.approximate.importance import Importance
 from srai_ppl.data.limits import check_limit
@@ -11,9 +12,9 @@ from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.densities.base import Density
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frontends.base import Template
-from srai_ppl.inference.engines import density_of
+from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.model_evidence.comparable import require_full_model, require_own_fit
 from srai_ppl.model_evidence.estimators import (
     ESTIMATORS,
@@ -28,8 +29,13 @@ FEWEST_DRAWS = 100
 
 
 def evidence(
-    model: Any, method: Any = "auto", *, draws: int | None = None, fit: Any = None, seed: Any = None
-) -> Any:
+    model: Model,
+    method: str | Importance | list[str] | tuple[str, ...] = "auto",
+    *,
+    draws: int | None = None,
+    fit: xr.DataTree | None = None,
+    seed: Seed = None,
+) -> Evidence | EvidenceTable:
     """The marginal likelihood p(y) = ∫ p(y | θ) p(θ) dθ, with every constant, and its error.
 
     Args:
@@ -64,7 +70,8 @@ def evidence(
         require_own_fit(density, fit)
         effort = replace(effort, fit=fit)
     if isinstance(method, Importance):
-        method, effort = "importance", replace(effort, proposal=method.proposal)
+        effort = replace(effort, proposal=method.proposal)
+        method = "importance"
     if isinstance(method, list | tuple) or method == "all":
         return _side_by_side(model, density, [*ESTIMATORS] if method == "all" else method, effort)
     result = integral_of(model, density, one_of(method, [*METHODS, "all"], "method"), effort)
@@ -72,20 +79,20 @@ def evidence(
     return result
 
 
-def effort_of(draws: Any, seed: Any) -> Effort:
+def effort_of(draws: int | None, seed: Seed) -> Effort:
     if draws is not None:
         draws = as_whole(draws, "draws", FEWEST_DRAWS)
         check_limit("draws", draws)
     return Effort(np.random.default_rng(seed_sequence(seed)), draws)
 
 
-def integral_of(model: Any, density: Density, method: str, effort: Effort) -> Evidence:
+def integral_of(model: Model, density: Density, method: str, effort: Effort) -> Evidence:
     """The evidence, up to the constants of any improper priors."""
     with single_threaded_blas():
         return normalised(model, density, estimate(density, method, effort), effort)
 
 
-def normalised(model: Any, density: Density, result: Evidence, effort: Effort) -> Evidence:
+def normalised(model: Model, density: Density, result: Evidence, effort: Effort) -> Evidence:
     """Divide an integral by the mass that the model's restrictions leave of its prior."""
     # A template's prior is normalised, and draws from a prior obey its restrictions anyway.
     if isinstance(model, Template) or result.method == "prior" or effort.proposal == "prior":
@@ -96,7 +103,7 @@ def normalised(model: Any, density: Density, result: Evidence, effort: Effort) -
     return replace(result.over(mass.log_value, mass.se), notes=result.notes + mass.notes)
 
 
-def _side_by_side(model: Any, density: Density, methods: Any, effort: Effort) -> EvidenceTable:
+def _side_by_side(model: Model, density: Density, methods: Any, effort: Effort) -> EvidenceTable:
     results, refusals = {}, {}
     for method in [one_of(method, METHODS, "method") for method in methods]:
         try:

@@ -11,10 +11,11 @@ import numpy as np
 from srai_ppl.approximate.quadrature import reduced
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source
 from srai_ppl.approximate.weights import Weighted
-from srai_ppl.densities.base import Target
+from srai_ppl.densities.base import Density, Target
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.inference.engines import density_of
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model_evidence.estimators import (
@@ -67,7 +68,8 @@ class Weigher:
             return Weigher(self._pinned(means), self.method, self.effort)._integral(rest)
         # Counting weighted draws of a hierarchy's marginal beats a region with all its effects.
         bases = [base for base in [reduced(density)] if base is not density]
-        bases += [density] * bool(points or not density.is_hierarchy)
+        if points or not density.is_hierarchy:
+            bases.append(density)
         for base in [] if density.discrete else bases:
             if axes := self._axes(base, box):
                 return self._over_region(base, axes, box)
@@ -80,7 +82,7 @@ class Weigher:
         if not (self.density.is_hierarchy and isinstance(self.model, Template)):
             return False
         if label == "mu":
-            return getattr(self.model, "family", None) == "normal"
+            return isinstance(self.model, UnitTemplate) and self.model.family == "normal"
         # A default prior ties the coefficients together, so one of them can't be replaced alone.
         tied = [name for name in self.model.defaulted if name.startswith("beta[")]
         is_tied = label in tied and set(tied) - {"beta[Intercept]"} != {label}
@@ -191,7 +193,7 @@ class _Boxed(Source):
 
 def require_normalised(model: Any) -> None:
     """A constraint by a potential cuts each hypothesis's prior differently."""
-    if not isinstance(model, Template) and getattr(model, "potentials", None):
+    if not isinstance(model, Template | Density) and model.potentials:
         from srai_ppl.model_evidence.prior_mass import constraints
 
         if names := constraints(density_of(model), np.random.default_rng(0)):  # type: ignore[arg-type]

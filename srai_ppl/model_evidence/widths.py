@@ -11,6 +11,7 @@ import pandas as pd
 from srai_ppl.data.values import as_positive
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model_evidence.comparable import element_labels
 
@@ -80,7 +81,7 @@ def _labels(model: Any) -> list[str]:
 
 def stated_priors(template: Any) -> dict[str, Any]:
     """What `with_prior` takes to give the same template again."""
-    if hasattr(template, "priors"):
+    if isinstance(template, UnitTemplate):
         return {k: prior for k, prior in template.priors.items() if k not in template.defaulted}
     if "joint" in template.stated:
         return {"beta": template.stated["joint"]}

@@ -6,6 +6,9 @@ from html import escape
 
 import pandas as pd
 
+from srai_ppl.errors import ModelError
+
+FIXED_INTERVALS = "This result's intervals are fixed. Give prob to the call that made it."
 _IN_ASCII = {
     "−": "-", "·": "*", "×": "x", "±": "+/-", "≤": "<=", "≥": ">=", "≠": "!=", "≈": "~=",
     "²": "^2", "√": "sqrt ", "∞": "inf", "∝": "proportional to", "Σ": "sum", "’": "'", "…": "...",
@@ -44,6 +47,14 @@ class Displayed:
 
     def _notes(self) -> list[str]:
         return []
+
+    def _summary(self) -> pd.DataFrame:
+        """What `summary` gives: by default, the result's `table`."""
+        return self.table  # type: ignore[attr-defined]
+
+    def _summary_at(self, prob: float) -> pd.DataFrame:
+        """The same with intervals at another level, for a result that can compute them."""
+        raise ModelError(FIXED_INTERVALS)
 
     def __repr__(self) -> str:
         table = self._rows().to_string(float_format=format_number, na_rep="")

@@ -51,7 +51,7 @@ def save(result: xr.DataTree | HasDataTree, path: PathLike) -> Path:
         >>> sp.save(fit, "fit.nc").name
         'fit.nc'
     """
-    tree = result if isinstance(result, xr.DataTree) else getattr(result, "idata", None)
+    tree = result.idata if isinstance(result, HasDataTree) else result
     if not isinstance(tree, xr.DataTree):
         raise ModelError(
             f"save needs a fit or another result first, then the path, not {type(result).__name__}."

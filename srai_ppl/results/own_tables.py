@@ -9,6 +9,7 @@ import xarray as xr
 
 from srai_ppl.errors import ModelError
 from srai_ppl.results.columns import Names, Transform, as_names, choose, flatten
+from srai_ppl.results.display import FIXED_INTERVALS
 
 DRAWN = {"posterior", "prior", "bootstrap"}
 _ENDS = ["estimate", "lower", "upper"]
@@ -26,12 +27,6 @@ def is_tabular(result: Any) -> bool:
     return "draw" not in first.dims and not name.endswith("_data")
 
 
-def _main_table(result: Any) -> pd.DataFrame:
-    """A test's `table` is only its detail, such as the cells, and lacks the p-value."""
-    has_table = hasattr(result, "table") and not hasattr(result, "pvalue")
-    return (result.table if has_table else result._rows()).copy()
-
-
 def _saved_table(result: xr.DataTree) -> pd.DataFrame:
     name, first = next(iter(result.children.items()))
     if first.dims:
@@ -46,11 +41,11 @@ def own_table(
     saved = isinstance(result, xr.DataTree)
     level = result.attrs.get("prob", 0.95) if saved else getattr(result, "prob", 0.95)
     if interval is None and prob in (None, level):
-        table = _saved_table(result) if saved else _main_table(result)
-    elif interval is None and hasattr(result, "table_at"):
-        table = result.table_at(prob)
+        table = _saved_table(result) if saved else result._summary().copy()
+    elif interval is None and not saved:
+        table = result._summary_at(prob)
     else:
-        raise ModelError("This result's intervals are fixed. Give prob to the call that made it.")
+        raise ModelError(FIXED_INTERVALS)
     if var_names is not None:
         rows = [str(row) for row in table.index]
         table = table.iloc[_places(result if saved else result.idata, rows, var_names)]

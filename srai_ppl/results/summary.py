@@ -61,7 +61,7 @@ def summary(
     one_of(point, ("mean", "median", "mode"), "point")
     level = as_probability(0.95 if prob is None else prob, "prob")
     if not isinstance(result, Mapping):
-        if not hasattr(result, "idata"):
+        if not isinstance(result, HasDataTree):
             raise ModelError(
                 f"summary needs a fit or another result, not {type(result).__name__}. "
                 "Fit a model first: summary(fit(model))."

@@ -1,7 +1,7 @@
 """Arrays to ArviZ's DataTree, without importing ArviZ."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ type Arrays = Mapping[str, Any]
 type Dims = Mapping[str, Sequence[str]]
 
 
+@runtime_checkable
 class HasDataTree(Protocol):
     """Any result that is not itself a DataTree, such as an estimate or a test."""
 

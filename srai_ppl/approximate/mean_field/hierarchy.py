@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, described, scale_factor
+from srai_ppl.approximate.scale_factor import ScaleFactor, described, scale_factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.hierarchy.normal import NormalMarginal
 from srai_ppl.densities.modes import find_modes

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, solve_triangular
 
-from srai_ppl.approximate.mean_field.scale_factor import ScaleFactor, described, scale_factor
+from srai_ppl.approximate.scale_factor import ScaleFactor, described, scale_factor
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.coordinates import Coordinates

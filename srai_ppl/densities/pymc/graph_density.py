@@ -261,6 +261,13 @@ class GraphDensity(Density):
             list(self.natural.packing.shapes), self.layout.to_free(values)
         )
 
+    @property
+    def restricted(self) -> Sequence[str]:
+        return self.natural.restricted
+
+    def example_values(self) -> Values:
+        return self.natural.complete(self.natural.start[None], self.layout.variables)
+
     def free_shapes(self) -> dict[str, tuple[int, ...]]:
         return dict(self.natural.packing.shapes)
 

@@ -12,11 +12,12 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from srai_ppl.data.terms import find_parameters
 from srai_ppl.data.values import as_probability, as_whole, one_of
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.bootstrap.of_samples import SampleOptions
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, draw_replicates
 from srai_ppl.frequentist.bootstrap.verb import Data, Statistic, choose_scheme, sample_plan
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
-from srai_ppl.frequentist.hypothesis.tails import ALTERNATIVES, TIE, Seed, single
+from srai_ppl.frequentist.hypothesis.tails import ALTERNATIVES, TIE, single
 from srai_ppl.frontends.base import Template
 from srai_ppl.results.bootstrap_summary import pivots
 

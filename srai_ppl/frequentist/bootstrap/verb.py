@@ -1,16 +1,16 @@
 """`bootstrap`: choose the plan that suits the data, and run it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import option
-from srai_ppl.data.values import as_whole, one_of
+from srai_ppl.data.values import Table, as_whole, one_of
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.bootstrap.of_samples import (
     FunctionPlan,
     NamedPlan,
@@ -19,10 +19,8 @@ from srai_ppl.frequentist.bootstrap.of_samples import (
 )
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, bootstrap_tree
 from srai_ppl.frequentist.bootstrap.samples import read_samples
-from srai_ppl.frequentist.hypothesis.tails import Seed
 from srai_ppl.frontends.base import Template
 
-type Table = pd.DataFrame | Mapping[str, ArrayLike]
 type Data = ArrayLike | Table | tuple[ArrayLike | Table, ...] | Template
 type Statistic = str | Callable[..., Any]
 

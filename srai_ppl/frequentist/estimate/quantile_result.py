@@ -35,10 +35,10 @@ class QuantileEstimate(RegressionEstimate):
         prob = self._level(interval, prob)
         if interval == "prediction":
             raise ModelError("For a prediction interval, predict with quantile=[0.025, 0.975].")
-        X, offset, _, index = self._new_rows(data, sized=False)
+        X, rows, index = self._new_rows(data, sized=False)
         tables = {}
         for place, level in enumerate(self.solution.levels):
-            columns = self._linear_predictor(X, offset, prob, place * X.shape[1])
+            columns = self._linear_predictor(X, rows.offset, prob, place * X.shape[1])
             tables[level] = predictions(columns, index, "confidence", prob)
         return pd.concat(tables, names=["quantile"]) if self._several else tables[level]
 

@@ -66,6 +66,9 @@ class Estimate(Displayed):
         """`table` with intervals at another level."""
         raise NotImplementedError
 
+    def _summary_at(self, prob: float) -> pd.DataFrame:
+        return self.table_at(prob)
+
     def wald_test(
         self,
         hypothesis: Hypothesis,

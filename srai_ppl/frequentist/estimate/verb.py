@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError, NotApplicable
-from srai_ppl.execution.seeds import seed_sequence
+from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frequentist.estimate.conjugate_result import estimate_units
 from srai_ppl.frequentist.estimate.covariance import (
     choose_covariance,
@@ -24,7 +24,6 @@ from srai_ppl.frequentist.estimate.result import Estimate
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
 from srai_ppl.frequentist.estimate.wald import Hypothesis
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
-from srai_ppl.frequentist.hypothesis.tails import Seed
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
@@ -45,7 +44,7 @@ def estimate(
     *,
     prob: float = 0.95,
     seed: Seed = 0,
-) -> Any:
+) -> Estimate:
     """Fit a model by least squares or maximum likelihood, and ignore its prior.
 
     Args:

@@ -14,6 +14,7 @@ from scipy import special, stats
 
 from srai_ppl.data.values import as_counts, as_numbers, as_probability, as_whole, require
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.hypothesis import tails
 from srai_ppl.frequentist.hypothesis.cell_fit import fit_table, refit_tables
 from srai_ppl.frequentist.hypothesis.cells import (
@@ -55,7 +56,7 @@ def chi_squared_test(
     simulate: bool | None = None,
     resamples: int | None = None,
     prob: float = 0.95,
-    seed: tails.Seed = 0,
+    seed: Seed = 0,
 ) -> HypothesisTest:
     """Test counts against a law by X² = Σ (O − E)²/E, on K − 1 − p degrees of freedom.
 
@@ -117,7 +118,7 @@ def pearson(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def _test(
-    found: _Comparison, simulate: bool | None, resamples: int | None, prob: float, seed: tails.Seed
+    found: _Comparison, simulate: bool | None, resamples: int | None, prob: float, seed: Seed
 ) -> HypothesisTest:
     if found.df < 1:
         raise DataError(

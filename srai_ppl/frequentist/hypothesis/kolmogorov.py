@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from srai_ppl.data.values import as_numbers, as_whole, require
 from srai_ppl.errors import DataError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.hypothesis import tails
 from srai_ppl.frequentist.hypothesis.cells import cell_probabilities
 from srai_ppl.frequentist.hypothesis.laws import (
@@ -45,7 +46,7 @@ def ks_test(
     resolution: float | None = None,
     resamples: int | None = None,
     prob: float = 0.95,
-    seed: tails.Seed = 0,
+    seed: Seed = 0,
 ) -> HypothesisTest:
     """Test that `x` has the distribution of `other`, by D = sup |Fₓ − F|.
 
@@ -155,7 +156,7 @@ def _simulate(
     step: float,
     alternative: str,
     resamples: int | None,
-    seed: tails.Seed,
+    seed: Seed,
 ) -> np.ndarray:
     n, size = len(x), min(len(x), _LARGEST_SIMULATED)
     if law.discrete or step:
@@ -179,7 +180,7 @@ def _simulate(
     return draws * math.sqrt(size / n) + (1 / math.sqrt(size * n) - 1 / n) / 6
 
 
-def _continuous_null(n: int, alternative: str, seed: tails.Seed) -> Any:
+def _continuous_null(n: int, alternative: str, seed: Seed) -> Any:
     if n > _LARGEST_SIMULATED:
         return large_sample_null(n, alternative)
     uniform = as_law(stats.uniform(), "other")
@@ -202,7 +203,7 @@ def _null_of_samples(
     n: int,
     alternative: str,
     resamples: int,
-    seed: tails.Seed,
+    seed: Seed,
 ) -> np.ndarray:
     rng, (origin, step) = np.random.default_rng(seed), grid
 
@@ -225,7 +226,7 @@ def _null_of_counts(
     n: int,
     alternative: str,
     resamples: int | None,
-    seed: tails.Seed,
+    seed: Seed,
 ) -> np.ndarray:
     """With few possible values, a sample of any size is one multinomial draw."""
     rng, cuts = np.random.default_rng(seed), (points[1:] + points[:-1]) / 2

@@ -19,12 +19,12 @@ from srai_ppl.data.values import (
     require_one_order,
 )
 from srai_ppl.errors import ModelError
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.hypothesis.chi_squared import chi_squared_test
 from srai_ppl.frequentist.hypothesis.counts import binomial_test
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import (
     THIN,
-    Seed,
     error_rates,
     frozen,
     normal_tails,

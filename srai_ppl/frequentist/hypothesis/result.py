@@ -119,6 +119,10 @@ class HypothesisTest(Displayed):
         }
         return {name: value for name, value in numbers.items() if value is not None}
 
+    def _summary(self) -> pd.DataFrame:
+        """A test's `table` is only its detail, such as the cells, and lacks the p-value."""
+        return self._rows()
+
     def _heading(self) -> str:
         if self.parameter is None or self.null_value is None:
             return self.method

@@ -10,8 +10,6 @@ from scipy.special import ndtr
 from srai_ppl.data.values import as_numbers, as_probability, one_of
 from srai_ppl.errors import DataError
 
-type Seed = int | np.random.Generator | None
-
 ALTERNATIVES = ("two-sided", "less", "greater")
 # Two statistics or probabilities this close, relatively, differ by rounding alone.
 TIE = 1e-9

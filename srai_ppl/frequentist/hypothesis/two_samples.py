@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.hypothesis import tails
 from srai_ppl.frequentist.hypothesis.result import NULL_DRAWS, Curve, HypothesisTest
 
@@ -32,7 +33,7 @@ def two_sample_test(
     alternative: str,
     resamples: int | None,
     prob: float,
-    seed: tails.Seed,
+    seed: Seed,
 ) -> HypothesisTest:
     """Under the null, every split of the pooled values into the two samples is equally likely."""
     x.sort()
@@ -94,7 +95,7 @@ def large_sample_null(n: float, alternative: str) -> Any:
     return stats.rayleigh(-1 / (6 * n), n**-0.5 / 2)
 
 
-def _null(ranks: np.ndarray, n: int, alternative: str, resamples: int, seed: tails.Seed) -> Any:
+def _null(ranks: np.ndarray, n: int, alternative: str, resamples: int, seed: Seed) -> Any:
     rng, m, runs = np.random.default_rng(seed), ranks[-1] - n, np.diff(ranks, prepend=0)
     if len(ranks) > MOST_CELLS:
         return large_sample_null(n * m / (n + m), alternative)

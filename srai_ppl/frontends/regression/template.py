@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.data.design import Design, build_design
-from srai_ppl.data.values import as_frame
+from srai_ppl.data.values import Table, as_frame
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.natural import with_free_variables
@@ -23,6 +23,7 @@ from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weigh
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.registry import family_named
+from srai_ppl.model.priors.prior import PriorLike
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.specification import Specification, centred
 
@@ -38,7 +39,8 @@ class Regression(Template):
             μ + μ²/α), `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)) or `gamma` (variance μ²/α).
         link: `logit` or `probit` for binary and ordinal responses. The others have one link.
         prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
-            `"beta"` and a group's `"g_sd"` may be dicts by term. Defaults fill the rest.
+            `"beta"` and a group's `"g_sd"` may be dicts by term. The key `"slopes"` covers
+            every coefficient but the intercept. Defaults fill the rest.
         trials: The column of a binomial response's trials, unless the formula states them, as
             `cbind(successes, failures) ~ x` does.
         exposure: The column that multiplies a count's expectation.
@@ -47,8 +49,9 @@ class Regression(Template):
         survey_weights: The column of inverse sampling probabilities, for `estimate`.
         missing: `"drop"` leaves out rows with a missing value, instead of refusing them.
 
-    The posterior holds `beta[term]`, and `sigma`, `alpha` or `cutpoints`; for each grouping `g`,
-    `g_effect`, `g_sd` and, with several terms, `g_corr`.
+    The posterior holds `beta[term]`, and `sigma` (Gaussian), `alpha` (negative binomial and gamma)
+    or `cutpoints` (ordinal); for each grouping `g`, `g_effect`, `g_sd` and, with several terms,
+    `g_corr`.
 
     Examples:
         >>> import srai_ppl as sp
@@ -70,10 +73,10 @@ class Regression(Template):
     def __init__(
         self,
         formula: str,
-        data: Any,
+        data: Table,
         family: str = "gaussian",
         link: str | None = None,
-        prior: Any = None,
+        prior: PriorLike = None,
         *,
         trials: str | None = None,
         exposure: str | None = None,
@@ -109,13 +112,13 @@ class Regression(Template):
         self._set(_rows=rows, layout=layout)
         self._state(prior)
 
-    def _state(self, prior: Any) -> None:
+    def _state(self, prior: PriorLike) -> None:
         stated = read_prior(prior, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
         self._set(stated=stated, defaulted=defaulted_labels(stated, self.family, self.design))
 
-    def with_prior(self, prior: Any) -> "Regression":
+    def with_prior(self, prior: PriorLike) -> "Regression":
         """The same data under another prior."""
         other = copy(self)
         other.__dict__.pop("specification", None)

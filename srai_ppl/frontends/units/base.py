@@ -28,6 +28,7 @@ class UnitTemplate(Template):
     exposure: np.ndarray | None
     sigma: np.ndarray | None
     priors: dict[str, Prior]  # in force, by variable
+    complete_pooling = False  # whether all units have one and the same parameter
     _sized: bool  # whether the user gave trials, exposure or sigma
 
     def _read(self, y: Any, family: str, groups: Any, **sizes: Any) -> Units:
@@ -48,22 +49,23 @@ class UnitTemplate(Template):
 
     def _title(self) -> str:
         rows, count = len(self.y), self.units.count
-        title = f"{type(self).__name__} {self.family} model: {rows:,} row{'s' * (rows > 1)}"
-        return title + f" in {count:,} unit{'s' * (count > 1)}" * (self.levels is not None)
+        title = f"{type(self).__name__} {self.family} model: {_counted(rows, 'row')}"
+        return title if self.levels is None else f"{title} in {_counted(count, 'unit')}"
 
     def _likelihood(self, parameter: str, sigma: str = "sigma") -> str:
+        known = "" if self.sigma is None else ", with sigma known"
         law = {
             "binomial": "Binomial(trials, {})",
             "multinomial": "Multinomial(trials, {})",
             "poisson": "Poisson(exposure · {})" if self._sized else "Poisson({})",
             "exponential": "Exponential({})",
-            "normal": f"Normal({{}}, {sigma})" + ", with sigma known" * (self.sigma is not None),
+            "normal": f"Normal({{}}, {sigma}){known}",
         }
         return "y ~ " + law[self.family].format(parameter)
 
     def _prior_lines(self) -> list[str]:
         return [
-            prior.statement(name) + "  (default)" * (name in self.defaulted)
+            prior.statement(name) + ("  (default)" if name in self.defaulted else "")
             for name, prior in self.priors.items()
         ]
 
@@ -89,3 +91,7 @@ class UnitTemplate(Template):
             for label in (self.units.labels(name) if self.layout.dims[name] else [name])
         )
         return PyMCDensity(self.to_pymc(), self.layout, improper)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}s" if count > 1 else f"{count} {noun}"

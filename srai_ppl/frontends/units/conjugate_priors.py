@@ -81,7 +81,8 @@ def _dirichlet(given: Any, units: Units) -> tuple[dict[str, Prior], tuple[str, .
     if isinstance(given, Mapping) and set(given) <= {"p"}:
         given = given.get("p")
     if given is None or (isinstance(given, str) and given in _DIRICHLET):
-        return {"p": Prior("Dirichlet", a=_DIRICHLET[given or "flat"])}, ("p",) * (given is None)
+        defaulted = ("p",) if given is None else ()
+        return {"p": Prior("Dirichlet", a=_DIRICHLET[given or "flat"])}, defaulted
     if hasattr(given, "is_frozen") and type(given).__name__ == "Dirichlet":  # PreliZ's
         given = Prior("Dirichlet", a=given.alpha)
     if not (isinstance(given, Prior) and given.name == "Dirichlet"):

@@ -2,23 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.interpolate import PchipInterpolator
 from scipy.special import logsumexp, xlog1py, xlogy
 
 from srai_ppl.densities.axes import inside
 from srai_ppl.densities.conjugate import kernel
 from srai_ppl.densities.conjugate.unit import Unit
+from srai_ppl.densities.units import Units
 from srai_ppl.frontends.units.priors import support
-from srai_ppl.model.priors.prior import Prior
-from srai_ppl.model.priors.tails import prior_range
 from srai_ppl.model.transforms import Interval
-
-if TYPE_CHECKING:
-    from srai_ppl.frontends.conjugate import Conjugate
+from srai_ppl.priors.prior import Prior
+from srai_ppl.priors.tails import prior_range
 
 # Nodes crowd around a centre, and thin out in proportion to their distance from it.
 FINE, COARSE = np.sinh(np.linspace(-12, 12, 2001)), np.sinh(np.linspace(-10, 10, 301))
@@ -146,29 +143,13 @@ def _log_prior(prior: Prior, x: np.ndarray) -> np.ndarray:
     return stated if power == 1 else stated + math.log(abs(power)) + (power - 1) * np.log(x)
 
 
-def summarise(model: "Conjugate", prob: float) -> pd.DataFrame:
-    """Mean, sd and equal-tailed interval of each variable, exactly or from its curve."""
-    tails = np.array([1 - prob, 1 + prob]) / 2
-    rows: dict[str, Any] = {}
-    if model.is_conjugate and model.family != "multinomial":
-        for name, law in model.posterior().items():
-            columns = np.column_stack([law.mean(), law.std(), *map(law.ppf, tails)])
-            rows |= dict(zip(model.units.labels(name), columns, strict=True))
-    else:
-        for labels, unit in labelled_parts(model):
-            for label, found in zip(labels, curves_of(unit).values(), strict=True):
-                mean = found.shares @ found.x
-                sd = np.sqrt(found.shares @ (found.x - mean) ** 2)
-                rows[label] = [mean, sd, *found.quantile(tails)]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["mean", "sd", "lower", "upper"])
-
-
-def labelled_parts(model: "Conjugate") -> list[tuple[list[str], Unit]]:
+def labelled_parts(
+    units: Units, priors: dict[str, Prior], parts: list[Unit]
+) -> list[tuple[list[str], Unit]]:
     """Each piece of the posterior with its variables' labels. A category's is its Beta margin."""
-    units = model.units
-    if model.family == "multinomial":
+    if units.family == "multinomial":
         counts = units.total(units.y)
-        prior = np.broadcast_to(model.priors["p"]["a"], counts.shape)
+        prior = np.broadcast_to(priors["p"]["a"], counts.shape)
         return [
             (
                 [label],
@@ -180,7 +161,7 @@ def labelled_parts(model: "Conjugate") -> list[tuple[list[str], Unit]]:
             for labels, seen, own in zip(units.category_labels("p"), counts, prior, strict=True)
             for label, k, a in zip(labels, seen, own, strict=True)
         ]  # fmt: skip
-    if len(model.parts) < units.count:
-        return [([" − ".join(units.labels("mu")), "sigma"], model.parts[0])]
-    labels = zip(*map(units.labels, model.priors), strict=True)
-    return [(list(own), part) for own, part in zip(labels, model.parts, strict=True)]
+    if len(parts) < units.count:
+        return [([" − ".join(units.labels("mu")), "sigma"], parts[0])]
+    labels = zip(*map(units.labels, priors), strict=True)
+    return [(list(own), part) for own, part in zip(labels, parts, strict=True)]

@@ -116,7 +116,7 @@ def unit_position(levels: list[Any] | None, label: Any) -> int:
         raise DataError(f"This model has no groups, so it has no unit {label!r}.")
     (position,) = find_unit(levels, [label])
     if position < 0:
-        listed = ", ".join(map(repr, levels[:10])) + ", …" * (len(levels) > 10)
+        listed = ", ".join(map(repr, levels[:10])) + (", …" if len(levels) > 10 else "")
         raise DataError(f"The model has no unit {label!r}. Its units are {listed}.")
     return int(position)
 

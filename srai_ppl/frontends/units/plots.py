@@ -1,28 +1,28 @@
 """The natural pictures of the templates of units."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.lines import Line2D
 
 from srai_ppl.data.values import as_probability
+from srai_ppl.densities.conjugate.unit import Unit
+from srai_ppl.densities.units import Units
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.frontends.units.curves import Curves, curves_of, labelled_parts
+from srai_ppl.model.priors.prior import Prior
 from srai_ppl.samplers.gibbs.choice import own_sweep
-
-if TYPE_CHECKING:
-    from srai_ppl.frontends.conjugate import Conjugate
 
 MOST_CURVES, MOST_ROWS, DRAWS = 8, 40, 2000
 GREY = "0.45"
 
 
-def plot_conjugate(model: "Conjugate", prob: float) -> Any:
+def plot_conjugate(units: Units, priors: dict[str, Prior], pieces: list[Unit], prob: float) -> Any:
     """A panel for each variable, and a colour for each unit or category."""
-    parts = labelled_parts(model)
+    parts = labelled_parts(units, priors, pieces)
     shown = [(labels, curves_of(unit)) for labels, unit in parts[:MOST_CURVES]]
     names = list(shown[0][1])
     figure, panels = plt.subplots(
@@ -32,7 +32,7 @@ def plot_conjugate(model: "Conjugate", prob: float) -> Any:
         _draw_panel(panel, [(labels[axis], found[name]) for labels, found in shown], prob)
         panel.set_xlabel(_text(shown[0][0][axis] if len(shown) == 1 else name))
     panels[0, 0].set_ylabel("density")
-    cut = f" (the first {MOST_CURVES} of {len(parts)})" * (len(parts) > MOST_CURVES)
+    cut = f" (the first {MOST_CURVES} of {len(parts)})" if len(parts) > MOST_CURVES else ""
     figure.suptitle(f"Prior, likelihood and posterior{cut}")
     return figure
 
@@ -59,10 +59,11 @@ def _draw_panel(panel: Any, labelled: list[tuple[str, Curves]], prob: float) -> 
         Line2D([], [], color=GREY if several else "C1", linestyle=":", label="likelihood (scaled)"),
         Line2D([], [], color=colour, linewidth=2, label=f"posterior, {prob * 100:g}% eti shaded"),
     ]
-    handles += several * [
-        Line2D([], [], color=f"C{index}", linewidth=2, label=_text(label))
-        for index, (label, _) in enumerate(labelled)
-    ]
+    if several:
+        handles += [
+            Line2D([], [], color=f"C{index}", linewidth=2, label=_text(label))
+            for index, (label, _) in enumerate(labelled)
+        ]
     panel.legend(handles=handles, frameon=False, fontsize="small")
     panel.set(xlim=(low, high), ylim=(0, 1.15 * top))
     panel.spines[["top", "right"]].set_visible(False)
@@ -111,8 +112,9 @@ def plot_hierarchy(model: UnitTemplate, fit: Any, prob: float, seed: Any) -> Any
     panel.plot(own, rows, "o", color="C1", markerfacecolor="white", ms=size, label="its own data")
     panel.plot(means, rows, "o", color="C0", markersize=size, label="posterior mean")
     panel.set(xlabel="theta", ylabel="unit" if few else "units, in order of their own estimates")
-    pooled = getattr(model, "complete_pooling", False)
-    panel.set_title("Complete pooling" if pooled else "Shrinkage towards the population")
+    panel.set_title(
+        "Complete pooling" if model.complete_pooling else "Shrinkage towards the population"
+    )
     panel.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     return figure

@@ -79,7 +79,7 @@ class UnitPredictor:
 
     def _new_rows(self, data: Mapping[str, Any]) -> Units:
         if unknown := [key for key in data if key not in (*KEYWORDS, "y")]:
-            own = ["groups"] * (self.units.levels is not None) + [SIZED_BY.get(self.family)]
+            own = [None if self.units.levels is None else "groups", SIZED_BY.get(self.family)]
             listed = " and ".join(filter(None, own)) or "nothing"
             raise DataError(f"data has the key {unknown[0]!r}, but new rows take {listed}.")
         given = {key: data[key] for key in KEYWORDS if data.get(key) is not None}

@@ -6,14 +6,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from srai_ppl.errors import ModelError
 from srai_ppl.model.priors.distributions import DISTRIBUTIONS, JOINT, QUANTILES, SIGNED
 
 POWERS = {None: 1, "variance": 2, "precision": -2}
+
+# What `prior=` takes: a prior, a name such as "flat", or a dict of these by variable or term.
+type PriorLike = Prior | PreliZ | str | Mapping[str, PriorLike] | None
+
+
+class PreliZ(Protocol):
+    """A distribution of PreliZ, which is frozen once it has its parameters."""
+
+    is_frozen: bool
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -36,7 +46,7 @@ class Prior:
     parameters: Mapping[str, Any]
     on: str | None
 
-    def __init__(self, name: str, *, on: str | None = None, **parameters: Any) -> None:
+    def __init__(self, name: str, *, on: str | None = None, **parameters: ArrayLike) -> None:
         if on not in POWERS:
             raise ModelError(f"on= must be 'variance' or 'precision', not {on!r}.")
         numbers = {key: _number(name, key, value) for key, value in parameters.items()}

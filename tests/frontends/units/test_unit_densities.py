@@ -10,7 +10,7 @@ from scipy.stats import differential_entropy
 
 from srai_ppl import Conjugate, EmpiricalBayes, Hierarchical, Prior, fit
 from srai_ppl.approximate.mean_field.choice import closed_field
-from srai_ppl.approximate.mean_field.scale_factor import _on_grid, scale_factor
+from srai_ppl.approximate.scale_factor import _on_grid, scale_factor
 from srai_ppl.numerics.differences import finite_derivatives
 
 Y = np.random.default_rng(1).normal(1, 2, 9) + np.repeat([0, 5, -3], [4, 3, 2])
