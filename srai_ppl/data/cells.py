@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from srai_ppl.data.levels import tidy_label
 from srai_ppl.data.values import Label
@@ -44,7 +48,8 @@ def read_column(
         semicolons: Whether semicolons separate the file's columns.
     """
     text = cells.astype(_TEXT).str.strip()
-    if text.str.contains("[^ -~]").any():  # only then can `tidy_label`, which is slow, matter
+    # `tidy_label` is slow, and can't matter to printable ASCII.
+    if not pc.all(pc.ascii_is_printable(pa.array(text)), min_count=0).as_py():
         text = text.map({cell: tidy_label(cell) for cell in text.unique()}).astype(_TEXT)
     marks = set(MISSING_MARKS if notation.na is None else notation.na).difference(levels or ())
     marked = text[text.isin(marks)]
@@ -82,6 +87,11 @@ def _plain_notation(text: pd.Series, notation: Notation) -> pd.Series:
 
 
 def _parse(text: pd.Series) -> pd.Series | None:
+    with suppress(pa.ArrowInvalid):
+        floats = pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)
+        # Whole numbers go on to pandas, which is ten times slower but keeps all their digits.
+        if np.isfinite(floats).all() and (floats % 1).any():
+            return pd.Series(floats, text.index, "Float64")
     if len(text) and text.str.fullmatch("true|false", case=False).all():
         return (text.str.lower() == "true").astype("boolean")
     try:
@@ -115,7 +125,7 @@ def _spelt_as_known(text: pd.Series, levels: Sequence[Label]) -> pd.Series:
 
 
 def _refuse_unclear_marks(text: pd.Series, name: str, semicolons: bool) -> None:
-    marked = text[text.str.contains(",")]
+    marked = text[text.str.contains(",", regex=False)]
     # Files with semicolons come from where 1.234 is a whole number.
     if semicolons and text.str.fullmatch(r"[-+]?(0|[1-9]\d{0,2}(\.\d{3})*)").all():
         marked = text[text.str.contains(".", regex=False)]

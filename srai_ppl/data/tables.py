@@ -135,8 +135,8 @@ def _read_text(content: bytes, options: TableOptions, names: Collection[str]) ->
     if not (lines := lines[kept]):
         return pd.DataFrame()
     rows = _rows(lines, separator := separator or _sniff(lines, names), kept.start)
-    # In batches, since Python's strings take ten times the memory of Arrow's.
-    grid = pd.concat(_padded(dict(batch)) for batch in batched(rows, 20_000))
+    # Small batches stay in the cache. Python's strings take ten times the memory of Arrow's.
+    grid = pd.concat(_padded(dict(batch)) for batch in batched(rows, 2000))
     grid.attrs["separator"] = separator
     return grid
 
