@@ -44,7 +44,7 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
         dims |= {f"{name}_index": ("obs",), f"{name}_design": ("obs", term)}
     variables |= {f"{f.name}_effect": (by_group[f.name], f"{f.name}_term") for f in design.factors}
 
-    y = rows.y.astype(family.dtype, copy=False)
+    y: np.ndarray = rows.y.astype(family.dtype, copy=False)
     codes = design.recipe.response_codes
     observed = {"y": y if codes is None else codes[y]}
     return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))

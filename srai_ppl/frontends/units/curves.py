@@ -13,9 +13,9 @@ from srai_ppl.densities.conjugate import kernel
 from srai_ppl.densities.conjugate.unit import Unit
 from srai_ppl.densities.units import Units
 from srai_ppl.frontends.units.priors import support
+from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.priors.tails import prior_range
 from srai_ppl.model.transforms import Interval
-from srai_ppl.priors.prior import Prior
-from srai_ppl.priors.tails import prior_range
 
 # Nodes crowd around a centre, and thin out in proportion to their distance from it.
 FINE, COARSE = np.sinh(np.linspace(-12, 12, 2001)), np.sinh(np.linspace(-10, 10, 301))

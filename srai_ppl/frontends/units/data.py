@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srai_ppl.data.levels import match_levels, tidy_label
+from srai_ppl.data.levels import match_levels, show_levels, tidy_label
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import (
     as_column,
@@ -116,8 +116,7 @@ def unit_position(levels: list[Any] | None, label: Any) -> int:
         raise DataError(f"This model has no groups, so it has no unit {label!r}.")
     (position,) = find_unit(levels, [label])
     if position < 0:
-        listed = ", ".join(map(repr, levels[:10])) + (", …" if len(levels) > 10 else "")
-        raise DataError(f"The model has no unit {label!r}. Its units are {listed}.")
+        raise DataError(f"The model has no unit {label!r}. Its units are {show_levels(levels)}.")
     return int(position)
 
 
