@@ -65,10 +65,13 @@ def coordinate_ascent(field: MeanField, progress: Progress) -> tuple[list[float]
 class NormalSample:
     """q(μ) q(σ) for each unit's n values y ~ Normal(μ, σ²), with μ ~ Normal(μ₀, 1/τ₀) or flat.
 
-    With ȳ their mean, S = Σ (y − ȳ)² and τ = E[1/σ²], the updates are
+    A unit is a sample that shares no parameter with any other.
+    With ȳ its mean, S = Σ (y − ȳ)² and τ = E[1/σ²], the updates are
 
         q(μ) = Normal(m, v), where 1/v = τ₀ + n τ and m = v (τ₀ μ₀ + n τ ȳ)
         q(σ) ∝ p(σ) σ⁻ⁿ exp(−(S + n (m − ȳ)² + n v) / 2σ²).
+
+    `scale_factor` normalises q(σ), and gives its τ and its share of the ELBO.
     """
 
     plan: Sequence[str] = (

@@ -25,8 +25,9 @@ def laplace(density: Density, settings: Settings) -> Draws:
     mode, doubts = laplace_mode(target)
     m, L = mode.point, mode.root
     z = rng.standard_normal((settings.chains * settings.draws, target.size))
-    values, _ = target.complete(rng, m + z @ L.T)
+    values, _ = target.complete(rng, m + z @ L.T)  # back to the parameters' own scales
 
+    # Report m and L L' on the axes that `labels` names, such as beta[x] and log(sigma).
     shown = (target.readable(L.T) - target.readable(np.zeros((1, target.size)))).T
     group = approximation_group(target.labels(), target.readable(m[None])[0], shown @ shown.T)
     return Draws(
@@ -39,7 +40,7 @@ def laplace(density: Density, settings: Settings) -> Draws:
 
 
 def laplace_mode(target: Target) -> tuple[Mode, list[str]]:
-    """The heaviest mode m with its L, and any reason to doubt it."""
+    """The mode m that holds the most mass, with its L, and any reason to doubt it."""
     modes = find_modes(target)
     mode = climb(target, modes[0].point, tolerance=1e-5)
     for axis, (lower, upper) in target.bounds().items():
