@@ -36,6 +36,7 @@ from .inference.explain import explain as explain
 from .inference.fit import fit as fit
 from .inference.predict import predict as predict
 from .inference.simulate import simulate as simulate
+from .inference.target import target as target
 from .model.priors.elicit import elicit as elicit
 from .model.priors.prior import Prior as Prior
 from .model_evidence.factors import bayes_factor as bayes_factor
@@ -47,5 +48,7 @@ from .results.files import save as save
 from .results.summary import summary as summary
 from .samplers.own import Gibbs as Gibbs
 from .samplers.own import Metropolis as Metropolis
+from .samplers.own_kernel import Kernel as Kernel
+from .samplers.own_sampler import Sampler as Sampler
 
 __version__: str
