@@ -117,7 +117,10 @@ def test_a_file_that_arviz_holds_open_is_not_replaced(path):
     assert az.from_netcdf(sp.save(first, path))["posterior"].equals(first["posterior"])
 
 
-def test_ctrl_c_is_not_lost_in_a_finaliser(path, monkeypatch):
+def test_ctrl_c_is_not_lost_in_a_finaliser(path, monkeypatch, request):
+    # A shell starts background jobs with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     old, write = sp.save(small_fit(), path).read_bytes(), xr.DataTree.to_netcdf
 
     class Handle:

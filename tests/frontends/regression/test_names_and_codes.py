@@ -42,7 +42,7 @@ def test_two_groupings_never_share_a_name(other, tmp_path):
     fit = sp.fit(model, "laplace", seed=1)
     fit = sp.predict(sp.load(sp.save(fit, tmp_path / "fit.nc")), table[:3])
     effects = [array for name, array in az.extract(fit).items() if name.endswith("_effect")]
-    assert [array.shape[:2] for array in effects] == [(6, 2), (7, 1)]
+    assert [array.shape[:2] for array in effects] == [(6, 2), (7, 1), (6, 2)]  # then g, centred
     assert set(fit["posterior"].data_vars) <= set(model.to_pymc().named_vars)
 
 
