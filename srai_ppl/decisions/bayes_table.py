@@ -34,7 +34,9 @@ class BayesTable(Displayed):
     predictive: Any
     posterior: Any
 
-    def update(self, likelihood: Any, outcome: Any = None, *, n: int = 1) -> "BayesTable":
+    def update(
+        self, likelihood: tables.Likelihood, outcome: Hashable = None, *, n: int = 1
+    ) -> "BayesTable":
         """The table for further data, with this table's posterior as the prior."""
         if not self._observed:
             raise ModelError(
@@ -43,7 +45,7 @@ class BayesTable(Displayed):
             )
         return bayes_table(self.posterior, likelihood, outcome, n=n)
 
-    def given(self, outcome: Any) -> "BayesTable":
+    def given(self, outcome: Hashable) -> "BayesTable":
         """The table for the one outcome that occurred."""
         if self._observed:
             raise ModelError("This table already has its outcome. For more data, use update.")
@@ -90,7 +92,7 @@ class BayesTable(Displayed):
 
 def bayes_table(
     prior: tables.ByState,
-    likelihood: tables.ByRowAndState | str,
+    likelihood: tables.Likelihood,
     outcome: Hashable = None,
     *,
     n: int = 1,

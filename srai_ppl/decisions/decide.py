@@ -11,14 +11,14 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import interpolate, optimize
 
-from srai_ppl.data.values import as_numbers, as_whole, one_of
+from srai_ppl.data.values import Label, Table, as_numbers, as_whole, one_of
 from srai_ppl.decisions import preposterior
 from srai_ppl.decisions.choice import Choice
 from srai_ppl.decisions.decision import Decision
 from srai_ppl.decisions.preposterior import Experiment, folds
 from srai_ppl.decisions.sample_size import SampleSize, best_sample_size
 from srai_ppl.decisions.stakes import Stakes, Utility, Value, undefined_utility
-from srai_ppl.decisions.tables import names
+from srai_ppl.decisions.tables import Cost, names
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import Seed
 from srai_ppl.results.tree import dataset, tree
@@ -60,7 +60,7 @@ class PosteriorDecision(Choice):
         slope = (below - gains).mean() / (0.001 * value)
         return Value(value, _standard_error(_fold_means(gains)) / slope)
 
-    def evsi(self, n: int, of: Any = None, *, seed: Seed = None) -> Value:
+    def evsi(self, n: int, of: Label | Table | None = None, *, seed: Seed = None) -> Value:
         """The expected value of `n` more observations.
 
         `of` is the label of the unit to observe. For a regression it is a table of rows, each of
@@ -80,7 +80,9 @@ class PosteriorDecision(Choice):
             return Value(np.clip(by_fold.mean(), 0, most), _standard_error(by_fold[:, 0]))
         return _break_even(prices, by_fold)
 
-    def preposterior(self, n: int, of: Any = None, *, seed: Seed = None) -> pd.DataFrame:
+    def preposterior(
+        self, n: int, of: Label | Table | None = None, *, seed: Seed = None
+    ) -> pd.DataFrame:
         """By simulated outcome: its `probability`, the `best` action, and what is `expected`."""
         experiment, draws = self._experiment(n, of), len(self.stakes.payoffs)
         outcomes = preposterior.simulated(experiment, draws, self._rng(seed))
@@ -95,7 +97,7 @@ class PosteriorDecision(Choice):
             labels = pd.MultiIndex.from_arrays(distinct.T)
         return self._after(np.concatenate(means), pd.Series(counts / draws, labels))
 
-    def update(self, n: int, outcome: Any, of: Any = None) -> Decision:
+    def update(self, n: int, outcome: ArrayLike, of: Label | Table | None = None) -> Decision:
         """The decision after `n` more observations gave `outcome`, as `preposterior` labels it.
 
         Its states are the draws, each weighted by the outcome's likelihood.
@@ -110,7 +112,7 @@ class PosteriorDecision(Choice):
             )
         refit = "Check it, or fit the model again with the new data."
         if (seen < foreseen.min(0)).any() or (seen > foreseen.max(0)).any():
-            raise ModelError(f"No draw foresaw an outcome as extreme as {outcome}. {refit}")
+            raise ModelError(f"No draw foresaw an outcome as extreme as {outcome!s}. {refit}")
         weights = np.exp(next(preposterior.log_likelihoods(experiment, seen[None], draws))[0])
         weights /= weights.sum()
         if (effective := 1 / (weights @ weights)) < _FEWEST_WEIGHTED:
@@ -119,7 +121,7 @@ class PosteriorDecision(Choice):
         return Decision(payoffs, pd.Series(weights), self.stakes.utility, losses=self.losses)
 
     def sample_size(
-        self, sizes: Any, cost: Any, of: Any = None, *, seed: Seed = None
+        self, sizes: ArrayLike, cost: Cost, of: Label | Table | None = None, *, seed: Seed = None
     ) -> SampleSize:
         """The n among `sizes` with the highest EVSI net of `cost`, a price each or a function."""
         shared = int(self._rng(seed).integers(2**63))
@@ -138,7 +140,7 @@ class PosteriorDecision(Choice):
         entropy = np.random.default_rng(self.seed if seed is None else seed).integers(2**63)
         return np.random.default_rng([_STREAM, int(entropy)])
 
-    def _experiment(self, n: int, of: Any) -> Experiment:
+    def _experiment(self, n: int, of: Label | Table | None) -> Experiment:
         n = as_whole(n, "n")
         if self.experiment is not None:
             return self.experiment(n) if of is None else self.experiment(n, of)

@@ -1,10 +1,11 @@
 """A decision among a few actions, under a few states."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import one_of
 from srai_ppl.decisions import tables
@@ -64,25 +65,32 @@ class Decision(Choice):
         """The expected value of perfect information: E maxₐ payoff − maxₐ E payoff."""
         return Value(self.stakes.perfect_value())
 
-    def evsi(self, likelihood: Any, n: int = 1) -> Value:
+    def evsi(self, likelihood: tables.Likelihood, n: int = 1) -> Value:
         """The expected value of sample information: E maxₐ E(payoff | outcome) − maxₐ E payoff."""
         return Value(self.stakes.sample_value(self._joint(likelihood, n).to_numpy()))
 
-    def preposterior(self, likelihood: Any, n: int = 1) -> pd.DataFrame:
+    def preposterior(self, likelihood: tables.Likelihood, n: int = 1) -> pd.DataFrame:
         """By possible outcome: its `probability`, the `best` action, and what is `expected`."""
         joint = self._joint(likelihood, n)
         joint = joint[joint.sum(axis=1) > 0]
         chances = joint.sum(axis=1)
         return self._after(joint.div(chances, axis=0).to_numpy() @ self.stakes.utilities, chances)
 
-    def update(self, likelihood: Any, outcome: Any = None, n: int = 1) -> "Decision":
+    def update(
+        self, likelihood: tables.Likelihood, outcome: Hashable = None, n: int = 1
+    ) -> "Decision":
         """The decision that remains after observing `outcome`."""
         table = bayes_table(self.probabilities, likelihood, outcome, n=n)
         if isinstance(table.posterior, pd.DataFrame):
             table = table.given(outcome)
         return Decision(self.payoffs, table.posterior, self.stakes.utility, losses=self.losses)
 
-    def sample_size(self, sizes: Any, cost: Any, likelihood: Any = "binomial") -> SampleSize:
+    def sample_size(
+        self,
+        sizes: ArrayLike,
+        cost: tables.Cost,
+        likelihood: tables.Likelihood | Callable[[int], tables.Likelihood] = "binomial",
+    ) -> SampleSize:
         """The n among `sizes` with the highest EVSI net of `cost`.
 
         `cost` is the price of one observation, or a function of n. `likelihood` describes one
@@ -106,5 +114,5 @@ class Decision(Choice):
         groups = {"decision": self._summary_group(), "constant_data": given}
         return tree(groups, {"best": str(self.best)})
 
-    def _joint(self, likelihood: Any, n: int) -> pd.DataFrame:
+    def _joint(self, likelihood: tables.Likelihood, n: int) -> pd.DataFrame:
         return tables.as_likelihood(likelihood, self._states, n) * self.stakes.probabilities

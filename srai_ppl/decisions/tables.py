@@ -5,10 +5,10 @@ mistaken for states called 0 and 1.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import combinations
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ from srai_ppl.errors import DataError, ModelError
 # Labels may be of any kind, and a Mapping of one kind of key is not a Mapping of another.
 type ByState = Mapping[Any, float] | ArrayLike
 type ByRowAndState = pd.DataFrame | Mapping[Any, ByState] | ArrayLike
+type Likelihood = ByRowAndState | Literal["binomial"]
+type Cost = float | Callable[[int], float]  # of one observation, or of a sample by its size
 
 _SUM_TOLERANCE = 1e-6
 _MOST_OUTCOMES = 1_000_000
