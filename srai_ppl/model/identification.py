@@ -1,6 +1,7 @@
 """Name the columns whose coefficients the data can't determine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -59,6 +60,29 @@ def maximum_likelihood(
         peak.converged and all(variances < SUSPECT_VARIANCE)
     ):
         _refuse_separation(cells, terms, remedy)
+        if variances.max(initial=0) >= SUSPECT_VARIANCE:
+            return climb_past_outliers(likelihood, peak.point)
+    return likelihood, peak
+
+
+def climb_past_outliers(likelihood: Likelihood, point: np.ndarray) -> tuple[Likelihood, Maximum]:
+    """Go on from this point, in bases rebuilt from the rows' information.
+
+    The first basis gives every row a say. An outlier that is then predicted with certainty has
+    none, and what the other rows know of its direction is lost in the Hessian's rounding.
+    """
+    cells, width = likelihood.cells, likelihood.width
+    for _ in range(3):
+        beta, free = likelihood.coefficients(point), point[width:]
+        curvatures = likelihood.by_row(point[:width] @ likelihood.columns, free)[1][2]
+        weights = curvatures.clip(OWN_SHARE**2 * curvatures.max())
+        root = triangular_factor([cells.X], weights) * cells.unit
+        likelihood = Likelihood(replace(cells, triangle=triangular_factor([root, root @ beta])))
+        start = np.append(likelihood.root @ (beta - likelihood.origin), free)
+        peak = maximise(likelihood.derivatives, start, iterations=60)
+        point = peak.point
+        if (peak.covariance.diagonal()[:width] < SUSPECT_VARIANCE).all():
+            break
     return likelihood, peak
 
 

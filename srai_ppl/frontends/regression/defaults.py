@@ -7,12 +7,13 @@ origins, the order of terms and the coding of factors can't change it.
 A Gaussian response's spread bounds every effect, so there the prior is always weak. In the other
 families it need not be: a skewed predictor's spread comes from rows that say nothing of its slope.
 So the prior is widened in each direction where it would move the maximum-likelihood estimate.
+Where separation or a handful of events leaves no estimate to trust, it is narrowed for rare levels.
 """
 
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import null_space, solve_triangular
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.information import Information, has_full_rank, row_space
@@ -24,6 +25,7 @@ from srai_ppl.numerics.qr import triangular_factor
 WIDTH = 2.5  # of the g-prior, in units of η
 LARGEST_SHIFT = 0.05  # of an estimate by its prior, in standard errors
 LEAST_VARIANCE_RATIO = 50.0  # of a prior to an estimate
+FEWEST_EVENTS = 5  # that can determine a coefficient
 LEAST_INFORMATIVE_SPREAD = 1 / 3  # of a column, as a share of its plain spread
 
 
@@ -70,26 +72,45 @@ class Defaults:
 
     @cached_property
     def _information(self) -> Information | None:
-        if self.is_gaussian or len(self.columns) > self.cells.count:
+        if self._keeps_g_prior or _events(self.cells) < FEWEST_EVENTS:
             return None
         return Information.of(self.cells, self.columns, self._g_root, self.mean)
+
+    @property
+    def _keeps_g_prior(self) -> bool:
+        return self.is_gaussian or len(self.columns) > self.cells.count
 
     @cached_property
     def root(self) -> np.ndarray:
         """The triangle R for which R (β − mean) is standard normal under the prior."""
-        found = self._information
-        if found is None:
+        if self._keeps_g_prior:
             return self._g_root
-        # Under a prior with k times an estimate's variance, one z errors away moves by z/k errors.
-        precisions, axes = np.linalg.eigh(found.precision)
-        distance = np.sqrt(found.estimate @ found.precision @ found.estimate)
-        ratio = max(distance / LARGEST_SHIFT, LEAST_VARIANCE_RATIO)
-        determined = np.sqrt(np.minimum(precisions / ratio, 1))[:, None] * (axes.T @ found.axes)
-        # The g-prior is wide for a rare level. If it is separated, its η gets two widths at most.
-        share = self.shares[found.separated].sum()
-        narrowing = max(1, 0.5 / np.sqrt(share)) if share else 1
-        silent = narrowing * (np.eye(len(self.mean)) - found.axes.T @ found.axes)
-        return triangular_factor([np.vstack([determined, silent])]) @ self._g_root
+        found, size = self._information, len(self.mean)
+        if found is None or not len(found.axes):
+            parts = [self._narrowed(np.eye(size))]
+        elif len(found.axes) == size:
+            parts = [_widened(found)]
+        else:
+            parts = [_widened(found), self._narrowed(null_space(found.axes).T)]
+        return triangular_factor([np.vstack(parts)]) @ self._g_root
+
+    def _narrowed(self, silent: np.ndarray) -> np.ndarray:
+        """A root of the precision along these orthonormal axes, on which the data are silent.
+
+        The g-prior gives a level with a share p of the rows the sd WIDTH/√p. So a direction that
+        moves none but unusual rows is narrowed, until it moves their η by about two widths.
+        """
+        moves = self.cells.X @ solve_triangular(self._g_root, silent.T) / (2 * WIDTH)
+        variances = (moves**2).sum(axis=1)
+        is_usual = variances <= max(1, 2 * self.shares @ variances)
+        _, sizes, axes = np.linalg.svd(triangular_factor([moves[is_usual]]))
+        common, rare = axes[sizes > np.sqrt(OWN_SHARE)], axes[sizes <= np.sqrt(OWN_SHARE)]
+        if not len(rare):
+            return silent
+        moves = moves @ rare.T
+        leverages = 4 * self.shares * (moves**2).sum(axis=1)  # a level's rows have 1 between them
+        _, sizes, axes = np.linalg.svd(triangular_factor([moves], leverages))
+        return np.vstack([common, np.maximum(sizes, 1)[:, None] * axes @ rare]) @ silent
 
     def coefficients(self, defaulted: np.ndarray) -> tuple[np.ndarray, list[Prior]]:
         """The defaulted coefficients' prior, as independent priors on `mixing @ β`.
@@ -127,9 +148,10 @@ class Defaults:
     def _cutpoints(self) -> Prior:
         found, variance = self._information, (2 * WIDTH) ** 2
         if found and not found.extras_diverge:
-            # Cutpoint k is the sum of the gaps below it, less η at the centre of the data.
+            # Cutpoint k is the sum of the gaps below it, less their mean and η at the centre.
             centre = solve_triangular(self._g_root, self.root[0] / self.root[0, 0], trans="T")
             gaps = np.tri(len(found.logs) + 1, len(found.logs), -1) * np.exp(found.logs)
+            gaps -= gaps.mean(axis=0)
             slopes = np.tile(-found.axes @ centre, (len(gaps), 1))
             cutpoints = gaps.sum(axis=1) + slopes @ found.estimate
             gradient = cutpoints @ np.hstack([slopes, gaps])
@@ -158,6 +180,29 @@ class Defaults:
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
         unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
+
+
+def _widened(found: Information) -> np.ndarray:
+    """A root of the precision along the determined axes, where the g-prior's is the identity.
+
+    Under a prior with k times an estimate's variance, one z errors away moves by z/k errors.
+    """
+    _, errors, axes = np.linalg.svd(found.errors)
+    distance = np.linalg.norm(axes @ found.estimate / errors)
+    ratio = max(distance / LARGEST_SHIFT, LEAST_VARIANCE_RATIO)
+    return axes @ found.axes / np.maximum(np.sqrt(ratio) * errors, 1)[:, None]
+
+
+def _events(cells: Cells) -> float:
+    """How many outcomes are not of the commonest kind, if any row could be separated."""
+    rows = cells.rows
+    only_failures, only_successes = cells.family.open_ends(rows)
+    if cells.family.has_cutpoints:
+        return rows.weights.sum() - np.bincount(rows.y.astype(int), rows.weights).max()
+    return min(
+        rows.weights @ rows.y if only_failures.any() else np.inf,
+        rows.weights @ (rows.trials - rows.y) if only_successes.any() else np.inf,
+    )
 
 
 def column_sds(triangle: np.ndarray, has_intercept: bool) -> np.ndarray:

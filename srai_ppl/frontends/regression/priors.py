@@ -195,7 +195,8 @@ def _centring(
         return unchanged
     centring = centring_of(factor, shares)
     is_stated = [prior is not None for prior in stated[f"{factor.name}_sd"]]
-    response = cells.family.working_data(cells.rows)[0]
+    family = cells.family  # an ordinal working response is one constant, which has no axes
+    response = cells.rows.y if family.has_cutpoints else family.working_data(cells.rows)[0]
     rotated = rotation_of(centred(factor, centring), shares, response) @ centring
     return next(A for A in (rotated, centring, unchanged) if not moved_terms(A)[is_stated].any())
 
