@@ -17,6 +17,7 @@ OWN_SHARE = 1e-12
 # In the likelihood's basis a variance is about 1, unless the likelihood has no peak.
 SUSPECT_VARIANCE = 1e4
 MANY_ROWS = 100_000
+MOST_STEPS = 750  # from far below, a log link climbs by 1 in each, and a float ends at e⁷⁰⁹
 
 
 def require_full_rank(triangle: np.ndarray, terms: Sequence[str], remedy: str) -> None:
@@ -54,7 +55,7 @@ def maximum_likelihood(
         rough, tolerance = maximise(sample.derivatives, start, tolerance=0.1, iterations=15), 1e-4
         if rough.converged and (np.abs(rough.covariance) < 100 * 17).all():
             start = rough.point
-    peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=60)
+    peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=MOST_STEPS)
     variances = peak.covariance.diagonal()[: likelihood.width]
     if not cells.family.is_linear_gaussian and not (
         peak.converged and all(variances < SUSPECT_VARIANCE)
@@ -75,15 +76,20 @@ def climb_past_outliers(likelihood: Likelihood, point: np.ndarray) -> tuple[Like
     for _ in range(3):
         beta, free = likelihood.coefficients(point), point[width:]
         curvatures = likelihood.by_row(point[:width] @ likelihood.columns, free)[1][2]
-        weights = curvatures.clip(OWN_SHARE**2 * curvatures.max())
-        root = triangular_factor([cells.X], weights) * cells.unit
-        likelihood = Likelihood(replace(cells, triangle=triangular_factor([root, root @ beta])))
+        likelihood = Likelihood(rebased(cells, beta, curvatures))
         start = np.append(likelihood.root @ (beta - likelihood.origin), free)
         peak = maximise(likelihood.derivatives, start, iterations=60)
         point = peak.point
         if (peak.covariance.diagonal()[:width] < SUSPECT_VARIANCE).all():
             break
     return likelihood, peak
+
+
+def rebased(cells: Cells, beta: np.ndarray, curvatures: np.ndarray) -> Cells:
+    """The cells with their rough fit replaced by this β, and these rows' information."""
+    weights = curvatures.clip(OWN_SHARE**2 * curvatures.max())
+    root = triangular_factor([cells.X], weights) * cells.unit
+    return replace(cells, triangle=triangular_factor([root, root @ beta]))
 
 
 def _refuse_separation(cells: Cells, terms: Sequence[str], remedy: str) -> None:

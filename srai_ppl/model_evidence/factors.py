@@ -23,6 +23,7 @@ from srai_ppl.model_evidence.results import (
     table_group,
 )
 from srai_ppl.model_evidence.scale import in_words, show_factor
+from srai_ppl.model_evidence.shared_defaults import with_shared_defaults
 from srai_ppl.model_evidence.verb import effort_of, integral_of
 from srai_ppl.model_evidence.widths import WidthCurve
 from srai_ppl.results.display import Displayed
@@ -133,6 +134,11 @@ def comparable_evidences(
     one_of(method, METHODS, "method")
     effort, densities = effort_of(draws, seed), {k: density_of(m) for k, m in models.items()}
     require_comparable(models, densities)
+    changed = with_shared_defaults(models)
+    models, densities = (
+        {**models, **changed},
+        densities | {k: m.density for k, m in changed.items()},
+    )
     found = {name: integral_of(models[name], densities[name], method, effort) for name in models}
     is_improper = any(density.improper for density in densities.values())
     return found, (CANCELLED,) if is_improper else ()
@@ -149,7 +155,8 @@ def bayes_factor(
     """How much better `model1` predicted the data than `model0`: p(y | model1)/p(y | model0).
 
     The models must be of the same data. A parameter that only one has needs a stated, proper
-    prior; one that both have may keep a default or an improper prior.
+    prior; one that both have may keep a default or an improper prior. Two regressions then take
+    the same default, from the model in which it is wider.
 
     Args:
         model1: A template or a `pm.Model`.

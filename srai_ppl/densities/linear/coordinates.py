@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.fixed_prior import FixedPrior
+from srai_ppl.densities.linear.information import discount_outliers
 from srai_ppl.densities.linear.scales import Scales
 from srai_ppl.densities.linear.stand_in import StandIn
 from srai_ppl.model.cells import Cells
@@ -33,7 +34,7 @@ class Coordinates:
     """
 
     def __init__(self, model: Specification, cells: Cells) -> None:
-        self.model, self.cells, priors = model, cells, model.priors
+        self.model, priors = model, model.priors
         encoded = {prior: prior.row() for prior in set(priors.coefficients)}
         rows = np.array([encoded[prior] for prior in priors.coefficients]).reshape(-1, 8)
         self.is_normal, self.is_flat = rows[:, KIND] == NORMAL, rows[:, KIND] == FLAT
@@ -46,7 +47,8 @@ class Coordinates:
         pseudo_rows = np.column_stack([priors.mixing, priors.shift + self.locations])
         self.pseudo_rows = pseudo_rows / self.widths[:, None]
         self.is_heavy = (rows[:, KIND] == STUDENT) | (rows[:, KIND] == LAPLACE)
-        self.likelihood = Likelihood(cells, self.pseudo_rows[~self.is_flat])
+        self.cells = discount_outliers(cells, priors.mixing, self.widths)
+        self.likelihood = Likelihood(self.cells, self.pseudo_rows[~self.is_flat])
         self.prior = FixedPrior.of(priors, rows, self.likelihood)
         self.scales = [
             Scales(factor, np.array([prior.row() for prior in sds]), lkj, centring)

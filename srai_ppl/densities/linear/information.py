@@ -11,12 +11,21 @@ from scipy.linalg import solve_triangular
 
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.glm import Likelihood
-from srai_ppl.model.identification import OWN_SHARE, climb_past_outliers
+from srai_ppl.model.identification import (
+    MOST_STEPS,
+    OWN_SHARE,
+    SUSPECT_VARIANCE,
+    climb_past_outliers,
+    rebased,
+)
 from srai_ppl.numerics.newton import inverse_root, maximise
 from srai_ppl.numerics.qr import triangular_factor
 
 TOLERANCE = 1e-4  # in standard errors
 AT_REST = 1e-2  # a Newton step in η. A separated row's stays near 1, or 0.2 under a probit link.
+UNDETERMINED_GAP = 10.0  # the standard error of the distance between two cutpoints
+NEGLIGIBLE = 1e-3  # the probability of a row's falling beyond a cutpoint
+VERY_WIDE = 1e4  # a prior, in the rough fit's standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,7 @@ class Information:
     errors: np.ndarray  # a triangle R for which R'R is the covariance of the estimate alone
     separated: np.ndarray  # for each cell
     curvatures: np.ndarray  # each cell's information about its η
+    beta: np.ndarray  # where the climb ended
 
     @classmethod
     def of(
@@ -45,43 +55,59 @@ class Information:
         likelihood = _likelihood_along(cells, inverse @ spanned.T)
         width = likelihood.width
         point = maximise(
-            likelihood.derivatives, likelihood.start, tolerance=TOLERANCE, iterations=60
+            likelihood.derivatives, likelihood.start, tolerance=TOLERANCE, iterations=MOST_STEPS
         ).point
-        hessian, step = _next_step(likelihood, point)
-        separated = np.abs(step[:width] @ likelihood.columns) > AT_REST
-        axes = spanned
-        if separated.any():
-            axes = _orthonormal(row_space(triangular_factor([cells.X[~separated]])) @ inverse)
-            if len(axes) == len(spanned):  # the other rows determine everything
+        step, spread, is_peak = _next_step(likelihood, point)
+        axes, separated = spanned, np.abs(step[:width] @ likelihood.columns) > AT_REST
+        resting = cells.X[~separated]
+        if parted := _cutpoints_part(likelihood, point, spread):
+            separated, resting = _near_cutpoints(likelihood, cells.X, point)
+        if parted or separated.any():
+            axes = _orthonormal(row_space(triangular_factor([resting])) @ inverse)
+            if len(axes) == len(spanned):  # nothing is separated, though some rows still move
                 likelihood, peak = climb_past_outliers(likelihood, point)
                 point, axes, separated = peak.point, spanned, np.zeros_like(separated)
-                hessian, step = _next_step(likelihood, point)
-        if not np.isfinite(hessian).all():
+                step, spread, is_peak = _next_step(likelihood, point)
+        extras_diverge = parted or bool((np.abs(step[width:]) > AT_REST).any())
+        if not (is_peak or extras_diverge or len(axes) < len(spanned)):
             return None
-        extras_diverge = bool((np.abs(step[width:]) > AT_REST).any())
-        logs = point[:0] if extras_diverge else point[width:]
 
-        # The Hessian along the determined axes and the extras that have an estimate.
-        moves = np.zeros((len(point), len(axes) + len(logs)))
-        moves[:width, : len(axes)] = likelihood.root @ spanned @ axes.T
-        moves[width : width + len(logs), len(axes) :] = np.eye(len(logs))
-        moves, lengths = np.linalg.qr(moves)  # on u's own scale, rounding could hide the peak
-        spread, is_peak = inverse_root(moves.T @ hessian @ moves)
-        if not is_peak:
-            return None
-        spread = np.linalg.solve(lengths, spread)
-        estimate = axes @ (likelihood.coefficients(point) @ spanned - root @ mean)
+        logs = point[:0] if extras_diverge else point[width:]
+        u = likelihood.coefficients(point) @ spanned
+        estimate, of_logs = axes @ (u - root @ mean), spread[width:]
+        spread = axes @ spanned.T @ likelihood.basis @ spread[:width]
         if cells.family.has_cutpoints:
             gaps = np.exp(point[width:])
             parts = gaps * np.arange(len(gaps), 0, -1) / (len(gaps) + 1)  # of the mean cutpoint
             estimate -= axes @ root[:, 0] * parts.sum()
-            spread[: len(axes)] -= np.outer(
-                axes @ root[:, 0], parts[: len(logs)] @ spread[len(axes) :]
-            )
+            spread -= np.outer(axes @ root[:, 0], parts @ of_logs)
+        spread = np.vstack([spread, of_logs[: len(logs)]])
         covariance = spread @ spread.T
         errors = triangular_factor([spread[: len(axes)].T])
         curvatures = likelihood.by_row(point[:width] @ likelihood.columns, point[width:])[1][2]
-        return cls(axes, estimate, logs, extras_diverge, covariance, errors, separated, curvatures)
+        beta = inverse @ u
+        return cls(
+            axes, estimate, logs, extras_diverge, covariance, errors, separated, curvatures, beta
+        )
+
+
+def discount_outliers(cells: Cells, mixing: np.ndarray, widths: np.ndarray) -> Cells:
+    """The cells, with the maximum-likelihood fit as their rough one if that is far too narrow.
+
+    The rough fit counts the information of outliers that turn out to have none. That matters only
+    if the priors of `mixing @ β`, which have these widths, are too wide to make up for it.
+    """
+    if cells.family.is_linear_gaussian or not len(widths) or not np.isfinite(widths).all():
+        return cells
+    columns, root = cells.triangle[:-1, :-1], mixing / widths[:, None]
+    if np.abs(np.linalg.solve(root.T, columns.T)).max() < VERY_WIDE * cells.unit:
+        return cells
+    found = Information.of(cells, columns, root, np.zeros(len(root)))
+    if found is None or len(found.axes) < len(root):
+        return cells
+    better = rebased(cells, found.beta, found.curvatures)
+    errors = np.linalg.solve(better.triangle[:-1, :-1].T, columns.T)
+    return better if (errors**2).max() > SUSPECT_VARIANCE else cells
 
 
 def has_full_rank(triangle: np.ndarray) -> bool:
@@ -96,14 +122,35 @@ def row_space(triangle: np.ndarray) -> np.ndarray:
     return left[:, sizes > OWN_SHARE / 10].T @ triangle
 
 
-def _next_step(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian, and Newton's step, which is zero if the Hessian is not finite."""
+def _next_step(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Newton's step, a root of the covariance, and whether the likelihood is concave here."""
     with np.errstate(all="ignore"):
         _, gradient, hessian = likelihood.derivatives(point)
     if not np.isfinite(hessian).all():
-        return hessian, np.zeros(len(point))
-    spread = inverse_root(hessian)[0]
-    return hessian, spread @ (gradient @ spread)
+        return np.zeros(len(point)), np.eye(len(point)), False
+    spread, is_peak = inverse_root(hessian)
+    return spread @ (gradient @ spread), spread, is_peak
+
+
+def _cutpoints_part(likelihood: Likelihood, point: np.ndarray, spread: np.ndarray) -> bool:
+    """Whether separation drives two cutpoints apart. Newton's steps stall on that curved ridge."""
+    width = likelihood.width
+    if not likelihood.family.has_cutpoints:
+        return False
+    errors = np.exp(point[width:]) * np.linalg.norm(spread[width:], axis=1)
+    return bool((errors > UNDETERMINED_GAP).any())
+
+
+def _near_cutpoints(
+    likelihood: Likelihood, X: np.ndarray, point: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that are near no cutpoint, and the contrasts among those near each one."""
+    rows, width = likelihood.rows, likelihood.width
+    eta, near = point[:width] @ likelihood.columns + rows.offset, []
+    for k, cutpoint in enumerate(np.append(0, np.cumsum(np.exp(point[width:])))):
+        beyond = likelihood.family.inverse_link(np.where(rows.y > k, -1, 1) * (eta - cutpoint))
+        near.append(np.isin(rows.y, (k, k + 1)) & (beyond > NEGLIGIBLE))
+    return ~np.any(near, axis=0), np.vstack([X[cells] - X[cells][:1] for cells in near])
 
 
 def _orthonormal(rows: np.ndarray) -> np.ndarray:
