@@ -29,7 +29,7 @@ def with_shared_defaults(models: Mapping[Any, Any]) -> dict[Any, Regression]:
         if isinstance(model, Regression) and model.defaulted:
             labels = frozenset(map(parameter_key, model.defaulted))
             alike.setdefault((model.family.link, labels), []).append(name)
-    shared = {}
+    shared: dict[Any, Regression] = {}
     for names in alike.values():
         source = max((models[name] for name in names), key=_width_and_size)
         shared |= {n: _adopting(models[n], source) for n in names if models[n] is not source}

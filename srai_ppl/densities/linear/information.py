@@ -68,7 +68,9 @@ class Information:
                 likelihood, peak = climb_past_outliers(likelihood, point)
                 point, axes, separated = peak.point, spanned, np.zeros_like(separated)
                 step, spread, is_peak = _next_step(likelihood, point)
-        extras_diverge = parted or bool((np.abs(step[width:]) > AT_REST).any())
+        # Far out on a plateau, as where α is infinite, the step is only rounding.
+        is_flat = (spread[width:] ** 2).sum(axis=1) > SUSPECT_VARIANCE
+        extras_diverge = parted or bool((is_flat | (np.abs(step[width:]) > AT_REST)).any())
         if not (is_peak or extras_diverge or len(axes) < len(spanned)):
             return None
 

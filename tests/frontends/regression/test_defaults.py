@@ -71,6 +71,15 @@ def test_a_clear_estimate_of_alpha_is_left_where_it_is():
     assert abs(ours.mean() - theirs.mean()) < theirs.std() / 4
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_skewed_slope_is_left_alone_where_alpha_is_infinite(seed):
+    rng = np.random.default_rng(seed)
+    x = np.exp(rng.normal(0, 2.5, 10_000))
+    data = {"x": x, "y": rng.binomial(4, 0.7 * np.exp(-x))}  # less spread than Poisson's
+    slope = sp.Regression("y ~ x", data, "negative_binomial").specification.priors.coefficients[1]
+    assert slope["sigma"] > 0.5  # the slope is −1, and the g-prior's sd is about 0.01
+
+
 def test_a_separated_level_is_regularised_and_a_skewed_slope_beside_it_is_not():
     data = skewed(2)
     rare = data.index[data["x"] < 1][:8]
