@@ -7,6 +7,7 @@ All figures are CPU time on one thread, after everything has been compiled.
 
 import time
 import warnings
+from typing import NamedTuple
 
 import arviz as az
 import numpy as np
@@ -37,11 +38,16 @@ def effective_per_second(work, repeats):
     return min(float(size.min()) for size in sizes.data_vars.values()) / seconds
 
 
-def against_pymc():
+def non_centred_schools():
     with pm.Model() as model:
         mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
         theta = pm.Deterministic("theta", mu + tau * pm.Normal("z", shape=8))
         pm.Normal("y", theta, ERRORS, observed=EFFECTS)
+    return model
+
+
+def against_pymc():
+    model = non_centred_schools()
     step = pm.Metropolis(model=model)
 
     def theirs():
@@ -130,10 +136,101 @@ def against_a_loop():
     }
 
 
+class Walker(NamedTuple):
+    position: np.ndarray
+    log_p: float
+
+
+def begin(rng, x, target):
+    return Walker(x, target.log_density(x))
+
+
+def walk(rng, state, target):
+    new = state.position + 0.5 * rng.standard_normal(target.size)
+    log_p = target.log_density(new)
+    accepted = np.log(rng.random()) < log_p - state.log_p
+    if accepted:
+        state = Walker(new, log_p)
+    return state, {"accepted": accepted, "lp": state.log_p}
+
+
+def walk_by_hand(rng, x, target, draws, thin):
+    """The same steps, and the same records, in one loop."""
+    rows, shares, lp = np.empty((draws, len(x))), np.zeros(draws), np.empty(draws)
+    log_p = target.log_density(x)
+    for row in range(draws):
+        for _ in range(thin):
+            new = x + 0.5 * rng.standard_normal(target.size)
+            log_p_new = target.log_density(new)
+            if np.log(rng.random()) < log_p_new - log_p:
+                x, log_p = new, log_p_new
+                shares[row] += 1 / thin
+        for j in range(len(x)):
+            rows[row, j] = x[j]
+        lp[row] = log_p
+    return rows, shares, lp
+
+
+def in_turn(first, second, repeats=7):
+    """The shortest time of each, so that a busy machine slows both alike."""
+    return np.min([[timed(first, 1)[0], timed(second, 1)[0]] for _ in range(repeats)], axis=0)
+
+
+def compiled_kernel(name, model, draws, thin):
+    """A whole fit, diagnostics included, against the bare loop."""
+    kernel, loop, target = sp.Kernel(njit(walk), begin), njit(walk_by_hand), sp.target(model)
+    x = target.start(np.random.default_rng(1))
+    ours, peer = in_turn(
+        lambda: sp.fit(model, kernel, draws, chains=1, tune=0, thin=thin, seed=1),
+        lambda: loop(np.random.default_rng(1), x, target, draws, thin),
+        repeats=3,
+    )
+    return {
+        "workload": f"{name}, a Kernel under numba.njit",
+        "ours": draws * thin / ours,
+        "peer": "one numba loop written by hand",
+        "peer_value": draws * thin / peer,
+        "unit": "steps/s",
+        "ratio": peer / ours,
+        "target": 1 / 1.3,
+    }
+
+
+def python_kernel(model, draws=40_000):
+    """What a whole fit adds to the time of its calls to the step. Every draw is kept."""
+    target = sp.target(model)
+
+    def calls():
+        rng = np.random.default_rng(1)
+        state = begin(rng, target.start(rng), target)
+        for _ in range(draws):
+            state = walk(rng, state, target)[0]
+
+    kernel = sp.Kernel(walk, begin)
+    ours, bare = in_turn(lambda: sp.fit(model, kernel, draws, 1, tune=0, thin=1, seed=1), calls)
+    added = 1e6 * (ours - bare) / draws
+    return {
+        "workload": "One rate, a Kernel in plain Python",
+        "ours": added,
+        "peer": "the most allowed",
+        "peer_value": 3,
+        "unit": "µs added to a step",
+        "ratio": 3 / added,
+        "target": 1,
+    }
+
+
 def run() -> list[dict]:
     with warnings.catch_warnings():
         warnings.simplefilter("error", sp.ConvergenceWarning)
-        return [against_pymc(), against_a_loop()]
+        rate = sp.Conjugate([3, 1, 4], "poisson")
+        return [
+            against_pymc(),
+            against_a_loop(),
+            compiled_kernel("Eight schools", non_centred_schools(), DRAWS, THIN),
+            compiled_kernel("One rate", rate, DRAWS, THIN),
+            python_kernel(rate),
+        ]
 
 
 if __name__ == "__main__":

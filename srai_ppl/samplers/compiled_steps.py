@@ -24,6 +24,7 @@ from srai_ppl.samplers.gibbs.blocks.calls import _borrowed
 
 RETURN_RULE = 'must return the state and a dict of statistics, as in `return x, {"accepted": True}`'
 LAST, MEAN, ANY = range(3)  # what a kept draw records of the steps since the one before
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 POOLING = {"accepted": MEAN, "diverging": ANY}
 
 
@@ -141,7 +142,7 @@ def _without_dicts(step: Any) -> tuple[Any, tuple[str, ...] | None]:
     names = tuple(found[0][1])
     if any(set(items) != set(names) for _, items in found):
         raise ModelError(f"The step {step.__name__} must return the same statistics every time.")
-    options = step.targetoptions | {"forceinline": True, "no_cpython_wrapper": True}
+    options = step.targetoptions | {"forceinline": True, "inline": "never", **_NO_WRAPPERS}
     return numba.jit(step.py_func, locals=step.locals, pipeline_class=_Compiler, **options), names
 
 

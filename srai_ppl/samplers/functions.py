@@ -15,7 +15,10 @@ from srai_ppl.samplers.target import Target
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+    """A function that is simply called `step` is known by its module."""
+    name = getattr(function, "__name__", type(function).__name__)
+    module = function.__module__.rpartition(".")[2] if name == "step" else "__main__"
+    return name if module == "__main__" else f"{module}.{name}"
 
 
 def require_function(function: Any, name: str, *arguments: str) -> None:

@@ -43,10 +43,15 @@ def whole_step(x: float, step: float, lower: float, upper: float) -> float:
 
 
 @inlined
-def adapted_scale(s: float, accepted: bool, d: int, steps: int) -> float:
-    """A Robbins-Monro step towards the best acceptance rate, which falls from 0.44 to 0.234."""
-    surplus = accepted - (0.234 + 0.206 / d)
+def adapted_step(s: float, surplus: float, steps: int) -> float:
+    """A Robbins-Monro update: s grows if acceptance is above the wanted rate, by `surplus`."""
     return s * np.exp(2 * surplus / np.sqrt(steps + 3))
+
+
+@inlined
+def adapted_scale(s: float, accepted: bool, d: int, steps: int) -> float:
+    """Towards a random walk's best acceptance rate, which falls from 0.44 to 0.234."""
+    return adapted_step(s, accepted - (0.234 + 0.206 / d), steps)
 
 
 def adapted_root(root: np.ndarray, points: np.ndarray) -> np.ndarray:
