@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from srai_ppl.densities.base import Density, Mode, Target
+from srai_ppl.densities.general import general_density
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import ModelError, NotApplicable
 
@@ -28,9 +29,12 @@ class Dispersal:
     @cached_property
     def modes(self) -> list[Mode]:
         """Those that matter, heaviest first. None if they can't be found."""
-        target = self._searched
-        modes = target.known_modes()
-        if not modes and target.has_cheap_hessian and not self.density.geometry().may_have_funnel:
+        target, geometry = self._searched, self.density.geometry()
+        if geometry.has_known_structure:
+            modes = target.known_modes()
+        else:
+            modes = general_density(self.density).landscape.maxima()
+        if not modes and target.has_cheap_hessian and not geometry.may_have_funnel:
             with suppress(NotApplicable):
                 modes = find_modes(target)
         return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(LEAST_SHARE)]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
+from operator import itemgetter
 from threading import Lock
 from typing import Any
 
@@ -73,6 +74,12 @@ class Kernel[State]:
     def bind(self, density: Density) -> "BoundKernel":
         """The kernel for this model."""
         return BoundKernel(self, density)
+
+
+class _Statistics(dict[str, Any]):
+    """Read by key or by attribute, whichever way a compiled step wrote them."""
+
+    __getattr__ = dict.__getitem__
 
 
 @dataclass
@@ -168,7 +175,7 @@ class BoundKernel(driven.Kernel):
         def step(rng: np.random.Generator, state: Any, target: Target) -> tuple[Any, Any]:
             chain.state = state
             stats = self._run_compiled(rng, chain, 1, 1, -1)[1]
-            return chain.state, {name: column[0] for name, column in stats.items()}
+            return chain.state, _Statistics({name: column[0] for name, column in stats.items()})
 
         return step
 
@@ -177,33 +184,34 @@ class BoundKernel(driven.Kernel):
     ) -> tuple[np.ndarray, Stats]:
         step = self._compiled_step(chain) if chain.loop else chain.functions.step
         adapt = adapt.py_func if is_jitted(adapt) else adapt  # numba takes no Python dict
-        state, target, records = chain.state, self.seen, []
-        rows = np.empty((draws, target.size))
+        state, target, steps = chain.state, self.seen, range(thin)
+        rows, records, is_plain = np.empty((draws, target.size)), list[dict[str, Any]](), False
         for row in range(draws):
-            for _ in range(thin):
+            for _ in steps:
                 result = step(rng, state, target)
                 if type(result) is not tuple or len(result) != 2:
                     raise self._wrong_return(result)
                 state, statistics = result
-                records.append(self._recorded(statistics, result))
+                # Copies, since the step may use the same dict and arrays again.
+                if is_plain and type(statistics) is dict:
+                    records.append(statistics.copy())
+                else:
+                    records.append(self._as_dict(statistics, result))
+                    is_plain = np.ndarray not in map(type, records[-1].values())
             rows[row] = self._position(state, "step")
             if adapt:
-                state = adapt(state, records[-1].copy(), chain.iteration + row)
+                state = adapt(state, statistics, chain.iteration + row)
                 self._position(state, "adapt")
         chain.state, chain.names = state, chain.names or tuple(records[0])
-        if set(map(len, records)) != {len(chain.names)} or not all(
-            name in record for name in chain.names for record in records
-        ):
+        if any(set(names) != set(chain.names) for names in set(map(tuple, records))):
             raise ModelError(f"The step {self.name} must return the same statistics every time.")
         return rows, {name: _pooled(name, records, thin) for name in chain.names}
 
-    def _recorded(self, statistics: Any, result: Any) -> dict[str, Any]:
-        """A copy, since the step may use the same dict and arrays again."""
-        if type(statistics) is not dict:
-            if isinstance(statistics, tuple) and "_fields" in dir(statistics):
-                statistics = statistics._asdict()  # type: ignore[attr-defined]
-            elif not isinstance(statistics, Mapping):
-                raise self._wrong_return(result)
+    def _as_dict(self, statistics: Any, result: Any) -> dict[str, Any]:
+        if isinstance(statistics, tuple) and "_fields" in vars(type(statistics)):
+            statistics = statistics._asdict()  # type: ignore[attr-defined]
+        elif not isinstance(statistics, Mapping):
+            raise self._wrong_return(result)
         return {k: v.copy() if type(v) is np.ndarray else v for k, v in statistics.items()}
 
     def _position(self, state: Any, source: str) -> np.ndarray:
@@ -233,7 +241,7 @@ def _kept_type(name: str, kind: np.dtype) -> np.dtype:
 def _pooled(name: str, records: list[dict[str, Any]], thin: int) -> np.ndarray:
     """One statistic at each kept draw, from its value at each step."""
     try:
-        values = np.array([record[name] for record in records])
+        values = np.array(list(map(itemgetter(name), records)))
     except ValueError:
         values = np.array(None)
     if not isinstance(name, str) or values.dtype.kind not in "biuf":
