@@ -14,8 +14,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from srai_ppl.alerts import collected_warnings
-from srai_ppl.approximate.importance import Importance
-from srai_ppl.approximate.rejection import Rejection
 from srai_ppl.data.values import as_whole
 from srai_ppl.densities.base import Values
 from srai_ppl.errors import DataError, ModelError
@@ -23,12 +21,11 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.execution.tasks import Workers, run_tasks
 from srai_ppl.frontends.base import Template
-from srai_ppl.inference.engines import Model, density_of
+from srai_ppl.inference.engines import Method, Model, density_of
 from srai_ppl.inference.fit import fit
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset, tree
-from srai_ppl.samplers.own import Gibbs, Metropolis
 
 FALSE_ALARM_RATE = 0.001
 RANKED_DRAWS, SPACING = 100, 4  # ranks need nearly independent draws, so every fourth is used
@@ -70,7 +67,7 @@ class Calibration(Displayed):
 def calibrate(
     build: Callable[[ArrayLike], Model],
     y: ArrayLike,
-    method: str | Gibbs | Metropolis | Importance | Rejection = "auto",
+    method: Method = "auto",
     runs: int = 200,
     *,
     seed: Seed = None,

@@ -150,7 +150,7 @@ def method_name(method: Method) -> str:
     if isinstance(method, type) or not isinstance(method, MakesKernel | MakesDraws):
         raise ModelError(
             f"method must be one of {', '.join(METHODS)}, or a kernel such as Metropolis(), "
-            f"not {method!r}."
+            f"not {method!r}. A function of your own goes in Kernel(step) or Sampler(run)."
         )
     return type(method).__name__.lower()
 

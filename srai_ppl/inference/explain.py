@@ -28,7 +28,7 @@ def explain(model: Model, method: Method = "auto") -> Explanation:
 
     Args:
         model: A template or a `pm.Model`.
-        method: An engine's name, or a kernel such as `Gibbs(...)`.
+        method: An engine's name, or a sampler such as `Kernel(...)`.
 
     Returns:
         Each block with its full conditional or proposal, and why each faster way doesn't apply.

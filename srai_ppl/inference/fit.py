@@ -52,7 +52,7 @@ def fit(
 
     Args:
         model: A template or a `pm.Model`.
-        method: An engine's name, or a kernel such as `Gibbs(...)`. `"auto"` takes the fastest
+        method: An engine's name, or a sampler such as `Kernel(...)`. `"auto"` takes the fastest
             engine that converges to the true posterior; `attrs["method"]` says which ran.
         draws: Draws kept from each chain.
         chains: Independent chains.

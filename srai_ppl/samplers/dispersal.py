@@ -41,10 +41,13 @@ class Dispersal:
 
     @cached_property
     def _centre(self) -> np.ndarray:
-        """The best point known, where no mode is."""
+        """The best point known, for a density whose `modes` are not."""
         from scipy.optimize import minimize
 
         density, start = self.density, self.density.starts()[0]
+        if not density.geometry().has_known_structure:
+            for mode in general_density(density).landscape.modes:  # too large for a dense root
+                return mode.point
         if density.is_hierarchy or density.geometry().may_have_funnel or not density.differentiable:
             return start
 

@@ -198,6 +198,24 @@ def test_a_loop_may_draw_whole_numbers_and_deterministics_are_added():
     assert (posterior["twice"] == 2 * posterior["k"]).all()
 
 
+def test_chains_start_dispersed_about_the_modes():
+    with pm.Model() as model:
+        pm.NormalMixture("x", w=[0.25, 0.75], mu=[20, 40], sigma=0.5)
+    starts = sp.fit(model, sp.Kernel(lambda rng, x, target: (x, {})), seed=1)["posterior"]["x"]
+    assert np.sort(starts[:, 0]) == pytest.approx([20, 20, 40, 40], abs=1.01)
+    assert len(np.unique(starts)) == 4
+
+
+def test_a_kernel_can_be_calibrated():
+    def build(y):
+        return sp.Conjugate(y, "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+
+    kernel = sp.Kernel(FAST_STEP, init, FAST_ADAPT)
+    assert sp.calibrate(build, [1, 0, 3], kernel, runs=50, seed=1).passed
+    stale = sp.Sampler(lambda rng, draws, target: {"rate": rng.gamma(10, 1 / 4, draws)})
+    assert not sp.calibrate(build, [1, 0, 3], stale, runs=50, seed=1).passed
+
+
 def test_both_can_be_compared():
     methods = {"step": sp.Kernel(FAST_STEP, init, FAST_ADAPT), "loop": sp.Sampler(loop)}
     table = sp.compare(MODEL, methods, seed=1).table
