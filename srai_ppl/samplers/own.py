@@ -2,8 +2,9 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pymc.step_methods.compound import BlockedStep
 
     from srai_ppl.densities.pymc.adapter import PyMCDensity
+    from srai_ppl.samplers.gibbs.blocks.state import StateLayout
     from srai_ppl.samplers.gibbs.blocks.sweep import Block, Sweep
 
 type Names = tuple[str, ...]
@@ -29,27 +31,52 @@ type Update = Conditional | Metropolis | Literal["auto"]
 
 
 class _Sampler:
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
+    auxiliary: Mapping[str, np.ndarray] = MappingProxyType({})
+
+    def assignments(self, density: "PyMCDensity") -> list[tuple[Names, Update]]:
         """Each block's variables, and what updates them."""
         raise NotImplementedError
 
     def bind(self, density: Density) -> "Sweep":
         """The kernel for this model."""
         general = general_density(density)
-        _require_partition(general, list(self.assignments(general)), complete=True)
+        self._updated(general, complete=True)
         kernel = self.sweep(general)
         kernel.translated = general is not density
         return kernel
 
     def sweep(self, density: "PyMCDensity") -> "Sweep":
         from srai_ppl.samplers.gibbs.blocks.planning import check_discrete_indices
+        from srai_ppl.samplers.gibbs.blocks.state import StateLayout
         from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 
         check_discrete_indices(density)
-        return Sweep(density, self.planned(density), self)
+        layout = StateLayout(density, self.auxiliary)
+        return Sweep(density, self.planned(density, layout), self, layout)
 
-    def planned(self, density: "PyMCDensity") -> list["Block"]:
-        return [b for pair in self.assignments(density).items() for b in _blocks(density, *pair)]
+    def planned(self, density: "PyMCDensity", layout: "StateLayout") -> list["Block"]:
+        return [b for pair in self.assignments(density) for b in _blocks(density, layout, *pair)]
+
+    def _updated(self, density: "PyMCDensity", complete: bool) -> list[str]:
+        """The free variables that some block updates. If `complete`, that must be all of them."""
+        free = list(density.free_shapes())
+        named = list(dict.fromkeys(n for names, _ in self.assignments(density) for n in names))
+        needed = [*(free if complete else ()), *self.auxiliary]
+        faults = {
+            "is in the model, so it can't be auxiliary": [
+                name for name in self.auxiliary if name in density.model.named_vars
+            ],
+            "is not a free variable": [n for n in named if n not in (*free, *self.auxiliary)],
+            "is in no block": [name for name in needed if name not in named],
+        }
+        for fault, names in faults.items():
+            if names:
+                raise ModelError(
+                    f"{', '.join(map(repr, names))} {fault}. Each of the model's free variables "
+                    f"({', '.join(free)}) needs a block; Metropolis() or 'auto' serves any. A "
+                    "latent variable that the model lacks needs a block, and a place in auxiliary=."
+                )
+        return [name for name in named if name in free]
 
     def to_pymc(self, model: "pm.Model | None" = None) -> "BlockedStep":
         """This sampler as one of PyMC's. Variables that no block names get PyMC's own steps.
@@ -72,9 +99,7 @@ class _Sampler:
             )
         model = pm.modelcontext(model)
         density = PyMCDensity(model)
-        blocks = list(self.assignments(density))
-        _require_partition(density, blocks, complete=False)
-        values = [model.rvs_to_values[model[name]] for names in blocks for name in names]
+        values = [model.rvs_to_values[model[n]] for n in self._updated(density, complete=False)]
         return SweepStep(values, method=self, density=density, model=model)
 
 
@@ -124,15 +149,16 @@ class Metropolis(_Sampler):
             return f"Metropolis(proposal={_name(self.proposal)})"
         return "Metropolis()" if self.scale is None else f"Metropolis(scale={self.scale.tolist()})"
 
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
-        return {tuple(density.free_shapes()): self}
+    def assignments(self, density: "PyMCDensity") -> list[tuple[Names, Update]]:
+        return [(tuple(density.free_shapes()), self)]
 
 
 class Gibbs(_Sampler):
     """Update each block of variables in turn, given all the others.
 
     Args:
-        blocks: For each variable, or tuple of variables, one of
+        blocks: A dict from names to updates, or a list of `(names, update)` pairs, in which a
+            variable may come more than once. `names` is one name or a tuple, and an update is
 
             - a function `(rng, state, data)` that draws from the full conditional. `state` holds
               the free variables on their natural scale and `data` the observed and constant
@@ -140,7 +166,12 @@ class Gibbs(_Sampler):
             - a `Metropolis` kernel;
             - `"auto"`: the closed conditional if one is detected, else a slice or Metropolis step.
 
-            Every free variable belongs to exactly one block. Without `blocks`, all are `"auto"`.
+            Every free variable needs a block. Without `blocks`, all are `"auto"`. A function may
+            integrate other variables out (a collapsed block), if later blocks draw those afresh
+            before anything reads them (van Dyk and Park 2008).
+        auxiliary: The initial value of each latent variable that the model lacks. Functions draw
+            it, and read it from `state`; the fit doesn't keep it. Integers stay integers.
+            `Metropolis` and `"auto"` use the model's density, and so integrate it out.
 
     Returns:
         A `method` for `fit`, `compare` or `check`.
@@ -156,27 +187,28 @@ class Gibbs(_Sampler):
     """
 
     def __init__(
-        self, blocks: Mapping[str, Update] | Mapping[str | Names, Update] | None = None
+        self,
+        blocks: Mapping[str, Update]
+        | Mapping[str | Names, Update]
+        | Sequence[tuple[str | Names, Update]]
+        | None = None,
+        auxiliary: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        if blocks is not None and not (isinstance(blocks, Mapping) and blocks):
-            raise ModelError(f"blocks must be a dict such as {{'mu': draw_mu}}, not {blocks!r}.")
-        self.blocks: dict[Names, Update] = {}
-        for key, update in (blocks or {}).items():
-            names = key if isinstance(key, tuple) else (key,)
-            if not names or not all(isinstance(name, str) for name in names):
-                raise ModelError(f"A block is a variable's name or a tuple of names, not {key!r}.")
-            if not (
-                isinstance(update, Metropolis) or (isinstance(update, str) and update == "auto")
-            ):
-                _require_arguments(update, f"The update of {key!r}", ("rng", "state", "data"))
-            self.blocks[names] = update
+        self.auxiliary = _read_auxiliary(auxiliary)
+        self.blocks = [] if blocks is None else _read_blocks(blocks)
+        for names, update in self.blocks:
+            if not callable(update) and (latent := sorted(set(names) & set(self.auxiliary))):
+                raise ModelError(
+                    f"{latent[0]!r} is auxiliary, so the model has no density for it, which "
+                    f"{update!r} needs. Draw it with a function of (rng, state, data)."
+                )
 
     def __repr__(self) -> str:
-        parts = [f"{', '.join(names)}: {_name(update)}" for names, update in self.blocks.items()]
+        parts = [f"{', '.join(names)}: {_name(update)}" for names, update in self.blocks]
         return f"Gibbs({'; '.join(parts)})"
 
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
-        return self.blocks or {(name,): "auto" for name in density.free_shapes()}
+    def assignments(self, density: "PyMCDensity") -> list[tuple[Names, Update]]:
+        return self.blocks or [((name,), "auto") for name in density.free_shapes()]
 
 
 class EachVariable(Gibbs):
@@ -186,13 +218,13 @@ class EachVariable(Gibbs):
         super().__init__()
         self.update = update
 
-    def assignments(self, density: "PyMCDensity") -> Mapping[Names, Update]:
-        return dict.fromkeys(super().assignments(density), self.update)
+    def assignments(self, density: "PyMCDensity") -> list[tuple[Names, Update]]:
+        return [(names, self.update) for names, _ in super().assignments(density)]
 
-    def planned(self, density: "PyMCDensity") -> list["Block"]:
+    def planned(self, density: "PyMCDensity", layout: "StateLayout") -> list["Block"]:
         from srai_ppl.samplers.gibbs.blocks.planning import joint_moves
 
-        return super().planned(density) + joint_moves(density)
+        return super().planned(density, layout) + joint_moves(density)
 
 
 @dataclass(frozen=True)
@@ -215,15 +247,17 @@ class Independent:
         return shaped if isinstance(value, tuple) else shaped[0], log_ratio
 
 
-def _blocks(density: "PyMCDensity", names: Names, update: Update) -> list["Block"]:
+def _blocks(
+    density: "PyMCDensity", layout: "StateLayout", names: Names, update: Update
+) -> list["Block"]:
     from srai_ppl.samplers.gibbs.blocks import planning
 
     if isinstance(update, str):
         return [planning.automatic(density, name) for name in names]
     if not isinstance(update, Metropolis):
-        return [planning.own_conditional(density, names, update)]
+        return [planning.own_conditional(density, names, update, layout)]
     if update.proposal:
-        return [planning.own_proposal(density, names, update.proposal)]
+        return [planning.own_proposal(density, names, update.proposal, layout)]
     return [planning.random_walk(density, names, update.scale)]
 
 
@@ -245,17 +279,48 @@ def _require_arguments(function: Any, name: str, arguments: Names) -> None:
         ) from None
 
 
-def _require_partition(density: "PyMCDensity", blocks: list[Names], complete: bool) -> None:
-    free = list(density.free_shapes())
-    counts = Counter(name for names in blocks for name in names)
-    faults = {
-        "is not a free variable": [name for name in counts if name not in free],
-        "is in more than one block": [name for name, count in counts.items() if count > 1],
-        "is in no block": [name for name in free if complete and name not in counts],
-    }
-    for fault, names in faults.items():
-        if names:
+def _read_blocks(blocks: Any) -> list[tuple[Names, Update]]:
+    pairs = list(blocks.items()) if isinstance(blocks, Mapping) else blocks
+    if not (
+        isinstance(pairs, list | tuple)
+        and pairs
+        and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs)
+    ):
+        raise ModelError(
+            "blocks must be a dict such as {'mu': draw_mu}, or a list of pairs such as "
+            f"[('mu', draw_mu)], not {blocks!r}."
+        )
+    found = []
+    for key, update in pairs:
+        names = tuple(key) if isinstance(key, list | tuple) else (key,)
+        if not (names and all(isinstance(n, str) and names.count(n) == 1 for n in names)):
             raise ModelError(
-                f"{', '.join(map(repr, names))} {fault}. Each of the model's free variables "
-                f"({', '.join(free)}) needs exactly one block; Metropolis() or 'auto' serves any."
+                f"A block is a variable's name or a tuple of names, each given once, not {key!r}."
             )
+        if not (isinstance(update, Metropolis) or (isinstance(update, str) and update == "auto")):
+            _require_arguments(update, f"The update of {key!r}", ("rng", "state", "data"))
+        found.append((names, update))
+    name, count = Counter(name for names, _ in found for name in names).most_common(1)[0]
+    if count > 1 and isinstance(blocks, Mapping):
+        raise ModelError(
+            f"{name!r} is in more than one block. To update it more than once in a sweep, give a "
+            "list of (names, update) pairs."
+        )
+    return found
+
+
+def _read_auxiliary(auxiliary: Any) -> dict[str, np.ndarray]:
+    if auxiliary is None:
+        return {}
+    if not isinstance(auxiliary, Mapping):
+        raise ModelError(
+            "auxiliary must be a dict of initial values, such as {'z': np.zeros(10)}, "
+            f"not {auxiliary!r}."
+        )
+    arrays = {name: np.asarray(value) for name, value in auxiliary.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or not array.size or not np.isfinite(array).all():
+            raise ModelError(
+                f"auxiliary[{name!r}] must be one or more finite numbers, not {auxiliary[name]!r}."
+            )
+    return {n: v.astype(float if v.dtype.kind == "f" else int) for n, v in arrays.items()}

@@ -13,6 +13,7 @@ from planted_bugs import (
     BUGS,
     RIGHT,
     Y,
+    counts,
     draw_theta,
     groups,
     groups_kernel,
@@ -28,12 +29,37 @@ from scipy import special, stats
 import srai_ppl as sp
 from srai_ppl.comparison.checking.quantiles import Quantiles
 
+# benchmarks/check_calibration.py runs the whole zoo.
+SOME_RIGHT = [
+    "conditionals",
+    "proposal and built-in walk",
+    "own Metropolis step",
+    "many groups",
+    "collapsed",
+    "two draws in one block",
+    "random walk",
+    "tempering",
+]
+SOME_BUGS = [
+    "reversed Hastings term",
+    "missing Jacobian",
+    "variance as sd",
+    "dropped prior",
+    "missing Hastings term of 100 groups",
+    "collapsed out of order",
+    "stale residuals",
+    "shape of n − 1",
+    "walk without Jacobian",
+    "rejections dropped",
+    "Gibbs loop, stale value",
+]
+
 
 def check_precision(update):
     return sp.check(normal(), normal_kernel(precision=update), seed=1)
 
 
-@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize("name", SOME_RIGHT)
 def test_right_samplers_pass(name):
     model, kernel = RIGHT[name]
     result = sp.check(model(), kernel, seed=1)
@@ -41,12 +67,13 @@ def test_right_samplers_pass(name):
     assert "1 check in 1,000" in str(result)
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize("name", SOME_BUGS)
 def test_a_planted_bug_is_named_and_described(name):
     model, kernel, block, hint = BUGS[name]
     result = sp.check(model(), kernel, seed=1)
     assert result.failed == [block] and not result.passed
     assert hint in result.table["hint"][block]
+    assert ("never reads" in str(result)) == name.startswith("collapsed")
 
 
 def test_each_test_sees_a_missing_hastings_term_by_itself():
@@ -138,11 +165,6 @@ def test_a_tuple_block_is_checked_as_one(power, failed):
 @pytest.mark.parametrize(("hastings", "failed"), [(1, []), (0, ["rate"])])
 def test_a_lone_proposal_on_a_template(hastings, failed):
     assert sp.check(counts(), stretch(hastings=hastings), seed=1).failed == failed
-
-
-@cache
-def counts():
-    return sp.Conjugate([3, 1, 4], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
 
 
 @cache

@@ -11,7 +11,8 @@ from scipy import special
 
 from srai_ppl.comparison.checking.implied import BLUNTEST, describe_term, tolerance
 from srai_ppl.comparison.checking.quantiles import UNFOLLOWED, Quantiles, ScoreMap
-from srai_ppl.comparison.checking.subject import Finding, Subject
+from srai_ppl.comparison.checking.result import Finding
+from srai_ppl.comparison.checking.subject import Subject
 from srai_ppl.errors import NotApplicable
 
 MOVES, FEWEST_MOVES = 16, 6

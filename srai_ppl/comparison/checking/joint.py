@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from srai_ppl.comparison.checking import paired
-from srai_ppl.comparison.checking.subject import TUNING_STEPS, Finding, Subject
+from srai_ppl.comparison.checking.result import Finding
+from srai_ppl.comparison.checking.subject import TUNING_STEPS, Subject
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.links import reads
@@ -21,7 +22,7 @@ UPDATES = 10
 MOST_DRAWS, FEWEST_DRAWS, MOST_VALUES = 500, 100, 5_000_000
 WIDEST_RANGE = 1e12  # of a variable's magnitude; beyond it, rounding decides what an update does
 OVERFLOW = "the prior is too vague to simulate from"
-HEIGHTS = ["the log-prior", "the log-likelihood"]
+LOG_DENSITIES = ["the log-prior", "the log-likelihood"]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _updated(
     subject: Subject, sweep: Sweep, chain: Chain, block: int, draws: JointDraws
 ) -> np.ndarray:
     after = np.empty_like(draws.states)
-    times = 1 if sweep is subject.sweep and subject.forgetful else UPDATES
+    times = 1 if sweep is subject.sweep and subject.ignores_own_value else UPDATES
     for row, state in enumerate(draws.states):
         subject.progress.advance()
         try:
@@ -98,9 +99,13 @@ def _compare(subject: Subject, draws: JointDraws, after: np.ndarray) -> tuple[fl
     if np.array_equal(*path):
         raise NotApplicable("it never moved on simulated data")
     observed = np.isin(list(natural.terms), list(natural.observed))
-    heights = np.stack([terms[..., ~observed].sum(axis=2), terms[..., observed].sum(axis=2)], 2)
-    differences = paired.changes(path[..., subject.positions], heights)[0]
-    return paired.worst(paired.scores(differences), paired.quantities(subject.labels, HEIGHTS))
+    log_densities = np.stack(
+        [terms[..., ~observed].sum(axis=2), terms[..., observed].sum(axis=2)], 2
+    )
+    differences = paired.changes(path[..., subject.positions], log_densities)[0]
+    return paired.worst(
+        paired.scores(differences), paired.quantities(subject.labels, LOG_DENSITIES)
+    )
 
 
 def _require_data_are_read(subject: Subject, draws: JointDraws) -> None:

@@ -6,24 +6,24 @@ from scipy import special, stats
 MOST_WATCHED = 200  # entries of a block that are also tested one by one
 
 
-def changes(path: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """How ranks change along a path of values[time, chain, entry] and heights[time, chain, k].
+def changes(path: np.ndarray, log_densities: np.ndarray) -> np.ndarray:
+    """How ranks change along a path of values[time, chain, entry], with log densities to match.
 
     The last axis of the result holds each entry's rank, its distance from the middle, the means of
-    both over the block, and the heights' ranks. Ranks are pooled over times and chains.
+    both over the block, and the log densities' ranks. Ranks are pooled over times and chains.
     """
-    ranks = _ranks(path)
-    spreads, every = np.abs(ranks), -(-path.shape[2] // MOST_WATCHED)
-    means = np.stack([ranks.mean(axis=2), spreads.mean(axis=2)], axis=2)
-    watched = [ranks[..., ::every], spreads[..., ::every], means, _ranks(heights)]
+    centred = ranks(path)
+    spreads, every = np.abs(centred), -(-path.shape[2] // MOST_WATCHED)
+    means = np.stack([centred.mean(axis=2), spreads.mean(axis=2)], axis=2)
+    watched = [centred[..., ::every], spreads[..., ::every], means, ranks(log_densities)]
     return np.diff(np.concatenate(watched, axis=2), axis=0)
 
 
-def quantities(labels: list[str], heights: list[str]) -> list[str]:
+def quantities(labels: list[str], log_densities: list[str]) -> list[str]:
     """What each column of `changes` measures."""
     watched = labels[:: -(-len(labels) // MOST_WATCHED)]
     spreads = [f"the spread of {label}" for label in watched]
-    return [*watched, *spreads, "the block's values", "the block's spread", *heights]
+    return [*watched, *spreads, "the block's values", "the block's spread", *log_densities]
 
 
 def scores(differences: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ def worst(found: np.ndarray, names: list[str]) -> tuple[float, str]:
     return pvalue, f"{'raises' if found[at] > 0 else 'lowers'} {names[at[-1]]}"
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
+def ranks(values: np.ndarray) -> np.ndarray:
     """Centred and whole, so that their sums and differences are exact."""
     flat = values.reshape(values.shape[0] * values.shape[1], -1)
     return (2 * stats.rankdata(flat, axis=0) - len(flat) - 1).reshape(values.shape)

@@ -1,10 +1,14 @@
 """What `check` returns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from srai_ppl.errors import NotApplicable
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset, tree
 
@@ -14,19 +18,66 @@ COLUMNS = {
     "posterior": "p_posterior",
     "proposal": "p_proposal",
     "joint": "p_joint",
+    "draws": "p_draws",
 }
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`value` is a p-value, or the error that an exact test measured."""
+
+    value: float
+    fault: str | None = None
+
+
+@dataclass
+class Report:
+    """What the tests of one block found, and why the others didn't apply."""
+
+    findings: dict[str, Finding] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    cause: str = ""  # of a fault, if one is known beyond what the tests say
+    error: str = ""
+
+    def run(self, name: str, test: Callable[..., Finding], *arguments: Any) -> None:
+        try:
+            self.findings[name] = test(*arguments)
+        except NotApplicable as reason:
+            self.skipped[name] = str(reason)
+
+    @property
+    def hint(self) -> str:
+        """From the test that can say the most."""
+        order = ("exact", "proposal", "posterior", "joint", "draws")
+        faults = [self.findings[name].fault for name in order if name in self.findings]
+        return f"{next(filter(None, faults), self.error)} {self.cause}".strip()
+
+    def row(self) -> dict[str, Any]:
+        verdict = "failed" if self.hint else "passed" if self.findings else "untested"
+        values = {
+            column: self.findings[name].value if name in self.findings else np.nan
+            for name, column in COLUMNS.items()
+        }
+        return {"verdict": verdict, **values, "hint": self.hint}
 
 
 @dataclass(frozen=True, repr=False)
 class Check(Displayed):
     """`table` has a row for each block: its `verdict`, each test's result, and a `hint`.
 
+    A sampler that is tested whole has the one row `sampler`, and finished draws the row `draws`.
     A test that did not apply has NaN there, and its reason in `skipped[block][test]`.
     """
 
     table: pd.DataFrame
     skipped: dict[str, dict[str, str]]
     false_alarm_rate: float = FALSE_ALARM_RATE
+
+    @classmethod
+    def of(cls, reports: Mapping[str, Report]) -> "Check":
+        rows = [report.row() for report in reports.values()]
+        skipped = {name: report.skipped for name, report in reports.items()}
+        return cls(pd.DataFrame(rows, pd.Index(list(reports), name="block")), skipped)
 
     @property
     def passed(self) -> bool:
@@ -58,6 +109,8 @@ class Check(Displayed):
             return f"Check FAILED: {'; '.join(self.failed)}"
         if self.untested:
             return f"Check not passed: could not test {'; '.join(self.untested)}"
+        if self.table["p_draws"].notna().any():
+            return "Check passed: the draws were not found to differ from the posterior"
         return "Check passed: no block was found to change the posterior"
 
     def _rows(self) -> pd.DataFrame:

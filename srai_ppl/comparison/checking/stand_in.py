@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from srai_ppl.comparison.checking import paired
-from srai_ppl.comparison.checking.subject import Finding, Subject
+from srai_ppl.comparison.checking.result import Finding
+from srai_ppl.comparison.checking.subject import Subject
 from srai_ppl.errors import NotApplicable
 
 CHAINS, TRIAL_STEPS = 1000, 200
@@ -78,8 +79,8 @@ def stand_in_test(subject: Subject, steps: int) -> Finding:
     if np.array_equal(start, values):
         raise NotApplicable("it never moved on a stand-in target")
     path = np.stack([start, values])
-    heights = np.stack([target.log_density(ends) for ends in path])[..., None]
-    found = paired.scores(paired.changes(path, heights)[0])
+    log_densities = np.stack([target.log_density(ends) for ends in path])[..., None]
+    found = paired.scores(paired.changes(path, log_densities)[0])
     pvalue, effect = paired.worst(found, paired.quantities(subject.labels, ["the log density"]))
     if pvalue >= subject.level:
         return Finding(pvalue)

@@ -1,7 +1,6 @@
 """One block under test, and what a test says of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,20 +10,14 @@ from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.neighbours import bounds, factor_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
-from srai_ppl.samplers.gibbs.blocks.functions import Named, data_by_name, state_by_name
+from srai_ppl.samplers.gibbs.blocks.functions import data_by_name
+from srai_ppl.samplers.gibbs.blocks.state import Named
 from srai_ppl.samplers.gibbs.blocks.sweep import Sweep
 from srai_ppl.samplers.own import Metropolis
 
 TUNING_STEPS = 200
+TRIALS = 300  # to see what a function reads, since that may only tip a rare acceptance
 SURVEY_WORK = 2.0  # in the units of `Density.cost`
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`value` is a p-value, or the error that an exact test measured."""
-
-    value: float
-    fault: str | None = None
 
 
 def survey(density: PyMCDensity, rng: np.random.Generator) -> np.ndarray:
@@ -118,20 +111,24 @@ class Subject:
         return np.isin(self.positions, packing.positions(names))
 
     @cached_property
-    def forgetful(self) -> bool:
+    def ignores_own_value(self) -> bool:
         """Whether the update ignores the block's own value, as a draw from a conditional does."""
-        states = self.spaced(12)
-        others = self.placed(states[0], states[:, self.positions])
-        if not self.block.conditional or not np.ptp(others, axis=0).any():
+        return self.ignores(self.positions)
+
+    def ignores(self, positions: np.ndarray) -> bool:
+        """Whether the user's function draws the same values, whatever these entries hold."""
+        starts, donors = self.states[self.rng.integers(len(self.states), size=(2, TRIALS))]
+        others = starts.copy()
+        others[:, positions] = donors[:, positions]
+        if not self.block.conditional or np.array_equal(starts, others):
             return False
-        seeds = self.rng.integers(2**63, size=len(others))
 
         def outcome(start: np.ndarray, seed: int) -> np.ndarray:
-            return self.update(start, 1, np.random.default_rng(seed))
+            return self.update(start, 1, np.random.default_rng(seed))[self.positions]
 
         return all(
-            np.array_equal(outcome(states[0], seed), outcome(other, seed))
-            for other, seed in zip(others, seeds, strict=True)
+            np.array_equal(outcome(start, seed), outcome(other, seed))
+            for seed, (start, other) in enumerate(zip(starts, others, strict=True))
         )
 
     def caller(self, state: np.ndarray) -> Callable[[Any], tuple[np.ndarray, float]]:
@@ -141,7 +138,7 @@ class Subject:
         data = self._data
 
         def call(rng: Any) -> tuple[np.ndarray, float]:
-            named, log_ratio = state_by_name(self.density, state), 0.0
+            named, log_ratio = self.sweep.layout.named(state), 0.0
             try:
                 if self.block.conditional:
                     new = function(rng, named, data)

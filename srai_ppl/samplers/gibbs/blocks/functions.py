@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,20 +15,11 @@ from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.gibbs.blocks import moves
 from srai_ppl.samplers.gibbs.blocks.calls import call_python, step_address
+from srai_ppl.samplers.gibbs.blocks.state import Named, StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Searching, Step
 from srai_ppl.samplers.gibbs.blocks.wrappers import compiled_step
 
 PYTHON_COST = 2e-5  # seconds for a call
-
-
-class Named(SimpleNamespace):
-    """Values by name, as `state.mu` or `state["mu"]`."""
-
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"There is no {name!r} here, only {', '.join(vars(self))}.")
 
 
 def data_by_name(density: PyMCDensity, data: Data) -> dict[str, np.ndarray]:
@@ -45,15 +35,6 @@ def data_by_name(density: PyMCDensity, data: Data) -> dict[str, np.ndarray]:
     for array in arrays.values():
         array.flags.writeable = False
     return arrays
-
-
-def state_by_name(density: PyMCDensity, x: np.ndarray) -> Named:
-    """A copy of the natural values in x, as a plain Python function gets them."""
-    packing, values = density.natural.packing, {}
-    for name, shape in packing.shapes.items():
-        where, kind = packing.slices[name], np.int64 if name in density.discrete else np.float64
-        values[name] = x[where].astype(kind).reshape(shape) if shape else kind(x[where.start])
-    return Named(**values)
 
 
 class _Own(Step):
@@ -73,12 +54,12 @@ class _Own(Step):
 
     @cached_property
     def whole_numbers(self) -> np.ndarray:
-        packing = self.density.natural.packing
-        return np.isin(self.positions, packing.positions(self.density.discrete))
+        return np.isin(self.positions, self.layout.positions(self.layout.discrete))
 
     def targets(self) -> np.ndarray:
-        size = self.density.natural.packing.size
-        return size + np.arange(len(self.positions)) if self.proposes else self.positions
+        return (
+            self.layout.trial + np.arange(len(self.positions)) if self.proposes else self.positions
+        )
 
     def caller(self, chain: Chain, index: int) -> int:
         """The address of a step that runs the function."""
@@ -88,7 +69,7 @@ class _Own(Step):
             lower, upper = (self.lower[0], self.upper[0]) if real else (np.inf, -np.inf)
 
             def callback() -> float:
-                state = state_by_name(self.density, chain.x)
+                state = self.layout.named(chain.x)
                 values, log_ratio = self.ask(chain.rng, state, chain.held[index, "data"])
                 if isinstance(values, float) and lower < values < upper and log_ratio < np.inf:
                     chain.x[targets[0]] = values  # the usual case, spared the cost of arrays
@@ -98,15 +79,14 @@ class _Own(Step):
 
             chain.held[index, "callback"], chain.tasks["callback"][index] = callback, id(callback)
             return step_address(_python_step)
-        packing = self.density.natural.packing
-        chain.give(index, whole=packing.positions(self.density.discrete))
+        chain.give(index, whole=self.layout.positions(self.layout.discrete))
         chain.give(index, counts=np.flatnonzero(self.whole_numbers))
         firsts = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self.shapes[:-1])])
         chain.held[index, "caller"] = step = compiled_step(
             self.function,
             self.names,
             tuple(zip(targets[firsts].tolist(), self.shapes, strict=True)),
-            self._state_dtype(),
+            self.layout.record(),
             self._record(self.density.natural.data).dtype,
             self.proposes,
         )
@@ -132,19 +112,6 @@ class _Own(Step):
         arrays = {name: v for name, v in data_by_name(self.density, data).items() if v.size}
         fields = [(name, value.dtype, value.shape) for name, value in arrays.items()]
         return np.array([tuple(arrays.values())], np.dtype(fields, align=True))
-
-    def _state_dtype(self) -> np.dtype:
-        """A record that lies over x. Whole numbers are read from their copy at its end."""
-        packing, whole = self.density.natural.packing, self.density.discrete
-        copy = 2 * packing.size + self.density.size
-        fields: Any = {
-            name: (
-                np.dtype((np.int64 if name in whole else np.float64, shape)),
-                8 * (packing.slices[name].start + copy * (name in whole)),
-            )
-            for name, shape in packing.shapes.items()
-        }
-        return np.dtype(fields)
 
     @property
     def label(self) -> str:
@@ -196,14 +163,18 @@ class _Own(Step):
         if not allowed.all():
             j = int(np.argmin(allowed))
             kind = "a whole number" if self.whole_numbers[j] else "a finite number"
+            remedy = ""
+            if self.whole_numbers[j] and self.positions[j] >= self.layout.trial:
+                remedy = " If an auxiliary variable is continuous, start it at 0.0, not at 0."
             raise ModelError(
                 f"The {self.label} returned {vector[j]:g}, but the value must be {kind} between "
                 f"{self.lower[j]:g} and {self.upper[j]:g}. Values are on the natural scale."
+                f"{remedy}"
             )
 
     def fault(self, chain: Chain, index: int) -> Exception:
         self._require_allowed(chain.x[self.targets()])
-        state = chain.x.view(np.uint8)[: self._state_dtype().itemsize].view(self._state_dtype())
+        state = chain.x.view(np.uint8)[: self.layout.record().itemsize].view(self.layout.record())
         self.checked(*self.ask(chain.rng, state[0], chain.held[index, "data"][0]))
         return ModelError(f"The {self.label} must return {self.expected}, and never nan.")
 
@@ -213,8 +184,10 @@ class OwnConditional(_Own):
 
     role = "conditional"
 
-    def __init__(self, density: PyMCDensity, names: tuple[str, ...], function: Any) -> None:
-        super().__init__(density, names)
+    def __init__(
+        self, density: PyMCDensity, names: tuple[str, ...], function: Any, layout: StateLayout
+    ) -> None:
+        super().__init__(density, names, layout)
         self.function, self.kernel = function, _python_step
         self.cost = density.cost / 4 + PYTHON_COST * self.in_python
 
@@ -231,10 +204,12 @@ class OwnProposal(_Own, Searching):
 
     role, proposes, rejects = "proposal", True, True
 
-    def __init__(self, density: PyMCDensity, names: tuple[str, ...], function: Any) -> None:
+    def __init__(
+        self, density: PyMCDensity, names: tuple[str, ...], function: Any, layout: StateLayout
+    ) -> None:
         given = conditional(density, names, unconstrained=False, split=False)
         super().__init__(density, names, given, moves.hastings, looks=2)
-        self.function = function
+        self.function, self.layout = function, layout
         self.cost += PYTHON_COST * self.in_python
 
     def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:

@@ -15,6 +15,7 @@ from srai_ppl.densities.pymc.starts import dispersed
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.samplers.gibbs.blocks import moves
 from srai_ppl.samplers.gibbs.blocks.functions import OwnConditional, OwnProposal
+from srai_ppl.samplers.gibbs.blocks.state import StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import (
     Carrying,
     Closed,
@@ -30,16 +31,16 @@ FEW_VALUES = 20  # are enumerated whatever they cost
 
 
 def own_conditional(
-    density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any]
+    density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any], layout: StateLayout
 ) -> Block:
-    step = OwnConditional(density, names, function)
+    step = OwnConditional(density, names, function, layout)
     return Block(names, (step,), f"drawn by {step.title}", conditional=function)
 
 
 def own_proposal(
-    density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any]
+    density: PyMCDensity, names: tuple[str, ...], function: Callable[..., Any], layout: StateLayout
 ) -> Block:
-    step = OwnProposal(density, names, function)
+    step = OwnProposal(density, names, function, layout)
     description = f"Metropolis-Hastings with the proposal {step.title}"
     return Block(names, (step,), description, proposal=function)
 

@@ -9,10 +9,10 @@ from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.conditionals import Conditional
 from srai_ppl.densities.pymc.conjugate import Conjugate
 from srai_ppl.densities.pymc.functions import Data, GraphFunction
-from srai_ppl.densities.pymc.neighbours import bounds
 from srai_ppl.errors import ModelError
 from srai_ppl.samplers.gibbs.blocks import draws, moves
 from srai_ppl.samplers.gibbs.blocks.calls import TASK, array_handle, function_handle, step_address
+from srai_ppl.samplers.gibbs.blocks.state import StateLayout
 from srai_ppl.samplers.jumps import frames_of
 from srai_ppl.samplers.random_walk import BEST_SCALE, adapted_root
 
@@ -30,12 +30,10 @@ class Chain:
     windows: int = 0
 
     @classmethod
-    def empty(cls, density: PyMCDensity, steps: int, rng: np.random.Generator) -> "Chain":
-        # After the natural values come a trial point and a copy of the whole numbers as integers.
-        size = density.natural.packing.size
+    def empty(cls, layout: StateLayout, steps: int, rng: np.random.Generator) -> "Chain":
         tasks = np.zeros(steps, TASK)
-        tasks["trial"], tasks["alone"], tasks["stretch"] = size, steps == 1, 1.0
-        return cls(np.zeros(3 * size + density.size), tasks, rng)
+        tasks["trial"], tasks["alone"], tasks["stretch"] = layout.trial, steps == 1, 1.0
+        return cls(layout.initial.copy(), tasks, rng)
 
     def move_to(self, vector: np.ndarray) -> None:
         self.x[: len(vector)] = vector
@@ -57,11 +55,14 @@ class Step:
     tune = 0
     cost = 1e-7
 
-    def __init__(self, density: PyMCDensity, names: tuple[str, ...]) -> None:
+    def __init__(
+        self, density: PyMCDensity, names: tuple[str, ...], layout: StateLayout | None = None
+    ) -> None:
         self.density, self.names, self.functions = density, names, {}
-        self.positions = density.natural.packing.positions(names)
-        self.lower, self.upper = (end[self.positions] for end in bounds(density.natural))
-        self.shapes = tuple(density.natural.packing.shapes[name] for name in names)
+        self.layout = layout = layout or StateLayout(density)
+        self.positions = layout.positions(names)
+        self.lower, self.upper = layout.lower[self.positions], layout.upper[self.positions]
+        self.shapes = tuple(layout.shapes[name] for name in names)
         self.cells = (1, *self.shapes[0])[-1]
 
     def prepare(self, chain: Chain, index: int) -> None:

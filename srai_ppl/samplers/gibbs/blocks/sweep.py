@@ -15,6 +15,7 @@ from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.starts import chain_start
 from srai_ppl.errors import ModelError
 from srai_ppl.samplers.gibbs.blocks.calls import run_sweeps
+from srai_ppl.samplers.gibbs.blocks.state import StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Jump, Step
 from srai_ppl.samplers.kernel import Kernel
 
@@ -40,11 +41,21 @@ class Sweep(Kernel):
 
     translated = False  # whether `density` was made for this kernel, from a template's
 
-    def __init__(self, density: PyMCDensity, blocks: Sequence[Block], method: Any) -> None:
+    def __init__(
+        self, density: PyMCDensity, blocks: Sequence[Block], method: Any, layout: StateLayout
+    ) -> None:
+        self.layout = layout
         self.density, self.blocks, self.method = density, tuple(blocks), method
         self.steps = [step for block in blocks for step in block.steps]
         ends = np.cumsum([0, *(len(block.steps) for block in blocks)])
         self._spans = [range(*ends[i : i + 2]) for i in range(len(blocks))]
+        names = [block.name for block in blocks]
+        repeats = [names[:i].count(name) for i, name in enumerate(names)]
+        self.names = [f"{n} ({k + 1})" if k else n for n, k in zip(names, repeats, strict=True)]
+        self._statistics = [
+            "_".join(["accepted", *b.variables]) + (f"_{k + 1}" if k else "")
+            for b, k in zip(blocks, repeats, strict=True)
+        ]
         self.plan = [f"{block.name}: {block.description}" for block in blocks]
         self.tune = max(Kernel.tune, *(step.tune for step in self.steps))
         self.cost = sum(step.cost for step in self.steps)
@@ -65,7 +76,7 @@ class Sweep(Kernel):
 
     def chain_at(self, rng: np.random.Generator, vector: np.ndarray) -> Chain:
         """A new chain at these packed natural values."""
-        chain = Chain.empty(self.density, len(self.steps), rng)
+        chain = Chain.empty(self.layout, len(self.steps), rng)
         chain.x[: len(vector)] = vector
         with LOCK:
             for index, step in enumerate(self.steps):
@@ -78,8 +89,8 @@ class Sweep(Kernel):
     ) -> tuple[np.ndarray, Stats]:
         rows, accepted = self._sweep(rng, state, range(len(self.steps)), draws, thin, tuning)
         shares = {
-            f"accepted_{'_'.join(block.variables)}": accepted[:, span].mean(axis=1) / thin
-            for block, span in zip(self.blocks, self._spans, strict=True)
+            name: accepted[:, span].mean(axis=1) / thin
+            for name, block, span in zip(self._statistics, self.blocks, self._spans, strict=True)
             if block.steps[0].rejects
         }
         overall = np.mean(list(shares.values()), axis=0) if shares else np.ones(draws)

@@ -63,7 +63,7 @@ def _reader(names: tuple[str, ...]) -> Any:
 @inlined
 def _copy_whole_numbers(x: np.ndarray, task: Any) -> None:
     for position in integers(task.whole):
-        x.view(np.int64)[len(x) - task.trial + position] = x[position]
+        x.view(np.int64)[len(x) // 2 + position] = x[position]
 
 
 @inlined
