@@ -27,6 +27,7 @@ COEFFICIENTS = {
     "poisson": (0.5, 0.1),
     "negative_binomial": (1.0, 0.1),
     "ordinal": (0.0, 0.5),
+    "gamma": (1.0, 0.1),
 }
 NEW_X = np.array([0.5, 3.0])
 
@@ -57,6 +58,8 @@ def responses(family, link, x, noise):
             return stats.binom.ppf(share, TRIALS, inverse_link(eta))
         case "poisson":
             return stats.poisson.ppf(share, np.exp(eta))
+        case "gamma":
+            return stats.gamma.ppf(share, ALPHA, scale=np.exp(eta) / ALPHA)
         case "negative_binomial":
             return stats.nbinom.ppf(share, ALPHA, ALPHA / (ALPHA + np.exp(eta)))
     return (share > inverse_link(CUTPOINTS[:, None] - eta)).sum(axis=0)
@@ -89,6 +92,7 @@ def regression(rng, family="gaussian", link=None, weights=None, clustered=False,
     truth = {
         "gaussian": COEFFICIENTS[family] if unequal else [*COEFFICIENTS[family], SIGMA],
         "negative_binomial": [*COEFFICIENTS[family], ALPHA],
+        "gamma": [*COEFFICIENTS[family], ALPHA],
         "ordinal": [COEFFICIENTS[family][1], *CUTPOINTS],
     }.get(family, COEFFICIENTS[family])
     return sp.Regression("y ~ x", data, family, link, **options), np.array(truth)
@@ -193,7 +197,7 @@ def studies():
     median = {"unequal": True, "levels": [0.5]}
     add("estimate: quantile 0.5, clusters", of_quantiles, clustered=True, **median)
     add("estimate: quantile 0.5, survey weights", of_quantiles, weights="survey", **median)
-    for family in ("gaussian", "bernoulli", "binomial", "poisson", "negative_binomial"):
+    for family in ("gaussian", "bernoulli", "binomial", "poisson", "negative_binomial", "gamma"):
         add(f"predict: {family}", of_predictions, family=family)
     add("predict: clusters", of_predictions, unequal=True, family="gaussian", clustered=True)
     add("predict: quantile 0.5", of_predictions, unequal=True, family="gaussian", quantile=0.5)

@@ -11,6 +11,7 @@ from srai_ppl.densities.base import Density, Layout
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.empirical_bayes import EmpiricalBayes
+from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.results.labels import cell_labels
 
 # One parameter, as different templates call it.
@@ -129,7 +130,7 @@ def _form(model: Any, label: str) -> tuple[Any, ...]:
     scale = getattr(family, "link", "identity" if family == "normal" else family)
     if name in ("beta", "grand mean", "mu", "cutpoints"):
         return scale, "Flat"
-    if hasattr(model, "priors"):
+    if isinstance(model, UnitTemplate):
         prior = model.priors[name]
     else:
         linear = model.specification  # type: ignore[attr-defined]

@@ -84,6 +84,6 @@ def degrees_of_freedom(problem: Problem, kind: str) -> float:
     """Those of the t distribution for intervals and tests. Infinity stands for the normal."""
     if kind == "cluster":
         return problem.units - 1
-    if problem.family.is_linear_gaussian or problem.weights_kind == "survey":
+    if problem.estimates_spread or problem.weights_kind == "survey":
         return problem.count - len(problem.terms)
     return np.inf

@@ -92,6 +92,12 @@ class MaximumLikelihood(Solution):
     def residuals(self) -> np.ndarray:  # type: ignore[override]
         return self.slopes / np.sqrt(np.maximum(self.weights, 1e-300))
 
+    def model_root(self) -> np.ndarray:
+        root, n, p = super().model_root().copy(), self.problem.count, len(self.beta)
+        if self.problem.estimates_spread:  # maximum likelihood ignores that fitting β shrinks it
+            root[:p] *= np.sqrt(n / (n - p))
+        return root
+
     def bounded(self) -> list[tuple[int, Interval]]:
         scalars = () if self.ordinal else self.problem.family.parameters
         return [(len(self.beta) + k, each.transform) for k, each in enumerate(scalars)]

@@ -65,6 +65,11 @@ class Problem:
         return float(np.round(self.copies.sum()))
 
     @property
+    def estimates_spread(self) -> bool:
+        """Whether the response is continuous, so that its spread comes from the residuals."""
+        return bool(np.issubdtype(self.family.dtype, np.floating))
+
+    @property
     def copies(self) -> np.ndarray:
         """How many observations each row stands for."""
         return self.rows.weights if self.weights_kind == "frequency" else np.ones(len(self.X))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -76,8 +76,8 @@ class Binomial(Family):
     }
     predicted = "p"
     dtype = np.int64
-    roles: tuple[str, ...] = ("trials",)
-    required_roles: tuple[str, ...] = ("trials",)
+    roles: ClassVar[tuple[str, ...]] = ("trials",)
+    required_roles: ClassVar[tuple[str, ...]] = ("trials",)
     ratio_names = {"logit": "odds ratio"}
     canonical_link = "logit"
     pools = True

@@ -35,3 +35,13 @@ def test_defaults_are_free_of_units_and_move_nothing(shape):
     assert ((ours["mean"] - flat["mean"]).abs() < flat["sd"] / 4).all()
     shifts = other["mean"] - [np.log(1e9), 0, 0] - ours["mean"]
     assert (shifts.abs() < 4 * np.hypot(ours["mcse_mean"], other["mcse_mean"])).all()
+
+
+def test_intervals_cover_in_small_samples():
+    rng, x, runs = np.random.default_rng(1), np.linspace(-1, 1, 8), 600
+    covered = 0
+    for _ in range(runs):
+        y = np.exp(1 + 0.5 * x) * rng.gamma(20, 1 / 20, len(x))
+        slope = sp.estimate(sp.Regression("y ~ x", {"x": x, "y": y}, "gamma")).table.loc["x"]
+        covered += slope["lower"] < 0.5 < slope["upper"]
+    assert abs(covered / runs - 0.95) < 3.5 * np.sqrt(0.95 * 0.05 / runs)
