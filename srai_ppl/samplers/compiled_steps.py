@@ -20,7 +20,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
-from srai_ppl.samplers.gibbs.blocks.calls import _borrowed
+from srai_ppl.numerics.pointers import borrowed
 
 RETURN_RULE = 'must return the state and a dict of statistics, as in `return x, {"accepted": True}`'
 LAST, MEAN, ANY = range(3)  # what a kept draw records of the steps since the one before
@@ -70,7 +70,7 @@ def _loop(step: Any, adapt: Any, names: tuple[str, ...]) -> Any:
     adapt = adapt or _unchanged
 
     def run(rng, state, target, rows, table, thin, iteration):  # type: ignore[no-untyped-def]
-        rng, latest = _borrowed(rng), np.zeros(max(count, 1))  # the caller holds the generator
+        rng, latest = borrowed(rng), np.zeros(max(count, 1))  # the caller holds the generator
         statistics = latest.view(record)[0]
         for row in range(len(rows)):
             for _ in range(thin):

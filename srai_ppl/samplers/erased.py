@@ -14,7 +14,7 @@ from numba.experimental import structref
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.numerics.addresses import address_of, caller
 from srai_ppl.numerics.jit import inlined, njit
-from srai_ppl.samplers.gibbs.blocks.calls import call_python, pointer_to
+from srai_ppl.numerics.pointers import call_python, pointer_to
 
 # The points of a density are z. A user sees x, whose first axes are turned: z = M (x − origin).
 type Rotation = tuple[np.ndarray, np.ndarray, float]  # M, the origin and log |det M|

@@ -14,6 +14,7 @@ from srai_ppl.data.values import as_positive
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.general import general_density
 from srai_ppl.errors import ModelError
+from srai_ppl.samplers.dispersal import Dispersal
 from srai_ppl.samplers.distributions import Distribution, Univariate, log_density_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ type Update = Conditional | Metropolis | Literal["auto"]
 
 class _Sampler:
     auxiliary: Mapping[str, np.ndarray] = MappingProxyType({})
+    starts_at_modes = True
 
     def assignments(self, density: "PyMCDensity") -> list[tuple[Names, Update]]:
         """Each block's variables, and what updates them."""
@@ -43,6 +45,8 @@ class _Sampler:
         self._updated(general, complete=True)
         kernel = self.sweep(general)
         kernel.translated = general is not density
+        if self.starts_at_modes and not general.discrete:
+            kernel.dispersal = Dispersal(general)
         return kernel
 
     def sweep(self, density: "PyMCDensity") -> "Sweep":
@@ -213,6 +217,8 @@ class Gibbs(_Sampler):
 
 class EachVariable(Gibbs):
     """The same kind of update for each variable in turn, and then moves of several together."""
+
+    starts_at_modes = False  # its warm-up finds them, which spares compiling the whole density
 
     def __init__(self, update: Update) -> None:
         super().__init__()

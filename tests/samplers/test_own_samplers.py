@@ -234,3 +234,26 @@ def test_blocks_must_partition_the_free_variables(blocks, message):
 def test_bad_arguments_are_explained(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.filterwarnings("ignore::srai_ppl.ConvergenceWarning")
+def test_chains_start_about_the_mode_and_one_that_never_moves_accepts_nothing():
+    with pm.Model() as model:  # the posterior is Normal(20, 0.5)
+        pm.Normal("y", pm.Normal("mu", 0, 1000), 1, observed=[19, 20, 20, 21])
+    staying = sp.Gibbs({"mu": lambda rng, state, data: state.mu})
+    for kernel in (staying, sp.Metropolis(lambda rng, value: (value, 0.0))):
+        fit = sp.fit(model, kernel, 20, tune=0, seed=1)
+        starts = fit["posterior"]["mu"].values[:, 0]
+        assert np.abs(starts - 20).max() < 1.01 and len(set(starts)) == 4
+        assert not fit["sample_stats"]["accepted"].any()
+
+
+@pytest.mark.filterwarnings("ignore::srai_ppl.ConvergenceWarning")
+def test_each_chain_has_its_own_copy_of_a_conditional():
+    calls = []
+
+    def count(rng, state, data):
+        calls.append(1)
+        return float(len(calls))
+
+    assert (rates(sp.Gibbs({"rate": count}), draws=20, tune=0) == np.arange(1, 21)).all()

@@ -23,6 +23,15 @@ def chain_start(
     return density.natural_start(density.landscape.near_mode(rng, turn))
 
 
+def start_at(
+    density: PyMCDensity, rng: np.random.Generator, point: np.ndarray, given: Values
+) -> np.ndarray:
+    """The packed natural values at a point, but as `given` where it has them."""
+    vector = density.natural_start(point)
+    _overlay(density, vector, _as_free(density, given))
+    return dispersed(density, rng, given) if density.natural.impossible(vector) else vector
+
+
 def dispersed(density: PyMCDensity, rng: np.random.Generator, given: Values) -> np.ndarray:
     """Packed natural values around the model's initial point, but as `given` where it has them."""
     natural, given = density.natural, _as_free(density, given)

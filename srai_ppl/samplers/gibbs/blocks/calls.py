@@ -9,12 +9,11 @@ from typing import Any
 import numba
 import numpy as np
 from numba import carray, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.numerics.addresses import address_of, caller
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.pointers import borrowed, pointer_to
 
 _ARRAY, _FUNCTION = (np.int64, 2), (np.int64, 5)  # address and length; address and two arrays
 TASK = np.dtype(
@@ -69,52 +68,6 @@ def function_handle(compiled: Compiled) -> tuple[int, ...]:
 
 
 call_step, _call_graph = caller(STEP), caller(_GRAPH)
-
-
-@intrinsic
-def call_python(typing: Any, address: Any) -> Any:
-    """Call the Python object with this `id`, which returns a float. Its exceptions pass through."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        python = context.get_python_api(builder)
-        lock = python.gil_ensure()
-        result = python.call_function_objargs(builder.inttoptr(values[0], python.pyobj), ())
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
-            python.gil_release(lock)
-            context.call_conv.return_exc(builder)
-        value = python.float_as_double(result)
-        python.decref(result)
-        python.gil_release(lock)
-        return value
-
-    return types.float64(types.int64), generate
-
-
-@intrinsic
-def _borrowed(typing: Any, value: Any) -> Any:
-    """An array or generator whose references are not counted, which costs more than a step does."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        fields = cgutils.create_struct_proxy(value)(context, builder, value=values[0])
-        fields.meminfo = fields.meminfo.type(None)
-        return fields._getvalue()
-
-    return value(value), generate
-
-
-def pointer_to(kind: Any) -> Any:
-    """A compiled function that reads an address as this pointer or record type."""
-
-    @intrinsic
-    def cast(typing: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            return builder.inttoptr(values[0], context.get_value_type(kind))
-
-        return kind(types.int64), generate
-
-    return cast
-
-
 _floats_at = pointer_to(types.CPointer(types.float64))
 _integers_at = pointer_to(types.CPointer(types.int64))
 
@@ -142,7 +95,7 @@ def run_sweeps(
     rng: Any, x: np.ndarray, tasks: np.ndarray, rows: Any, accepted: Any, thin: int, tuning: bool
 ) -> int:
     """Fill `rows` with every thin-th state. Returns the index of a step that failed, or −1."""
-    rng, x, tasks = _borrowed(rng), _borrowed(x), _borrowed(tasks)  # the caller holds them
+    rng, x, tasks = borrowed(rng), borrowed(x), borrowed(tasks)  # the caller holds them
     for row in range(len(rows)):
         for _ in range(thin):
             for i in range(len(tasks)):

@@ -13,8 +13,9 @@ from srai_ppl.densities.pymc.conditionals import conditional
 from srai_ppl.densities.pymc.functions import Data
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.pointers import call_python
 from srai_ppl.samplers.gibbs.blocks import moves
-from srai_ppl.samplers.gibbs.blocks.calls import call_python, step_address
+from srai_ppl.samplers.gibbs.blocks.calls import step_address
 from srai_ppl.samplers.gibbs.blocks.state import Named, StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Searching, Step
 from srai_ppl.samplers.gibbs.blocks.wrappers import compiled_step
@@ -44,7 +45,7 @@ class _Own(Step):
     function: Callable[..., Any]
     proposes = False
 
-    def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
+    def ask(self, function: Any, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
         """The new values, and the log Hastings ratio."""
         raise NotImplementedError
 
@@ -65,12 +66,13 @@ class _Own(Step):
         """The address of a step that runs the function."""
         targets = self.targets()
         if self.in_python:
+            function = chain.held[index, "function"]
             real = self.shapes == ((),) and not self.whole_numbers[0]
             lower, upper = (self.lower[0], self.upper[0]) if real else (np.inf, -np.inf)
 
             def callback() -> float:
                 state = self.layout.named(chain.x)
-                values, log_ratio = self.ask(chain.rng, state, chain.held[index, "data"])
+                values, log_ratio = self.ask(function, chain.rng, state, chain.held[index, "data"])
                 if isinstance(values, float) and lower < values < upper and log_ratio < np.inf:
                     chain.x[targets[0]] = values  # the usual case, spared the cost of arrays
                     return log_ratio
@@ -175,7 +177,7 @@ class _Own(Step):
     def fault(self, chain: Chain, index: int) -> Exception:
         self._require_allowed(chain.x[self.targets()])
         state = chain.x.view(np.uint8)[: self.layout.record().itemsize].view(self.layout.record())
-        self.checked(*self.ask(chain.rng, state[0], chain.held[index, "data"][0]))
+        self.checked(*self.ask(self.function, chain.rng, state[0], chain.held[index, "data"][0]))
         return ModelError(f"The {self.label} must return {self.expected}, and never nan.")
 
 
@@ -191,8 +193,8 @@ class OwnConditional(_Own):
         self.function, self.kernel = function, _python_step
         self.cost = density.cost / 4 + PYTHON_COST * self.in_python
 
-    def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
-        return self.function(rng, state, data), 1.0
+    def ask(self, function: Any, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
+        return function(rng, state, data), 1.0
 
     def prepare(self, chain: Chain, index: int) -> None:
         super().prepare(chain, index)
@@ -212,9 +214,9 @@ class OwnProposal(_Own, Searching):
         self.function, self.layout = function, layout
         self.cost += PYTHON_COST * self.in_python
 
-    def ask(self, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
+    def ask(self, function: Any, rng: Any, state: Any, data: Any) -> tuple[Any, float]:
         values = tuple(state[name] for name in self.names)
-        found = self.function(rng, values if len(values) > 1 else values[0])
+        found = function(rng, values if len(values) > 1 else values[0])
         if not isinstance(found, tuple) or len(found) != 2:
             raise self.refusal(found)
         log_ratio = found[1]

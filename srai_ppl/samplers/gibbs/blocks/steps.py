@@ -49,6 +49,7 @@ class Step:
     """Updates some variables. It is shared by the chains, and never changes."""
 
     kernel: Any  # the compiled step
+    function: Any = None  # the user's, if the step calls one
     functions: dict[str, GraphFunction | None]  # by the task's field
     rejects = False  # whether its acceptance rate says anything
     in_python = False

@@ -12,8 +12,10 @@ import numpy as np
 from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.memo import LOCK
-from srai_ppl.densities.pymc.starts import chain_start
+from srai_ppl.densities.pymc.starts import chain_start, start_at
 from srai_ppl.errors import ModelError
+from srai_ppl.samplers.dispersal import Dispersal, chain_number
+from srai_ppl.samplers.functions import copied
 from srai_ppl.samplers.gibbs.blocks.calls import run_sweeps
 from srai_ppl.samplers.gibbs.blocks.state import StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Jump, Step
@@ -40,6 +42,7 @@ class Sweep(Kernel):
     """`method` is what was bound, from which another process can bind it again."""
 
     translated = False  # whether `density` was made for this kernel, from a template's
+    dispersal: Dispersal | None = None  # for a sampler that may not find the modes by itself
 
     def __init__(
         self, density: PyMCDensity, blocks: Sequence[Block], method: Any, layout: StateLayout
@@ -72,12 +75,17 @@ class Sweep(Kernel):
         return _rebind, (cloudpickle.dumps(self.method), self.density)
 
     def init(self, rng: np.random.Generator, start: Values | None) -> Chain:
-        return self.chain_at(rng, chain_start(self.density, rng, start or {}))
+        if self.dispersal is None:
+            return self.chain_at(rng, chain_start(self.density, rng, start or {}))
+        point = self.dispersal.point(rng, chain_number(rng))
+        return self.chain_at(rng, start_at(self.density, rng, point, start or {}))
 
     def chain_at(self, rng: np.random.Generator, vector: np.ndarray) -> Chain:
         """A new chain at these packed natural values."""
         chain = Chain.empty(self.layout, len(self.steps), rng)
         chain.x[: len(vector)] = vector
+        for index, function in enumerate(copied([step.function for step in self.steps])):
+            chain.held[index, "function"] = function
         with LOCK:
             for index, step in enumerate(self.steps):
                 step.prepare(chain, index)
@@ -87,14 +95,25 @@ class Sweep(Kernel):
     def run(
         self, rng: np.random.Generator, state: Chain, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
+        before = state.x[: self.layout.trial].copy()
         rows, accepted = self._sweep(rng, state, range(len(self.steps)), draws, thin, tuning)
-        shares = {
-            name: accepted[:, span].mean(axis=1) / thin
-            for name, block, span in zip(self._statistics, self.blocks, self._spans, strict=True)
-            if block.steps[0].rejects
-        }
-        overall = np.mean(list(shares.values()), axis=0) if shares else np.ones(draws)
+        shares, all_drawn = {}, np.ones(draws)
+        for name, block, span in zip(self._statistics, self.blocks, self._spans, strict=True):
+            moved = self._moved(block, before, rows)
+            if block.steps[0].rejects:
+                shares[name] = accepted[:, span].mean(axis=1) / thin * moved
+            else:
+                all_drawn *= moved
+        overall = all_drawn * (np.mean(list(shares.values()), axis=0) if shares else 1)
         return rows, {"accepted": overall, **(shares if len(self.blocks) > 1 else {})}
+
+    def _moved(self, block: Block, before: np.ndarray, rows: np.ndarray) -> np.ndarray | bool:
+        """False where a user's function left its block as it was, which whole numbers may do."""
+        continuous = self.density.natural.packing.shapes.keys() - set(self.density.discrete)
+        if not (block.conditional or block.proposal) or not continuous >= set(block.variables):
+            return True
+        positions = self.layout.positions(block.variables)
+        return np.diff(rows[:, positions], axis=0, prepend=before[None, positions]).any(axis=1)
 
     def _sweep(
         self, rng: Any, chain: Chain, span: range, draws: int, thin: int, tuning: bool

@@ -9,7 +9,8 @@ from numba import types
 from numba.extending import overload
 
 from srai_ppl.numerics.jit import njit
-from srai_ppl.samplers.gibbs.blocks.calls import floats, integers, pointer_to
+from srai_ppl.numerics.pointers import pointer_to
+from srai_ppl.samplers.gibbs.blocks.calls import floats, integers
 
 type Places = tuple[tuple[int, tuple[int, ...]], ...]  # each value's start in x, and its shape
 
