@@ -47,8 +47,9 @@ def read_methods(model: Any, methods: Any) -> dict[str, Any]:
     for name, method in entries.items():
         if isinstance(method, np.ndarray | xr.DataArray):
             raise ModelError(
-                f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own: "
-                f"{{'my run': {{{name!r}: draws}}}}."
+                f"methods[{name!r}] is a bare array. Finished draws go in a dict of their own, by "
+                "variable, as in {'my run': {'mu': draws}}, each shaped (chain, draw, ...). "
+                "sp.target(model).to_values(x) makes one from unconstrained vectors."
             )
         _check_method(model, name, method, "Each of methods")
     return entries

@@ -23,12 +23,18 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def require_function(function: Any, name: str, *arguments: str) -> None:
     try:
-        inspect.signature(getattr(function, "py_func", function)).bind(*arguments)
+        signature = inspect.signature(getattr(function, "py_func", function))
+        bound = signature.bind(*arguments).arguments
     except TypeError:
         raise ModelError(
             f"{name} must be a function of ({', '.join(arguments)}), not "
             f"{getattr(function, '__name__', repr(function))}."
         ) from None
+    if any(own in arguments and own != given for own, given in bound.items()):
+        raise ModelError(
+            f"{name} is called with ({', '.join(arguments)}) in that order, but "
+            f"{name_of(function)} takes ({', '.join(bound)})."
+        )
 
 
 def copied[T](functions: T) -> T:

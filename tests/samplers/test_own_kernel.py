@@ -220,3 +220,24 @@ def test_both_can_be_compared():
     methods = {"step": sp.Kernel(FAST_STEP, init, FAST_ADAPT), "loop": sp.Sampler(loop)}
     table = sp.compare(MODEL, methods, seed=1).table
     assert (table.loc[list(methods), "verdict"] == "agrees").all()
+
+
+def test_arguments_in_the_wrong_order_are_named():
+    with pytest.raises(sp.ModelError, match=r"in that order, but <lambda> takes \(x, rng, t\)"):
+        sp.Kernel(lambda x, rng, t: (x, {}))
+    with pytest.raises(sp.ModelError, match=r"run is called with \(rng, draws, target\)"):
+        sp.Sampler(lambda rng, target, draws: None)
+    assert repr(sp.Kernel(lambda g, x, t, target=0.57: (x, {}))) == "Kernel(<lambda>)"
+
+
+def test_a_dict_on_the_unconstrained_scale_is_refused():
+    model = sp.Conjugate([0, 1, 0], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+    logs = sp.Sampler(lambda rng, draws, target: {"rate": np.log(rng.gamma(3, 1 / 4, draws))})
+    with pytest.raises(sp.ModelError, match=r"natural scale.*outside the model's support.*rate"):
+        sp.fit(model, logs, seed=1)
+
+
+def test_check_says_how_to_pass_a_bare_array():
+    model = sp.Conjugate([0, 1, 0], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
+    with pytest.raises(sp.ModelError, match=r"bare array.*to_values"):
+        sp.check(model, np.ones((4, 100, 1)))

@@ -66,10 +66,17 @@ def check(
         >>> sp.check(model, {"rate": rng.gamma(9, 1 / 4, (4, 1000))}, seed=1).passed
         False
     """
+    if isinstance(kernel, np.ndarray | xr.DataArray):
+        raise ModelError(
+            "check was given a bare array. Finished draws go in a dict by variable, as in "
+            "{'mu': draws}, each shaped (chain, draw, ...). sp.target(model).to_values(x) makes "
+            "one from unconstrained vectors."
+        )
     if isinstance(kernel, type) or not isinstance(kernel, MakesKernel | MakesDraws | Mapping):
         raise ModelError(
             "kernel must be an sp.Gibbs, sp.Metropolis, sp.Kernel or sp.Sampler, or finished draws "
-            f"by name, not {kernel!r:.80}. To test a named method, pass its fit, or use sp.compare."
+            f"by name, not {kernel!r:.80}. A function of your own goes in Kernel(step) or "
+            "Sampler(run). To test a named method, pass its fit, or use sp.compare."
         )
     density, root = density_of(model), seed_sequence(seed)
     if isinstance(kernel, Gibbs | Metropolis) and not kernel.auxiliary:
