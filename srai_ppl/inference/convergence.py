@@ -152,6 +152,8 @@ def why_stuck(values: Values, density: Density | None) -> str:
                 "and no length of run will join them. Fix the sign or the order in the model, or "
                 "summarise and compare what the switch leaves alone, with transform=."
             )
+    if not np.ptp(columns[:, :, worst], axis=1).any():
+        return f"No chain moves in {name}. Take smaller steps in it, or check its update."
     # Chains that are merely slow wander, whereas a chain in a mode of its own has settled there.
     own_sizes = [effective_size(chain[None, :, None])[0] for chain in columns[:, :, worst]]
     if np.median(own_sizes) < LEAST_DRAWS:

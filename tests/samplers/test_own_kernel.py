@@ -241,3 +241,14 @@ def test_check_says_how_to_pass_a_bare_array():
     model = sp.Conjugate([0, 1, 0], "poisson", prior=sp.Prior("Gamma", alpha=2, beta=1))
     with pytest.raises(sp.ModelError, match=r"bare array.*to_values"):
         sp.check(model, np.ones((4, 100, 1)))
+
+
+def test_a_variable_that_never_moves_is_not_blamed_on_a_short_run():
+    def only_the_first(rng, x, target):
+        new = x + np.array([rng.normal(), 0])
+        accepted = np.log(rng.random()) < target.log_density(new) - target.log_density(x)
+        return (new if accepted else x), {"accepted": accepted}
+
+    model = sp.Regression("y ~ 1", {"y": [1.0, 3.0, 2.0, 5.0, 4.0, 2.5]})
+    with pytest.warns(sp.ConvergenceWarning, match="No chain moves in sigma"):
+        sp.fit(model, sp.Kernel(only_the_first), draws=200, thin=2, seed=1)
