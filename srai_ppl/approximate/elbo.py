@@ -18,7 +18,7 @@ from srai_ppl.numerics.newton import inverse_root
 
 MOST_MATCHED_SIZE = 300  # up to here, the base draws match every covariance too
 EVALUATION_SECONDS = 0.02
-MOST_STEPS, MEMORY = 3000, 20
+MOST_EVALUATIONS, MEMORY = 3000, 20  # a step near a cliff can take 25 evaluations
 # What Newton's method expects to gain, in nats: at the optimum, and where a kink ends the climb.
 SETTLED, STALLED = 1e-9, 1e-3
 
@@ -38,7 +38,7 @@ class Elbo:
     """`stream` picks the base draws. They belong to the method, so no seed changes them."""
 
     def __init__(self, target: Target, progress: Progress, stream: int) -> None:
-        self.target, self.progress = target, progress
+        self.target, self.progress, self.evaluations = target, progress, 0
         affordable = min(EVALUATION_SECONDS / (2 * target.cost), 1e6 / target.size)
         least = 2 * target.size if target.size <= MOST_MATCHED_SIZE else 0
         pairs = int(np.clip(affordable, max(least, 32), 2048))
@@ -47,6 +47,7 @@ class Elbo:
     def evaluate(self, mean: np.ndarray, sds: np.ndarray) -> tuple[float, np.ndarray]:
         """The ELBO, and the gradient of the log density at each draw."""
         slopes, total = np.empty_like(self.noise), 0.0
+        self.evaluations += 1
         batch = max(1, int(BATCH_SECONDS / self.target.cost))
         with np.errstate(all="ignore"):
             for first in range(0, len(slopes), batch):
@@ -80,7 +81,7 @@ def maximise_elbo(
     size, history, point = len(mean), [value], np.concatenate([mean, np.log(sds)])
     gradient, expected = elbo.gradient(sds, slopes), math.inf
     memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
-    for _ in range(MOST_STEPS):
+    while elbo.evaluations < MOST_EVALUATIONS:
         metric = elbo.metric(sds, slopes)
         direction = _direction(gradient, memory, metric)
         expected = max(gradient @ direction, gradient @ _scaled(gradient, metric)) / 2

@@ -90,7 +90,7 @@ def test_many_parameters_get_variances_and_no_dense_covariance():
 
 
 def test_an_unfinished_search_is_reported(monkeypatch):
-    monkeypatch.setattr(elbo, "MOST_STEPS", 1)
+    monkeypatch.setattr(elbo, "MOST_EVALUATIONS", 3)
     monkeypatch.setattr(coordinate_ascent, "MOST_ROUNDS", 2)
     for model in Bell(np.full(80, 250.0), np.eye(80)), sp.Regression("y ~ x + (1 | g)", table()):
         with pytest.warns(sp.ConvergenceWarning, match="still rising"):
