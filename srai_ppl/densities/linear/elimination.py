@@ -179,9 +179,13 @@ class Elimination:
         return out + self.width * LOG_2PI / 2
 
     def draw(
-        self, rng: np.random.Generator, sigma: np.ndarray, roots: list[np.ndarray], noise: float = 1
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """c and each factor's effects, given the scales. With `noise=0`, their means."""
+        self, rng: np.random.Generator, sigma: np.ndarray, roots: list[np.ndarray],
+        noise: float = 1, shifts: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, list[np.ndarray]]:  # fmt: skip
+        """c and each factor's effects, given the scales. With `noise=0`, their means.
+
+        `shifts` move c along its whitened axes, in standard deviations, and the effects follow.
+        """
         count, (levels, terms) = len(sigma), self.shapes[self.largest]
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
         for part in self._batches(count, levels * terms):
@@ -189,6 +193,8 @@ class Elimination:
             loadings = self._loadings(sigma[part], some)
             factor, _ = self._factorise(sigma[part], some, loadings)
             whitened = factor[:, -1, :-1] + noise * rng.standard_normal(dense[part].shape)
+            if shifts is not None:
+                whitened[:, whitened.shape[1] - self.width :] += shifts[part]
             dense[part] = back_substitute(factor, whitened)
             residual = np.column_stack([-dense[part], np.ones(len(factor))])
             scores = (residual / sigma[part, None] ** 2) @ self.scores

@@ -20,6 +20,9 @@ from srai_ppl.numerics.newton import Maximum
 ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
 MOST_NOISE = 0.8  # of a log correction, measured above its median
+# The Gaussian's log density falls by 8 at this distance, and the true one must fall by over 5.
+TAIL_DISTANCE, MOST_TAIL_EXCESS, TAIL_ROWS = 4.0, 3.0, 8
+LEAST_SKEWED_SD = 0.25  # of a row's η. The excess is at most about ten times that sd.
 
 
 @njit(cache=True, nogil=True)
@@ -140,6 +143,32 @@ class ApproximateMarginal(GroupMarginal):
             excess = np.maximum(corrections - np.median(corrections, axis=1, keepdims=True), 0)
         if np.any(2 * np.mean(excess**2, axis=1) > MOST_NOISE**2):
             raise NotApplicable("the effects are far from Gaussian in the scales' tails")
+        if self._tail_excess(rng, mode.point) > MOST_TAIL_EXCESS:
+            raise NotApplicable("the coefficients have a longer tail than their Gaussian")
+
+    def _tail_excess(self, rng: np.random.Generator, scales: np.ndarray) -> float:
+        """How far the log correction rises along the directions of the least certain rows.
+
+        Where a few rows alone bound a coefficient, as for a rare level, the likelihood is far
+        flatter on one side than any quadratic, and proposals would never go there.
+        """
+
+        def means(shifts: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+            roots, _ = self.covariances(np.tile(scales, (len(shifts), 1)))
+            fixed, effects = self.elimination.draw(rng, np.ones(len(shifts)), roots, 0, shifts)
+            return np.ascontiguousarray(fixed), effects
+
+        size, width = self.coordinates.fixed_size, self.coordinates.width
+        gammas = means(np.eye(size + 1, size, -1))[0][:, :width]
+        by_axis = (gammas[1:] - gammas[0]) @ self.coordinates.likelihood.columns  # η per sd
+        sds, rows = np.unique(np.linalg.norm(by_axis, axis=0), return_index=True)
+        chosen = np.flatnonzero(sds > LEAST_SKEWED_SD)[-TAIL_ROWS:]
+        if not len(chosen):
+            return 0.0
+        axes = (by_axis[:, rows[chosen]] / sds[chosen]).T
+        with np.errstate(all="ignore"):
+            found = self.correction(*means(TAIL_DISTANCE * np.vstack([0 * axes[0], axes, -axes])))
+        return float(np.nanmax(found) - found[0])
 
     def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         """The log of the true joint density over its Gaussian approximation."""

@@ -45,3 +45,19 @@ def test_the_metric_whitens_effects_that_follow_shared_axes():
     learnt = learn_metric(Metric.diagonal(np.ones(size)), points, gradients, shared=2)
     spreads = np.linalg.svd(np.linalg.solve(learnt.root(), root), compute_uv=False)
     assert spreads.min() > 0.9 and spreads.max() < 1.1
+
+
+def test_the_long_tail_of_a_rare_levels_coefficient_is_not_cut_off():
+    """Beside tight group effects, one event in 40 rows gives a nearly exact law on a grid."""
+    rng = np.random.default_rng(0)
+    rare = np.arange(640) < 40
+    y = np.where(rare, np.arange(640) == 0, rng.random(640) < 0.5)
+    data = {"y": 1 * y, "rare": 1.0 * rare, "common": 1.0 - rare, "g": np.arange(640) % 20}
+    prior = {"beta": sp.Prior("Normal", mu=0, sigma=20), "g_sd": sp.Prior("HalfNormal", sigma=0.01)}
+    model = sp.Regression("y ~ 0 + rare + common + (1 | g)", data, "bernoulli", prior=prior)
+    grid = np.linspace(-40, 5, 9000)
+    masses = softmax(grid - 40 * np.logaddexp(0, grid) + stats.norm.logpdf(grid, 0, 20))
+    mean = grid @ masses
+    for seed in range(8):
+        draws = sp.fit(model, seed=seed)["posterior"]["beta"].values[..., 0]
+        assert_moments(draws, mean=mean, sd=np.sqrt(grid**2 @ masses - mean**2))
