@@ -99,6 +99,10 @@ class Target:
         """Further points for a thorough search, which are too dear for every fit."""
         return np.empty((0, self.size))
 
+    def skewed_axes(self, root: np.ndarray) -> np.ndarray:
+        """Unit vectors z such that root @ z may point into a long tail that no one axis shows."""
+        return np.zeros((0, self.size))
+
     def scans(self) -> dict[int, tuple[float, float]]:
         """For each axis that is a log scale, a range that covers both the data and the prior."""
         return {}

@@ -15,6 +15,7 @@ from srai_ppl.numerics.stirling import tally
 # One block of linear predictors stays in the processor's cache between its product and its sum.
 BLOCK_ROWS, BLOCK_CELLS = 1000, 96_000
 STEP = 1e-5
+LEAST_SKEWED_SD, MOST_SKEWED_ROWS = 0.25, 8  # over a narrower range of η, ℓ is nearly quadratic
 
 
 class Likelihood:
@@ -60,6 +61,17 @@ class Likelihood:
         """A rough η (less the offset) for each row, and its precision."""
         response, precision = self.family.working_data(self.rows)
         return response, precision / self.cells.unit**2
+
+    def uncertain_rows(self, root: np.ndarray) -> np.ndarray:
+        """For γ = root @ z, the unit vectors in z that most move the least certain rows' η.
+
+        A posterior is skewed along these, if anywhere.
+        """
+        by_axis = root.T @ self.columns
+        sds = np.sqrt(np.einsum("ki,ki->i", by_axis, by_axis))
+        wide = np.flatnonzero(sds > LEAST_SKEWED_SD)
+        rows = wide[np.unique(sds[wide], return_index=True)[1][-MOST_SKEWED_ROWS:]]
+        return (by_axis[:, rows] / sds[rows]).T
 
     def coefficients(self, points: np.ndarray) -> np.ndarray:
         """β for each point, with an ordinal model's intercept."""

@@ -26,7 +26,13 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.kernel import Kernel
-from srai_ppl.samplers.proposal import Pilot, can_follow_bends, fit_proposal, follow_bends
+from srai_ppl.samplers.proposal import (
+    Pilot,
+    can_follow_bends,
+    fit_proposal,
+    follow_bends,
+    has_cone_of_tails,
+)
 from srai_ppl.samplers.starts import start_point
 
 MOST_THINNING = 12
@@ -72,6 +78,8 @@ class IndependenceSampler(Kernel):
         if isinstance(target, Collapsed) and not target.is_exact and len(modes) == 1:
             target.require_steady(rng, modes[0])
             least = 0.3
+        if len(modes) == 1 and not can_follow_bends(target) and has_cone_of_tails(target, modes[0]):
+            raise NotApplicable("a few rows leave long tails in several directions")
 
         def score(points: np.ndarray) -> np.ndarray:
             parts = np.array_split(points, -(-len(points) // block))

@@ -17,6 +17,8 @@ ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
 TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
 LONG_TAIL, MOST_TAIL_CENTRES = 0.012, 8  # a normal's mass at those distances is 0.005
 MOST_BENT_SIZE, MOST_ADDED, MOST_WEIGHT = 6, 12, 5.0  # for more centres along a curved ridge
+CONE_DISTANCE, LEAST_FALL = 4.0, 5.0  # there a normal's log density has fallen by 8
+SAME_DIRECTION = 0.9  # a cosine
 
 type Score = Callable[[np.ndarray], np.ndarray]
 
@@ -40,14 +42,15 @@ class Mixture:
             np.array([mode.root for mode in modes]),
         )
 
-    def with_tail_centres(self, log_density: Score) -> "Mixture":
+    def with_tail_centres(self, target: Target) -> "Mixture":
         """Add a centre in each long tail of the first mode, which a pilot run could miss."""
         centre, root = self.centres[0], self.roots[0]
         axes = root / np.linalg.norm(root, axis=1)[:, None]  # each parameter's own, whitened
+        axes = np.vstack([axes, target.skewed_axes(root)])
         axes = np.concatenate([axes, -axes])
         points = centre + (axes @ root.T)[:, None] * TAIL_DISTANCES[:, None]
         with np.errstate(all="ignore"):
-            relative = log_density(np.vstack([centre, *points]))
+            relative = target.log_density(np.vstack([centre, *points]))
             relative = np.exp(np.minimum(relative[1:] - relative[0], 0)).reshape(len(axes), -1)
         masses = np.nan_to_num(relative) * np.gradient(TAIL_DISTANCES) / math.sqrt(2 * math.pi)
         long = [
@@ -182,7 +185,7 @@ def fit_proposal(
     larger = int(np.clip(0.05 / cost, 2 * count, 2000 + 10 * size))
     mixture = Mixture.at_modes(modes)
     if size <= 30:
-        mixture = mixture.with_tail_centres(target.log_density)
+        mixture = mixture.with_tail_centres(target)
     best = latest = Pilot.run(mixture, score, rng, count)
     for attempt in range(4):
         if best.efficiency > ENOUGH_EFFICIENCY[attempt] or (attempt > 1 and best.efficiency < 0.02):
@@ -202,6 +205,17 @@ def fit_proposal(
 def can_follow_bends(target: Target) -> bool:
     """More centres help only where a heavy weight marks a place, and isn't a correction's noise."""
     return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and target.is_exact
+
+
+def has_cone_of_tails(target: Target, mode: Maximum) -> bool:
+    """Whether long tails lie in several directions. Centres along each miss what is between."""
+    axes = target.skewed_axes(mode.root)
+    if len(axes) < 2:
+        return False
+    axes = np.vstack([axes, -axes])
+    falls = mode.value - target.safe_log_density(mode.point + CONE_DISTANCE * axes @ mode.root.T)
+    long = axes[falls < LEAST_FALL]
+    return bool((np.abs(long @ long.T) < SAME_DIRECTION).any())
 
 
 def follow_bends(pilot: Pilot, score: Score, rng: np.random.Generator, count: int) -> Pilot:

@@ -125,6 +125,11 @@ class LinearDensity(Density):
             by_prior[coordinates.width] = np.log(coordinates.reach)
         return np.stack([coordinates.start, by_prior, by_data])
 
+    def skewed_axes(self, root: np.ndarray) -> np.ndarray:
+        if self.model.family.is_linear_gaussian:
+            return super().skewed_axes(root)
+        return self.likelihood.uncertain_rows(root[: self.likelihood.width])
+
     def scans(self) -> dict[int, tuple[float, float]]:
         return self.coordinates.scans()
 

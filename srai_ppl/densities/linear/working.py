@@ -21,8 +21,7 @@ ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
 MOST_NOISE = 0.8  # of a log correction, measured above its median
 # The Gaussian's log density falls by 8 at this distance, and the true one must fall by over 5.
-TAIL_DISTANCE, MOST_TAIL_EXCESS, TAIL_ROWS = 4.0, 3.0, 8
-LEAST_SKEWED_SD = 0.25  # of a row's η. The excess is at most about ten times that sd.
+TAIL_DISTANCE, MOST_TAIL_EXCESS = 4.0, 3.0
 
 
 @njit(cache=True, nogil=True)
@@ -160,12 +159,9 @@ class ApproximateMarginal(GroupMarginal):
 
         size, width = self.coordinates.fixed_size, self.coordinates.width
         gammas = means(np.eye(size + 1, size, -1))[0][:, :width]
-        by_axis = (gammas[1:] - gammas[0]) @ self.coordinates.likelihood.columns  # η per sd
-        sds, rows = np.unique(np.linalg.norm(by_axis, axis=0), return_index=True)
-        chosen = np.flatnonzero(sds > LEAST_SKEWED_SD)[-TAIL_ROWS:]
-        if not len(chosen):
+        axes = self.coordinates.likelihood.uncertain_rows((gammas[1:] - gammas[0]).T)
+        if not len(axes):
             return 0.0
-        axes = (by_axis[:, rows[chosen]] / sds[chosen]).T
         with np.errstate(all="ignore"):
             found = self.correction(*means(TAIL_DISTANCE * np.vstack([0 * axes[0], axes, -axes])))
         return float(np.nanmax(found) - found[0])

@@ -61,3 +61,17 @@ def test_the_long_tail_of_a_rare_levels_coefficient_is_not_cut_off():
     for seed in range(8):
         draws = sp.fit(model, seed=seed)["posterior"]["beta"].values[..., 0]
         assert_moments(draws, mean=mean, sd=np.sqrt(grid**2 @ masses - mean**2))
+
+
+def test_long_tails_in_several_directions_are_not_cut_off():
+    """Each of eight cells has one event in 40 rows, and so the same exact law."""
+    data = {"y": np.ones(8), "n": np.full(8, 40), "cell": list("abcdefgh")}
+    prior = sp.Prior("Normal", mu=0, sigma=20)
+    model = sp.Regression("y ~ 0 + cell", data, "binomial", trials="n", prior=prior)
+    grid = np.linspace(-40, 5, 9000)
+    masses = softmax(grid - 40 * np.logaddexp(0, grid) + stats.norm.logpdf(grid, 0, 20))
+    mean = grid @ masses
+    fit = sp.fit(model, seed=1)
+    assert "Hamiltonian" in fit.attrs["plan"]
+    for draws in np.moveaxis(fit["posterior"]["beta"].values, -1, 0):
+        assert_moments(draws, mean=mean, sd=np.sqrt(grid**2 @ masses - mean**2))
