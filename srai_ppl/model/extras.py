@@ -34,6 +34,14 @@ class Parameter:
         return Interval(0.0, 1.0 if self.link == "logit" else np.inf)
 
 
+def each_extra(extra: np.ndarray) -> np.ndarray:
+    """The parameters one by one, each shaped to broadcast against an η of (m, rows).
+
+    `extra` is (m, parameters), or (m, parameters, rows) where a parameter differs by row.
+    """
+    return np.atleast_3d(extra).swapaxes(0, 1)
+
+
 @inlined
 def constrained(link: int, free: float) -> tuple[float, float, float, float]:
     """A parameter θ, the Jacobian J = dθ/d(free), log J, and the derivative of log J."""

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from srai_ppl.numerics.jit import njit
 
-SCRATCH_ROWS, SCRATCH_COLUMNS = 4, 256
+SCRATCH_ROWS, SCRATCH_COLUMNS = 6, 256
 
 
 @intrinsic

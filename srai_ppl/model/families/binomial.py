@@ -12,11 +12,9 @@ from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.links import LINKS
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.numerics.constants import NORMAL_PEAK, TINY
 from srai_ppl.numerics.elementary import exp, log, scaled_normal_tail
 from srai_ppl.numerics.jit import compiled, inlined
-
-NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
-TINY = np.finfo(float).tiny
 
 
 @inlined

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.model.extras import Parameter
+from srai_ppl.model.extras import Parameter, each_extra
 from srai_ppl.model.families.base import Family, Rule
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
-from srai_ppl.numerics.constants import LOG_ROOT_2PI
+from srai_ppl.numerics.constants import LOG_ROOT_2PI, TINY
 from srai_ppl.numerics.elementary import exp, log
 from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import remainder, remainder_slope
-
-TINY = np.finfo(float).tiny
 
 
 @inlined
@@ -55,8 +53,9 @@ class Gamma(Family):
     def draw(
         self, rng: np.random.Generator, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
+        (alpha,) = each_extra(extra)
         # A tiny shape can round a draw to 0, which is outside the support.
-        return np.maximum(np.exp(eta) * rng.standard_gamma(extra, eta.shape) / extra, TINY)
+        return np.maximum(np.exp(eta) * rng.standard_gamma(alpha, eta.shape) / alpha, TINY)
 
     def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return np.log(rows.y) - rows.offset, rows.weights
@@ -77,4 +76,4 @@ class Gamma(Family):
 
     def deviances(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
         """Without the factor α, as R reports them."""
-        return super().deviances(eta, rows, extra) / extra
+        return super().deviances(eta, rows, extra) / each_extra(extra)[0]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.model.extras import Parameter
+from srai_ppl.model.extras import Parameter, each_extra
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.row_loops import RowLoops
@@ -44,7 +44,8 @@ class Gaussian(Family):
     def draw(
         self, rng: np.random.Generator, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
-        return eta + extra / np.sqrt(rows.precision) * rng.standard_normal(eta.shape)
+        (sigma,) = each_extra(extra)
+        return eta + sigma / np.sqrt(rows.precision) * rng.standard_normal(eta.shape)
 
     def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return rows.y - rows.offset, rows.weights * rows.precision

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from srai_ppl.model.extras import Parameter
+from srai_ppl.model.extras import Parameter, each_extra
 from srai_ppl.model.families.counts import LARGEST_MEAN, Counts
 from srai_ppl.model.families.poisson import Poisson
 from srai_ppl.model.families.pymc_response import observe_as
@@ -50,7 +50,8 @@ class NegativeBinomial(Counts):
     def draw(
         self, rng: np.random.Generator, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
-        rate = np.exp(eta) * rng.standard_gamma(extra, eta.shape) / extra
+        (alpha,) = each_extra(extra)
+        rate = np.exp(eta) * rng.standard_gamma(alpha, eta.shape) / alpha
         return rng.poisson(np.minimum(rate, LARGEST_MEAN))
 
     def tallied_by(self, rows: Rows) -> np.ndarray:

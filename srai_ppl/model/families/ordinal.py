@@ -1,6 +1,5 @@
 """Ordered levels: P(y ≤ k) = F(cutpoint k − η), with the levels counted from 0."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +10,9 @@ from srai_ppl.model.families.base import Family
 from srai_ppl.model.links import LINKS
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.numerics.constants import NORMAL_PEAK, TINY
 from srai_ppl.numerics.elementary import exp, log, scaled_normal_tail
 from srai_ppl.numerics.jit import inlined
-
-NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
-TINY = np.finfo(float).tiny
 
 
 @inlined
