@@ -71,7 +71,7 @@ def _merge(
 ) -> tuple[np.ndarray, Rows, Sequence[Factor]]:
     keys = [*X.T, rows.offset]
     if not family.pools:
-        keys += [rows.y, rows.trials, rows.precision]
+        keys += [rows.y, rows.trials, rows.precision, *rows.bounds.T]
     for factor in factors:
         keys += [factor.codes, *factor.Z.T]
     cell = distinct_rows(keys, most=len(X) / 2)
@@ -90,8 +90,10 @@ def distinct_rows(columns: Sequence[np.ndarray], most: float = np.inf) -> np.nda
         if (column == column[0]).all():
             continue
         # Sorting counts a continuous column's values several times faster than hashing.
-        if most < len(cell) and np.count_nonzero(np.diff(np.sort(column))) >= most:
-            return None
+        if most < len(cell):
+            ordered = np.sort(column)
+            if np.count_nonzero(ordered[1:] != ordered[:-1]) >= most:
+                return None
         codes, values = pd.factorize(column)
         cell, values = pd.factorize(cell * len(values) + codes)
         if len(values) > most:

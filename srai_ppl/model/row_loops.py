@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
+from numba.extending import intrinsic
 
 from srai_ppl.model.rows import Observation, Rows
 from srai_ppl.numerics.addresses import address_of, caller
@@ -30,27 +31,40 @@ call_totals, call_derivatives, call_tallied = map(caller, (_TOTALS, _DERIVATIVES
 row: Any = None  # each family's copy of the two loops below sees its own
 
 
+@intrinsic
+def bounds_of(typing: Any, bounds: Any, index: Any) -> Any:
+    """Where a row of `Rows.bounds` starts. A constant stride lets the loop vectorise."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data = context.make_array(bounds)(context, builder, values[0]).data
+        return builder.gep(data, [builder.mul(values[1], values[1].type(4))])
+
+    return types.CPointer(types.float64)(bounds, types.intp), generate
+
+
 def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarray) -> None:
     """out[m] += Σᵢ weightᵢ ℓ(etas[m, i] + offsetᵢ)."""
-    y, trials, precision, offset, weights = rows
+    y, trials, precision, offset, weights, bounds = rows
     for m in range(len(etas)):
         eta, extra, total = etas[m], extras[m], 0.0
         for i in range(len(y)):
-            observed = Observation(y[i], trials[i], precision[i])
+            observed = Observation(y[i], trials[i], precision[i], bounds_of(bounds, i))
             total += weights[i] * row(eta[i] + offset[i], observed, extra)[0]
         out[m] += total
 
 
 def _derivatives(etas: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
     """All that `row` returns, times each row's weight, shaped (results, rows)."""
-    results = len(row(0.0, Observation(0.0, 1.0, 1.0), extra))
+    bounds = rows.bounds
+    results = len(row(0.0, Observation(0.0, 1.0, 1.0, bounds_of(bounds, 0)), extra))
     out, block = np.empty((results, len(etas))), scratch()
     for start in range(0, len(etas), SCRATCH_COLUMNS):
         part = slice(start, start + SCRATCH_COLUMNS)
         y, trials, precision = rows.y[part], rows.trials[part], rows.precision[part]
         eta, offset, weights = etas[part], rows.offset[part], rows.weights[part]
         for i in range(len(eta)):
-            found = row(eta[i] + offset[i], Observation(y[i], trials[i], precision[i]), extra)
+            observed = Observation(y[i], trials[i], precision[i], bounds_of(bounds, start + i))
+            found = row(eta[i] + offset[i], observed, extra)
             for result in range(len(found)):
                 block[result, i] = found[result]
         for result in range(results):

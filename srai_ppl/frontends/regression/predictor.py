@@ -127,7 +127,7 @@ class RegressionPredictor:
             )
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
         trials, precision = known.get("trials", ones), known.get("precision_weights", ones)
-        given = Rows(np.empty(0), trials, precision, offset, ones)
+        given = Rows.of(np.empty(0), len(ones), trials=trials, precision=precision, offset=offset)
         return _Rows(known.get("X", np.empty((len(labels), 0))), factors, given, labels, {})
 
     def _new_rows(self, data: Any) -> _Rows:

@@ -64,7 +64,7 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     if "trials" in given:
         check((trials >= 0) & (trials % 1 == 0), trials, columns["trials"], WHOLE)
     weights = given.get("frequency_weights", given.get("survey_weights", ones))
-    rows = Rows(y, trials, precision, offset, weights)
+    rows = Rows.of(y, len(ones), trials=trials, precision=precision, offset=offset, weights=weights)
     if len(y):
         for kept, rule in family.support(rows):
             check(kept, y, design.response, rule.format_map(columns))

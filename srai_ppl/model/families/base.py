@@ -226,7 +226,7 @@ class Family(ABC):
 
         The tallied terms and the constants are left out.
         """
-        once = Rows.of(rows.y, trials=rows.trials, precision=rows.precision)
+        once = Rows.of(rows.y, trials=rows.trials, precision=rows.precision, bounds=rows.bounds)
         once, eta = Rows(*map(as_plain_floats, once)), as_plain_floats(eta)
         extra = as_plain_floats(self.row_extras(extra))
         out = np.empty((len(range(3 + len(self.parameters))[kept]), *eta.shape))

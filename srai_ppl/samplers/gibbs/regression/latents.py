@@ -31,7 +31,7 @@ def draw_latents(
     out: Working,
 ) -> None:  # fmt: skip
     """One latent variable for every trial, summed within each row."""
-    y, trials, _, offset, repeats = rows
+    y, trials, offset, repeats = rows.y, rows.trials, rows.offset, rows.weights
     if kind == POLYA_GAMMA:
         counts, tilts = out  # until the results overwrite them
         for i in range(len(eta)):
