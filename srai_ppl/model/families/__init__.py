@@ -8,4 +8,5 @@ FAMILIES = (
     "negative_binomial",
     "ordinal",
     "gamma",
+    "lognormal",
 )
