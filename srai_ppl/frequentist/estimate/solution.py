@@ -92,7 +92,7 @@ class LeastSquares(Solution):
     """With as many coefficients as rows the fit is exact, and σ is unknown: NaN."""
 
     def __init__(self, problem: Problem) -> None:
-        y, _, precision, offset, weights = problem.rows
+        y, _, precision, offset, weights, _ = problem.rows
         n, p = problem.count, len(problem.terms)
         self.problem, self.weights = problem, precision * weights
         factor = triangular_factor([problem.X, y - offset], self.weights)
