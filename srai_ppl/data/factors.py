@@ -19,6 +19,9 @@ class Factor:
 
     `name` is the grouping (`g`, `a:b`). Further independent effects of one grouping, from
     `(x || g)` or `(1 | g) + (0 + x | g)`, are called `g_2`, `g_3` and so on.
+
+    With `shares_sd` there is one level, whose effects are independent and have one standard
+    deviation, as a smooth's coefficients do. `{name}_sd` is then a scalar, with a single prior.
     """
 
     name: str
@@ -26,6 +29,26 @@ class Factor:
     levels: list[Label]
     terms: list[str]
     Z: np.ndarray
+    shares_sd: bool = False
+
+    @classmethod
+    def penalised(cls, name: str, Z: np.ndarray) -> "Factor":
+        """The columns of Z, with coefficients that are independent Normal(0, `{name}_sd`)."""
+        terms = [str(k + 1) for k in range(Z.shape[1])]
+        codes, columns = np.zeros(len(Z), np.int64), np.ascontiguousarray(Z, dtype=float)
+        return cls(name, codes, ["all"], terms, columns, shares_sd=True)
+
+    @property
+    def is_correlated(self) -> bool:
+        """Whether there is a `{name}_corr`."""
+        return self.Z.shape[1] > 1 and not self.shares_sd
+
+    @property
+    def sd_labels(self) -> list[str]:
+        """What results call each standard deviation."""
+        if self.shares_sd:
+            return [f"{self.name}_sd"]
+        return [f"{self.name}_sd[{term}]" for term in self.terms]
 
 
 def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Factor, ...]:

@@ -34,7 +34,7 @@ class Priors:
     shift: np.ndarray
     relative: np.ndarray
     extras: tuple[Prior, ...]  # of σ, or α, or each cutpoint
-    sds: tuple[tuple[Prior, ...], ...]  # for each factor, one for each term
+    sds: tuple[tuple[Prior, ...], ...]  # for each factor, one for each of its `sd_labels`
     lkj: tuple[float, ...]  # for each factor, the η of its correlations
     centrings: tuple[np.ndarray, ...]  # for each factor
     shared: tuple[slice, ...] = ()
@@ -116,6 +116,9 @@ def linear_predictor(
     eta = values["beta"] @ X.T if X.shape[1] else np.zeros((count, len(X)))
     eta += offset
     for factor in factors:
+        if factor.shares_sd:
+            eta += values[f"{factor.name}_effect"][:, 0] @ factor.Z.T
+            continue
         for term, column in enumerate(factor.Z.T):
             eta += values[f"{factor.name}_effect"][:, :, term].take(factor.codes, axis=1) * column
     return eta

@@ -136,9 +136,9 @@ def _form(model: Any, label: str) -> tuple[Any, ...]:
         linear = model.specification  # type: ignore[attr-defined]
         sds = zip(linear.factors, linear.priors.sds, strict=True)
         by_label = {
-            f"{factor.name}_sd[{term}]": prior
+            name: prior
             for factor, priors in sds
-            for term, prior in zip(factor.terms, priors, strict=True)
+            for name, prior in zip(factor.sd_labels, priors, strict=True)
         }
         prior = by_label.get(label) or linear.priors.extras[0]
     return (scale, "LogFlat", 1) if prior.name == "JZS" else (scale, prior.name, prior.power)

@@ -102,5 +102,4 @@ def _with_scales(priors: Priors, model: Regression, source: Regression) -> Prior
 
 
 def _sd_labels(model: Regression) -> list[list[str]]:
-    factors = model.design.factors
-    return [[parameter_key(f"{f.name}_sd[{term}]") for term in f.terms] for f in factors]
+    return [list(map(parameter_key, factor.sd_labels)) for factor in model.design.factors]

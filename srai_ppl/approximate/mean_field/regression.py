@@ -34,6 +34,8 @@ def gaussian_field(density: LinearDensity) -> "GaussianField":
         raise NotApplicable("only a Gaussian regression has closed updates")
     if not (coordinates.is_normal | coordinates.is_flat).all():
         raise NotApplicable("its coefficients' prior is not Gaussian")
+    if any(factor.shares_sd for factor in coordinates.cells.factors):
+        raise NotApplicable("its closed updates don't cover a smooth")
     if any(len(factor.terms) > 1 for factor in coordinates.cells.factors):
         raise NotApplicable("a correlation has no closed update")
     if (

@@ -51,7 +51,7 @@ class Coordinates:
         self.likelihood = Likelihood(self.cells, self.pseudo_rows[~self.is_flat])
         self.prior = FixedPrior.of(priors, rows, self.likelihood)
         self.scales = [
-            Scales(factor, np.array([prior.row() for prior in sds]), lkj, centring)
+            Scales.of(factor, sds, lkj, centring)
             for factor, sds, lkj, centring in zip(
                 cells.factors, priors.sds, priors.lkj, priors.centrings, strict=True
             )
@@ -194,7 +194,7 @@ class Coordinates:
             guess = _inside(float(parameter.transform.constrain(point[axis])), *prior.support)
             point[axis] = parameter.transform.unconstrain(np.array(guess))
         for scales, axes in zip(self.scales, self.scale_axes, strict=True):
-            guesses = self.cells.unit / 2 / _sizes(scales.factor.Z)
+            guesses = self.cells.unit / 2 / scales.column_sizes
             for term, transform in enumerate(scales.transforms):
                 sd = _inside(guesses[term], transform.lower, transform.upper)
                 point[axes.start + term] = transform.unconstrain(np.array(sd))
@@ -210,7 +210,7 @@ class Coordinates:
         for scales, axes, sds in zip(
             self.scales, self.scale_axes, self.model.priors.sds, strict=True
         ):
-            for term, size in enumerate(_sizes(scales.factor.Z)):
+            for term, size in enumerate(scales.column_sizes):
                 if sds[term].support == (0, np.inf):
                     axis, median = axes.start + term, prior_range(sds[term], 0.25)[1]
                     blamed[axis] = np.log(self.reach / size)
@@ -249,11 +249,6 @@ class Coordinates:
                 ends += np.log(np.clip(prior_range(prior, 1e-3), 1e-300, 1e300)).tolist()
             found[axis] = max(min(ends), ends[0] - 25), min(max(ends), ends[1] + 25)
         return found
-
-
-def _sizes(columns: np.ndarray) -> np.ndarray:
-    sizes = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
-    return np.where(sizes > 0, sizes, 1)
 
 
 def _inside(guess: float, lower: float, upper: float) -> float:

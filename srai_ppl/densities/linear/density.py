@@ -158,7 +158,7 @@ class LinearDensity(Density):
             np.array([factor.codes for factor in factors], dtype=np.uint32).reshape(-1, count),
             np.array([column for factor in factors for column in factor.Z.T]).reshape(-1, count),
             np.array([row for scales in coordinates.scales for row in scales.rows]).reshape(-1, 8),
-            np.array(self.model.priors.lkj, dtype=float),
+            np.array([scales.lkj for scales in coordinates.scales], dtype=float),
             information,
         )
         return Compiled(joint_density, (fixed, groups))

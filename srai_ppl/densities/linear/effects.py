@@ -23,13 +23,15 @@ class Effects(NamedTuple):
     @classmethod
     def read(cls, values: Values, name: str) -> "Effects":
         """From named values, with lower triangular roots."""
-        sds = values[f"{name}_sd"]
-        count = sds.shape[1]
-        roots = np.ones((len(sds), 1, 1))
-        if count > 1:  # far from the origin, rounding can take a correlation just past ±1
+        sds, effects = values[f"{name}_sd"], values[f"{name}_effect"]
+        count = effects.shape[2]
+        roots = np.broadcast_to(np.eye(count), (len(sds), count, count))
+        if sds.ndim == 1:  # the terms share it
+            sds = sds[:, None].repeat(count, axis=1)
+        elif count > 1:  # far from the origin, rounding can take a correlation just past ±1
             rounding = 2 * count * np.finfo(float).eps * np.eye(count)
             roots = np.linalg.cholesky(values[f"{name}_corr"] + rounding)
-        return cls(sds, roots, values[f"{name}_effect"])
+        return cls(sds, roots, effects)
 
     @property
     def covariance_roots(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 The model is response = columns' c + Σ Z effect[group] + σ noise/√weights. The largest factor is
 block diagonal and goes a level at a time. What remains (other factors, c, and the response as a
 last column) is one small dense matrix S, whose Cholesky factor holds the marginal likelihood.
+A smooth has one level, and so no blocks to exploit: it is always part of S.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,15 @@ MOST_TABLE_CELLS = 4_000_000
 type Block = tuple[np.ndarray, np.ndarray, int]  # codes, columns (terms, rows), levels
 
 
-@njit(cache=True, nogil=True)
 def _cross(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
     """A'WB for two blocks, shaped (levels, terms, levels, terms), with no indicator matrix."""
+    if first[2] == second[2] == 1:
+        return ((first[1] * weights) @ second[1].T)[None, :, None]
+    return _cross_by_level(first, second, weights)
+
+
+@njit(cache=True, nogil=True)
+def _cross_by_level(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
     (codes, columns, levels), (other_codes, other_columns, other_levels) = first, second
     out = np.zeros((levels, len(columns), other_levels, len(other_columns)))
     for i in range(len(weights)):
@@ -56,16 +63,24 @@ def _draw_levels(
                     effect[j] += root[np.uint64(classes[j])] * inner[j]
 
 
+def _largest(factors: Sequence[Factor]) -> tuple[int | None, tuple[int, int]]:
+    """Which factor goes a level at a time, with its levels and terms. Failing any, a blank one."""
+    shapes = {k: (len(f.levels), len(f.terms)) for k, f in enumerate(factors) if not f.shares_sd}
+    if not shapes:
+        return None, (1, 1)
+    return max(shapes.items(), key=lambda item: item[1][0] * item[1][1])
+
+
 def dense_size(factors: Sequence[Factor], width: int) -> int:
-    sizes = [len(factor.levels) * len(factor.terms) for factor in factors]
-    return sum(sizes) - max(sizes) + width + 1
+    largest, _ = _largest(factors)
+    sizes = [len(f.levels) * len(f.terms) for k, f in enumerate(factors) if k != largest]
+    return sum(sizes) + width + 1
 
 
 def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None = None) -> float:
     """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
-    largest = max(factors, key=lambda factor: len(factor.levels) * len(factor.terms))
-    terms, size = len(largest.terms), dense_size(factors, width)
-    cells = (classes or len(largest.levels)) * terms**2
+    (levels, terms), size = _largest(factors)[1], dense_size(factors, width)
+    cells = (classes or levels) * terms**2
     return 1e-9 * (200 + 4 * cells * terms + size**2 * (3 + cells / 20 + size / 30))
 
 
@@ -80,14 +95,17 @@ class Elimination:
         factors: Sequence[Factor], prior_rows: np.ndarray,
     ) -> None:  # fmt: skip
         self.shapes = [(len(factor.levels), len(factor.terms)) for factor in factors]
-        self.largest = int(np.argmax(np.prod(self.shapes, axis=1)))
+        self.shares_sd = [factor.shares_sd for factor in factors]
+        self.largest, self.largest_shape = _largest(factors)
         self.width, self.size = len(columns), dense_size(factors, len(columns))
         blocks: list[Block] = [
             (factor.codes, np.ascontiguousarray(factor.Z.T), len(factor.levels))
             for factor in factors
         ]
         dense = (np.zeros(len(response), np.int64), np.vstack([columns, response]), 1)
-        self._reduce(blocks.pop(self.largest), [*blocks, dense], weights)
+        blank = (dense[0], np.zeros((1, len(response))), 1)
+        largest = blank if self.largest is None else blocks.pop(self.largest)
+        self._reduce(largest, [*blocks, dense], weights)
         self.prior = np.zeros((self.size, self.size))
         self.prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
         self.others, start = {}, 0  # where each level of the other factors sits in S
@@ -111,6 +129,7 @@ class Elimination:
         assert self.classes is not None
         _, first, self.counts = np.unique(self.classes, return_index=True, return_counts=True)
         units = np.sqrt(np.einsum("jaa->a", own))
+        units[units == 0] = 1
         values, axes = np.linalg.eigh(own[first] / units / units[:, None])
         lengths = np.sqrt(np.where(values > 1e-13 * values[:, -1:], values, 0))[:, :, None]
         self.level_roots = lengths * axes.mT * units
@@ -138,9 +157,12 @@ class Elimination:
         step = max(1, CACHE_CELLS // max(cells, self.size**2))
         return (slice(start, start + step) for start in range(0, count, step))
 
+    def _largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
+        return np.zeros((len(roots[0]), 1, 1)) if self.largest is None else roots[self.largest]
+
     def _loadings(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """A = R L/σ for each point and class of levels, shaped (terms, terms, points, classes)."""
-        root = roots[self.largest] / sigma[:, None, None]
+        root = self._largest_root(roots) / sigma[:, None, None]
         return np.einsum("cab,mbd->admc", self.level_roots, root, order="C")
 
     def _factorise(
@@ -160,6 +182,11 @@ class Elimination:
         matrix *= (1 / sigma**2)[:, None, None]
         matrix += self.prior
         for index, places in self.others.items():
+            if self.shares_sd[index]:
+                sd = roots[index][:, 0, 0]
+                matrix[:, places[0], places[0]] += 1 / sd[:, None] ** 2
+                log_determinant -= places.size * np.log(sd)
+                continue
             root = roots[index].transpose(1, 2, 0)
             half = inverse_cholesky(np.einsum("adm,bdm->abm", root, root))
             precision = np.einsum("dam,dbm->mab", half, half)
@@ -186,7 +213,7 @@ class Elimination:
 
         `shifts` move c along its whitened axes, in standard deviations, and the effects follow.
         """
-        count, (levels, terms) = len(sigma), self.shapes[self.largest]
+        count, (levels, terms) = len(sigma), self.largest_shape
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
         for part in self._batches(count, levels * terms):
             some = [root[part] for root in roots]
@@ -199,7 +226,7 @@ class Elimination:
             residual = np.column_stack([-dense[part], np.ones(len(factor))])
             scores = (residual / sigma[part, None] ** 2) @ self.scores
             halves = inverse_cholesky(np.einsum("damc,dbmc->abmc", loadings, loadings), ridge=1)
-            spreads = np.einsum("mad,bdmc->abmc", some[self.largest], halves, order="C")
+            spreads = np.einsum("mad,bdmc->abmc", self._largest_root(some), halves, order="C")
             scores = scores.reshape(-1, terms, levels)
             _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
         effects = [

@@ -65,7 +65,7 @@ class ScaleMarginal(GroupMarginal):
         )
         self.is_exact = self.stand_in.is_exact
         # Only the largest factor is taken out of the response before its squares cancel.
-        self.cancelling = rows.y**2 @ rows.sizes * (len(coordinates.scales) > 1)
+        self.cancelling = rows.y**2 @ rows.sizes * bool(self.elimination.others)
         self.cost = self.elimination.cost + (0 if self.is_exact else 1e-8 * coordinates.size)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def _one_per_observation(model: Specification, pointwise: np.ndarray) -> np.ndar
 
 def has_one_row_a_level(factor: Factor, frequencies: np.ndarray) -> bool:
     """Whether each of the factor's effects belongs to a single observation."""
-    return bool(np.bincount(factor.codes, frequencies).max() == 1)
+    return not factor.shares_sd and bool(np.bincount(factor.codes, frequencies).max() == 1)
 
 
 def marginal_log_likelihood(model: Specification, values: Values) -> np.ndarray:
@@ -138,7 +138,9 @@ def _factor_log_prior(scales: Scales, values: Values) -> Values:
         f"{name}_effect": (-(z**2) / 2 - np.log(widths)[:, :, None]).mT,
         f"{name}_sd": log_priors(scales.rows, centred_sds.copy()),
     }
-    if terms > 1:
+    if scales.factor.shares_sd:
+        found[f"{name}_sd"] = found[f"{name}_sd"][:, 0]
+    elif terms > 1:
         at_identity = sum(
             log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
         )
@@ -165,11 +167,11 @@ def draw_prior(model: Specification, rng: np.random.Generator, count: int) -> Va
     for factor, sd_priors, lkj, centring in zip(
         model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
     ):
-        terms = len(factor.terms)
-        scales = Scales(factor, np.tile(Prior("HalfFlat").row(), (terms, 1)), lkj, centring)
-        shapes = lkj + (terms - 2 - np.tril_indices(terms, -1)[1]) / 2
+        terms, free = len(factor.terms), len(sd_priors)
+        scales = Scales.of(factor, [Prior("HalfFlat")] * free, lkj, centring)
+        shapes = lkj + (terms - 2 - np.tril_indices(free, -1)[1]) / 2
         partials = np.arctanh(2 * rng.beta(shapes, shapes, (count, len(shapes))) - 1)
-        _, roots, _ = scales.read(np.hstack([np.zeros((count, terms)), partials]))
+        _, roots, _ = scales.read(np.hstack([np.zeros((count, free)), partials]))
         sds = _columns(sd_priors, rng, count)
         z = rng.standard_normal((count, len(factor.levels), terms))
         values |= scales.values(sds, roots, z @ roots.mT * sds[:, None])

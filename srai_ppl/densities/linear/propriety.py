@@ -29,8 +29,8 @@ def improper_labels(model: Specification) -> tuple[str, ...]:
     labels = [f"beta[{term}]" for term, prior in pairs if not prior.proper]
     labels += [each.name for each, own in model.extra_priors() if not all(p.proper for p in own)]
     for factor, sds in zip(model.factors, priors.sds, strict=True):
-        pairs = zip(factor.terms, sds, strict=True)
-        labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior.proper]
+        pairs = zip(factor.sd_labels, sds, strict=True)
+        labels += [label for label, prior in pairs if not prior.proper]
     return tuple(labels)
 
 
@@ -60,7 +60,7 @@ def require_proper_posterior(model: Specification, cells: Cells) -> None:
             low, high = tail_orders(prior)
             if not prior.proper and (low <= 0 or _free_levels(model, factor, flat) + high <= 0):
                 raise ModelError(
-                    f"With {prior} on {factor.name}_sd[{factor.terms[term]}] the posterior is "
+                    f"With {prior} on {factor.sd_labels[term]} the posterior is "
                     "improper, since these data can't rule out its extremes. Use a proper prior, "
                     "such as HalfStudentT."
                 )
@@ -98,7 +98,7 @@ def require_representable(coordinates: Coordinates, marginal: Callable[[], Colla
             plateau = target.log_density(towards_zero[None])[0] - np.log(order)
             if not plateau < mode.value - NEGLIGIBLE_LOG_MASS:
                 raise ModelError(
-                    f"{prior} on {factor.name}_sd[{factor.terms[term]}] spreads its mass over "
+                    f"{prior} on {factor.sd_labels[term]} spreads its mass over "
                     "hundreds of powers of ten near zero, and these data can't rule them out. Did "
                     "you mean on='precision'? Otherwise use a prior such as HalfStudentT."
                 )
@@ -131,6 +131,11 @@ def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
         np.bincount(factor.codes, ~ends, levels) for ends in model.family.open_ends(model.rows)
     )
     bounded = (below > 0) & (above > 0)
+    if factor.shares_sd:  # each column of its own counts, unless a curve could separate the rows
+        closed = ~np.logical_or(*model.family.open_ends(model.rows))
+        fixed = model.X[closed][:, flat[int(model.has_cutpoints) :]]
+        both = np.column_stack([fixed, factor.Z[closed]])
+        return int(np.linalg.matrix_rank(both)) - fixed.shape[1] if closed.any() else 0
     first = np.zeros(levels, dtype=int)
     first[factor.codes] = np.arange(len(y))
     columns = model.X[:, flat[int(model.has_cutpoints) :]]
@@ -154,6 +159,8 @@ def cautions(coordinates: Coordinates) -> list[str]:
         except ModelError as collinear:
             notes.append(str(collinear))
     for factor, centring in zip(model.factors, model.priors.centrings, strict=True):
+        if factor.shares_sd:
+            continue
         if len(factor.levels) == 1:
             notes.append(f"{factor.name} has one level, so its spread comes from the prior alone.")
         notes += _origin_cautions(factor, centring)

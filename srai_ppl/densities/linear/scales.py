@@ -3,9 +3,13 @@
 Correlations are held as the atanh of partial correlations, which build the Cholesky factor of the
 correlation matrix a row at a time. Under LKJ(η) they are independent Beta variables on (−1, 1)
 (Lewandowski, Kurowicka and Joe 2009).
+
+Independent effects that share one standard deviation have that single scale. The compiled functions
+know them by η = `SHARED`, and fill in k equal standard deviations and the identity.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +18,18 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.effects import Effects, centred_name
 from srai_ppl.model.priors.log_priors import LOWER, UPPER, bounded
+from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import moved_terms
 from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.jit import as_plain_floats, njit
+
+SHARED = math.inf  # as η grows, LKJ(η) closes in on the identity
+
+
+@njit(cache=True, nogil=True)
+def scale_count(terms: int, lkj: float) -> int:
+    """How many axes of a point hold a factor's scales."""
+    return 1 if lkj == SHARED else terms * (terms + 1) // 2
 
 
 @njit(cache=True, nogil=True)
@@ -32,6 +45,11 @@ def read_scales(
 ) -> float:
     """Fill in the standard deviations and the correlations' root. Returns the log prior of u."""
     terms, total, index = len(rows), 0.0, len(rows)
+    if lkj == SHARED:
+        shared, _, total, _ = bounded(rows[0], u[0])
+        for i in range(terms):
+            sd[i], root[i, i] = shared, 1.0
+        return total
     for i in range(terms):
         sd[i], _, value, _ = bounded(rows[i], u[i])
         total += value
@@ -53,6 +71,11 @@ def scale_gradient(
 ) -> None:  # fmt: skip
     """The gradient in u of the prior, plus that of a function of log sd and of the root."""
     terms, index = len(rows), len(rows)
+    if lkj == SHARED:
+        sd, stretch, _, gradient[0] = bounded(rows[0], u[0])
+        for i in range(terms):
+            gradient[0] += by_log_sd[i] * stretch / sd
+        return
     for i in range(terms):
         sd, stretch, _, slope = bounded(rows[i], u[i])
         gradient[i] = slope + by_log_sd[i] * stretch / sd
@@ -83,17 +106,36 @@ class Scales:
     """The scales of one factor's centred columns, for batches of points."""
 
     factor: Factor
-    rows: np.ndarray  # the prior of each standard deviation
+    rows: np.ndarray  # the prior of each term's standard deviation
     lkj: float
     centring: np.ndarray
 
+    @classmethod
+    def of(
+        cls, factor: Factor, priors: Sequence[Prior], lkj: float, centring: np.ndarray
+    ) -> "Scales":
+        """From a prior for each of `factor.sd_labels`."""
+        rows = np.array([prior.row() for prior in priors])
+        if factor.shares_sd:
+            return cls(factor, rows.repeat(len(factor.terms), axis=0), SHARED, centring)
+        return cls(factor, rows, lkj, centring)
+
     @property
     def size(self) -> int:
-        return len(self.rows) * (len(self.rows) + 1) // 2
+        return scale_count.py_func(len(self.rows), self.lkj)
 
     @property
     def transforms(self) -> list[Interval]:
-        return [Interval(row[LOWER], row[UPPER]) for row in self.rows]
+        """One for each free standard deviation."""
+        return [Interval(row[LOWER], row[UPPER]) for row in self.rows[: self.size]]
+
+    @property
+    def column_sizes(self) -> np.ndarray:
+        """For each free standard deviation, the spread of η that one unit of it brings."""
+        Z = self.factor.Z
+        squares = np.einsum("ij,ij->j", Z, Z) / len(Z)
+        sizes = np.sqrt(squares.sum(keepdims=True) if self.factor.shares_sd else squares)
+        return np.where(sizes > 0, sizes, 1)
 
     def label(self, part: str, term: int) -> str:
         """`g_sd`, say, if that term's effects are the ones that results show."""
@@ -102,6 +144,8 @@ class Scales:
         return f"{centred_name(name, self.centring) if moved else name}_{part}"
 
     def labels(self) -> list[str]:
+        if self.factor.shares_sd:
+            return [self.transforms[0].label(self.label("sd", 0))]
         name, terms = centred_name(self.factor.name, self.centring), self.factor.terms
         return [
             transform.label(f"{self.label('sd', k)}[{terms[k]}]")
@@ -117,13 +161,18 @@ class Scales:
 
     def values(self, sds: np.ndarray, roots: np.ndarray, effects: np.ndarray) -> Values:
         """The factor's posterior variables, which describe the formula's own columns."""
-        return Effects(sds, roots, effects).raw(self.centring).named(self.factor.name)
+        name = self.factor.name
+        if self.factor.shares_sd:
+            return {f"{name}_sd": sds[:, 0], f"{name}_effect": effects}
+        return Effects(sds, roots, effects).raw(self.centring).named(name)
 
     def natural(self, values: Values) -> Effects:
         """The inverse of `values`."""
         return Effects.read(values, self.factor.name).centred(self.centring)
 
     def unconstrain(self, sds: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        if self.factor.shares_sd:
+            return self.transforms[0].unconstrain(sds[:, :1])
         left = np.sqrt(np.cumsum(roots[:, :, ::-1] ** 2, axis=2)[:, :, ::-1])
         i, j = np.tril_indices(len(self.rows), -1)
         columns = [t.unconstrain(sd) for t, sd in zip(self.transforms, sds.T, strict=True)]

@@ -162,7 +162,7 @@ class Defaults:
 
     def shares_for(self, factor: Factor) -> np.ndarray:
         """The cells' weights for a factor's defaults: their information, if a column is skewed."""
-        if factor.terms == ["Intercept"] or not (found := self._information):
+        if factor.shares_sd or factor.terms == ["Intercept"] or not (found := self._information):
             return self.shares
         informative = found.curvatures.clip(0) / found.curvatures.sum()
         informative = np.where(found.separated, self.shares, informative)
@@ -174,11 +174,15 @@ class Defaults:
 
     def sds(self, factor: Factor, shares: np.ndarray) -> list[Prior]:
         """The priors of a factor's standard deviations, for rows with these shares of weight."""
+        unit = self.unit if self.is_gaussian else 2.0
+        if factor.shares_sd:  # the curve's typical size, in the rows that it reaches
+            squares = np.einsum("ij,ij->i", factor.Z, factor.Z)
+            size = np.sqrt(shares @ squares / (shares @ (squares > 0))) if squares.any() else 1.0
+            return [Prior("HalfStudentT", nu=4, sigma=unit / size)]
         triangle = triangular_factor([factor.Z], shares)
         own = column_sds(triangle, factor.terms[0] == "Intercept")
         if has_full_rank(triangle):  # what is left of each column after the others
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
-        unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
 
 

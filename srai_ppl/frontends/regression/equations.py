@@ -29,7 +29,7 @@ def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) ->
     parts = [_times(f"beta[{term}]", term) for term in design.terms]
     if len(parts) > MOST_TERMS_SPELT:
         parts = ["Σ beta[term]·term"]
-    parts += [_times(f"{f.name}_effect[{f.name}, {t}]", t) for f in design.factors for t in f.terms]
+    parts += [part for factor in design.factors for part in _effect_parts(factor)]
     if design.offset is not None:
         parts.append("offset")
     parts += [f"log({columns['exposure']})"] if "exposure" in columns else []
@@ -73,6 +73,13 @@ def _slope_lines(terms: list[str], priors: tuple[Prior, ...], mixing: np.ndarray
     ]
 
 
+def _effect_parts(factor: Factor) -> list[str]:
+    name = factor.name
+    if factor.shares_sd:
+        return [f"Σ {name}_effect[j]·basis[j]"]
+    return [_times(f"{name}_effect[{name}, {term}]", term) for term in factor.terms]
+
+
 def _times(coefficient: str, term: str) -> str:
     return coefficient if term == "Intercept" else f"{coefficient}·{term}"
 
@@ -94,6 +101,9 @@ def _factor_lines(
     factor: Factor, sds: tuple[Prior, ...], lkj: float, centring: np.ndarray
 ) -> list[str]:
     name, levels = factor.name, f"for {len(factor.levels):,} levels"
+    if factor.shares_sd:
+        line = f"{name}_effect[j] ~ Normal(0, {name}_sd), for {len(factor.terms)} basis curves"
+        return [line, sds[0].statement(f"{name}_sd")]
     law = f"MvNormal(0, sd={name}_sd, corr={name}_corr)"
     if len(sds) == 1:
         law = f"Normal(0, {name}_sd)"

@@ -37,8 +37,8 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     for factor in design.factors:
         name, term = factor.name, f"{factor.name}_term"
         coords |= {by_group[name]: factor.levels, term: factor.terms, f"{term}_2": factor.terms}
-        variables[f"{name}_sd"] = (term,)
-        if len(factor.terms) > 1:
+        variables[f"{name}_sd"] = () if factor.shares_sd else (term,)
+        if factor.is_correlated:
             variables[f"{name}_corr"] = (term, f"{term}_2")
         constants |= {f"{name}_index": factor.codes, f"{name}_design": factor.Z}
         dims |= {f"{name}_index": ("obs",), f"{name}_design": ("obs", term)}

@@ -32,8 +32,8 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
     elements = {"beta": design.terms}
     count = len(design.response_levels or ()) - 1 if family.has_cutpoints else 1
     elements |= {name: [str(k) for k in range(count)] for name in family.parameter_names}
-    elements |= {f"{factor.name}_sd": factor.terms for factor in design.factors}
-    correlated = [f"{factor.name}_corr" for factor in design.factors if len(factor.terms) > 1]
+    elements |= {f"{f.name}_sd": ["0"] if f.shares_sd else f.terms for f in design.factors}
+    correlated = [f"{factor.name}_corr" for factor in design.factors if factor.is_correlated]
 
     stated: dict[str, Any] = {name: [None] * len(labels) for name, labels in elements.items()}
     spellings = {parameter_key(name): name for name in [*elements, *correlated]}
@@ -132,9 +132,9 @@ def defaulted_labels(stated: dict[str, Any], family: Family, design: Design) -> 
     ]
     labels += [name for name in family.parameter_names if None in stated[name]]
     for factor in design.factors:
-        pairs = zip(factor.terms, stated[f"{factor.name}_sd"], strict=True)
-        labels += [f"{factor.name}_sd[{term}]" for term, prior in pairs if not prior]
-        if len(factor.terms) > 1 and f"{factor.name}_corr" not in stated:
+        pairs = zip(factor.sd_labels, stated[f"{factor.name}_sd"], strict=True)
+        labels += [label for label, prior in pairs if not prior]
+        if factor.is_correlated and f"{factor.name}_corr" not in stated:
             labels.append(f"{factor.name}_corr")
     return tuple(labels)
 
@@ -191,7 +191,7 @@ def _centring(
 ) -> np.ndarray:
     """A stated prior is about the formula's own columns, so none may change by centring them."""
     unchanged = np.eye(len(factor.terms))
-    if len(factor.terms) == 1 or f"{factor.name}_corr" in stated:
+    if not factor.is_correlated or f"{factor.name}_corr" in stated:
         return unchanged
     centring = centring_of(factor, shares)
     is_stated = [prior is not None for prior in stated[f"{factor.name}_sd"]]

@@ -225,3 +225,25 @@ class PartlyCentred(Transform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return self._walk(value, inputs[-1], to_effects=True)[1]
+
+
+class SharedScale(Transform):
+    """`PartlyCentred` for independent effects with one standard deviation."""
+
+    name = "scaled"
+    ndim_supp = 0
+
+    def __init__(self, information: np.ndarray) -> None:
+        self.information = information
+
+    def _widths(self, sd: Any) -> Any:
+        return sd / pt.sqrt(1 + sd**2 * self.information)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / self._widths(inputs[-1])
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return value * self._widths(inputs[-1])
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self._widths(inputs[-1]))

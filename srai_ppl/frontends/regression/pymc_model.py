@@ -40,7 +40,10 @@ def regression_model(model: Specification, layout: Layout) -> Any:
             by_level = layout.dims[f"{factor.name}_effect"]
             effect = variables.group_effects(rough, factor, sds, lkj, centring, by_level)
             index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
-            parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
+            if factor.shares_sd:
+                parts.append(pt.dot(design, effect[0]))
+            else:
+                parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
         eta = sum(parts[1:], parts[0]) if parts else pt.zeros(y.shape)
         family.observe(eta, extras, data | {"codes": model.codes}, y)
     return pymc_model

@@ -20,6 +20,7 @@ from srai_ppl.frontends.regression.pymc_geometry import (
     PartlyCentred,
     Rising,
     RoughFit,
+    SharedScale,
     Whitened,
 )
 from srai_ppl.model.priors.prior import Prior
@@ -150,6 +151,10 @@ def group_effects(
     """
     name, term = centred_name(factor.name, centring), f"{factor.name}_term"
     by_pair = (term, f"{term}_2")
+    if factor.shares_sd:
+        scaled = SharedScale(rough.information(factor))
+        sd = positive(f"{name}_sd", priors)
+        return pm.Normal(f"{name}_effect", 0, sd, dims=by_level, default_transform=scaled)
     sds = positive(f"{name}_sd", priors, term)
     transform = PartlyCentred(rough.information(centred(factor, centring)))
     options = {"dims": by_level, "default_transform": transform}

@@ -25,7 +25,7 @@ from srai_ppl.samplers.slice import adapted_width, slice_step
 class GaussianSweep(RegressionSweep):
     def __init__(self, density: LinearDensity) -> None:
         super().__init__(density)
-        if len(self.coordinates.scales) == 1:
+        if [factor.shares_sd for factor in self.coordinates.cells.factors] == [False]:
             self._reduce_to_levels()
         rows, priors = self.fixed.likelihood.rows, density.model.priors
         self.working = Working(rows.sizes, rows.sizes * rows.y)

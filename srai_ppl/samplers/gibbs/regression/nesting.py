@@ -32,6 +32,8 @@ def find_nests(factors: Sequence[Factor]) -> Nests:
     """Every column that a factor shares with a factor nested in it."""
     table, parents = [], [np.zeros(0, np.int64)]
     for (i, outer), (j, nested) in permutations(enumerate(factors), 2):
+        if outer.shares_sd:  # one term can't be rescaled without the others
+            continue
         parent = np.zeros(len(nested.levels), np.int64)
         parent[nested.codes] = outer.codes
         if (parent[nested.codes] == outer.codes).all():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.densities.linear.joint import Groups
+from srai_ppl.densities.linear.scales import scale_count
 from srai_ppl.numerics.jit import inner
 
 
@@ -42,7 +43,7 @@ class Group(NamedTuple):
 def group_at(groups: Groups, chain: Chain, index: int) -> Group:
     row = groups.table[index]
     levels, terms, first, scales, effects = row[0], row[1], row[2], row[3], row[4]
-    end = scales + terms * (terms + 1) // 2
+    end = scales + scale_count(terms, groups.lkj[index])
     return Group(
         groups.codes[index],
         groups.columns[first : first + terms],

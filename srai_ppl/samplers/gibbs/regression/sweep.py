@@ -160,11 +160,8 @@ class RegressionSweep(Kernel):
 
     def scale_names(self, index: int) -> str:
         factor = self.coordinates.cells.factors[index]
-        return (
-            f"{factor.name}_sd, {factor.name}_corr"
-            if len(factor.terms) > 1
-            else f"{factor.name}_sd"
-        )
+        name = factor.name
+        return f"{name}_sd, {name}_corr" if factor.is_correlated else f"{name}_sd"
 
     def coefficient_names(self) -> list[str]:
         model = self.coordinates.model
