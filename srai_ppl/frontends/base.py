@@ -4,6 +4,8 @@ import json
 from functools import cached_property
 from typing import Any
 
+import xarray as xr
+
 from srai_ppl.densities.base import Density, Layout, Values
 from srai_ppl.frontends.latex import as_latex
 from srai_ppl.results.display import printable
@@ -43,6 +45,11 @@ class Template:
 
     def declaration(self) -> str:
         return json.dumps({"template": type(self).__name__, **self._declaration()})
+
+    @property
+    def further_groups(self) -> dict[str, xr.Dataset]:
+        """What a result keeps of the data, beyond the arrays that the model is stated in."""
+        return {}
 
     def _set(self, **fields: Any) -> None:
         self.__dict__.update(fields)

@@ -127,6 +127,8 @@ def fit(
     }
     if isinstance(model, Template):
         tree.attrs["model"] = model.declaration()
+        for key, group in model.further_groups.items():
+            tree[key] = group
     for caution in cautions:
         warn(caution, ModelWarning)
     if problems:

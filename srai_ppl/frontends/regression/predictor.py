@@ -1,20 +1,25 @@
 """Prediction for a regression, from a fit's DataTree alone."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from srai_ppl.data.design import Recipe
 from srai_ppl.data.factors import Factor
+from srai_ppl.data.formula import read_formula
+from srai_ppl.data.layout import match_columns
 from srai_ppl.data.limits import check_limit
-from srai_ppl.data.values import require
+from srai_ppl.data.syntax import names_in
+from srai_ppl.data.values import Table, as_frame, require
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.effects import Effects
 from srai_ppl.densities.linear.natural import has_one_row_a_level
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.base import Prediction
+from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.experiment import RowExperiment
 from srai_ppl.frontends.regression.rows import read_rows
 from srai_ppl.model.families.registry import family_named
@@ -23,10 +28,14 @@ from srai_ppl.model.specification import linear_predictor
 from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws, has_marginal_likelihood
 
 ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
+GROUP_EFFECTS = ("fitted", "zero", "new")
+_ANY_GROUP = 0.5  # a label that any grouping can read, for rows whose own group doesn't matter
+
+type GroupEffects = Literal["fitted", "zero", "new"]
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class PredictedRows:
     """Rows to predict. A code beyond the fitted levels stands for a new group."""
 
     X: np.ndarray
@@ -46,28 +55,66 @@ class RegressionPredictor:
     def __init__(self, declaration: dict[str, Any], fit: Any) -> None:
         self.family = family_named(declaration["family"], declaration["link"])
         self.recipe = Recipe.from_json(declaration["recipe"])
+        self.formulas = [read_formula(self.recipe.formula, self.recipe.dot)]
         self.columns = {k: name for k, name in declaration["columns"].items() if k in ROLES}
         self.fit, self.draws = fit, flat_draws(fit)
 
-    def predict(self, rng: np.random.Generator, data: Any) -> Prediction:
-        """Draws of y for the fitted rows, or of y and y_mean for new ones."""
-        rows = self._fitted_rows() if data is None else self._new_rows(data)
+    @property
+    def predictor_columns(self) -> list[str]:
+        """The columns that the formulas' right sides use."""
+        names = (name for each in self.formulas for name in each.columns(with_response=False))
+        return list(dict.fromkeys(names))
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        """Those that only say which group a row is in."""
+        others = set(self.columns.values())
+        for formula in self.formulas:
+            terms = formula.terms + [term for group in formula.groups for term in group.terms]
+            others.update(replace(formula, terms=terms, groups=[]).columns(with_response=False))
+        groupings = [group.grouping for each in self.formulas for group in each.groups]
+        names = (name for grouping in groupings for node in grouping for name in names_in(node))
+        return [name for name in dict.fromkeys(names) if name not in others]
+
+    @property
+    def categories(self) -> list[Any] | None:
+        """The response's levels, if it is expected as the probability of each."""
+        return self.recipe.response_levels if self.family.has_cutpoints else None
+
+    def expected(self, rows: PredictedRows, values: Values, part: slice) -> np.ndarray:
+        """The expected response of some rows, which `predict`, `means` and `effects` all use.
+
+        It is E[y], shaped (draws, rows), or the probabilities of any `categories`, shaped
+        (draws, rows, categories).
+        """
+        eta, extra = rows.predictor(values, part), self.family.stacked_extras(values)
+        if self.categories:
+            return self.family.probabilities(eta, extra)
+        return self.family.mean(eta, rows.given.take(part), extra)
+
+    def predict(
+        self, rng: np.random.Generator, data: Table | None, group_effects: GroupEffects = "fitted"
+    ) -> Prediction:
+        """Draws of y and its expectation, for the fitted rows or for new ones."""
+        if data is None:
+            rows = self._regrouped(self._fitted_rows(), group_effects)
+        else:
+            rows = self.new_rows(data, group_effects)
         draws, count = len(next(iter(self.draws.values()))), len(rows.labels)
-        levels = self.recipe.response_levels if self.family.has_cutpoints else None
-        codes = self.recipe.response_codes
+        levels, codes = self.categories, self.recipe.response_codes
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
-        values, extra = self._values_for(rows, rng), self.family.stacked_extras(self.draws)
+        values, extra = self.values_for(rows, rng), self.family.stacked_extras(self.draws)
 
         def outcomes(part: slice) -> Values:
             eta, given = rows.predictor(values, part), rows.given.take(part)
             y = self.family.draw(rng, eta, given, extra)
+            expected = self.expected(rows, values, part)
+            if not levels or codes is None:
+                return {"y": y, "y_mean": expected}
             if data is None:
-                return {"y": y if codes is None else codes[y]}
-            if levels and codes is not None:
-                scores = codes if isinstance(levels[0], str) else np.array(levels)
-                chances = self.family.probabilities(eta, extra)
-                return {"y": scores[y], "y_mean": chances @ scores, "y_probability": chances}
-            return {"y": y, "y_mean": self.family.mean(eta, given, extra)}
+                return {"y": codes[y], "y_mean": expected @ codes}
+            scores = codes if isinstance(levels[0], str) else np.array(levels)
+            return {"y": scores[y], "y_mean": expected @ scores, "y_probability": expected}
 
         found = in_chunks(outcomes, count, draws, axis=1)
         dims: dict[str, tuple[str, ...]] = dict.fromkeys([*found, *rows.constants], ("obs",))
@@ -82,13 +129,24 @@ class RegressionPredictor:
                 "More data for a regression need their predictors. Pass of=, a table whose rows "
                 "are each observed n times."
             )
-        rows = self._new_rows(of)
+        rows = self.new_rows(of)
         check_limit("stored_values", len(next(iter(self.draws.values()))) * len(rows.labels))
         # A new group's effect is one more unknown, so each draw keeps one value of it.
-        eta = rows.predictor(self._values_for(rows, np.random.default_rng(0)), slice(None))
+        eta = rows.predictor(self.values_for(rows, np.random.default_rng(0)), slice(None))
         return RowExperiment(
             self.family, n, eta, rows.given, self.family.stacked_extras(self.draws)
         )
+
+    def numeric_predictors(self, data: Table | None) -> Values:
+        """The user's own columns of numbers, in the fitted rows or in new ones, to plot against."""
+        grouping = self.grouping_columns
+        names = [name for name in self.predictor_columns if name not in grouping]
+        if data is None:
+            columns = kept_columns(self.fit, names)
+        else:
+            table = match_columns(as_frame(data), names).rename(columns=str)
+            columns = {name: table[name] for name in names}
+        return {name: np.asarray(v) for name, v in columns.items() if v.dtype.kind in "iuf"}
 
     def _labels(self, dim: str) -> list[Any]:
         posterior = self.fit["posterior"]
@@ -103,7 +161,7 @@ class RegressionPredictor:
     def _groups(self, name: str) -> list[Any]:
         return self._labels(self._group_dimension(name))
 
-    def _fitted_rows(self) -> _Rows:
+    def _fitted_rows(self) -> PredictedRows:
         if "observed_data" not in self.fit.children or (
             "constant_data" not in self.fit.children
             and set(self.draws) != set(self.family.parameter_names)
@@ -128,10 +186,16 @@ class RegressionPredictor:
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
         trials, precision = known.get("trials", ones), known.get("precision_weights", ones)
         given = Rows.of(np.empty(0), len(ones), trials=trials, precision=precision, offset=offset)
-        return _Rows(known.get("X", np.empty((len(labels), 0))), factors, given, labels, {})
+        return PredictedRows(known.get("X", np.empty((len(labels), 0))), factors, given, labels, {})
 
-    def _new_rows(self, data: Any) -> _Rows:
-        design = self.recipe.apply(data, columns=self.columns)
+    def new_rows(self, data: Table, group_effects: GroupEffects = "fitted") -> PredictedRows:
+        """A table's rows. With no column for a grouping, they are all in one `"new"` group."""
+        table, unlabelled = match_columns(as_frame(data), self.predictor_columns), []
+        if group_effects != "fitted":
+            given = set() if group_effects == "zero" else set(map(str, table.columns))
+            unlabelled = [name for name in self.grouping_columns if name not in given]
+            table = _in_any_group(table, unlabelled)
+        design = self.recipe.apply(table, columns=self.columns)
         if design.terms != self._labels("term"):
             raise _incomplete(f"beta for the terms {', '.join(design.terms)}")
         if (weights := design.columns.get("precision_weights")) is not None:
@@ -139,12 +203,29 @@ class RegressionPredictor:
             require(weights > 0, weights, name, "must be positive", rows=design.rows)
         rows = read_rows(self.family, design, self.columns)
         constants = ({"X": design.X} if design.terms else {}) | design.columns
-        constants |= {
-            self._group_dimension(f.name): np.array(f.levels)[f.codes] for f in design.factors
-        }
-        return _Rows(design.X, design.factors, rows, design.rows, constants)
+        for f in () if unlabelled else design.factors:
+            constants[self._group_dimension(f.name)] = np.array(f.levels)[f.codes]
+        found = PredictedRows(design.X, design.factors, rows, design.rows, constants)
+        return self._regrouped(found, group_effects)
 
-    def _values_for(self, rows: _Rows, rng: np.random.Generator) -> Values:
+    def _regrouped(self, rows: PredictedRows, group_effects: GroupEffects) -> PredictedRows:
+        """The rows without their groups (`"zero"`), or with a new one in place of each."""
+        factors = []
+        for factor in rows.factors:
+            if group_effects == "fitted" or self._is_smooth(factor):
+                factors.append(factor)
+            elif group_effects == "new":
+                fitted = self._groups(factor.name)
+                present, codes = np.unique(factor.codes, return_inverse=True)
+                levels = fitted + [factor.levels[code] for code in present]
+                factors.append(replace(factor, codes=len(fitted) + codes, levels=levels))
+        return replace(rows, factors=tuple(factors))
+
+    def _is_smooth(self, factor: Factor) -> bool:
+        """A smooth is part of the population's curve, though it is held as a one-level factor."""
+        return len(self._groups(factor.name)) == 1
+
+    def values_for(self, rows: PredictedRows, rng: np.random.Generator) -> Values:
         """The draws, with an effect from the population for each new group."""
         values = dict(self.draws)
         needed = list(self.family.parameter_names)
@@ -168,6 +249,12 @@ class RegressionPredictor:
                 z = rng.standard_normal((len(own.sds), new, own.sds.shape[1]))
                 values[f"{name}_effect"] = np.hstack([own.effects, z @ own.covariance_roots.mT])
         return values
+
+
+def _in_any_group(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The table with one label throughout each named column. A wholly empty row stays empty."""
+    label = np.where(table.isna().all(axis=1) & (table.shape[1] > 0), np.nan, _ANY_GROUP)
+    return table.rename(columns=str).assign(**dict.fromkeys(names, label))
 
 
 def _incomplete(needed: str) -> DataError:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from srai_ppl.data.design import Design, build_design
+from srai_ppl.data.formula import read_formula
 from srai_ppl.data.values import Table, as_frame
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.linear.density import LinearDensity
@@ -15,6 +17,7 @@ from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.regression.columns import GROUP, columns_to_keep
 from srai_ppl.frontends.regression.equations import likelihood_lines, prior_lines
 from srai_ppl.frontends.regression.layout import regression_layout
 from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
@@ -151,6 +154,15 @@ class Regression(Template):
         return Specification(
             self.family, design.X, design.terms, rows, design.factors, priors, codes
         )
+
+    @cached_property
+    def further_groups(self) -> dict[str, xr.Dataset]:
+        if self._reduction:
+            return {}
+        recipe = self.design.recipe
+        names = read_formula(recipe.formula, recipe.dot).columns(with_response=False)
+        kept = columns_to_keep(self.data, self.design, names)
+        return {GROUP: kept} if kept.data_vars else {}
 
     def equations(self) -> list[str]:
         priors = prior_lines(

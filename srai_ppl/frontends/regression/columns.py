@@ -1,0 +1,57 @@
+"""The user's own columns, kept in a result so that their values can be changed later.
+
+The design matrix holds a plain numeric predictor as it is. The group `model_data` holds the other
+columns that the formula's right side uses: numbers as they are, and labels as codes.
+"""
+
+import json
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from srai_ppl.data.columns import Columns
+from srai_ppl.data.design import Design
+from srai_ppl.data.values import as_column
+from srai_ppl.results.tree import dataset
+
+GROUP = "model_data"
+
+
+def columns_to_keep(table: pd.DataFrame, design: Design, names: Iterable[str]) -> xr.Dataset:
+    """The fitted rows of those of the named columns that the design matrix lacks."""
+    keys, terms = {str(key): key for key in table.columns}, set(design.terms)
+    arrays, attrs = {}, {}
+    for name in (name for name in names if name not in terms):
+        variable = name.replace("/", "_")  # which a DataTree forbids
+        while variable == "obs" or variable in arrays:
+            variable += "_"
+        values = as_column(table[keys[name]], name)[design.rows]
+        column = Columns(pd.DataFrame({name: values}), [name], drop=False, predicting=True)
+        attrs[variable] = {"column": name}
+        if column.is_categorical(name):
+            labels = column.labels(name)
+            values, attrs[variable]["levels"] = labels.codes, json.dumps(labels.levels)
+        elif values.dtype.kind == "O":
+            values = column.numbers(name).astype(bool if column.is_boolean(name) else float)
+        arrays[variable] = np.array(values)
+        arrays[variable].flags.writeable = False  # results share it
+    kept = dataset(arrays, dict.fromkeys(arrays, ("obs",)), sampled=False)
+    for variable, own in attrs.items():
+        kept.variables[variable].attrs.update(own)
+    return kept
+
+
+def kept_columns(result: xr.DataTree, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """Those of the named columns that a result holds. Labels come as a Categorical."""
+    found = {}
+    if "constant_data" in result.children and "X" in result["constant_data"]:
+        X = result["constant_data"]["X"].transpose("term", "obs")
+        found = dict(zip(X["term"].values.tolist(), X.values, strict=True))
+    for variable in result[GROUP].data_vars.values() if GROUP in result.children else ():
+        values = variable.values
+        if "levels" in variable.attrs:
+            values = pd.Categorical.from_codes(values, json.loads(variable.attrs["levels"]))
+        found[variable.attrs["column"]] = values
+    return {name: found[name] for name in names if name in found}
