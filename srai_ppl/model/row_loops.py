@@ -26,9 +26,11 @@ _VECTOR, _MATRIX, _ROWS = types.float64[::1], types.float64[:, ::1], typeof(Rows
 _TOTALS = types.none(_MATRIX, _ROWS, _MATRIX, _VECTOR)
 _DERIVATIVES = _MATRIX(_VECTOR, _ROWS, _VECTOR)
 _TALLIED = _MATRIX(_MATRIX, _MATRIX, types.boolean)
+_ACROSS = types.none(_MATRIX, _ROWS, types.intp, _MATRIX, _VECTOR)
 call_totals, call_derivatives, call_tallied = map(caller, (_TOTALS, _DERIVATIVES, _TALLIED))
+call_across_points = caller(_ACROSS)
 
-row: Any = None  # each family's copy of the two loops below sees its own
+row: Any = None  # each family's copy of the loops below sees its own
 
 
 @intrinsic
@@ -51,6 +53,28 @@ def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarra
             observed = Observation(y[i], trials[i], precision[i], bounds_of(bounds, i))
             total += weights[i] * row(eta[i] + offset[i], observed, extra)[0]
         out[m] += total
+
+
+def _add_across_points(
+    etas: np.ndarray, rows: Rows, first: int, extras: np.ndarray, out: np.ndarray
+) -> None:
+    """The same for a few rows from `first` on, with the points on the last axis of each array.
+
+    A loop over a handful of rows is too short to vectorise, so here the inner loop is over points.
+    """
+    totals = scratch()[0]
+    for m in range(len(out)):
+        totals[m] = out[m]
+    for k in range(len(etas)):
+        i = first + k
+        offset, weight = rows.offset[i], rows.weights[i]
+        observed = Observation(
+            rows.y[i], rows.trials[i], rows.precision[i], bounds_of(rows.bounds, i)
+        )
+        for m in range(len(out)):
+            totals[m] += weight * row(etas[k, m] + offset, observed, extras[:, m])[0]
+    for m in range(len(out)):
+        out[m] = totals[m]
 
 
 def _derivatives(etas: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
@@ -108,6 +132,11 @@ class RowLoops:
             address_of(self.derivatives, _DERIVATIVES),
             address_of(self.tallied, _TALLIED) if self.tallied else 0,
         )
+
+    @cached_property
+    def across_points_address(self) -> int:
+        self._across_points = self._specialised(_add_across_points)  # which keeps it alive
+        return address_of(self._across_points, _ACROSS)
 
     def _specialised(self, loop: Callable[..., Any]) -> Any:
         """A copy of the loop that belongs to the family's file, and so is cached with it."""

@@ -7,6 +7,7 @@ A smooth has one level, and so no blocks to exploit: it is always part of S.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -82,6 +83,18 @@ def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None 
     (levels, terms), size = _largest(factors)[1], dense_size(factors, width)
     cells = (classes or levels) * terms**2
     return 1e-9 * (200 + 4 * cells * terms + size**2 * (3 + cells / 20 + size / 30))
+
+
+class Conditional(NamedTuple):
+    """Values of all that S holds, and the Gaussian of the largest factor's effects given them.
+
+    Its mean is F F' score and its covariance F F', where F = L H' and L L' is their prior's.
+    """
+
+    dense: np.ndarray  # (points, the other factors' effects and then c)
+    log_jacobian: np.ndarray  # of `dense` in the whitened values that gave it
+    scores: np.ndarray  # (points, terms, levels)
+    halves: np.ndarray  # H, shaped (terms, terms, points, classes)
 
 
 class Elimination:
@@ -217,18 +230,30 @@ class Elimination:
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
         for part in self._batches(count, levels * terms):
             some = [root[part] for root in roots]
-            loadings = self._loadings(sigma[part], some)
-            factor, _ = self._factorise(sigma[part], some, loadings)
-            whitened = factor[:, -1, :-1] + noise * rng.standard_normal(dense[part].shape)
+            z = noise * rng.standard_normal(dense[part].shape)
             if shifts is not None:
-                whitened[:, whitened.shape[1] - self.width :] += shifts[part]
-            dense[part] = back_substitute(factor, whitened)
-            residual = np.column_stack([-dense[part], np.ones(len(factor))])
-            scores = (residual / sigma[part, None] ** 2) @ self.scores
-            halves = inverse_cholesky(np.einsum("damc,dbmc->abmc", loadings, loadings), ridge=1)
+                z[:, z.shape[1] - self.width :] += shifts[part]
+            dense[part], _, scores, halves = self.conditional(sigma[part], some, z)
             spreads = np.einsum("mad,bdmc->abmc", self._largest_root(some), halves, order="C")
-            scores = scores.reshape(-1, terms, levels)
             _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
+        return self.split(dense, largest)
+
+    def conditional(self, sigma: np.ndarray, roots: list[np.ndarray], z: np.ndarray) -> Conditional:
+        """At z standard deviations from the mean of c and the other factors' effects."""
+        loadings = self._loadings(sigma, roots)
+        factor, _ = self._factorise(sigma, roots, loadings)
+        dense = back_substitute(factor, factor[:, -1, :-1] + z)
+        residual = np.column_stack([-dense, np.ones(len(factor))])
+        scores = (residual / sigma[:, None] ** 2) @ self.scores
+        return Conditional(
+            dense,
+            -np.log(np.einsum("mii->im", factor)[:-1]).sum(axis=0),
+            scores.reshape(len(z), self.largest_shape[1], -1),
+            inverse_cholesky(np.einsum("damc,dbmc->abmc", loadings, loadings), ridge=1),
+        )
+
+    def split(self, dense: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """c, and each factor's effects."""
         effects = [
             dense[:, self.others[index]] if index in self.others else largest
             for index in range(len(self.shapes))

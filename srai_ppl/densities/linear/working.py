@@ -65,7 +65,7 @@ class ApproximateMarginal(GroupMarginal):
             for index, count in enumerate(ROUNDS):
                 if index % 2:
                     self.best = climb(self, self.best, tolerance=0.3).point
-                self._match(rng, count)
+                self.match(*self._draw_at_best(rng, count))
         terms = sum(len(factor.terms) for factor in coordinates.cells.factors)
         self.cost = 2 * self.elimination.cost + 1e-9 * len(self.weights) * (1.5 + terms)
 
@@ -83,12 +83,16 @@ class ApproximateMarginal(GroupMarginal):
             columns, self.response, self.weights, coordinates.cells.factors, prior_rows
         )
 
-    def _match(self, rng: np.random.Generator, count: int) -> None:
-        """Move each quadratic to the likelihood's mean slope and curvature over `count` draws."""
-        likelihood, draws = self.coordinates.likelihood, max(count, 1)
+    def _draw_at_best(
+        self, rng: np.random.Generator, count: int
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        roots, _ = self.covariances(np.tile(self.best, (max(count, 1), 1)))
+        return self.elimination.draw(rng, np.ones(len(roots[0])), roots, noise=count > 0)
+
+    def match(self, fixed: np.ndarray, effects: list[np.ndarray]) -> None:
+        """Move each quadratic to the likelihood's mean slope and curvature over these draws."""
+        likelihood, draws = self.coordinates.likelihood, len(fixed)
         extras = slice(self.coordinates.width, None)
-        roots, _ = self.covariances(np.tile(self.best, (draws, 1)))
-        fixed, effects = self.elimination.draw(rng, np.ones(draws), roots, noise=count > 0)
         logs = fixed[:, extras]
         eta, slope, curvature = np.zeros((3, len(self.weights)))
         extra_slope = np.zeros(logs.shape[1])
