@@ -9,6 +9,7 @@ import pandas as pd
 from srai_ppl.data.factors import Factor
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.gaussian import Gaussian
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.qr import rough_factor, triangular_factor
 
@@ -36,10 +37,13 @@ class Cells:
     ) -> "Cells":
         """Gaussian rows become a triangular factor, and identical rows of other families merge."""
         constant, count = float(family.constants(rows) @ rows.weights), float(rows.weights.sum())
+        count /= family.predictors
         if family.has_cutpoints:
             X = np.column_stack([np.ones(len(X)), X])
         if not family.is_linear_gaussian:
             X, rows, factors = _merge(family, X, rows, factors)
+            if isinstance(family, Stacked) and (order := family.row_order(rows)) is not None:
+                X, rows, factors = _take(family.elements(order, len(order)), X, rows, factors)
             triangle = rough_factor(X, *family.working_data(rows))
             freedom = count - X.shape[1]
             unit = family.unit(abs(triangle[-1, -1]) / np.sqrt(freedom) if freedom >= 1 else 1.0)
@@ -74,13 +78,22 @@ def _merge(
         keys += [rows.y, rows.trials, rows.precision, *rows.bounds.T]
     for factor in factors:
         keys += [factor.codes, *factor.Z.T]
-    cell = distinct_rows(keys, most=len(X) / 2)
+    by_row = [block for key in keys for block in key.reshape(family.predictors, -1)]
+    cell = distinct_rows(by_row, most=len(by_row[0]) / 2)
     if cell is None:
         return X, rows, factors
+    cell = family.elements(cell, cell.max() + 1)
     first = np.empty(cell.max() + 1, dtype=np.int64)
     first[cell] = np.arange(len(cell))
-    merged = rows.take(first)._replace(**family.merge(rows, cell))
-    return X[first], merged, [replace(f, codes=f.codes[first], Z=f.Z[first]) for f in factors]
+    X, firsts, factors = _take(first, X, rows, factors)
+    return X, firsts._replace(**family.merge(rows, cell)), factors
+
+
+def _take(
+    index: np.ndarray, X: np.ndarray, rows: Rows, factors: Sequence[Factor]
+) -> tuple[np.ndarray, Rows, Sequence[Factor]]:
+    factors = [replace(f, codes=f.codes[index], Z=f.Z[index]) for f in factors]
+    return X[index], rows.take(index), factors
 
 
 def distinct_rows(columns: Sequence[np.ndarray], most: float = np.inf) -> np.ndarray | None:

@@ -5,8 +5,10 @@ from copy import copy
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from srai_ppl.model.blocks import Blocks
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.extras import expand, extra_gradient
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.qr import triangular_factor
@@ -37,6 +39,9 @@ class Likelihood:
         self.basis = solve_triangular(self.root, np.eye(width), check_finite=False)
         self.origin = solve_triangular(self.root, triangle[:width, -1], check_finite=False)
         self.columns = self.basis.T @ cells.X.T  # the design for γ, transposed
+        self.blocks = None
+        if isinstance(self.family, Stacked):
+            self.blocks = Blocks(self.family, cells.X, self.basis)
         rows, fitted = cells.rows, cells.rows.offset + cells.X @ self.origin
         if self.family.is_linear_gaussian:
             self._set_rows(rows._replace(y=rows.y - fitted, offset=np.zeros(len(fitted))))
@@ -48,6 +53,7 @@ class Likelihood:
     def of_rows(self, index: np.ndarray, **changed: np.ndarray) -> "Likelihood":
         """That of some rows, perhaps with another `y` or `weights`, in the same coordinates."""
         part = copy(self)
+        index = self.family.elements(index, len(self.rows.y) // self.family.predictors)
         part.columns = self.columns.take(index, axis=1)
         part._set_rows(self.rows.take(index)._replace(**changed))
         return part
@@ -94,6 +100,10 @@ class Likelihood:
         """ℓ at each of many points, by one matrix product for each block."""
         extras, out = self._begin(points[:, self.width :])
         gammas, count = np.ascontiguousarray(points[:, : self.width]), len(self.rows.y)
+        if self.blocks:
+            for part, etas, rows in self.blocks.predictors(gammas, self.columns, self.rows):
+                self.loops.add_totals(etas, rows, extras[part], out[part])
+            return out
         step = BLOCK_CELLS // min(count, BLOCK_ROWS)
         for first in range(0, count, BLOCK_ROWS):
             rows = self.rows.take(slice(first, first + BLOCK_ROWS))
@@ -146,10 +156,14 @@ class Likelihood:
         eta, free = point[:width] @ self.columns, point[width:]
         value, found, free_gradient = self.by_row(eta, free)
         hessian = np.zeros((self.size, self.size))
-        for first in range(0, len(eta), 4 * BLOCK_ROWS):
-            part = slice(first, first + 4 * BLOCK_ROWS)
-            columns = self.columns[:, part]
-            hessian[:width, :width] -= (columns * found[2, part]) @ columns.T
+        if self.blocks:
+            extra = self._expanded(free[None])[0]
+            hessian[:width, :width] = self.blocks.hessian(eta, self.columns, self.rows, extra)
+        else:
+            for first in range(0, len(eta), 4 * BLOCK_ROWS):
+                part = slice(first, first + 4 * BLOCK_ROWS)
+                columns = self.columns[:, part]
+                hessian[:width, :width] -= (columns * found[2, part]) @ columns.T
         if len(free):
             cross, hessian[width:, width:] = self.extra_hessian(eta, free)
             hessian[width:, :width] = cross @ self.columns.T

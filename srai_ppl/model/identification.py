@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.numerics.newton import Maximum, maximise
 from srai_ppl.numerics.qr import triangular_factor
@@ -51,7 +52,7 @@ def maximum_likelihood(
     start, tolerance = likelihood.start, 1e-7
     if len(cells.X) > MANY_ROWS:
         # A sample does the first steps. The last leaves an error near the tolerance squared.
-        sample = likelihood.of_rows(np.arange(0, len(cells.X), 17))
+        sample = likelihood.of_rows(np.arange(0, len(cells.X) // cells.family.predictors, 17))
         rough, tolerance = maximise(sample.derivatives, start, tolerance=0.1, iterations=15), 1e-4
         if rough.converged and (np.abs(rough.covariance) < 100 * 17).all():
             start = rough.point
@@ -122,6 +123,8 @@ def _refuse_separation(cells: Cells, terms: Sequence[str], remedy: str) -> None:
 
 def _rising_directions(cells: Cells, X: np.ndarray) -> np.ndarray:
     """Rows a such that a·d ≥ 0 keeps a row's likelihood from falling along the direction d."""
+    if isinstance(cells.family, Stacked):
+        return cells.family.rising_directions(X, cells.rows)
     open_below, open_above = cells.family.open_ends(cells.rows)
     if not cells.family.has_cutpoints:
         return np.vstack([X[~open_below], -X[~open_above]])

@@ -9,6 +9,7 @@ import numpy as np
 from srai_ppl.data.factors import Factor
 from srai_ppl.model.extras import Parameter
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.predictors import Predictor, all_coefficients, named_coefficients
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.rows import Rows
 
@@ -68,7 +69,12 @@ class Priors:
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """y ~ family(η), with η = offset + Xβ + Σ Z effect[group], and effect ~ Normal(0, Σ)."""
+    """y ~ family(η), with η = offset + Xβ + Σ Z effect[group], and effect ~ Normal(0, Σ).
+
+    A model with several linear predictors lists them in `predictors`. Its family is then
+    `Stacked`, and so are X, the rows and the factors. β holds every predictor's coefficients in
+    turn, and `terms` are their `labels`.
+    """
 
     family: Family
     X: np.ndarray
@@ -77,6 +83,7 @@ class Specification:
     factors: tuple[Factor, ...]
     priors: Priors
     codes: np.ndarray | None = None  # what results call an ordinal y of 0, 1, …
+    predictors: tuple[Predictor, ...] = ()
 
     @property
     def has_cutpoints(self) -> bool:
@@ -86,6 +93,28 @@ class Specification:
     def column_labels(self) -> list[str]:
         """The terms, after the intercept that stands for an ordinal model's cutpoints."""
         return ["the cutpoints", *self.terms] if self.has_cutpoints else self.terms
+
+    @property
+    def labels(self) -> list[str]:
+        """What results call each element of β."""
+        return self.terms if self.predictors else [f"beta[{term}]" for term in self.terms]
+
+    def named_coefficients(self, beta: np.ndarray) -> dict[str, np.ndarray]:
+        """The posterior's variables that hold β, which is on the last axis."""
+        if self.predictors:
+            return named_coefficients(self.predictors, beta)
+        return {"beta": beta} if self.terms else {}
+
+    def coefficients(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `named_coefficients`, for a batch of values."""
+        if self.predictors or not self.terms:
+            return all_coefficients(self.predictors, values)
+        return values["beta"]
+
+    def eta(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        """η for each draw, with the offset."""
+        values = values | {"beta": self.coefficients(values)}
+        return linear_predictor(self.X, self.factors, self.rows.offset, values)
 
     def extra_priors(self) -> list[tuple[Parameter, tuple[Prior, ...]]]:
         """Each extra parameter with the priors of its elements."""

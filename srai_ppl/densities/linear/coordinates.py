@@ -84,8 +84,7 @@ class Coordinates:
         """β and the family's extra, from the leading axes of the points."""
         likelihood, free = self.likelihood, points[:, self.width : self.fixed_size]
         beta, extra = likelihood.natural(likelihood.coefficients(points), free)
-        values = {"beta": beta} if beta.shape[1] else {}
-        return values | self.model.family.named_extras(extra)
+        return self.model.named_coefficients(beta) | self.model.family.named_extras(extra)
 
     def constrain(self, points: np.ndarray) -> Values:
         values = self.fixed_values(points)
@@ -100,7 +99,7 @@ class Coordinates:
     def coefficients(self, values: Values) -> np.ndarray:
         """β, after the intercept that an ordinal model's first cutpoint stands for."""
         extra = self.model.family.stacked_extras(values)
-        beta = values.get("beta", extra[:, :0])
+        beta = self.model.coefficients(values)
         return np.column_stack([-extra[:, 0], beta]) if self.model.has_cutpoints else beta
 
     def unconstrain(self, values: Values) -> np.ndarray:
@@ -126,7 +125,7 @@ class Coordinates:
 
     def labels(self) -> list[str]:
         labels = ["first cutpoint"] if self.model.has_cutpoints else []
-        labels += [f"beta[{term}]" for term in self.model.terms] + self.extra_labels()
+        labels += self.model.labels + self.extra_labels()
         labels += [label for scales in self.scales for label in scales.labels()]
         for scales in self.scales:
             for k, term in enumerate(scales.factor.terms):

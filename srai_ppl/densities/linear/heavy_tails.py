@@ -30,7 +30,7 @@ class ScaleMixture:
             np.flatnonzero(coordinates.contested),
         )
         self.coordinates, self.chosen, self.first = coordinates, chosen, int(model.has_cutpoints)
-        self.names = [f"prior of beta[{model.terms[k - self.first]}]" for k in chosen]
+        self.names = [f"prior of {model.labels[k - self.first]}" for k in chosen]
         # Row i changes the quantity that chosen[i]'s prior is stated on, and no other.
         self.moves = solve_triangular(priors.mixing, np.eye(coordinates.width)[:, chosen]).T
         coefficients = list(priors.coefficients)
@@ -67,22 +67,22 @@ class ScaleMixture:
 
     def extend(self, start: Values) -> Values:
         """A user's starting values, with the effects that they imply."""
-        if "beta" not in start:
+        coordinates, model = self.coordinates, self.coordinates.model
+        if not set(start) >= set(model.named_coefficients(np.zeros(len(model.terms)))):
             return start
-        coordinates, priors = self.coordinates, self.coordinates.model.priors
-        stated = priors.mixing[self.chosen, self.first :] @ start["beta"]
-        effects = stated - (priors.shift + coordinates.locations)[self.chosen]
-        values, sds = (
-            self._moved(start, -effects),
-            np.hypot(effects, coordinates.widths[self.chosen]),
-        )
+        batch = {name: np.asarray(value)[None] for name, value in start.items()}
+        stated = model.priors.mixing[self.chosen, self.first :] @ model.coefficients(batch)[0]
+        effects = stated - (model.priors.shift + coordinates.locations)[self.chosen]
+        values = {name: value[0] for name, value in self._moved(batch, -effects[None]).items()}
+        sds = np.hypot(effects, coordinates.widths[self.chosen])
         for name, effect, sd in zip(self.names, effects, sds, strict=True):
             values |= {f"{name}_effect": np.full((1, 1), effect), f"{name}_sd": np.full(1, sd)}
         return values
 
     def _moved(self, values: Values, effects: np.ndarray) -> Values:
-        change = effects @ self.moves
-        values = values | {"beta": values["beta"] + change[..., self.first :]}
+        change, model = effects @ self.moves, self.coordinates.model
+        beta = model.coefficients(values) + change[:, self.first :]
+        values = values | model.named_coefficients(beta)
         if "cutpoints" in values:
             values["cutpoints"] = values["cutpoints"] - change[..., :1]
         return values

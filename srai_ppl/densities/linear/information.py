@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import (
     MOST_STEPS,
@@ -60,6 +61,10 @@ class Information:
         step, spread, is_peak = _next_step(likelihood, point)
         axes, separated = spanned, np.abs(step[:width] @ likelihood.columns) > AT_REST
         resting = cells.X[~separated]
+        if isinstance(cells.family, Stacked):
+            eta, moves = np.stack([point, step])[:, :width] @ likelihood.columns
+            eta += likelihood.rows.offset
+            separated, resting = cells.family.at_rest(cells.X, eta, moves, AT_REST)
         if parted := _cutpoints_part(likelihood, point, spread):
             separated, resting = _near_cutpoints(likelihood, cells.X, point)
         if parted or separated.any():

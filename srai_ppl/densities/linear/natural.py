@@ -41,14 +41,13 @@ def with_free_variables(layout: Layout, model: Specification) -> Layout:
 
 
 def log_likelihood(model: Specification, values: Values) -> np.ndarray:
-    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
-    extra = model.family.stacked_extras(values)
+    eta, extra = model.eta(values), model.family.stacked_extras(values)
     return _one_per_observation(model, model.family.log_likelihood(eta, model.rows, extra))
 
 
 def _one_per_observation(model: Specification, pointwise: np.ndarray) -> np.ndarray:
     """A row with frequency 3 is three observations, and leave-one-out must see three."""
-    repeats = model.rows.weights.astype(int)
+    repeats = model.rows.weights[: pointwise.shape[1]].astype(int)
     check_limit("stored_values", len(pointwise) * int(repeats.sum()))
     return pointwise if (repeats == 1).all() else np.repeat(pointwise, repeats, axis=1)
 
@@ -60,6 +59,11 @@ def has_one_row_a_level(factor: Factor, frequencies: np.ndarray) -> bool:
 
 def marginal_log_likelihood(model: Specification, values: Values) -> np.ndarray:
     """Each row's likelihood, averaged over the effects of the factors with one row a level."""
+    if model.predictors:
+        raise ModelError(
+            "log_likelihood='marginal' needs a model with one linear predictor, and this has "
+            "several. Use log_likelihood=True."
+        )
     own = [f for f in model.factors if has_one_row_a_level(f, model.rows.weights)]
     if not own:
         raise ModelError(
@@ -116,7 +120,7 @@ def log_prior(coordinates: Coordinates, values: Values) -> Values:
         scale, size = priors.coefficients[block.start]["beta"], block.stop - block.start
         by_term[:, block] = log_cauchy((stated / units)[:, block], scale)[:, None] / size
     by_term += np.log(np.abs(priors.mixing.diagonal()) / units)
-    found = {"beta": by_term[:, int(model.has_cutpoints) :]} if model.terms else {}
+    found = model.named_coefficients(by_term[:, int(model.has_cutpoints) :])
     if model.has_cutpoints:
         centred = extra - extra[:, :1] - stated[:, :1]
         normaliser = priors.log_ordered / extra.shape[1]
@@ -153,14 +157,13 @@ def _factor_log_prior(scales: Scales, values: Values) -> Values:
 
 
 def draw_prior(model: Specification, rng: np.random.Generator, count: int) -> Values:
-    priors, values, first = model.priors, {}, int(model.has_cutpoints)
+    priors, first = model.priors, int(model.has_cutpoints)
     stated = _columns(priors.coefficients[first:], rng, count)
     extra = (_ordered if model.has_cutpoints else _columns)(priors.extras, rng, count)
     if priors.relative.any():
         stated *= np.where(priors.relative, extra, 1)
     beta = solve_triangular(priors.mixing[first:, first:], (stated + priors.shift[first:]).T).T
-    if model.terms:
-        values["beta"] = beta
+    values = model.named_coefficients(beta)
     if model.has_cutpoints:
         extra = extra + (beta @ priors.mixing[0, 1:])[:, None]
     values |= model.family.named_extras(extra)
@@ -198,6 +201,5 @@ def _ordered(priors: tuple[Prior, ...], rng: np.random.Generator, count: int) ->
 
 
 def draw_data(model: Specification, rng: np.random.Generator, values: Values) -> np.ndarray:
-    eta = linear_predictor(model.X, model.factors, model.rows.offset, values)
-    y = model.family.draw(rng, eta, model.rows, model.family.stacked_extras(values))
+    y = model.family.draw(rng, model.eta(values), model.rows, model.family.stacked_extras(values))
     return y if model.codes is None else model.codes[y]

@@ -25,8 +25,8 @@ CONFLICT = 4.5  # standard deviations between a Normal prior and the data
 
 def improper_labels(model: Specification) -> tuple[str, ...]:
     priors = model.priors
-    pairs = zip(model.terms, priors.coefficients[int(model.has_cutpoints) :], strict=True)
-    labels = [f"beta[{term}]" for term, prior in pairs if not prior.proper]
+    pairs = zip(model.labels, priors.coefficients[int(model.has_cutpoints) :], strict=True)
+    labels = [label for label, prior in pairs if not prior.proper]
     labels += [each.name for each, own in model.extra_priors() if not all(p.proper for p in own)]
     for factor, sds in zip(model.factors, priors.sds, strict=True):
         pairs = zip(factor.sd_labels, sds, strict=True)
@@ -173,7 +173,7 @@ def cautions(coordinates: Coordinates) -> list[str]:
         surprise = surprise / np.sqrt(np.maximum(1 - left, 1e-9))
     conflicting = (coordinates.is_normal & (surprise > CONFLICT))[int(model.has_cutpoints) :]
     if conflicting.any():
-        named = ", ".join(f"beta[{model.terms[k]}]" for k in np.flatnonzero(conflicting)[:5])
+        named = ", ".join(model.labels[k] for k in np.flatnonzero(conflicting)[:5])
         notes.append(
             f"The prior and the data conflict about {named}: the data lie far in the prior's tail. "
             "The fit is right for the model as written; check the prior's location and units."

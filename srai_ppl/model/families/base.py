@@ -165,7 +165,16 @@ class Family(ABC):
         each = (self.log_likelihood(eta, repeated._replace(y=y * 1.0), extra) for y in outcomes)
         return np.array([terms.sum(axis=1) for terms in each])
 
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors η holds. With several, see `Stacked`."""
+        return 1
+
     # What follows from the above.
+
+    def elements(self, index: np.ndarray, count: int) -> np.ndarray:
+        """Where in η the predictors of some of `count` rows are."""
+        return (count * np.arange(self.predictors)[:, None] + index).ravel()
 
     @property
     def loops(self) -> RowLoops:
