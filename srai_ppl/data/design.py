@@ -220,6 +220,11 @@ def _assemble(
     for name in used if training else ():
         columns.warn_of_respellings(name)
     evaluator = Evaluator(columns, recipe.learnt, training)
+    for role, node in by_role.items():
+        if training and (role == "trials" or role.endswith("_weights")):
+            sizes = evaluator.weights * evaluator.numbers(node)
+            if sizes.min() >= 0 and sizes.any():  # or else they are refused, with the reason
+                evaluator.weights = sizes
     kind = recipe.response_kind
     y = read_response(formula.response, kind, evaluator) if with_response else np.empty(0)
     matrix, terms, term_columns = design_matrix(
@@ -233,7 +238,7 @@ def _assemble(
         X=matrix,
         terms=terms,
         term_columns=term_columns,
-        factors=build_factors(formula.groups, evaluator),
+        factors=build_factors(formula, evaluator),
         offset=np.sum(offsets, axis=0) if offsets else None,
         trials=label_of(by_role["trials"]) if "trials" in by_role else None,
         columns={role: evaluator.numbers(node) for role, node in by_role.items()},

@@ -24,6 +24,8 @@ from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, Unary, call_
 from srai_ppl.data.values import Label, as_labels, as_whole, require, spells_number
 from srai_ppl.errors import DataError, ModelError
 
+BASES = ("poly", "bs", "ns", "s")
+
 
 @dataclass(frozen=True)
 class Learnt:
@@ -58,6 +60,7 @@ class Evaluator:
     def __init__(self, columns: Columns, learnt: Learnt, training: bool) -> None:
         self.columns, self.learnt, self.training = columns, learnt, training
         self.size = len(columns.rows)
+        self.weights = np.ones(self.size)  # how many observations a training row stands for
 
     def predictor(self, node: Node) -> np.ndarray | Labels:
         """A vector of numbers, a matrix of them for `poly`, or labels with the training levels."""
@@ -174,10 +177,10 @@ class Evaluator:
         }
         if name in others:
             return call_with(others[name], call)
-        if name == "poly" or name in FACTOR_FUNCTIONS:
+        if name in (*BASES, *FACTOR_FUNCTIONS):
             raise ModelError(f"{call} must stand alone in a term, since it makes several columns.")
         listed = ", ".join(
-            sorted([*ELEMENTWISE, *others, *FACTOR_FUNCTIONS, "poly"], key=str.lower)
+            sorted([*ELEMENTWISE, *others, *FACTOR_FUNCTIONS, *BASES], key=str.lower)
         )
         raise ModelError(
             f"A formula cannot call {call.function}() here. Its functions are {listed}. "
@@ -185,7 +188,7 @@ class Evaluator:
         )
 
     def _statistic(self, name: str, x: Node) -> Any:
-        return self._constants(f"{name}({x})", 1, lambda: [STATISTICS[name](self.numbers(x))])[0]
+        return self.constants(f"{name}({x})", lambda: [STATISTICS[name](self.numbers(x))], 1)[0]
 
     def _standardised(self, x: Node, spread: str) -> np.ndarray:
         if self._statistic(spread, x) == 0:
@@ -193,9 +196,9 @@ class Evaluator:
         return (self.numbers(x) - self._statistic("mean", x)) / self._statistic(spread, x)
 
     def _scale(self, x: Node, center: Node | None = None, scale: Node | None = None) -> np.ndarray:
-        if not _flag(center, "center in scale()", default=True):
+        if not read_flag(center, "center in scale()", default=True):
             raise ModelError(f"scale() always centres. To divide alone, write I({x} / sd({x})).")
-        if _flag(scale, "scale in scale()", default=True):
+        if read_flag(scale, "scale in scale()", default=True):
             return self._standardised(x, "sd")
         return self.numbers(x) - self._statistic("mean", x)
 
@@ -229,20 +232,21 @@ class Evaluator:
         count = as_whole(getattr(degree, "value", str(degree)), "The degree of poly()")
         check_limit("columns", count)
         check_limit("cells", count * self.size)
-        if _flag(raw, "raw in poly()", default=False):
+        if read_flag(raw, "raw in poly()", default=False):
             powers = [Constant(float(k), str(k)) for k in range(1, count + 1)]
             base = Call("", (x,))
             return np.column_stack([self.numbers(Chain(base, (("^", k),))) for k in powers])
-        recurrence = self._constants(
-            f"poly({x}, {count})", 2 * count + 2, lambda: learn_polynomials(values, count, str(x))
+        recurrence = self.constants(
+            f"poly({x}, {count})", lambda: learn_polynomials(values, count, str(x)), 2 * count + 2
         )
         return orthogonal_polynomials(values, recurrence)
 
-    def _constants(self, key: str, count: int, learn: Callable[[], Any]) -> np.ndarray:
+    def constants(self, key: str, learn: Callable[[], Any], count: int | None = None) -> np.ndarray:
+        """The numbers that `learn` gave on the training rows."""
         if self.training and key not in self.learnt.constants:
             self.learnt.constants[key] = [float(value) for value in learn()]
         values = _recall(self.learnt.constants, key)
-        if len(values) != count:
+        if count is not None and len(values) != count:
             raise DataError(f"The saved formula is damaged: {key} needs {count} constants.")
         return np.array(values)
 
@@ -264,7 +268,7 @@ def _is_text(node: Node) -> bool:
     return isinstance(node, Constant) and isinstance(node.value, str)
 
 
-def _flag(node: Node | None, name: str, *, default: bool) -> bool:
+def read_flag(node: Node | None, name: str, *, default: bool) -> bool:
     if node is None:
         return default
     if not (isinstance(node, Constant) and node.source.upper() in ("TRUE", "FALSE", "0", "1")):

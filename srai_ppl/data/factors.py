@@ -1,14 +1,17 @@
-"""Group effects as index vectors, never as indicator matrices."""
+"""Group effects as index vectors, never as indicator matrices, and the curves of smooths."""
 
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
+from srai_ppl.data.bases import penalised_curves
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.expressions import Evaluator, label_of
-from srai_ppl.data.formula import GroupTerms, Term
+from srai_ppl.data.formula import Formula, GroupTerms, Term
+from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
+from srai_ppl.data.smooths import Smooth
 from srai_ppl.data.values import Label
 from srai_ppl.errors import DataError, ModelError
 
@@ -51,7 +54,43 @@ class Factor:
         return [f"{self.name}_sd[{term}]" for term in self.terms]
 
 
-def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Factor, ...]:
+def build_factors(formula: Formula, evaluator: Evaluator) -> tuple[Factor, ...]:
+    """The group effects, and then the smooths."""
+    factors = _group_effects(formula.groups, evaluator)
+    for smooth in formula.smooths:
+        for name, curves in _curves_by_name(smooth, formula.terms, evaluator):
+            name = _free_name(name, factors, [])
+            factors[name] = Factor.penalised(name, curves)
+    return tuple(factors.values())
+
+
+def _curves_by_name(
+    smooth: Smooth, terms: list[Term], evaluator: Evaluator
+) -> list[tuple[str, np.ndarray]]:
+    """A smooth's penalised columns. Each level of its `by` has its own, as in `s(x):g_a`."""
+    name, curves = ":".join(map(label_of, smooth.term)), penalised_curves(smooth, evaluator)
+    by = np.ones(1) if smooth.by is None else evaluator.predictor(smooth.by)
+    lines = [{smooth.x, *smooth.term[1:]}] + ([{smooth.x}] if isinstance(by, Labels) else [])
+    if repeated := [":".join(map(str, term)) for term in terms if set(term) in lines]:
+        raise ModelError(
+            f"The smooth {name} already holds the straight line {repeated[0]}, so the data could "
+            f"not tell the two apart. Take {repeated[0]} out of the formula."
+        )
+    if not isinstance(by, Labels) and by.ndim > 1:
+        raise ModelError(f"by= in {smooth.line} must be one column or factor, not {smooth.by}.")
+    if not curves.size:
+        return []
+    if not isinstance(by, Labels):
+        return [(name, curves * by[:, None])]
+    check_limit("columns", len(by.levels) * curves.shape[1])
+    check_limit("cells", len(by.levels) * curves.size)
+    return [
+        (f"{name}_{level}", curves * (by.codes == code)[:, None])
+        for code, level in enumerate(by.levels)
+    ]
+
+
+def _group_effects(groups: list[GroupTerms], evaluator: Evaluator) -> dict[str, Factor]:
     """A Factor for each set of correlated effects. Unseen groups follow the training ones."""
     groupings = [":".join(map(label_of, group.grouping)) for group in groups]
     factors: dict[str, Factor] = {}
@@ -73,7 +112,7 @@ def build_factors(groups: list[GroupTerms], evaluator: Evaluator) -> tuple[Facto
             block = np.ascontiguousarray(matrix[:, start : start + width])
             shown = terms[start : start + width]
             factors[name] = Factor(name, labels.codes, labels.levels, shown, block)
-    return tuple(factors.values())
+    return factors
 
 
 def _groups(grouping: Term, name: str, evaluator: Evaluator) -> Labels:

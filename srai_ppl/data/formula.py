@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
+from srai_ppl.data.expressions import label_of
 from srai_ppl.data.limits import check_limit
+from srai_ppl.data.smooths import Smooth, is_smooth, read_smooth
 from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, Unary, children, names_in, parse
 from srai_ppl.errors import ModelError
 
@@ -32,6 +34,7 @@ class Formula:
     trials: Node | None  # if the left side states them, as `cbind(s, f)` does
     terms: list[Term]
     groups: list[GroupTerms]
+    smooths: list[Smooth]  # their lines are among the terms
     offsets: list[Node]
     dot: list[str]  # the columns that `.` stands for
     mentioned: list[str]  # every column written, even if only to take it out
@@ -68,10 +71,11 @@ def read_formula(
             groups += _read_groups(term[0], dot)
         else:
             offsets.append(term[0])
-    if any(response in term for term in terms):
+    terms, smooths = _read_smooths(terms, groups, dot or [])
+    if any(response in term for term in terms) or any(response == s.x for s in smooths):
         raise ModelError(f"The response {response} is also among the predictors. Take it out.")
     mentioned = [name for name in mentioned if name != _DOT.text]
-    return Formula(response, trials, terms, groups, offsets, dot or [], mentioned)
+    return Formula(response, trials, terms, groups, smooths, offsets, dot or [], mentioned)
 
 
 def _read_trials(left: Node) -> tuple[Node, Node | None]:
@@ -91,6 +95,45 @@ def _read_trials(left: Node) -> tuple[Node, Node | None]:
                 "p(successes, trials)."
             )
     return left, None
+
+
+def _read_smooths(
+    terms: list[Term], groups: list[GroupTerms], dot: list[str]
+) -> tuple[list[Term], list[Smooth]]:
+    """The terms with each smooth's line in its place, and the smooths.
+
+    A smooth averages zero, so its `by` becomes a term too, unless it has group effects.
+    A column that `.` brought in gives way to its smooth.
+    """
+    for term in (term for group in groups for term in (*group.terms, group.grouping)):
+        if any(map(is_smooth, term)):
+            raise ModelError(
+                f"A group effect cannot hold the smooth {_show(term)}. For a curve for each group, "
+                "write s(x, by=g), or (ns(x, df=3) | g) to pool them."
+            )
+    smooths: dict[Term, Smooth] = {}
+    fixed: list[Term] = []
+    for term in terms:
+        if len(term) > 1 and any(map(is_smooth, term)):
+            raise ModelError(
+                f"A smooth cannot be part of the interaction {_show(term)}. For a curve for each "
+                "level of g, or a coefficient of g that varies with x, write s(x, by=g)."
+            )
+        if not (smooth := read_smooth(term[0]) if term else None):
+            fixed.append(term)
+            continue
+        if smooth.term in smooths:
+            raise ModelError(f"{_show(smooth.term)} is in the formula twice. Keep one.")
+        smooths[smooth.term] = smooth
+        fixed.append(smooth.term)
+    smoothed = {(s.x,) for s in smooths.values() if s.by is None and s.x in map(Name, dot)}
+    fixed = [term for term in fixed if term not in smoothed]
+    alone = [term[0] for term in (*fixed, *(group.grouping for group in groups)) if len(term) == 1]
+    for by in (smooth.by for smooth in smooths.values() if smooth.by):
+        if label_of(by) not in map(label_of, alone) and Call("s", (by,)) not in alone:
+            fixed.append((by,))
+            alone.append(by)
+    return sorted(fixed, key=len), list(smooths.values())
 
 
 def _read_groups(bar: Chain, dot: list[str] | None) -> list[GroupTerms]:

@@ -7,6 +7,7 @@ from itertools import islice, product
 
 import numpy as np
 
+from srai_ppl.data.bases import term_variable
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.contrasts import read_factor_call
 from srai_ppl.data.crossing import Cell, CodedFactor, independent_columns, occurring_cells
@@ -29,7 +30,7 @@ def design_matrix(
     `scope` keeps what is learnt here apart from what the formula's other matrices learn.
     """
     nodes = dict.fromkeys(node for term in terms for node in term)
-    variables = {node: evaluator.predictor(node) for node in nodes}
+    variables = {node: term_variable(node, evaluator) for node in nodes}
     terms = [term for term in terms if term] if implicit_intercept else terms
     labels: list[str] = []
     columns, term_columns = [], []
@@ -61,7 +62,7 @@ def _code(terms: list[Term], variables: Variables, implicit_intercept: bool) -> 
 
 
 class _Numeric:
-    """A vector, or the columns of a polynomial."""
+    """A vector, or the columns of a polynomial or a spline."""
 
     def __init__(self, node: Node, values: np.ndarray) -> None:
         self.name, self.is_vector = label_of(node), values.ndim == 1

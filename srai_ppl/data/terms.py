@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from srai_ppl.data.expressions import label_of
+from srai_ppl.data.smooths import read_smooth
 from srai_ppl.data.syntax import parse
 from srai_ppl.errors import ModelError
 
@@ -28,7 +29,7 @@ def find_columns(name: str, labels: Sequence[str]) -> list[int]:
     """
     if name in labels:
         return [labels.index(name)]
-    wanted = sorted(map(_as_labelled, _split(name, ":")))
+    wanted = sorted(_split(spelt_as_in_results(name), ":"))
     return [
         place
         for place, label in enumerate(labels)
@@ -53,6 +54,7 @@ def parameter_key(label: str) -> str:
     if not (found := _GROUP_VARIABLE.fullmatch(label)):
         return label
     grouping, kind, inside = found.groups()
+    grouping = spelt_as_in_results(grouping)
     if inside is None:
         return f"{_in_order(grouping)}_{kind}"
     axes = _split(inside, ",")
@@ -81,9 +83,16 @@ def _without_level(part: str) -> str:
     return _split(part.replace("[", "\0["), "\0")[0]
 
 
+def spelt_as_in_results(term: str) -> str:
+    """`C(g)` is `g`, `I(x**2)` is `I(x^2)`, and `s(x, k=5, by=g)` is `s(x):g`."""
+    return ":".join(map(_as_labelled, _split(term, ":")))
+
+
 def _as_labelled(part: str) -> str:
-    """A variable as results spell it: `C(g)` is `g`, and `I(x**2)` is `I(x^2)`."""
+    if not part.endswith((")", "`", "}")):
+        return part
     try:
-        return label_of(parse(f"y ~ {part}")[1]) if part.endswith((")", "`", "}")) else part
+        node = parse(f"y ~ {part}")[1]
+        return ":".join(map(label_of, smooth.term if (smooth := read_smooth(node)) else [node]))
     except ModelError:  # a column's own name, such as `mass (kg)`
         return part

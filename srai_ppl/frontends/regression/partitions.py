@@ -52,13 +52,13 @@ def reduce_partitions(
     design = build_design(formula, sample, columns=columns, missing="drop")
     if not family.is_linear_gaussian or design.factors or design.trials:
         raise ModelError(
-            "A Dask DataFrame serves a Gaussian regression without group effects only. For other "
-            "models, pass data.compute()."
+            "A Dask DataFrame serves a Gaussian regression without group effects or smooths only. "
+            "For other models, pass data.compute()."
         )
     if design.recipe.learnt.constants:
         raise ModelError(
-            "center(), scale() and poly() need every row at once. With a Dask DataFrame, compute "
-            "such columns first, or write them out, as in I(x - 10)."
+            "center(), scale(), poly() and splines need every row at once. With a Dask DataFrame, "
+            "compute such columns first, or write them out, as in I(x - 10)."
         )
     if design.recipe.learnt.cells:  # the sample lacks some cells, which the whole table may have
         more = (dask.delayed(_cells)(part, design.recipe) for part in counted)

@@ -161,6 +161,10 @@ class RegressionPredictor:
     def _groups(self, name: str) -> list[Any]:
         return self._labels(self._group_dimension(name))
 
+    def _fitted_factor(self, name: str, codes: np.ndarray, Z: np.ndarray) -> Factor:
+        is_smooth = f"{name}_sd" in self.draws and self.draws[f"{name}_sd"].ndim == 1
+        return Factor(name, codes, self._groups(name), [], Z, shares_sd=is_smooth)
+
     def _fitted_rows(self) -> PredictedRows:
         if "observed_data" not in self.fit.children or (
             "constant_data" not in self.fit.children
@@ -171,7 +175,7 @@ class RegressionPredictor:
         constants = self.fit["constant_data"] if "constant_data" in self.fit.children else {}
         known = {str(name): variable.values for name, variable in constants.items()}
         factors = tuple(
-            Factor(name, known[f"{name}_index"], self._groups(name), [], known[f"{name}_design"])
+            self._fitted_factor(name, known[f"{name}_index"], known[f"{name}_design"])
             for name in (key.removesuffix("_index") for key in known if key.endswith("_index"))
         )
         ones = np.ones(len(labels))
@@ -204,7 +208,8 @@ class RegressionPredictor:
         rows = read_rows(self.family, design, self.columns)
         constants = ({"X": design.X} if design.terms else {}) | design.columns
         for f in () if unlabelled else design.factors:
-            constants[self._group_dimension(f.name)] = np.array(f.levels)[f.codes]
+            if not f.shares_sd:
+                constants[self._group_dimension(f.name)] = np.array(f.levels)[f.codes]
         found = PredictedRows(design.X, design.factors, rows, design.rows, constants)
         return self._regrouped(found, group_effects)
 
@@ -212,7 +217,7 @@ class RegressionPredictor:
         """The rows without their groups (`"zero"`), or with a new one in place of each."""
         factors = []
         for factor in rows.factors:
-            if group_effects == "fitted" or self._is_smooth(factor):
+            if group_effects == "fitted" or factor.shares_sd:
                 factors.append(factor)
             elif group_effects == "new":
                 fitted = self._groups(factor.name)
@@ -220,10 +225,6 @@ class RegressionPredictor:
                 levels = fitted + [factor.levels[code] for code in present]
                 factors.append(replace(factor, codes=len(fitted) + codes, levels=levels))
         return replace(rows, factors=tuple(factors))
-
-    def _is_smooth(self, factor: Factor) -> bool:
-        """A smooth is part of the population's curve, though it is held as a one-level factor."""
-        return len(self._groups(factor.name)) == 1
 
     def values_for(self, rows: PredictedRows, rng: np.random.Generator) -> Values:
         """The draws, with an effect from the population for each new group."""
@@ -233,7 +234,7 @@ class RegressionPredictor:
             needed.append("beta")
         for f in rows.factors:
             needed += [f"{f.name}_effect", f"{f.name}_sd"]
-            if f.Z.shape[1] > 1:
+            if f.is_correlated:
                 needed.append(f"{f.name}_corr")
         if absent := [name for name in needed if name not in values]:
             raise _incomplete(str(absent[0]))
@@ -242,6 +243,10 @@ class RegressionPredictor:
         ]
         for factor in rows.factors:
             name, fitted = factor.name, self._groups(factor.name)
+            if factor.shares_sd:
+                if values[f"{name}_effect"].shape[1:] != (1, factor.Z.shape[1]):
+                    raise _incomplete(f"every coefficient of {name}")
+                continue
             if np.array(fitted).astype(str).tolist() not in learnt:
                 raise _incomplete(f"every level of {name}, in the fitted order")
             if new := len(factor.levels) - len(fitted):
