@@ -130,9 +130,11 @@ def _read_smooths(
     fixed = [term for term in fixed if term not in smoothed]
     alone = [term[0] for term in (*fixed, *(group.grouping for group in groups)) if len(term) == 1]
     for by in (smooth.by for smooth in smooths.values() if smooth.by):
-        if label_of(by) not in map(label_of, alone) and Call("s", (by,)) not in alone:
-            fixed.append((by,))
-            alone.append(by)
+        # A number that is smoothed elsewhere joins as that line, so that it is coded only once.
+        own = next((other.line for other in smooths.values() if other.x == by), by)
+        if {label_of(by), label_of(own)}.isdisjoint(map(label_of, alone)):
+            fixed.append((own,))
+            alone.append(own)
     return sorted(fixed, key=len), list(smooths.values())
 
 

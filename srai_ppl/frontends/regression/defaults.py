@@ -178,7 +178,7 @@ class Defaults:
         if factor.shares_sd:  # the curve's typical size, in the rows that it reaches
             squares = np.einsum("ij,ij->i", factor.Z, factor.Z)
             size = np.sqrt(shares @ squares / (shares @ (squares > 0))) if squares.any() else 1.0
-            return [Prior("HalfStudentT", nu=4, sigma=unit / size)]
+            return [Prior("HalfStudentT", nu=4, sigma=WIDTH * self.unit / size)]
         triangle = triangular_factor([factor.Z], shares)
         own = column_sds(triangle, factor.terms[0] == "Intercept")
         if has_full_rank(triangle):  # what is left of each column after the others

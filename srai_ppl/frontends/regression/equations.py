@@ -1,5 +1,7 @@
 """A regression written out, with every prior in force in the data's units."""
 
+import re
+
 import numpy as np
 
 from srai_ppl.data.design import Design
@@ -76,12 +78,13 @@ def _slope_lines(terms: list[str], priors: tuple[Prior, ...], mixing: np.ndarray
 def _effect_parts(factor: Factor) -> list[str]:
     name = factor.name
     if factor.shares_sd:
-        return [f"Σ {name}_effect[j]·basis[j]"]
+        return [f"Σ {name}_effect[j]·curve[j]"]
     return [_times(f"{name}_effect[{name}, {term}]", term) for term in factor.terms]
 
 
 def _times(coefficient: str, term: str) -> str:
-    return coefficient if term == "Intercept" else f"{coefficient}·{term}"
+    column = re.sub(r"^s\(", "center(", term)  # a smooth's line
+    return coefficient if term == "Intercept" else f"{coefficient}·{column}"
 
 
 def _centring(means: np.ndarray, terms: list[str], subtract: bool) -> str:
@@ -102,7 +105,7 @@ def _factor_lines(
 ) -> list[str]:
     name, levels = factor.name, f"for {len(factor.levels):,} levels"
     if factor.shares_sd:
-        line = f"{name}_effect[j] ~ Normal(0, {name}_sd), for {len(factor.terms)} basis curves"
+        line = f"{name}_effect[j] ~ Normal(0, {name}_sd), for {len(factor.terms)} curves"
         return [line, sds[0].statement(f"{name}_sd")]
     law = f"MvNormal(0, sd={name}_sd, corr={name}_corr)"
     if len(sds) == 1:
