@@ -90,7 +90,7 @@ class _Spline:
         self, x: Node, df: Node | None, knots: Node | None, boundary: Node | None, fewest: int,
         intercept: bool,
     ) -> np.ndarray:  # fmt: skip
-        """All the knots, in order. Without inner ones or an intercept, there are `fewest` columns."""
+        """All the knots, in order. The outer two, with no intercept, give `fewest` columns."""
         learn = partial(self._learn, x, df, knots, boundary, fewest, intercept)
         found = self.evaluator.constants(str(self.call), learn)
         if len(found) < 2 or not (np.isfinite(found).all() and (np.diff(found) >= 0).all()):

@@ -26,15 +26,16 @@ def find_columns(name: str, labels: Sequence[str]) -> list[int]:
     """The places among a design's column `labels` that `name` stands for. There may be none.
 
     `name` is one column (`g[b]:x`) or a whole term (`g`, `g:x`), its variables in any order.
+    A basis may go without its options, as `bs(x)`, unless some term is spelt just so.
     """
     if name in labels:
         return [labels.index(name)]
     wanted = sorted(_split(spelt_as_in_results(name), ":"))
-    return [
-        place
-        for place, label in enumerate(labels)
-        if wanted in (sorted(parts := _split(label, ":")), sorted(map(_without_level, parts)))
-    ]
+    parts = [_split(label, ":") for label in labels]
+    for shorten in (str, _without_level, _without_options):
+        if found := [k for k, own in enumerate(parts) if sorted(map(shorten, own)) == wanted]:
+            return found
+    return []
 
 
 def find_parameters(name: str, variable: str, labels: Sequence[str]) -> list[int]:
@@ -83,12 +84,22 @@ def _without_level(part: str) -> str:
     return _split(part.replace("[", "\0["), "\0")[0]
 
 
+def _without_options(part: str) -> str:
+    variable = _without_level(part)
+    if basis := re.fullmatch(r"(bs|ns|poly)\((.*)\)", variable):
+        return f"{basis[1]}({_split(basis[2], ',')[0]})"
+    return variable
+
+
 def spelt_as_in_results(term: str) -> str:
     """`C(g)` is `g`, `I(x**2)` is `I(x^2)`, and `s(x, k=5, by=g)` is `s(x):g`."""
     return ":".join(map(_as_labelled, _split(term, ":")))
 
 
 def _as_labelled(part: str) -> str:
+    variable = _without_level(part)
+    if variable != part and variable.endswith(")"):
+        return _as_labelled(variable) + part.removeprefix(variable)
     if not part.endswith((")", "`", "}")):
         return part
     try:

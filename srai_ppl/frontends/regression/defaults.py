@@ -174,7 +174,6 @@ class Defaults:
 
     def sds(self, factor: Factor, shares: np.ndarray) -> list[Prior]:
         """The priors of a factor's standard deviations, for rows with these shares of weight."""
-        unit = self.unit if self.is_gaussian else 2.0
         if factor.shares_sd:  # the curve's typical size, in the rows that it reaches
             squares = np.einsum("ij,ij->i", factor.Z, factor.Z)
             size = np.sqrt(shares @ squares / (shares @ (squares > 0))) if squares.any() else 1.0
@@ -183,6 +182,7 @@ class Defaults:
         own = column_sds(triangle, factor.terms[0] == "Intercept")
         if has_full_rank(triangle):  # what is left of each column after the others
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
+        unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
 
 

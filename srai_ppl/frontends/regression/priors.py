@@ -7,7 +7,7 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
-from srai_ppl.data.terms import find_columns, parameter_key
+from srai_ppl.data.terms import find_columns, parameter_key, spelt_as_in_results
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.regression.centring import centring_of, rotation_of
@@ -48,6 +48,9 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
                 raise ModelError(f"The prior of {name} must be Prior('LKJCorr', eta=...).")
         elif name != "beta" and name in elements:
             stated[name] = _by_element(given, name, elements[name])
+        elif by_level := _sds_of_levels(str(name), design):
+            for own in by_level:
+                stated[own] = _filled(stated[own], _by_element(given, own, elements[own]))
         elif name == "beta" and isinstance(given, Mapping):
             by_term += given.items()
         elif name == "beta":
@@ -64,9 +67,17 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
     ):
         raise ModelError(
             f"{stated['joint'].name} is a joint prior for beta and sigma: it needs a Gaussian "
-            "regression without group effects, and no other prior on sigma."
+            "regression without group effects or smooths, and no other prior on sigma."
         )
     return stated
+
+
+def _sds_of_levels(key: str, design: Design) -> list[str]:
+    """The variables that a key such as `s(x, by=g)_sd` covers: one for each level of g."""
+    if not key.endswith("_sd"):
+        return []
+    stem = spelt_as_in_results(key.removesuffix("_sd")) + "_"
+    return [f"{f.name}_sd" for f in design.factors if f.shares_sd and f.name.startswith(stem)]
 
 
 def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:

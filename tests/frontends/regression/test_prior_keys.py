@@ -35,6 +35,30 @@ def test_the_narrowest_key_gives_a_column_its_prior(prior, expected):
     assert stated(prior) == expected
 
 
+@pytest.mark.parametrize(
+    ("key", "columns"),
+    [
+        ("ns(x, df=2)", [3, 4]),
+        ("ns(x)", [3, 4]),
+        ("ns(x,df = 2)[2]", [4]),
+        ("f:ns(x)", [8, 9, 10, 11]),
+        ("s(z, k=4, by=f)", [5, 6, 7]),
+        ("f:s(z)", [5, 6, 7]),
+        ("slopes", range(1, 12)),
+    ],
+)
+def test_a_splines_name_covers_its_columns(key, columns):
+    model = sp.Regression("y ~ f * ns(x, df=2) + s(z, k=4, by=f)", DATA, prior={key: A})
+    assert model.stated["beta"] == [A if k in columns else None for k in range(12)]
+
+
+def test_a_smooths_scale_is_stated_for_all_levels_or_for_one():
+    one, two = Prior("HalfNormal"), Prior("Exponential")
+    prior = {"s(z):f_b_sd": two, "s(z, by=f)_sd": one, "s(x, k=5)_sd": two}
+    model = sp.Regression("y ~ s(x, k=5) + s(z, by=f)", DATA, prior=prior)
+    assert model.specification.priors.sds == ((two,), (one,), (two,), (one,))
+
+
 def test_a_groupings_spreads_take_the_same_keys():
     one, two = Prior("HalfNormal"), Prior("Exponential")
     assert stated({"g_sd": {"f": one, "z:x": two}}, "g_sd") == [None, one, one, two]
