@@ -30,6 +30,18 @@ def _regression_case(name, link, effects):
     return partial(regression, name, link, effects), y
 
 
+def horseshoe(name, effects, y):
+    """Five columns, of which three are nearly alike, and one far from zero."""
+    noise = np.random.default_rng(1).normal(size=(4, ROWS))
+    x = TABLE["x"].to_numpy()
+    table = TABLE.assign(
+        y=y, a=x + 0.1 * noise[0], b=0.3 * noise[1] - x, c=noise[2], d=3 + noise[3]
+    )
+    prior = stated_priors(family_named(name, None)) | ({"g_sd": HALF_NORMAL} if effects else {})
+    prior["slopes"] = Prior("Horseshoe", scale=0.2, slab=1)
+    return sp.Regression(f"y ~ x + a + b + c + d{effects}", table, name, prior=prior)
+
+
 def _unit_case(template, family, prior, **options):
     return partial(template, family=family, prior=prior, **options), 1 + np.arange(8) % 2
 
@@ -40,6 +52,11 @@ MODELS = {
         f"{family} {link}{effects}": _regression_case(family, link, effects)
         for effects in ("", " + (1 | g)", " + (1 + x | g)")
         for family, link in LINKS
+    },
+    **{
+        f"{family} horseshoe{effects}": (partial(horseshoe, family, effects), np.arange(ROWS) % 2)
+        for effects in ("", " + (1 | g)")
+        for family in ("gaussian", "bernoulli")
     },
     "conjugate binomial": _unit_case(sp.Conjugate, "binomial", BETA, trials=SIZES),
     "conjugate poisson": _unit_case(sp.Conjugate, "poisson", GAMMA, exposure=SIZES),

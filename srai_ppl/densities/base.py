@@ -157,9 +157,9 @@ class Exact:
 
 
 class Auxiliaries(Protocol):
-    """The way between a model's values and those of a larger one, whose marginal it is."""
+    """The way between a model's values and those of another, on which samplers do better."""
 
-    def reduce(self, values: Values) -> Values: ...
+    def reduce(self, rng: np.random.Generator, values: Values) -> Values: ...
 
     def extend(self, start: Values) -> Values: ...
 
@@ -187,6 +187,7 @@ class Geometry:
     has_known_structure: bool = True  # its marginals and full conditionals are written out
     has_independent_units: bool = False
     hard_to_approximate: str = ""  # why a Gaussian at its mode would be dear or poor, if so
+    left_to_nuts: str = ""  # why none of the faster samplers takes it, if so
     is_simple: bool = False  # few parameters, none of them in another's prior
     may_have_funnel: bool = False  # some parameters are in the prior of others
     has_funnel: bool = False  # with a neck that only a move of a scale with its effects passes
@@ -269,7 +270,7 @@ class Density(Target):
         return []
 
     def augmented(self) -> "tuple[Density, Auxiliaries] | None":
-        """A larger model for samplers to run on, where this one could hide a mode from them."""
+        """Another model for samplers to run on: one that hides no mode, or has fewer axes."""
         return None
 
     def exact(self) -> Exact:

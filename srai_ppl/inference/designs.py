@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
@@ -115,13 +117,14 @@ class Chains:
             return sample(kernel, self.settings)
         init = tuple(map(self.auxiliaries.extend, self.settings.init))
         draws = sample(kernel, replace(self.settings, init=init))
-        draws.values = _reduced(self.auxiliaries, draws.values)
-        draws.warmup = draws.warmup and _reduced(self.auxiliaries, draws.warmup)
+        rng = self.settings.rng()
+        draws.values = _reduced(self.auxiliaries, rng, draws.values)
+        draws.warmup = draws.warmup and _reduced(self.auxiliaries, rng, draws.warmup)
         return draws
 
 
-def _reduced(auxiliaries: Auxiliaries, values: Values) -> Values:
+def _reduced(auxiliaries: Auxiliaries, rng: np.random.Generator, values: Values) -> Values:
     """The model's own variables, from (chain, draw, ...) arrays of the augmented form's."""
     chains, draws = next(iter(values.values())).shape[:2]
     flat = {name: value.reshape(chains * draws, *value.shape[2:]) for name, value in values.items()}
-    return by_chain(auxiliaries.reduce(flat), chains, draws)
+    return by_chain(auxiliaries.reduce(rng, flat), chains, draws)

@@ -17,6 +17,8 @@ from srai_ppl.inference.engines import Method, applicable, engine_of, method_nam
 def ranking(density: Density) -> tuple[list[str], str]:
     """The samplers that `auto` tries if there is no closed form, and why that one comes first."""
     geometry = density.geometry()
+    if geometry.left_to_nuts:
+        return ["nuts"], geometry.left_to_nuts
     if geometry.has_independent_units:
         return ["gibbs", "metropolis", "nuts"], "its units are independent"
     if geometry.hard_to_approximate:

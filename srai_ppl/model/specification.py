@@ -10,6 +10,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.model.extras import Parameter
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.predictors import Predictor, all_coefficients, named_coefficients
+from srai_ppl.model.priors.horseshoe import Horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.rows import Rows
 
@@ -21,7 +22,7 @@ class Priors:
     `coefficients[k]` is the prior of vₖ = (mixing @ β − shift)ₖ, or of vₖ/σ where `relative[k]`.
     `mixing` is upper triangular. It is the identity, unless the prior is a default, Zellner's or
     JZS. The vₖ are independent, except that Cauchy priors in one `shared` slice share their scale,
-    which makes them one multivariate Cauchy.
+    which makes them one multivariate Cauchy, and that horseshoes share their global scale and slab.
 
     An ordinal model has a leading intercept with a flat prior, which stands for minus its first
     cutpoint. `extras` then holds the priors of cutpointₖ − mixing[0, 1:] @ β, held in order.
@@ -47,6 +48,11 @@ class Priors:
         for block in self.shared:
             blocks[block] = block.start, block.stop
         return blocks
+
+    @cached_property
+    def horseshoe(self) -> Horseshoe:
+        """The coefficients that have the horseshoe prior, of which there may be none."""
+        return Horseshoe.among(self.coefficients)
 
     @cached_property
     def log_ordered(self) -> float:

@@ -27,6 +27,7 @@ _POWERS: dict[str, dict[str, float]] = {
     "Gamma": {"alpha": -2, "beta": -2},
     "Dirichlet": {"a": -2},
     "JZS": {"scale": 1},
+    "Horseshoe": {"scale": 1, "slab": 1},
     "Zellner": {"g": 2},
     "NormalInverseGamma": {"precision": -2},
 }

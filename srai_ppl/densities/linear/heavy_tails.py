@@ -59,7 +59,7 @@ class ScaleMixture:
             for name, move in zip(self.names, self.moves, strict=True)
         )
 
-    def reduce(self, values: Values) -> Values:
+    def reduce(self, rng: np.random.Generator, values: Values) -> Values:
         """The model's own variables."""
         added = {f"{name}_{part}" for name in self.names for part in ("sd", "effect")}
         effects = np.hstack([values[f"{name}_effect"][:, 0] for name in self.names])

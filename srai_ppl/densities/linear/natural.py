@@ -14,6 +14,7 @@ from srai_ppl.densities.linear.effects import Effects, centred_name, centred_val
 from srai_ppl.densities.linear.scales import Scales, log_lkj_peak
 from srai_ppl.errors import ModelError
 from srai_ppl.model.priors.distributions import log_cauchy
+from srai_ppl.model.priors.horseshoe import is_horseshoe
 from srai_ppl.model.priors.log_priors import log_priors
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Specification, is_centred, linear_predictor
@@ -158,12 +159,17 @@ def _factor_log_prior(scales: Scales, values: Values) -> Values:
 
 def draw_prior(model: Specification, rng: np.random.Generator, count: int) -> Values:
     priors, first = model.priors, int(model.has_cutpoints)
-    stated = _columns(priors.coefficients[first:], rng, count)
+    standard = [Prior("Normal") if is_horseshoe(p) else p for p in priors.coefficients[first:]]
+    stated = _columns(tuple(standard), rng, count)
+    shrinkage = {}
+    if len((horseshoe := priors.horseshoe).places):
+        shrinkage = horseshoe.draw_scales(rng, count)
+        stated[:, horseshoe.places - first] /= np.sqrt(horseshoe.precisions_at(shrinkage))
     extra = (_ordered if model.has_cutpoints else _columns)(priors.extras, rng, count)
     if priors.relative.any():
         stated *= np.where(priors.relative, extra, 1)
     beta = solve_triangular(priors.mixing[first:, first:], (stated + priors.shift[first:]).T).T
-    values = model.named_coefficients(beta)
+    values = model.named_coefficients(beta) | shrinkage
     if model.has_cutpoints:
         extra = extra + (beta @ priors.mixing[0, 1:])[:, None]
     values |= model.family.named_extras(extra)

@@ -10,15 +10,18 @@ So the prior is widened in each direction where it would move the maximum-likeli
 Where separation or a handful of events leaves no estimate to trust, it is narrowed for rare levels.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.data.terms import TermColumns
 from srai_ppl.densities.linear.information import Information, has_full_rank, row_space
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.identification import OWN_SHARE
+from srai_ppl.model.priors.horseshoe import with_default_widths
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.numerics.qr import triangular_factor
 
@@ -36,10 +39,13 @@ class Defaults:
         cells: The data.
         constant: The coefficients that make η = 1 in every row, or zeros if there are none.
         weight: The rows' total weight, of whichever kind.
+        terms: The formula's terms, whose columns are the last of the cells'.
     """
 
-    def __init__(self, cells: Cells, constant: np.ndarray, weight: float) -> None:
-        self.cells, self.constant, rows = cells, constant, cells.rows
+    def __init__(
+        self, cells: Cells, constant: np.ndarray, weight: float, terms: Sequence[TermColumns]
+    ) -> None:
+        self.cells, self.constant, self.terms, rows = cells, constant, terms, cells.rows
         self.has_intercept = bool(constant[:1].sum() == 1 and not constant[1:].any())
         self.shares = rows.sizes / rows.sizes.sum()
         self.is_gaussian = cells.family.is_linear_gaussian
@@ -60,15 +66,38 @@ class Defaults:
     def _g_root(self) -> np.ndarray:
         """A triangular root of the g-prior's precision, made proper if columns are collinear."""
         first, root = int(self.has_intercept), self.columns.copy()
-        sds = column_sds(root, self.has_intercept)[first:]
-        if len(root) > self.cells.count:  # with more columns than rows, only a ridge regularises
-            root[first:, first:] = np.diag(sds)
+        sds = column_sds(root, self.has_intercept)
+        if len(root) > self.cells.count:
+            root[first:, first:] = self._by_term(sds)[first:, first:]
         elif not has_full_rank(root):
-            _, sizes, axes = np.linalg.svd(root[first:, first:] / sds)
             rank = len(row_space(root)) - first
-            sizes[rank:] = 1
-            root[first:, first:] = triangular_factor([sizes[:, None] * axes]) * sds
+            root[first:, first:] = _made_proper(root[first:, first:], sds[first:], rank)
         return root / (WIDTH * self.unit)
+
+    def _by_term(self, sds: np.ndarray) -> np.ndarray:
+        """With more columns than rows, a root for independent g-priors on the terms.
+
+        Each is for what a term adds to those within it, as `g:x` does to `g` and `x`, so neither
+        a reference level nor an origin matters. For plain columns this is a ridge.
+        """
+        first, width = int(self.has_intercept), len(sds)
+        own, root = self.columns[first:].copy(), np.eye(width)
+        skipped = width - sum(len(term.columns) for term in self.terms)
+        places = {t.variables: np.add(t.columns, skipped) for t in self.terms if t.variables}
+        # Without an intercept, a factor with all its levels lies within every other term.
+        constant = [name for name, here in places.items() if self.constant[here].any()][:1]
+        for name in sorted(places.keys() - set(constant), key=len):
+            lower = [other for other in places if other < name] if len(name) > 1 else []
+            here, within = places[name], sorted({k for t in constant + lower for k in places[t]})
+            if within:
+                shares = np.linalg.lstsq(own[:, within] / sds[within], own[:, here])[0]
+                root[np.ix_(within, here)] = shares / sds[within, None]
+                own[:, here] -= own[:, within] @ root[np.ix_(within, here)]
+        for here in places.values():
+            triangle = triangular_factor([own[:, here]])
+            rank = int((np.linalg.svdvals(triangle / sds[here]) > OWN_SHARE).sum())
+            root[here] = _made_proper(triangle, sds[here], rank) @ root[here]
+        return triangular_factor([root])
 
     @cached_property
     def _information(self) -> Information | None:
@@ -129,6 +158,15 @@ class Defaults:
         pairs = zip(mixing @ self.mean + 0.0, sds, strict=True)
         return mixing, [Prior("Normal", mu=mu, sigma=sd) for mu, sd in pairs]
 
+    def with_horseshoe_widths(self, priors: Sequence[Prior]) -> list[Prior]:
+        """The coefficients' priors, with the widths that a horseshoe among them leaves out."""
+        cells, sds = self.cells, column_sds(self.columns, self.has_intercept)
+        if self.is_gaussian:
+            error = self.unit / np.sqrt(cells.count)
+        else:
+            error = cells.unit / np.sqrt(cells.family.working_data(cells.rows)[1].sum())
+        return with_default_widths(priors, sds, self.unit, error, cells.count)
+
     def extra(self, k: int) -> Prior:
         """The prior of the family's kth extra parameter, or of each cutpoint."""
         if self.is_gaussian:
@@ -184,6 +222,13 @@ class Defaults:
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
         unit = self.unit if self.is_gaussian else 2.0
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
+
+
+def _made_proper(triangle: np.ndarray, sds: np.ndarray, rank: int) -> np.ndarray:
+    """A triangle of this rank, with unit information added along its null directions."""
+    _, sizes, axes = np.linalg.svd(triangle / sds)
+    sizes[rank:] = 1
+    return triangular_factor([sizes[:, None] * axes]) * sds
 
 
 def _widened(found: Information) -> np.ndarray:

@@ -8,6 +8,7 @@ from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.effects import centred_name
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.priors.horseshoe import GLOBAL, LOCAL, SCALE_PRIORS, SLAB
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors, moved_terms
 
@@ -48,6 +49,12 @@ def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | N
     lines = _slope_lines(slopes, priors.coefficients[first:], priors.mixing[first:, first:])
     if "Intercept" in design.terms:
         lines.insert(0, priors.coefficients[0].statement(f"beta[Intercept]{centring}"))
+    if len(priors.horseshoe.places):
+        lines += [
+            "Horseshoe(scale, slab) = Normal(0, s[term])",
+            f"1/s[term]² = 1/(scale·{GLOBAL}·{LOCAL}[term])² + 1/(slab·{SLAB})²",
+            *(prior.statement(name) for name, prior in SCALE_PRIORS.items()),
+        ]
     if ordinal and len(set(priors.extras)) == 1:
         lines.append(priors.extras[0].statement(f"cutpoints[k]{centring}") + ", in rising order")
     elif ordinal:

@@ -1,5 +1,6 @@
 """The names, dimensions and data of a regression's results."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from srai_ppl.data.design import Design
 from srai_ppl.densities.base import Layout
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.priors.horseshoe import GLOBAL, LOCAL, SHRUNK, SLAB
 from srai_ppl.model.rows import Rows
 
-RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data"}
+RESERVED = {"chain", "draw", "obs", "term", "y_probability", "y_data", SHRUNK, LOCAL, GLOBAL, SLAB}
 ADDED_BY_ARVIZ = {"sample", "summary", "variable", "ci_bound"}  # in its extracts and summaries
 GROUPING_PARTS = (
     "term", "term_2", "sd", "corr", "effect", "index", "design", "centred_sd", "centred_corr",
@@ -48,6 +50,19 @@ def regression_layout(family: Family, design: Design, rows: Rows) -> Layout:
     codes = design.recipe.response_codes
     observed = {"y": y if codes is None else codes[y]}
     return Layout(dims | variables, tuple(variables), coords, _frozen(observed), _frozen(constants))
+
+
+def with_horseshoe(layout: Layout, shrunk: list[str]) -> Layout:
+    """The layout with the scales of a horseshoe on these terms, if there are any."""
+    if not shrunk:
+        return layout
+    scales: dict[str, tuple[str, ...]] = {GLOBAL: (), SLAB: (), LOCAL: (SHRUNK,)}
+    return replace(
+        layout,
+        dims={**layout.dims, **scales},
+        variables=(*layout.variables, *scales),
+        coords={**layout.coords, SHRUNK: shrunk},
+    )
 
 
 def _group_dimensions(groupings: list[str], taken: set[str]) -> dict[str, str]:

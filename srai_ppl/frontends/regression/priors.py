@@ -17,6 +17,7 @@ from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.identification import OWN_SHARE, require_full_rank
 from srai_ppl.model.priors.distributions import JOINT
+from srai_ppl.model.priors.horseshoe import defaulted_scales, is_horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors, centred, moved_terms
 from srai_ppl.numerics.qr import triangular_factor
@@ -53,6 +54,8 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
                 stated[own] = _filled(stated[own], _by_element(given, own, elements[own]))
         elif name == "beta" and isinstance(given, Mapping):
             by_term += given.items()
+        elif name == "beta" and is_horseshoe(given):  # nobody expects an intercept of zero
+            by_term.append((SLOPES, given))
         elif name == "beta":
             stated[name] = _by_element(given, name, design.terms)
         elif name == SLOPES or find_columns(str(name), design.terms):
@@ -124,7 +127,8 @@ def _by_element(given: Any, name: str, labels: list[str]) -> list[Prior | None]:
     if isinstance(given, str) and given == "flat":
         given = Prior("LogFlat" if name == "sigma" else "HalfFlat") if positive else FLAT
     prior = Prior.of(given, name)
-    if prior.name in JOINT or (prior.on and not positive):
+    is_shrinkage = is_horseshoe(prior) and name == "beta"
+    if (prior.name in JOINT and not is_shrinkage) or (prior.on and not positive):
         raise ModelError(f"{prior!r} can't be the prior of {name}.")
     priors = prior.elements(len(labels), name)
     if positive and prior.native and prior.support[0] < 0:
@@ -141,6 +145,7 @@ def defaulted_labels(stated: dict[str, Any], family: Family, design: Design) -> 
     labels = [
         f"beta[{t}]" for t, prior in zip(design.terms, stated["beta"], strict=True) if not prior
     ]
+    labels += defaulted_scales(stated["beta"])
     labels += [name for name in family.parameter_names if None in stated[name]]
     for factor in design.factors:
         pairs = zip(factor.sd_labels, stated[f"{factor.name}_sd"], strict=True)
@@ -163,12 +168,15 @@ def priors_in_force(
     mixing = np.eye(width)
     sds = [stated[f"{factor.name}_sd"] for factor in design.factors]
     centrings = [np.eye(len(factor.terms)) for factor in design.factors]
-    if any(None in priors for priors in (coefficients, extras, *sds)):
-        defaults = Defaults(cells, _constant(design, ordinal), weight)
+    lacks_widths = bool(defaulted_scales(coefficients))
+    if lacks_widths or any(None in priors for priors in (coefficients, extras, *sds)):
+        defaults = Defaults(cells, _constant(design, ordinal), weight, design.term_columns)
         defaulted = np.array([prior is None for prior in extras[:ordinal] + stated["beta"]])
         if defaulted.any():
             mixing, normals = defaults.coefficients(defaulted)
             coefficients = _filled(coefficients, normals)
+        if lacks_widths:
+            coefficients = defaults.with_horseshoe_widths(coefficients)
         extras = [prior or defaults.extra(k) for k, prior in enumerate(extras)]
         for k, factor in enumerate(cells.factors):
             own = defaults.shares_for(factor)

@@ -12,6 +12,7 @@ from pymc.logprob.transforms import Transform
 from scipy.linalg import solve_triangular
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.model.priors.horseshoe import Horseshoe, is_horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.qr import triangular_factor
@@ -67,6 +68,8 @@ def _extent(prior: Prior) -> tuple[float, float]:
     """A prior's rough centre and width."""
     if not prior.proper:
         return 0.0, np.inf
+    if is_horseshoe(prior):
+        return 0.0, prior["slab"]
     if not prior.native:
         return prior.parameters.get("mu", 0.0), prior.parameters.get("sigma", np.inf)
     low, middle, high = prior.quantile(np.array([0.16, 0.5, 0.84]))
@@ -104,22 +107,26 @@ class Bounded(Transform):
 class Whitened(Transform):
     """β = origin + basis γ, with γ roughly standard normal in the posterior.
 
-    A bounded coefficient keeps an axis of its own, and the others are whitened given it.
+    A coefficient that is bounded or `shrunk` keeps an axis of its own, and the others are whitened
+    given it.
     """
 
     name = "whitened"
     ndim_supp = 1
 
-    def __init__(self, estimate: np.ndarray, root: np.ndarray, bounds: np.ndarray) -> None:
+    def __init__(
+        self, estimate: np.ndarray, root: np.ndarray, bounds: np.ndarray, shrunk: np.ndarray
+    ) -> None:
         is_bounded = np.isfinite(bounds).any(axis=1)
         self.bounded = Bounded(bounds) if is_bounded.any() else None
-        order, free = np.argsort(is_bounded, kind="stable"), int((~is_bounded).sum())
+        is_apart = is_bounded | np.isin(np.arange(len(root)), shrunk)
+        order, free = np.argsort(is_apart, kind="stable"), int((~is_apart).sum())
         triangle = triangular_factor([root[:, order]])
         triangle[free:] = np.eye(len(root))[free:]
         self.log_volume = -np.log(np.abs(triangle.diagonal())).sum()
         back = np.ix_(np.argsort(order), np.argsort(order))
         self.root, self.basis = triangle[back], solve_triangular(triangle, np.eye(len(root)))[back]
-        self.offset = estimate - self.basis @ (estimate * is_bounded)
+        self.offset = estimate - self.basis @ (estimate * is_apart)
         inside = (bounds[:, 0] < estimate) & (estimate < bounds[:, 1])
         start = np.where(inside, estimate, Bounded(bounds).middle)
         self.origin = self.offset + self.basis @ (start * is_bounded)
@@ -135,6 +142,37 @@ class Whitened(Transform):
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         own = self.bounded.log_jac_det(value) if self.bounded else pt.zeros(value.shape[:-1])
         return own + self.log_volume
+
+
+class Shrunk(Whitened):
+    """Under the horseshoe, a coefficient with prior sd s is seen as β √(1/s² + I).
+
+    I is the data's information. That is non-centred where they are weak, and centred elsewhere.
+    """
+
+    name = "shrunk"
+
+    def __init__(
+        self, estimate: np.ndarray, root: np.ndarray, bounds: np.ndarray, horseshoe: Horseshoe
+    ) -> None:
+        super().__init__(estimate, root, bounds, horseshoe.places)
+        variances = (solve_triangular(root, np.eye(len(root)))[horseshoe.places] ** 2).sum(axis=1)
+        self.horseshoe = horseshoe
+        self.information = np.maximum(1 / variances - horseshoe.slab**-2, 0)
+
+    def _stretch(self, inputs: tuple[Any, ...]) -> Any:
+        # A CustomDist's inputs are its size, its parameters and its generators.
+        stretch = pt.sqrt(self.horseshoe.precisions(*inputs[1:4]) + self.information)
+        return pt.ones(len(self.root))[self.horseshoe.places].set(stretch)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return super().forward(value) * self._stretch(inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return super().backward(value / self._stretch(inputs))
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return super().log_jac_det(value) - pt.log(self._stretch(inputs)).sum()
 
 
 class Rising(Transform):

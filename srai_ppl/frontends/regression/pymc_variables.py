@@ -21,8 +21,10 @@ from srai_ppl.frontends.regression.pymc_geometry import (
     Rising,
     RoughFit,
     SharedScale,
+    Shrunk,
     Whitened,
 )
+from srai_ppl.model.priors.horseshoe import LOCAL, SCALE_PRIORS, SHRUNK, is_horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors, Specification, centred
 
@@ -75,26 +77,37 @@ def positive(name: str, priors: Sequence[Prior], dims: str | None = None) -> Any
 
 
 def coefficients(model: Specification, rough: RoughFit, scale: Any = None) -> Any:
-    """β, where each of (mixing @ β − shift), over σ if the prior is joint, has its own prior."""
+    """β, where each of (mixing @ β − shift) has its own prior, in units of σ if that is joint.
+
+    Under the horseshoe it is standard normal, in units of the sd that the scales give it.
+    """
     priors, own = model.priors, slice(int(model.has_cutpoints), None)
     mixing, shift, relative = priors.mixing[own, own], priors.shift[own], priors.relative[own]
-    each = Independent(priors.coefficients[own])
-    whitened = Whitened(rough.estimate[own], rough.root[own, own], each.bounds)
-    is_plain = np.array_equal(mixing, np.eye(len(mixing))) and not relative.any()
+    horseshoe = priors.horseshoe._replace(places=priors.horseshoe.places - own.start)
+    standard = [Prior("Normal") if is_horseshoe(p) else p for p in priors.coefficients[own]]
+    each = Independent(standard)
+    geometry = rough.estimate[own], rough.root[own, own], each.bounds
+    whitened, parents = Whitened(*geometry, horseshoe.places), [scale] if relative.any() else []
+    if len(horseshoe.places):
+        whitened, parents = Shrunk(*geometry, horseshoe), _horseshoe_scales()
+    is_plain = np.array_equal(mixing, np.eye(len(mixing))) and not parents
     if is_plain and each.common and each.common.name not in POWER_LAWS:
         law = getattr(pm, each.common.name)
         return law("beta", **each.common.parameters, dims="term", default_transform=whitened)
 
-    def units(*sigma: Any) -> Any:
-        return pt.switch(relative, sigma[0], 1.0) if sigma else np.ones(len(mixing))
+    def units(*scales: Any) -> Any:
+        ones = np.ones(len(mixing))
+        if len(horseshoe.places):
+            return pt.as_tensor(ones)[horseshoe.places].set(horseshoe.precisions(*scales) ** -0.5)
+        return pt.switch(relative, scales[0], 1.0) if scales else ones
 
     def dist(*given: Any) -> Any:
         unmixing = solve_triangular(mixing, np.eye(len(mixing)))
         return pt.dot(unmixing, each.draw() * units(*given[:-1]) + shift)
 
-    def logp(beta: Any, *sigma: Any) -> Any:
-        jacobian = pt.log(np.abs(mixing.diagonal()) / units(*sigma)).sum()
-        stated = (pt.dot(mixing, beta) - shift) / units(*sigma)
+    def logp(beta: Any, *scales: Any) -> Any:
+        jacobian = pt.log(np.abs(mixing.diagonal()) / units(*scales)).sum()
+        stated = (pt.dot(mixing, beta) - shift) / units(*scales)
         total = each.logp(stated) + jacobian
         for block in priors.shared:  # one multivariate Cauchy, in place of independent ones
             alone = priors.coefficients[block.start]
@@ -103,8 +116,13 @@ def coefficients(model: Specification, rough: RoughFit, scale: Any = None) -> An
             total -= _log_density(alone, stated[block]).sum()
         return total
 
-    parents = [scale] if relative.any() else []
     return _vector("beta", "term", whitened, whitened.origin, *parents, dist=dist, logp=logp)
+
+
+def _horseshoe_scales() -> list[Any]:
+    """λ, τ and c."""
+    dims = {LOCAL: SHRUNK}
+    return [prior_variable(name, prior, dims.get(name)) for name, prior in SCALE_PRIORS.items()]
 
 
 def cutpoints(priors: Priors, rough: RoughFit, beta: Any) -> Any:
@@ -194,9 +212,10 @@ def _lkj(name: str, count: int, eta: float, dims: tuple[str, str]) -> Any:
 def _vector(
     name: str, dims: str | None, transform: Any, start: np.ndarray, *parents: Any, **law: Any
 ) -> Any:
+    shapes = ",".join("(p)" if parent.ndim else "()" for parent in parents)
     return pm.CustomDist(
         name, *parents, **law, support_point=lambda *_: pt.as_tensor(start),
-        signature="()" * len(parents) + "->(k)", dims=dims, default_transform=transform,
+        signature=f"{shapes}->(k)", dims=dims, default_transform=transform,
     )  # fmt: skip
 
 

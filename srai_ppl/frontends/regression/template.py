@@ -11,21 +11,23 @@ import xarray as xr
 from srai_ppl.data.design import Design, build_design
 from srai_ppl.data.formula import read_formula
 from srai_ppl.data.values import Table, as_frame
-from srai_ppl.densities.base import Density
+from srai_ppl.densities.base import Density, Layout
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.horseshoe import HorseshoeDensity, with_stand_in
 from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.regression.columns import GROUP, columns_to_keep
 from srai_ppl.frontends.regression.equations import likelihood_lines, prior_lines
-from srai_ppl.frontends.regression.layout import regression_layout
+from srai_ppl.frontends.regression.layout import regression_layout, with_horseshoe
 from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.registry import family_named
+from srai_ppl.model.priors.horseshoe import horseshoe_places
 from srai_ppl.model.priors.prior import PriorLike
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.specification import Specification, centred
@@ -54,7 +56,7 @@ class Regression(Template):
 
     The posterior holds `beta[term]`, and `sigma` (Gaussian), `alpha` (negative binomial and gamma)
     or `cutpoints` (ordinal); for each grouping `g`, `g_effect`, `g_sd` and, with several terms,
-    `g_corr`.
+    `g_corr`. `Prior("Horseshoe")` adds `horseshoe_global`, `horseshoe_slab` and `horseshoe_local`.
 
     Examples:
         >>> import srai_ppl as sp
@@ -71,6 +73,7 @@ class Regression(Template):
     columns: dict[str, str]  # by role, such as "trials"
     stated: dict[str, Any]  # the priors that the user gave, by variable
     _rows: Rows
+    _layout: Layout  # without the variables that a prior adds
     _reduction: Reduction | None = None  # in place of the rows of a Dask DataFrame
 
     def __init__(
@@ -112,13 +115,15 @@ class Regression(Template):
         layout = regression_layout(likelihood, design, rows)
         if self._reduction:
             layout = replace(layout, observed={}, constants={})
-        self._set(_rows=rows, layout=layout)
+        self._set(_rows=rows, _layout=layout)
         self._state(prior)
 
     def _state(self, prior: PriorLike) -> None:
         stated = read_prior(prior, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
+        shrunk = [self.design.terms[k] for k in horseshoe_places(stated["beta"])]
+        self._set(layout=with_horseshoe(self._layout, shrunk))
         self._set(stated=stated, defaulted=defaulted_labels(stated, self.family, self.design))
 
     def with_prior(self, prior: PriorLike) -> "Regression":
@@ -199,7 +204,8 @@ class Regression(Template):
 
     def _density(self) -> Density:
         self._require_likelihood()
-        priors = self.specification.priors
+        model = self.specification
+        priors = with_stand_in(model).priors
         signed = [
             *priors.coefficients,
             *(priors.extras if self.specification.has_cutpoints else ()),
@@ -210,9 +216,8 @@ class Regression(Template):
             prior.support[0] == -np.inf for prior in set(signed)
         ):
             factors = tuple(map(centred, self.cells.factors, priors.centrings))
-            return LinearDensity(
-                self.specification, replace(self.cells, factors=factors), layout, self.to_pymc
-            )
+            kind = HorseshoeDensity if len(model.priors.horseshoe.places) else LinearDensity
+            return kind(model, replace(self.cells, factors=factors), layout, self.to_pymc)
         from srai_ppl.frontends.regression.pymc_density import PyMCRegressionDensity
 
         require_proper_posterior(self.specification, self.cells)

@@ -195,7 +195,9 @@ JOINT: dict[str, dict[str, float | None]] = {
     "NormalInverseGamma": {"mu": 0, "precision": None, "alpha": None, "beta": None},
     "Zellner": {"g": None},
     "JZS": {"scale": math.sqrt(0.5)},
+    "Horseshoe": {"scale": None, "slab": None},
 }
+SCALED_TO_DATA = {"Horseshoe"}  # a template fills in the parameters that these leave out
 
 # Parameters that may take any sign. All others must be positive.
 SIGNED = {"mu", "lower", "upper"}

@@ -12,7 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from srai_ppl.errors import ModelError
-from srai_ppl.model.priors.distributions import DISTRIBUTIONS, JOINT, QUANTILES, SIGNED
+from srai_ppl.model.priors.distributions import (
+    DISTRIBUTIONS,
+    JOINT,
+    QUANTILES,
+    SCALED_TO_DATA,
+    SIGNED,
+)
 
 POWERS = {None: 1, "variance": 2, "precision": -2}
 
@@ -32,7 +38,7 @@ class Prior:
 
     Args:
         name: A continuous distribution of PyMC, or `LogFlat` (density 1/x), `RootFlat` (1/√x),
-            `NormalInverseGamma`, `Zellner` or `JZS`.
+            `NormalInverseGamma`, `Zellner`, `JZS` or `Horseshoe`.
         on: `"variance"` or `"precision"`, to state a scale's prior on its square or inverse square.
         **parameters: By PyMC's keywords. A sequence gives a value for each element of the variable.
 
@@ -224,6 +230,8 @@ def _canonical(name: str, given: dict[str, Any]) -> dict[str, Any]:
             converted = convert(**{key: given[key] for key in keys})
             if not set(converted) & set(given):
                 given = {k: v for k, v in given.items() if k not in keys} | converted
+    if name in SCALED_TO_DATA and set(given) <= set(defaults):
+        return {key: given[key] for key in defaults if key in given}
     parameters = defaults | given
     if set(parameters) != set(defaults) or any(value is None for value in parameters.values()):
         raise ModelError(

@@ -7,12 +7,14 @@ from srai_ppl.densities.conjugate.two_groups import TwoGroupDensity
 from srai_ppl.densities.conjugate.unpooled import UnpooledDensity
 from srai_ppl.densities.hierarchy.whole import HierarchyDensity
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.horseshoe import HorseshoeDensity
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.samplers.gibbs.collapsed import SliceSweep
 from srai_ppl.samplers.gibbs.normal_sample import MeanAndVariance
 from srai_ppl.samplers.gibbs.regression.gaussian import GaussianSweep
 from srai_ppl.samplers.gibbs.regression.generalised import GeneralisedSweep
+from srai_ppl.samplers.gibbs.regression.horseshoe import HorseshoeSweep
 from srai_ppl.samplers.gibbs.units import OneBlock, UnitByUnit
 from srai_ppl.samplers.jumps import frames_of
 from srai_ppl.samplers.kernel import Kernel
@@ -24,6 +26,8 @@ def own_sweep(density: Density) -> Kernel:
         case LinearDensity():
             is_gaussian = density.model.family.is_linear_gaussian
             return GaussianSweep(density) if is_gaussian else GeneralisedSweep(density)
+        case HorseshoeDensity():
+            return HorseshoeSweep(density)
         case HierarchyDensity():
             return SliceSweep(density, density.marginal, density.marginal.conditionals)
         case TwoGroupDensity():

@@ -53,6 +53,8 @@ MODELS = {
     "zellner": ("real ~ x + z", {"prior": Prior("Zellner", g=10)}),
     "jzs": ("real ~ x + bit", {"prior": Prior("JZS")}),
     "jzs on a factor": ("real ~ x * C(g)", {"prior": Prior("JZS")}),
+    "horseshoe": ("real ~ x + z + t", {"prior": {"slopes": Prior("Horseshoe"), "t": MIXED["x"]}}),
+    "ordinal horseshoe": ("grade ~ x + z", {"family": "ordinal", "prior": Prior("Horseshoe")}),
     "logit": ("bit ~ x", {"family": "bernoulli", "prior": Prior("Cauchy", alpha=0, beta=2)}),
     "probit": ("bit ~ x", {"family": "bernoulli", "link": "probit", "frequency_weights": "w"}),
     "binomial": ("count ~ 0 + (1 | g)", {"family": "binomial", "trials": "n"}),
@@ -115,6 +117,7 @@ BOUNDED = {"x": Prior("Uniform", lower=-1, upper=2), "z": Prior("TruncatedNormal
     [
         lambda: build("correlated"),
         lambda: build("ordinal"),
+        lambda: build("horseshoe"),
         lambda: sp.Regression("real ~ x + z + t + (1 | g)", table(), prior={"beta": BOUNDED}),
     ],
 )

@@ -23,8 +23,8 @@ from srai_ppl.samplers.slice import adapted_width, slice_step
 
 
 class GaussianSweep(RegressionSweep):
-    def __init__(self, density: LinearDensity) -> None:
-        super().__init__(density)
+    def __init__(self, density: LinearDensity, seeks_modes: bool = True) -> None:
+        super().__init__(density, seeks_modes)
         if [factor.shares_sd for factor in self.coordinates.cells.factors] == [False]:
             self._reduce_to_levels()
         rows, priors = self.fixed.likelihood.rows, density.model.priors
@@ -72,7 +72,7 @@ def _sigma_conditional(log_sigma: float, arguments: Any) -> float:
 
 
 @inner
-def _draw_sigma(
+def draw_sigma(
     rng: np.random.Generator, fixed: Fixed, weights: np.ndarray, noise: np.ndarray, chain: Chain,
     tuning: bool,
 ) -> None:  # fmt: skip
@@ -107,5 +107,5 @@ def _sweeps(
                     rng, columns, chain, group, sums[f], working, precision, prior[:2], 0.0, tuning
                 )
             trade_nested(rng, groups, nests, chain)
-            _draw_sigma(rng, fixed, working.weights, noise, chain, tuning)
+            draw_sigma(rng, fixed, working.weights, noise, chain, tuning)
         assign(out[row], chain.point)

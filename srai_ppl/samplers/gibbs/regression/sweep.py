@@ -26,12 +26,9 @@ class RegressionSweep(Kernel):
 
     tune = 300
 
-    def __init__(self, density: LinearDensity) -> None:
-        self.density, self.coordinates, self.peaks = (
-            density,
-            density.coordinates,
-            top_modes(density),
-        )
+    def __init__(self, density: LinearDensity, seeks_modes: bool = True) -> None:
+        self.density, self.coordinates = density, density.coordinates
+        self.peaks = top_modes(density) if seeks_modes else None
         fixed, groups = density.compiled().data
         if not self.coordinates.scales:
             table, codes = np.zeros((1, 5), np.int64), np.zeros((1, 0), np.uint32)

@@ -1,0 +1,218 @@
+"""The sweep for a regression under the horseshoe, with a Gaussian, logit or probit likelihood.
+
+A coefficient in the spike is held by its prior and so is nearly independent of the others. Only
+the few that have left it join the Gaussian block, which makes a sweep linear in the columns.
+The prior of each coefficient outside the horseshoe is one more working row, after the data's.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srai_ppl.densities.base import Stats, Values
+from srai_ppl.densities.linear.horseshoe import HorseshoeDensity
+from srai_ppl.densities.linear.joint import Fixed, Groups
+from srai_ppl.errors import NotApplicable
+from srai_ppl.model.priors.horseshoe import GLOBAL, LOCAL, SLAB, Horseshoe
+from srai_ppl.model.priors.log_priors import LOCATION
+from srai_ppl.numerics.algebra import assign, zeros
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.samplers.gibbs.regression.block import draw_block, products
+from srai_ppl.samplers.gibbs.regression.gaussian import GaussianSweep, draw_sigma
+from srai_ppl.samplers.gibbs.regression.latents import (
+    DESCRIPTIONS,
+    NO_LATENTS,
+    draw_latents,
+    latents_for,
+)
+from srai_ppl.samplers.gibbs.regression.mixtures import draw_precision
+from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
+from srai_ppl.samplers.gibbs.regression.shrinkage import (
+    Shrinkage,
+    move_globals,
+    move_locals,
+    prior_precision,
+    swap_locals,
+)
+from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at
+from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
+from srai_ppl.samplers.kernel import Kernel
+
+MOST_RIVALS = 16
+LEAST_BLOCKED = 0.5  # the data's information about a coefficient, over its prior's
+
+
+class Design(NamedTuple):
+    """The columns of the density's axes u, over the data's rows and then the priors' rows."""
+
+    horseshoe: Horseshoe
+    columns: np.ndarray
+    others: np.ndarray  # the places of the coefficients outside the horseshoe
+    rivals: np.ndarray
+    latents: int
+    noise: np.ndarray  # see `draw_sigma`
+
+
+class HorseshoeSweep(Kernel):
+    """A chain's point is that of the `plain` sweep under the stand-in, with u in place of γ."""
+
+    tune = 400
+
+    def __init__(self, density: HorseshoeDensity) -> None:
+        if obstacle := density.why_no_sweep():
+            raise NotApplicable(obstacle)
+        self.density, latents = density, latents_for(density.model.family)
+        self.plain: RegressionSweep
+        if latents == NO_LATENTS:
+            self.plain = GaussianSweep(density.linear, seeks_modes=False)
+            noise = self.plain.noise
+        else:
+            self.plain, noise = RegressionSweep(density.linear, seeks_modes=False), np.zeros(0)
+        fixed, groups, others = self.plain.fixed, self.plain.groups, density.others
+        rows = fixed.likelihood.rows
+        self.count = len(rows.y)
+        if latents == NO_LATENTS and not density.model.factors:
+            # With more columns than rows, the last of the reduced rows are empty.
+            self.count = 1 + int(np.flatnonzero(fixed.columns.any(axis=0) | (rows.y != 0)).max())
+        kept = slice(self.count)
+        self.fixed = fixed._replace(likelihood=fixed.likelihood._replace(rows=rows.take(kept)))
+        padding = ((0, 0), (0, len(others)))
+        self.groups = groups._replace(
+            codes=np.pad(groups.codes, padding), columns=np.pad(groups.columns, padding)
+        )
+        by_gamma = np.hstack([fixed.columns[:, kept], fixed.prior.matrix[others].T])
+        columns = density.axes.matrix.T @ by_gamma
+        rivals = _rivals(columns[density.horseshoe.places, kept] * np.sqrt(rows.sizes[kept]))
+        self.design = Design(density.horseshoe, columns, others, rivals, latents, noise)
+        self.cost = 2e-5 + 2e-7 * len(rivals) + 4e-9 * columns.size
+        self.plan = self._lines()
+
+    def _lines(self) -> list[str]:
+        latents = self.design.latents
+        first = "sigma: given the sum of squared residuals"
+        if latents != NO_LATENTS:
+            first = f"a latent variable for each trial: {DESCRIPTIONS[latents]}"
+        return [
+            first,
+            f"{LOCAL}: Metropolis jumps between spike and slab, and swaps between correlated "
+            "columns, with their coefficients integrated out",
+            f"{GLOBAL}, {SLAB}: slice steps that carry the small coefficients along",
+            "beta in the spike: Normal, one at a time, which leaves the rest for the blocks below",
+            *self.plain.block_lines(),
+            *self.plain.other_lines(),
+        ]
+
+    def init(self, rng: np.random.Generator, start: Values | None) -> tuple[Chain, Shrinkage]:
+        density, prior, others = self.density, self.fixed.prior, self.design.others
+        point = density.starts()[0] + rng.uniform(-1, 1, density.size)
+        given = {name: value[None] for name, value in (start or {}).items()}
+        values = density.constrain(point[None]) | given
+        point, eta, widths = self.plain.first_chain(rng, {k: v[0] for k, v in values.items()})
+        gamma = point[: density.width]
+        eta = np.append(eta[: self.count], prior.matrix[others] @ gamma + prior.centre[others])
+        gamma[:] = density.to_u(gamma)
+        scales = density.stacked_scales(values)[0]
+        return Chain(point, eta, widths), Shrinkage(scales, np.ones(2), np.zeros(len(scales) - 2))
+
+    def run(
+        self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        out = np.empty((draws, self.density.size))
+        model = self.fixed, self.groups, self.plain.nests, self.design
+        _sweeps(rng, *model, *state, out, thin, tuning)
+        return out, {}
+
+    def finish(self, rng: np.random.Generator, rows: np.ndarray) -> Values:
+        density = self.density
+        points, scales = np.split(rows.copy(), [density.linear.size], axis=1)
+        points[:, : density.width] = density.to_gamma(points[:, : density.width])
+        values = self.plain.finish(rng, points)
+        # Going through γ would round away a coefficient deep in the spike.
+        values["beta"][:, density.horseshoe.places] = rows[:, density.horseshoe.places]
+        return values | density.named_scales(np.exp(scales))
+
+
+def _rivals(columns: np.ndarray) -> np.ndarray:
+    """For each column, the others that are most correlated with it."""
+    units = columns / (np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300)
+    likeness = np.abs(units @ units.T)
+    np.fill_diagonal(likeness, -1)
+    return np.argsort(-likeness, axis=1)[:, : min(MOST_RIVALS, len(columns) - 1)].copy()
+
+
+@compiled
+def _draw_rows(
+    rng: np.random.Generator, fixed: Fixed, design: Design, chain: Chain, out: Working, tuning: bool
+) -> None:
+    """Draw σ or the latent variables, and the precisions of the other coefficients' priors."""
+    rows = fixed.likelihood.rows
+    count = len(rows.y)
+    weights, weighted_z = out.weights[:count], out.weighted_z[:count]
+    if design.latents == NO_LATENTS:
+        for i in range(count):
+            weights[i] = rows.weights[i] * rows.precision[i]
+        draw_sigma(rng, fixed, weights, design.noise, chain, tuning)
+        precision = math.exp(-2 * chain.point[len(design.columns)])
+        for i in range(count):
+            weights[i] *= precision
+            weighted_z[i] = weights[i] * rows.y[i]
+    else:
+        eta = chain.eta[:count]
+        draw_latents(rng, design.latents, rows, eta[:0], eta, Working(weights, weighted_z))
+    for k, place in enumerate(design.others):
+        prior = fixed.prior.rows[place]
+        out.weights[count + k] = draw_precision(rng, prior, chain.eta[count + k])
+        out.weighted_z[count + k] = out.weights[count + k] * prior[LOCATION]
+
+
+@compiled
+def _draw_blocks(
+    rng: np.random.Generator, groups: Groups, design: Design, rows: Working, chain: Chain,
+    state: Shrinkage, tuning: bool,
+) -> None:  # fmt: skip
+    """Draw together the coefficients that the data hold, and each factor's effects in turn.
+
+    The choice of them depends on no coefficient, so the draw keeps the posterior.
+    """
+    horseshoe, size = design.horseshoe, 0
+    places, precisions = np.zeros(len(design.columns), np.int64), zeros(len(design.columns))
+    for place in design.others:
+        places[size], size = place, size + 1
+    for j, place in enumerate(horseshoe.places):
+        precision = prior_precision(horseshoe, state.scales, j, state.scales[j])
+        if state.information[j] > LEAST_BLOCKED * precision:
+            places[size], precisions[size], size = place, precision, size + 1
+    u, columns = zeros(size), zeros(size * len(chain.eta)).reshape(size, len(chain.eta))
+    for k in range(size):
+        u[k] = chain.point[places[k]]
+        assign(columns[k], design.columns[places[k]])
+    block = Chain(u, chain.eta, chain.widths)
+    for f in range(len(groups.table)):
+        group, prior = group_at(groups, chain, f), (zeros(size**2).reshape(size, size), zeros(size))
+        for k in range(size):
+            prior[0][k, k], prior[1][k] = precisions[k], -precisions[k] * u[k]
+        sums = products(columns, group, rows.weights)
+        draw_block(rng, columns, block, group, sums, rows, 1.0, prior, 0.0, tuning)
+    for k in range(size):
+        chain.point[places[k]] = u[k]
+
+
+@compiled
+def _sweeps(
+    rng: np.random.Generator, fixed: Fixed, groups: Groups, nests: Nests, design: Design,
+    chain: Chain, state: Shrinkage, out: np.ndarray, thin: int, tuning: bool,
+) -> None:  # fmt: skip
+    horseshoe, columns = design.horseshoe, design.columns
+    rows = Working(zeros(len(chain.eta)), zeros(len(chain.eta)))
+    for row in range(len(out)):
+        for _ in range(thin):
+            _draw_rows(rng, fixed, design, chain, rows, tuning)
+            move_locals(rng, horseshoe, columns, rows, chain, state)
+            swap_locals(rng, horseshoe, columns, design.rivals, rows, chain, state)
+            move_globals(rng, horseshoe, columns, rows, chain, state, tuning)
+            _draw_blocks(rng, groups, design, rows, chain, state, tuning)
+            trade_nested(rng, groups, nests, chain)
+        assign(out[row], chain.point)
+        for j, scale in enumerate(state.scales):  # the driver judges mixing better on logarithms
+            out[row, len(chain.point) + j] = math.log(scale)
