@@ -9,9 +9,19 @@ import xarray as xr
 from srai_ppl.densities.base import Density, Layout, Values
 from srai_ppl.frontends.latex import as_latex
 from srai_ppl.results.display import printable
+from srai_ppl.results.tree import dataset
 
 # Draws shaped (chain × draw, ...), with their dims, their coords and the new rows' constants.
 type Prediction = tuple[Values, dict[str, tuple[str, ...]], dict[str, Any], Values]
+
+
+def data_groups(layout: Layout) -> dict[str, xr.Dataset]:
+    """The groups that hold a model's data."""
+    arrays = {"observed_data": layout.observed, "constant_data": layout.constants}
+    return {
+        name: dataset(group, layout.dims, layout.coords, sampled=False)
+        for name, group in arrays.items()
+    }
 
 
 class Template:

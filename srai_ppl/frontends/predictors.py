@@ -19,19 +19,25 @@ def predictor_for(fit: Any) -> RegressionPredictor | UnitPredictor:
         raise ModelError(
             "This fit does not say which template it is of. For a pm.Model's fit, pass model=."
         )
+    declaration = read_declaration(fit.attrs["model"])
     try:
-        declaration = json.loads(fit.attrs["model"])
+        return PREDICTORS[declaration["template"]](declaration, fit)
+    except KeyError as error:
+        raise _damaged(f"and its groups don't match: {error} is absent or unknown") from None
+    except (TypeError, AttributeError) as error:
+        raise _damaged(f"has a field of the wrong type ({error})") from None
+
+
+def read_declaration(text: str) -> dict[str, Any]:
+    """What a template's `declaration()` wrote, with a known `"template"`."""
+    try:
+        declaration = json.loads(text)
     except (TypeError, ValueError, RecursionError) as error:
         raise _damaged(f"is not JSON ({error})") from None
     name = declaration.get("template") if isinstance(declaration, dict) else None
     if not isinstance(name, str) or name not in PREDICTORS:
         raise _damaged(f"names the template {name!r}, not one of {', '.join(PREDICTORS)}")
-    try:
-        return PREDICTORS[name](declaration, fit)
-    except KeyError as error:
-        raise _damaged(f"and its groups don't match: {error} is absent or unknown") from None
-    except (TypeError, AttributeError) as error:
-        raise _damaged(f"has a field of the wrong type ({error})") from None
+    return declaration
 
 
 def _damaged(fault: str) -> DataError:

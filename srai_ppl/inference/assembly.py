@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from srai_ppl.data.limits import check_limit
-from srai_ppl.densities.base import Density, Layout, Values
+from srai_ppl.densities.base import Density, Values
 from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.execution.chunks import in_chunks
+from srai_ppl.frontends.base import data_groups
 from srai_ppl.results.draws import MARGINAL, RESTATES
 from srai_ppl.results.tree import dataset, tree
 
@@ -41,15 +42,6 @@ def assemble(
     if log_likelihood:
         datasets["log_likelihood"].attrs[MARGINAL] = int(log_likelihood == "marginal")
     return tree(datasets | data_groups(layout) | draws.groups, draws.attrs)
-
-
-def data_groups(layout: Layout) -> dict[str, xr.Dataset]:
-    """The groups that hold a model's data."""
-    arrays = {"observed_data": layout.observed, "constant_data": layout.constants}
-    return {
-        name: dataset(group, layout.dims, layout.coords, sampled=False)
-        for name, group in arrays.items()
-    }
 
 
 def _fitting(dims: Mapping[str, tuple[str, ...]], group: Values) -> dict[str, tuple[str, ...]]:

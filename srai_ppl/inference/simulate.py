@@ -7,7 +7,7 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.seeds import Seed, seed_sequence
-from srai_ppl.inference.assembly import data_groups
+from srai_ppl.frontends.base import data_groups
 from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.results.tree import dataset, tree
 

@@ -19,7 +19,7 @@ from srai_ppl.frequentist.bootstrap.of_samples import (
 )
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, bootstrap_tree
 from srai_ppl.frequentist.bootstrap.samples import read_samples
-from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.base import Template, data_groups
 
 type Data = ArrayLike | Table | tuple[ArrayLike | Table, ...] | Template
 type Statistic = str | Callable[..., Any]
@@ -96,7 +96,14 @@ def bootstrap(
         scheme = choose_scheme(scheme, cluster, family)
         options = SampleOptions(run.resamples, se, exact, paired)
         plan = sample_plan(data, statistic, scheme, cluster, quantile, family, options)
-    return bootstrap_tree(plan, run, scheme)
+    result = bootstrap_tree(plan, run, scheme)
+    if isinstance(data, Template):  # as in a fit, so that `means` and `effects` need no model
+        result.attrs["model"] = data.declaration()
+        if quantile is not None:
+            result.attrs["of_quantiles"] = 1
+        groups = data_groups(data.layout) | data.further_groups
+        result.update({name: xr.DataTree(group) for name, group in groups.items() if group})
+    return result
 
 
 def choose_scheme(scheme: str | None, cluster: Any, family: str | None) -> str:

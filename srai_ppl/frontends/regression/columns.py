@@ -13,17 +13,20 @@ import xarray as xr
 
 from srai_ppl.data.columns import Columns
 from srai_ppl.data.design import Design
+from srai_ppl.data.layout import match_columns
 from srai_ppl.data.values import as_column
 from srai_ppl.results.tree import dataset
 
 GROUP = "model_data"
 
 
-def columns_to_keep(table: pd.DataFrame, design: Design, names: Iterable[str]) -> xr.Dataset:
+def columns_to_keep(table: pd.DataFrame, design: Design, names: list[str]) -> xr.Dataset:
     """The fitted rows of those of the named columns that the design matrix lacks."""
-    keys, terms = {str(key): key for key in table.columns}, set(design.terms)
+    table = match_columns(table, names)
+    keys = {str(key): key for key in table.columns}
+    plain = set(design.terms).difference(*(term.categorical for term in design.term_columns))
     arrays, attrs = {}, {}
-    for name in (name for name in names if name not in terms):
+    for name in (name for name in names if name not in plain):
         variable = name.replace("/", "_")  # which a DataTree forbids
         while variable == "obs" or variable in arrays:
             variable += "_"

@@ -1,0 +1,135 @@
+"""The expected response averaged over rows, at each of a source's points, in little memory."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srai_ppl.data.values import as_numbers
+from srai_ppl.densities.base import Values
+from srai_ppl.errors import DataError
+from srai_ppl.execution.chunks import in_chunks
+from srai_ppl.frontends.regression.predictor import GroupEffects, PredictedRows
+from srai_ppl.marginal_effects.population import Population
+from srai_ppl.marginal_effects.sources import Source
+
+BLOCK_VALUES = 2**15  # points × rows at a time, which stay in the processor's cache
+BLOCK_WIDTH = 8000  # the rows that `in_chunks` allows for, which gives a thread 62 points at a time
+STEP, LEAST_STEP = 1e-4, 1e-9  # of a slope's differences, in the column's standard deviations
+# These roles change a row's spread or its number of trials, and not its mean for each trial.
+UNNEEDED_ROLES = ("trials", "precision_weights", "sigma")
+
+type Setting = Mapping[str, Any]  # a value, or one for each row, of some columns
+
+
+class Averages:
+    """Averages over one population, each shaped (points, subsets, categories or 1).
+
+    A response with trials is averaged for one trial, unless a setting states the trials.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        population: Population,
+        group_effects: GroupEffects,
+        seed: np.random.SeedSequence,
+    ) -> None:
+        self.predictor, self.trials = source.predictor, source.roles.get("trials")
+        self.population, self.group_effects, self.seed = population, group_effects, seed
+        self.drew_groups = False  # whether any row was in a group that the model has not seen
+
+    def mean(self, setting: Setting) -> np.ndarray:
+        """Σ wᵢ E[yᵢ], with the columns of `setting` changed in every row."""
+        return self._total(setting, self.population.weights)
+
+    def slope(self, setting: Setting, name: str, spread: float) -> np.ndarray:
+        """Σ wᵢ ∂E[yᵢ]/∂x for the column `name`, by central differences."""
+        table = self.population.table
+        x = np.broadcast_to(as_numbers(setting.get(name, table.get(name)), name), len(table))
+        # Near zero the step shrinks, so that log(x) stays defined and nearly straight across it.
+        step = np.clip(1e-3 * np.abs(x), LEAST_STEP * spread, STEP * spread)
+        step = np.maximum(np.where(x == 0, STEP * spread, step), 16 * np.spacing(np.abs(x)))
+        above, below = x + step, x - step
+        weights = self.population.weights / (above - below)
+        try:
+            totals = [self._total({**setting, name: end}, weights) for end in (above, below)]
+        except DataError as error:
+            raise DataError(
+                f"The model has no slope at some values of {name}, as sqrt({name}) has none at 0. "
+                "Give two values to compare, as in values=(1, 2)."
+            ) from error
+        return totals[0] - totals[1]
+
+    def _total(self, setting: Setting, weights: np.ndarray) -> np.ndarray:
+        rows = self.predictor.new_rows(
+            with_setting(self.population.table, setting), self.group_effects
+        )
+        # One seed for every setting, so that a comparison is made within the same new groups.
+        values = self.predictor.values_for(rows, np.random.default_rng(self.seed))
+        self.drew_groups |= any(v.shape != self.predictor.draws[k].shape for k, v in values.items())
+        total = partial(self._weighted_sum, rows, weights)
+        if self.predictor.family.is_linear_gaussian:
+            linear = [name for name in values if name == "beta"]
+            linear += [f"{factor.name}_effect" for factor in rows.factors]
+            found = _by_linearity(total, values, linear)
+        else:
+            found = total(values)
+        return (
+            found * setting.get(str(self.trials), 1)
+            if np.ndim(setting.get(str(self.trials))) == 0
+            else found
+        )
+
+    def _weighted_sum(self, rows: PredictedRows, weights: np.ndarray, values: Values) -> np.ndarray:
+        subsets, width = self.population.subsets, len(self.predictor.categories or [None])
+
+        def at_points(points: slice) -> Values:
+            some = {name: value[points] for name, value in values.items()}
+            count = points.stop - points.start
+            total = np.zeros((count, len(self.population.labels), width))
+            size = max(BLOCK_VALUES // count, 1)
+            for part in (slice(start, start + size) for start in range(0, len(subsets), size)):
+                expected = self.predictor.expected(rows, some, part).reshape(count, -1, width)
+                own = subsets[part]
+                if own[0] == own[-1]:
+                    total[:, own[0]] += weights[part] @ expected
+                else:
+                    starts = np.flatnonzero(np.diff(own, prepend=-1))
+                    weighted = expected * weights[part, None]
+                    total[:, own[starts]] += np.add.reduceat(weighted, starts, axis=1)
+            return {"total": total}
+
+        count = len(next(iter(values.values())))
+        return in_chunks(at_points, count, min(len(subsets), BLOCK_WIDTH), threads=None)["total"]
+
+
+def with_setting(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
+    """A copy of the table with some columns changed, or added."""
+    changed = table.copy(deep=False)
+    for name, value in setting.items():
+        changed[name] = value
+    return changed
+
+
+def _by_linearity(
+    total: Callable[[Values], np.ndarray], values: Values, linear: list[str]
+) -> np.ndarray:
+    """`total(values)`, where that is linear in the named variables and depends on no others.
+
+    One step in each coefficient then determines it, which is less work than many draws.
+    """
+    count = len(next(iter(values.values())))
+    sizes = [values[name][0].size for name in linear]
+    if not 0 < sum(sizes) < count - 1:
+        return total(values)
+    draws = np.hstack([values[name].reshape(count, -1) for name in linear])
+    steps = np.where(np.ptp(draws, axis=0) > 0, np.ptp(draws, axis=0), 1)
+    points = draws[0] + np.vstack([np.zeros(len(steps)), np.diag(steps)])
+    stepped = {name: value[: len(points)] for name, value in values.items()}
+    for name, block in zip(linear, np.split(points, np.cumsum(sizes)[:-1], axis=1), strict=True):
+        stepped[name] = block.reshape(stepped[name].shape)
+    found = total(stepped)
+    return found[0] + np.tensordot((draws - draws[0]) / steps, found[1:] - found[0], 1)
