@@ -21,7 +21,10 @@ def true_extras(family):
 
 
 def stated_priors(family):
-    return {"beta": sp.Prior("Normal")} | {p.name: STATED[p.link] for p in family.parameters}
+    beta = {"beta": sp.Prior("Normal")}
+    if family.needs_positive_eta:
+        beta = {"Intercept": sp.Prior("Normal", mu=4), "slopes": sp.Prior("Normal", sigma=0.5)}
+    return beta | {p.name: STATED[p.link] for p in family.parameters}
 
 
 def roles(family):
@@ -36,6 +39,7 @@ def example(name, link, count, seed=0):
         {"x": rng.normal(size=count), "g": np.arange(count) % 6, "n": rng.integers(1, 9, count)}
     )
     given = {role: table["n"].to_numpy(float) for role in family.required_roles}
-    rows, eta = Rows.of(np.empty(0), count, **given), 0.2 + 0.5 * table["x"].to_numpy()[None]
+    rows, intercept = Rows.of(np.empty(0), count, **given), 3 if family.needs_positive_eta else 0.2
+    eta = intercept + 0.5 * table["x"].to_numpy()[None]
     y = family.draw(rng, eta, rows, true_extras(family))[0]
     return family, table.assign(y=y), rows._replace(y=y.astype(float)), eta

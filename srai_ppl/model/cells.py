@@ -11,6 +11,7 @@ from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.gaussian import Gaussian
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
+from srai_ppl.model.starts import Start
 from srai_ppl.numerics.qr import rough_factor, triangular_factor
 
 # Residuals below this share of the response are rounding: the model fits exactly.
@@ -30,6 +31,7 @@ class Cells:
     triangle: np.ndarray  # the QR factor of [X, working response], weighted
     unit: float  # a rough σ, or whatever scales the family's working precisions as σ does
     fits_exactly: bool = False
+    starts: tuple[Start, ...] = ()  # if there can be several peaks. The rough fit is the first's
 
     @classmethod
     def of(
@@ -44,10 +46,14 @@ class Cells:
             X, rows, factors = _merge(family, X, rows, factors)
             if isinstance(family, Stacked) and (order := family.row_order(rows)) is not None:
                 X, rows, factors = _take(family.elements(order, len(order)), X, rows, factors)
-            triangle = rough_factor(X, *family.working_data(rows))
-            freedom = count - X.shape[1]
+            starts = tuple(family.starts(X, rows))
+            response, precision = family.working_data(rows)
+            triangle = rough_factor(X, response, precision * (starts[0].trust if starts else 1))
+            freedom = rows.weights @ (precision > 0) - X.shape[1]
             unit = family.unit(abs(triangle[-1, -1]) / np.sqrt(freedom) if freedom >= 1 else 1.0)
-            return cls(family, X, rows, tuple(factors), constant, count, triangle, unit)
+            return cls(
+                family, X, rows, tuple(factors), constant, count, triangle, unit, starts=starts
+            )
         response, precision = family.working_data(rows)
         reduced = cls.of_triangle(triangular_factor([X, response], precision), count, constant)
         if not factors:

@@ -29,6 +29,11 @@ class Parameter:
     levels_off: bool = False  # whether the likelihood stays positive as it grows without bound
 
     @property
+    def limit(self) -> float:
+        """The value at which a family may become a simpler one."""
+        return 0.0 if self.link == "logit" else np.inf
+
+    @property
     def transform(self) -> Interval:
         """From a free value to the parameter, or to a gap between cutpoints."""
         return Interval(0.0, 1.0 if self.link == "logit" else np.inf)

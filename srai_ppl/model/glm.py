@@ -1,6 +1,7 @@
 """A regression's log-likelihood and its derivatives, in coordinates that rounding can't hurt."""
 
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -10,6 +11,7 @@ from srai_ppl.model.cells import Cells
 from srai_ppl.model.extras import expand, extra_gradient
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
+from srai_ppl.model.starts import positive_start, weighted_fits
 from srai_ppl.numerics.jit import as_plain_floats
 from srai_ppl.numerics.qr import triangular_factor
 from srai_ppl.numerics.stirling import tally
@@ -49,6 +51,22 @@ class Likelihood:
             self._set_rows(rows._replace(offset=fitted))
         self.start = np.concatenate([np.zeros(width), self.family.first_extras(rows, cells.unit)])
         self.size = len(self.start)
+        if cells.starts:
+            self.start[width:] = cells.starts[0].free
+        if self.family.needs_positive_eta:
+            typical = self.family.large_effect(rows)
+            self.start[:width] = positive_start(self.columns, fitted, typical)
+
+    @cached_property
+    def other_starts(self) -> np.ndarray:
+        """Points near the other peaks that the likelihood may have."""
+        others = self.cells.starts[1:]
+        if not others:
+            return np.zeros((0, self.size))
+        response, precision = self.family.working_data(self.rows)
+        trust = np.array([start.trust for start in others])
+        gammas = weighted_fits(self.columns, response, trust * precision)
+        return np.hstack([gammas, [start.free for start in others]])
 
     def of_rows(self, index: np.ndarray, **changed: np.ndarray) -> "Likelihood":
         """That of some rows, perhaps with another `y` or `weights`, in the same coordinates."""
@@ -66,7 +84,8 @@ class Likelihood:
     def working_data(self) -> tuple[np.ndarray, np.ndarray]:
         """A rough η (less the offset) for each row, and its precision."""
         response, precision = self.family.working_data(self.rows)
-        return response, precision / self.cells.unit**2
+        trust = self.cells.starts[0].trust if self.cells.starts else 1
+        return response, precision * trust / self.cells.unit**2
 
     def uncertain_rows(self, root: np.ndarray) -> np.ndarray:
         """For γ = root @ z, the unit vectors in z that most move the least certain rows' η.
@@ -75,7 +94,7 @@ class Likelihood:
         """
         by_axis = root.T @ self.columns
         sds = np.sqrt(np.einsum("ki,ki->i", by_axis, by_axis))
-        wide = np.flatnonzero(sds > LEAST_SKEWED_SD)
+        wide = np.flatnonzero(sds > LEAST_SKEWED_SD * self.cells.unit)
         rows = wide[np.unique(sds[wide], return_index=True)[1][-MOST_SKEWED_ROWS:]]
         return (by_axis[:, rows] / sds[rows]).T
 

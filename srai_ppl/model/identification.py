@@ -17,6 +17,7 @@ from srai_ppl.numerics.qr import triangular_factor
 OWN_SHARE = 1e-12
 # In the likelihood's basis a variance is about 1, unless the likelihood has no peak.
 SUSPECT_VARIANCE = 1e4
+SPIKE = 1e-6  # there, a standard error of a fit that passes through its rows exactly
 MANY_ROWS = 100_000
 MOST_STEPS = 750  # from far below, a log link climbs by 1 in each, and a float ends at e⁷⁰⁹
 
@@ -56,7 +57,7 @@ def maximum_likelihood(
         rough, tolerance = maximise(sample.derivatives, start, tolerance=0.1, iterations=15), 1e-4
         if rough.converged and (np.abs(rough.covariance) < 100 * 17).all():
             start = rough.point
-    peak = maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=MOST_STEPS)
+    peak = highest_peak(likelihood, [start, *likelihood.other_starts], tolerance)
     variances = peak.covariance.diagonal()[: likelihood.width]
     if not cells.family.is_linear_gaussian and not (
         peak.converged and all(variances < SUSPECT_VARIANCE)
@@ -65,6 +66,20 @@ def maximum_likelihood(
         if variances.max(initial=0) >= SUSPECT_VARIANCE:
             return climb_past_outliers(likelihood, peak.point)
     return likelihood, peak
+
+
+def highest_peak(likelihood: Likelihood, starts: Sequence[np.ndarray], tolerance: float) -> Maximum:
+    """The best of the climbs from these starts.
+
+    A heavy-tailed likelihood grows without bound about a fit through a few rows, as its scale and
+    its degrees of freedom vanish. Such a spike is no estimate, and is passed over.
+    """
+    peaks = [
+        maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=MOST_STEPS)
+        for start in starts
+    ]
+    broad = [p for p in peaks if np.abs(p.root[: likelihood.width]).max(initial=0) > SPIKE]
+    return max(broad or peaks, key=lambda peak: np.fmax(peak.value, -np.inf))
 
 
 def climb_past_outliers(likelihood: Likelihood, point: np.ndarray) -> tuple[Likelihood, Maximum]:

@@ -14,12 +14,14 @@ type Map = Callable[[np.ndarray], np.ndarray]
 class Link:
     """η = apply(μ) and μ = inverse(η), whose derivative is slope(η).
 
-    For a probability, `pymc_log_odds` gives log μ/(1 − μ) from a PyTensor η.
+    For a probability, `complement` gives 1 − μ with all its digits, and `pymc_log_odds` gives
+    log μ/(1 − μ) from a PyTensor η.
     """
 
     apply: Map
     inverse: Map
     slope: Map
+    complement: Any = None
     pymc_log_odds: Any = None
 
     def trial_precision(self, p: np.ndarray) -> np.ndarray:
@@ -36,11 +38,40 @@ def _probit_log_odds(eta: Any) -> Any:
     return side * (pt.log1p(-pt.exp(log_tail)) - log_tail)
 
 
+def _hazard(eta: np.ndarray) -> np.ndarray:
+    return np.exp(np.minimum(eta, 700))
+
+
+def _cloglog_log_odds(eta: Any) -> Any:
+    """log(eʰ − 1) for the hazard h = exp(η)."""
+    import pytensor.tensor as pt
+
+    return pt.exp(eta) + pt.log1mexp(-pt.exp(eta))
+
+
 LINKS = {
     "identity": Link(np.asarray, np.asarray, np.ones_like),
     "log": Link(np.log, np.exp, np.exp),
-    "logit": Link(logit, expit, lambda eta: expit(eta) * expit(-eta), lambda eta: eta),
+    "inverse": Link(lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / eta**2),
+    "logit": Link(
+        logit,
+        expit,
+        slope=lambda eta: expit(eta) * expit(-eta),
+        complement=lambda eta: expit(-eta),
+        pymc_log_odds=lambda eta: eta,
+    ),
     "probit": Link(
-        ndtri, ndtr, lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _probit_log_odds
+        ndtri,
+        ndtr,
+        slope=lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
+        complement=lambda eta: ndtr(-eta),
+        pymc_log_odds=_probit_log_odds,
+    ),
+    "cloglog": Link(
+        lambda p: np.log(-np.log1p(-p)),
+        lambda eta: -np.expm1(-_hazard(eta)),
+        slope=lambda eta: np.exp(eta - _hazard(eta)),
+        complement=lambda eta: np.exp(-_hazard(eta)),
+        pymc_log_odds=_cloglog_log_odds,
     ),
 }

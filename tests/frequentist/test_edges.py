@@ -21,8 +21,9 @@ def test_a_negative_binomial_without_overdispersion_is_the_poisson_fit(options):
     limit, poisson = (sp.estimate(m, **options) for m in (counts(), counts(family="poisson")))
     pd.testing.assert_frame_equal(limit.table[:2], poisson.table)
     assert list(limit.table.loc["alpha", ["estimate", "upper"]]) == [np.inf, np.inf]
-    for interval in ("confidence", "prediction"):
-        pd.testing.assert_frame_equal(*(f.predict(STEADY, interval) for f in (limit, poisson)))
+    pd.testing.assert_frame_equal(limit.predict(STEADY), poisson.predict(STEADY))
+    simulated = [fit.predict(STEADY, "prediction") for fit in (limit, poisson)]
+    np.testing.assert_allclose(*simulated, atol=1)  # a simulated quantile may be the next count
     for figure in ("log_likelihood", "deviance", "null_deviance"):
         assert getattr(limit, figure) == pytest.approx(getattr(poisson, figure))
     assert limit.wald_test("x").pvalue == pytest.approx(poisson.wald_test("x").pvalue)
@@ -32,7 +33,7 @@ def test_the_poisson_limit_has_its_closed_form_and_a_note(tmp_path):
     fit = sp.estimate(counts())
     assert list(fit.table["estimate"][:2]) == pytest.approx(np.log([2.5, 2]))
     assert fit.table.loc["x", "se"] == pytest.approx(np.sqrt(1 / 15 + 1 / 30))
-    assert "Poisson fit" in str(fit)
+    assert "poisson fit" in str(fit)
     sp.save(fit, tmp_path / "limit.nc")
     np.testing.assert_array_equal(sp.summary(sp.load(tmp_path / "limit.nc")), fit.table)
 

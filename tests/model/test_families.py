@@ -1,4 +1,7 @@
-"""What every registered family must satisfy. A new family is tested without a line added here."""
+"""What every registered family must satisfy. A new family is tested without a line added here.
+
+There are dozens, so whatever takes more than one fit is marked `slow`.
+"""
 
 import json
 import pickle
@@ -24,7 +27,14 @@ def ordinal_law(cdf, eta, cutpoints):
     return lambda y: np.log(cdf(edges[y.astype(int) + 1] - eta) - cdf(edges[y.astype(int)] - eta))
 
 
-INVERSES = {"identity": np.asarray, "log": np.exp, "logit": special.expit, "probit": special.ndtr}
+INVERSES = {
+    "identity": np.asarray,
+    "log": np.exp,
+    "logit": special.expit,
+    "probit": special.ndtr,
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+    "inverse": np.reciprocal,
+}
 # (inverse link, η, trials, extras) -> log density. Any family that SciPy knows may add its line.
 SCIPY = {
     "gaussian": lambda f, eta, n, extra: stats.norm(f(eta), *extra).logpdf,
@@ -79,7 +89,7 @@ def test_draws_follow_the_density(name, link):
     """Their mean is `mean`, the score has mean 0, and its variance is the mean curvature."""
     family, _, rows, eta = example(name, link, 40_000)
     extra = true_extras(family)
-    assert all(kept.all() for kept, _ in family.support(rows))
+    assert all(kept.all() for kept, *_ in family.support(rows))
     _, score, curvature, *by_extra = family.derivatives(eta, rows, extra)
     zero_means = [rows.y - family.mean(eta, rows, extra), score, score**2 - curvature]
     if not family.has_cutpoints:
@@ -98,12 +108,43 @@ def test_merged_rows_keep_the_likelihood(name, link):
     assert_allclose(model.density.likelihood.values(point), pointwise.sum(), rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effects", ["", " + (1 | g)"])
 def test_the_samplers_agree(name, link, effects):
     model, _ = regression(name, link, effects=effects)
     assert_same_posterior(sp.fit(model, "metropolis", seed=1), sp.fit(model, "gibbs", seed=1))
 
 
+def test_a_fit_and_an_estimate_agree_and_recover_the_truth(name, link):
+    model, table = regression(name, link, 600)
+    fit, estimate = sp.fit(model, seed=1, draws=500), sp.estimate(model)
+    slopes, found = fit["posterior"]["beta"].sel(term="x").values, estimate.table.loc["x"]
+    assert abs(slopes.mean() - 0.5) < 4 * slopes.std()
+    assert abs(found["estimate"] - slopes.mean()) < 0.25 * slopes.std()
+    assert found["se"] == pytest.approx(slopes.std(), rel=0.25)
+    if not model.family.has_cutpoints:
+        means = sp.predict(fit, table[:3], seed=1)["predictions"]["y_mean"].values.reshape(-1, 3)
+        expected = estimate.predict(table[:3])
+        assert (abs(expected["estimate"] - means.mean(axis=0)) < 0.5 * means.std(axis=0)).all()
+        assert_allclose(expected["se"], means.std(axis=0), rtol=0.25)
+
+
+@pytest.mark.slow
+def test_frequency_weights_stand_for_repeated_rows(name, link):
+    family, table, _, _ = example(name, link, 80)
+    table["w"] = 1 + table["g"] % 3
+    weighted = sp.Regression("y ~ x", table, name, link, frequency_weights="w", **roles(family))
+    repeated = sp.Regression(
+        "y ~ x", table.loc[table.index.repeat(table["w"])], name, link, **roles(family)
+    )
+    assert_allclose(sp.estimate(weighted).table, sp.estimate(repeated).table, rtol=1e-4, atol=1e-7)
+    assert_same_posterior(sp.fit(weighted, seed=1), sp.fit(repeated, seed=2))
+    pymc_model = weighted.to_pymc()
+    point = pymc_model.initial_point()
+    assert np.isfinite(pymc_model.compile_logp(mode="FAST_COMPILE")(point))
+
+
+@pytest.mark.slow
 def test_approximations_and_estimates_lie_at_the_posterior(name, link):
     model, _ = regression(name, link, 600)
     slope = sp.summary(sp.fit(model, seed=1)).loc["beta[x]"]
@@ -117,6 +158,7 @@ def test_approximations_and_estimates_lie_at_the_posterior(name, link):
         assert found["se"] == pytest.approx(slope["sd"], rel=0.25)
 
 
+@pytest.mark.slow
 def test_estimates_of_the_evidence_agree(name, link):
     family = example(name, link, 1)[0]
     model, _ = regression(name, link, 60, prior=stated_priors(family))
@@ -125,6 +167,7 @@ def test_estimates_of_the_evidence_agree(name, link):
     assert sp.simulate(model, draws=5, seed=1)["prior_predictive"]["y"].dtype == family.dtype
 
 
+@pytest.mark.slow
 def test_a_saved_fit_predicts_as_before(name, link, tmp_path):
     model, table = regression(name, link, 40)
     fit = sp.fit(pickle.loads(pickle.dumps(model)), seed=1)

@@ -101,7 +101,7 @@ class LinearDensity(Density):
         # Normal priors are one matrix product, many times quicker than a point at a time.
         total = stand_in.log_density(points[:, : coordinates.width])
         return (
-            total + stand_in.log_sigma_prior(points[:, coordinates.width :])
+            total + stand_in.log_extras_prior(points[:, coordinates.width :])
             if coordinates.size > coordinates.width
             else total
         )
@@ -114,8 +114,10 @@ class LinearDensity(Density):
 
     def starts(self) -> np.ndarray:
         coordinates = self.coordinates
+        others = np.tile(coordinates.start, (len(self.likelihood.other_starts), 1))
+        others[:, : coordinates.fixed_size] = self.likelihood.other_starts
         if not coordinates.in_conflict:
-            return coordinates.start[None]
+            return np.vstack([coordinates.start, others])
         by_prior, by_data = coordinates.start.copy(), coordinates.start.copy()
         by_prior[: coordinates.width] = coordinates.prior_centre
         by_data[: coordinates.width] = self.likelihood.root @ (
@@ -123,7 +125,7 @@ class LinearDensity(Density):
         )
         if self.model.family.is_linear_gaussian:
             by_prior[coordinates.width] = np.log(coordinates.reach)
-        return np.stack([coordinates.start, by_prior, by_data])
+        return np.vstack([coordinates.start, by_prior, by_data, others])
 
     def skewed_axes(self, root: np.ndarray) -> np.ndarray:
         if self.model.family.is_linear_gaussian:

@@ -94,7 +94,7 @@ class ResidualMarginal(Collapsed):
         rest += np.log(precision / (2 * np.pi)) + self.stand_in.target**2
         cells, log_sigma = self.coordinates.cells, points[:, 0]
         return (
-            cells.constant + self.stand_in.constant + self.stand_in.log_sigma_prior(points)
+            cells.constant + self.stand_in.constant + self.stand_in.log_extras_prior(points)
             - cells.count * log_sigma
             - (squares * np.exp(-2 * log_sigma) + rest @ np.ones(self.coordinates.width)) / 2
         )  # fmt: skip

@@ -13,13 +13,14 @@ from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import (
-    MOST_STEPS,
     OWN_SHARE,
     SUSPECT_VARIANCE,
     climb_past_outliers,
+    highest_peak,
     rebased,
 )
-from srai_ppl.numerics.newton import inverse_root, maximise
+from srai_ppl.model.links import LINKS
+from srai_ppl.numerics.newton import inverse_root
 from srai_ppl.numerics.qr import triangular_factor
 
 TOLERANCE = 1e-4  # in standard errors
@@ -55,11 +56,10 @@ class Information:
         spanned = _orthonormal(row_space(columns) @ inverse)
         likelihood = _likelihood_along(cells, inverse @ spanned.T)
         width = likelihood.width
-        point = maximise(
-            likelihood.derivatives, likelihood.start, tolerance=TOLERANCE, iterations=MOST_STEPS
-        ).point
+        starts = [likelihood.start, *likelihood.other_starts]
+        point = highest_peak(likelihood, starts, TOLERANCE).point
         step, spread, is_peak = _next_step(likelihood, point)
-        axes, separated = spanned, np.abs(step[:width] @ likelihood.columns) > AT_REST
+        axes, separated = spanned, np.abs(step[:width] @ likelihood.columns) > AT_REST * cells.unit
         resting = cells.X[~separated]
         if isinstance(cells.family, Stacked):
             eta, moves = np.stack([point, step])[:, :width] @ likelihood.columns
@@ -155,7 +155,8 @@ def _near_cutpoints(
     rows, width = likelihood.rows, likelihood.width
     eta, near = point[:width] @ likelihood.columns + rows.offset, []
     for k, cutpoint in enumerate(np.append(0, np.cumsum(np.exp(point[width:])))):
-        beyond = likelihood.family.inverse_link(np.where(rows.y > k, -1, 1) * (eta - cutpoint))
+        link, distance = LINKS[likelihood.family.link], cutpoint - eta
+        beyond = np.where(rows.y > k, link.inverse(distance), link.complement(distance))
         near.append(np.isin(rows.y, (k, k + 1)) & (beyond > NEGLIGIBLE))
     return ~np.any(near, axis=0), np.vstack([X[cells] - X[cells][:1] for cells in near])
 

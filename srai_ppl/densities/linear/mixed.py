@@ -71,7 +71,7 @@ class ScaleMarginal(GroupMarginal):
     def log_density(self, points: np.ndarray) -> np.ndarray:
         roots, log_prior = self.covariances(points)
         cells, log_sigma = self.coordinates.cells, points[:, 0]
-        log_prior += self.stand_in.constant + self.stand_in.log_sigma_prior(points[:, :1])
+        log_prior += self.stand_in.constant + self.stand_in.log_extras_prior(points[:, :1])
         integral = self.elimination.log_marginal(np.exp(log_sigma), roots)
         return log_prior + cells.constant - cells.count * log_sigma + integral
 

@@ -103,7 +103,7 @@ def _own_posteriors(
     centre = precision * (response + model.rows.offset - eta) / (1 / variance + precision)
     for iteration in range(40):
         slope, curvature = model.family.derivatives(eta + centre, model.rows, extra, slice(1, 3))
-        precision = curvature + 1 / variance
+        precision = np.maximum(curvature, 0) + 1 / variance
         step, longest = (slope - centre / variance) / precision, 3 * 0.93**iteration
         centre += step.clip(-longest, longest)
         if (step**2 * precision).max() < 0.1:

@@ -1,8 +1,10 @@
 """A Gaussian stand-in for the coefficients' prior, under which they can be integrated out."""
 
 import numpy as np
+from scipy.special import expit
 
 from srai_ppl.densities.linear.fixed_prior import FixedPrior, fixed_priors
+from srai_ppl.model.extras import LOGIT
 from srai_ppl.model.priors.log_priors import log_priors
 
 WIDENING = 100.0
@@ -33,10 +35,14 @@ class StandIn:
         misses = gammas @ self.matrix.T - self.target
         return self.constant - np.einsum("mk,mk->m", misses, misses) / 2
 
-    def log_sigma_prior(self, log_sigmas: np.ndarray) -> np.ndarray:
-        """The true prior of log σ, for points of one axis."""
-        rows = self.prior.extra_rows
-        return (log_priors(rows, np.exp(log_sigmas)) + log_sigmas)[:, 0]
+    def log_extras_prior(self, free: np.ndarray) -> np.ndarray:
+        """The true prior of log σ, or of any other extras but cutpoints on their links' scales."""
+        extras, is_logit = np.exp(free), self.prior.links == LOGIT
+        log_jacobian = free
+        if is_logit.any():
+            log_jacobian = free - 2 * is_logit * np.logaddexp(0, free)
+            extras = np.where(is_logit, expit(free), extras)
+        return (log_priors(self.prior.extra_rows, extras) + log_jacobian).sum(axis=1)
 
     def log_ratio(self, fixed: np.ndarray) -> np.ndarray:
         """log(true prior of γ and the extras) − log(stand-in for γ)."""

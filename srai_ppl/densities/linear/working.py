@@ -103,7 +103,7 @@ class ApproximateMarginal(GroupMarginal):
             slope, curvature = slope + found[1] / draws, curvature + found[2] / draws
         centre = logs.mean(axis=0)
         # No row's weight may vanish, or its working response would run away.
-        self.weights = np.maximum(curvature, np.abs(slope) / 100 + 1e-200)
+        self.weights = np.maximum(curvature, np.abs(slope) / (100 * likelihood.cells.unit) + 1e-200)
         cross, own = likelihood.extra_hessian(eta, centre)
         self.extra_columns = -cross / self.weights
         self.response = eta + centre @ self.extra_columns + slope / self.weights

@@ -11,13 +11,15 @@ from scipy.special import stdtrit
 from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
-from srai_ppl.frequentist.estimate.likelihood import PoissonLimit, solve
+from srai_ppl.frequentist.estimate.likelihood import solve
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
+from srai_ppl.numerics.constants import TINY
 from srai_ppl.results.display import format_number
 
 if TYPE_CHECKING:
@@ -65,13 +67,11 @@ class LikelihoodEstimate(RegressionEstimate):
 
     @property
     def _family(self) -> Family:
-        """The model's, unless the fit lies at a limit that is another family."""
         return self.solution.problem.family
 
     @property
     def _extra(self) -> np.ndarray:
-        extra = self.solution.parameters[None, len(self.solution.problem.terms) :]
-        return extra if self._family.parameters else extra[:, :0]
+        return self.solution.parameters[None, len(self.solution.problem.terms) :]
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -206,16 +206,38 @@ class GeneralisedEstimate(LikelihoodEstimate):
                 raise ModelError("An ordinal prediction is each level's probability: no interval.")
             levels = self.model.design.response_levels
             return pd.DataFrame(family.probabilities(eta[None], self._extra)[0], index, levels)
-        mean = family.mean(eta, rows, self._extra)
+        mean, slope = (
+            method(eta[None], rows, self._extra)[0] for method in (family.mean, family.mean_slope)
+        )
+        by_extra, error = self._mean_by_extra(eta, rows), se * np.abs(slope)
+        if by_extra.any():  # as where p_zero scales the mean, which is then positive
+            error = row_lengths(
+                np.hstack([X * slope[:, None], by_extra]) @ np.nan_to_num(self.root)
+            )
+            margin = stdtrit(self.df, (1 + prob) / 2) * error / np.maximum(mean, TINY)
+            lower, upper = mean * np.exp(-margin), mean * np.exp(margin)
+        else:
+            bounds = np.array(ends).clip(TINY if family.needs_positive_eta else -np.inf)
+            lower, upper = np.sort(family.mean(bounds, rows, self._extra), axis=0)
         if interval == "prediction":
             lower, upper = self._simulated_ends(eta, se, rows, prob)
-        else:
-            lower, upper = family.mean(np.array(ends), rows, self._extra)
-        columns = {"estimate": mean, "se": se * family.mean_slope(eta, rows, self._extra)}
-        columns |= {"lower": lower, "upper": upper}
+        columns = {"estimate": mean, "se": error, "lower": lower, "upper": upper}
         if "trials" in family.roles:
             columns["probability"] = family.inverse_link(eta)
         return predictions(columns, index, interval or "confidence", prob)
+
+    def _mean_by_extra(self, eta: np.ndarray, rows: Rows) -> np.ndarray:
+        """∂E[y]/∂(each extra), by differences, shaped (rows, extras)."""
+        extra, slopes = self._extra, np.zeros((len(eta), self._extra.size))
+        for k, step in enumerate(1e-6 * np.diag(extra[0])):
+            up, down = (self._family.mean(eta[None], rows, extra + s)[0] for s in (step, -step))
+            slopes[:, k] = np.nan_to_num(up - down) / (2 * step[k])
+        return slopes
+
+    @property
+    def _extra(self) -> np.ndarray:
+        """Finite, even at an edge."""
+        return self.solution.extra[None]
 
     def _simulated_ends(
         self, eta: np.ndarray, se: np.ndarray, rows: Rows, prob: float
@@ -224,7 +246,7 @@ class GeneralisedEstimate(LikelihoodEstimate):
         z = rng.standard_normal((SAMPLING_DRAWS, 1))
         for part in (slice(start, start + 64) for start in range(0, len(eta), 64)):
             y = self._family.draw(rng, eta[part] + z * se[part], rows.take(part), self._extra)
-            ends.append(np.quantile(y, tails, axis=0, method="inverted_cdf"))
+            ends.append(np.nanquantile(y, tails, axis=0, method="inverted_cdf"))
         return np.hstack(ends).astype(float)
 
     def _deviances(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
@@ -245,18 +267,26 @@ class GeneralisedEstimate(LikelihoodEstimate):
     def _notes(self) -> list[str]:
         figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic}
         notes = [*super()._notes(), _listed(figures), *self._cautions()]
-        if isinstance(self.solution, PoissonLimit):
+        for name, value in self._at_edges().items():
+            parameter = self._family.parameters[self._family.parameter_names.index(name)]
+            limit = self._family.limits.get(name) if value == parameter.limit else None
             notes.append(
-                "The counts vary no more than Poisson counts, so alpha is infinite and this is "
-                "the Poisson fit, which is the limit."
+                f"The likelihood is highest at {name} = {value:g}, the edge of its range"
+                + (f", so this is the {limit} fit. " if limit else ". ")
+                + "Its interval is from the profile likelihood."
             )
         return notes
 
+    def _at_edges(self) -> dict[str, float]:
+        """The extras whose estimates are 0 or ∞."""
+        estimates = self.table["estimate"][~self.solution.known]
+        return {str(name): float(value) for name, value in estimates.items()}
+
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
-        layout, point, draws = super()._sample(rng)
-        if isinstance(self.solution, PoissonLimit):  # an infinite alpha has no draws
-            return Layout({"beta": ["term"]}, layout.coords), point[:-1], draws[:, :-1]
-        return layout, point, draws
+        """An estimate at an edge has no draws."""
+        (layout, point, draws), known = super()._sample(rng), self.solution.known
+        dims = {name: own for name, own in layout.dims.items() if name not in self._at_edges()}
+        return Layout(dims, layout.coords), point[known], draws[:, known]
 
     def _cautions(self) -> list[str]:
         problem, family = self.solution.problem, self.model.family

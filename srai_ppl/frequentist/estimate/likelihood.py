@@ -4,18 +4,23 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.linalg.lapack import dtrtri
-from scipy.special import ndtri
 
 from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.edges import (
+    EDGE,
+    NO_NORMALS,
+    held_axes,
+    inner_end,
+    maximum_on_plane,
+    peak_with_edges,
+)
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.cells import Cells
-from srai_ppl.model.families.poisson import Poisson
 from srai_ppl.model.glm import Likelihood
-from srai_ppl.model.identification import SUSPECT_VARIANCE, maximum_likelihood
+from srai_ppl.model.identification import SUSPECT_VARIANCE, highest_peak, maximum_likelihood
 from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.newton import Maximum, maximise
 
@@ -24,15 +29,15 @@ def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | Maximu
     """The fit that suits the problem's family."""
     if problem.family.is_linear_gaussian:
         return LeastSquares(problem)
-    fit = MaximumLikelihood(problem, observed)
-    return PoissonLimit(fit) if fit.on_boundary else fit
+    return MaximumLikelihood(problem, observed)
 
 
 class MaximumLikelihood(Solution):
     """The point is β, followed by the family's extras.
 
     A fit without extras takes the expected information, as R's glm does, unless `observed`. The two
-    are equal under a canonical link. Families with extras take the observed.
+    are equal under a canonical link. Families with extras take the observed. An extra at an edge
+    of its range is 0 or ∞ in the point, and has no standard error.
     """
 
     def __init__(self, problem: Problem, observed: bool) -> None:
@@ -43,12 +48,13 @@ class MaximumLikelihood(Solution):
             raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
         cells = Cells.of(family, problem.X, problem.rows)
         terms = ["the cutpoints", *problem.terms] if self.ordinal else problem.terms
-        self.likelihood, self.peak = maximum_likelihood(cells, terms, REMEDY)
-        self.on_boundary = self._is_poisson(self.peak)
-        if not (self.peak.converged or self.on_boundary):
+        self.likelihood, peak = maximum_likelihood(cells, terms, REMEDY)
+        self.peak = peak_with_edges(self.likelihood, peak, 1e-7)
+        if not self.peak.converged:
             raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
-        self.point, self.log_likelihood = self._natural(self.peak.point), float(self.peak.value)
-        self.beta, self.extra = np.split(self.point, [len(problem.terms)])
+        self.point, self.log_likelihood = self._reported(self.peak.point), float(self.peak.value)
+        self.beta, self.extra = np.split(self._natural(self.peak.point), [len(problem.terms)])
+        self.known = ~held_axes(self.likelihood, self.peak.point)
         self.layout = self._layout()
 
     @cached_property
@@ -62,7 +68,9 @@ class MaximumLikelihood(Solution):
 
     @cached_property
     def weights(self) -> np.ndarray:  # type: ignore[override]
-        return self.expected_weights if self.expected else self._by_row[2]
+        """The observed curvatures, unless some are negative and so can't be weights."""
+        observed = self._by_row[2]
+        return self.expected_weights if self.expected or (observed < 0).any() else observed
 
     @cached_property
     def expected_weights(self) -> np.ndarray:
@@ -100,7 +108,7 @@ class MaximumLikelihood(Solution):
 
     def bounded(self) -> list[tuple[int, Interval]]:
         scalars = () if self.ordinal else self.problem.family.parameters
-        return [(len(self.beta) + k, each.transform) for k, each in enumerate(scalars)]
+        return [(k, each.transform) for k, each in enumerate(scalars, len(self.beta))]
 
     def solve_anew(self, resample: Problem) -> Solution:
         return solve(resample, observed=self.observed)
@@ -111,17 +119,37 @@ class MaximumLikelihood(Solution):
             raise ModelError("A level of the response is absent.")
         likelihood = self._unmerged.of_rows(resample.positions, y=rows.y, weights=rows.weights)
         # The last step, which is taken too, leaves an error of about the tolerance squared.
-        peak = maximise(likelihood.derivatives, self.peak.point, tolerance=1e-3, iterations=40)
+        peak = self._climb_again(likelihood)
         variances = peak.covariance.diagonal()[: likelihood.width]
-        poisson = self._is_poisson(peak)
-        if not (peak.converged or poisson) or variances.max() > SUSPECT_VARIANCE:
+        if not peak.converged or variances.max() > SUSPECT_VARIANCE:
             raise ModelError("The likelihood has no peak.")
-        parameters = self._natural(peak.point)
-        return np.append(parameters[:-1], np.inf) if poisson else parameters
+        return self._reported(peak.point)
+
+    def _climb_again(self, likelihood: Likelihood) -> Maximum:
+        """A resample's peak. Another of the data's peaks may be its highest."""
+        peak = maximum_on_plane(likelihood, self.peak.point, NO_NORMALS, 1e-3, iterations=40)
+        if len(self._other_peaks):
+            other = highest_peak(likelihood, self._other_peaks, 1e-3)
+            peak = other if other.value > peak.value + 1e-3 and other.converged else peak
+        return peak_with_edges(likelihood, peak, 1e-3)
+
+    @cached_property
+    def _other_peaks(self) -> list[np.ndarray]:
+        likelihood, width = self.likelihood, self.likelihood.width
+        if not len(likelihood.other_starts):
+            return []
+        found = [self.peak.point]
+        for start in [likelihood.start, *likelihood.other_starts]:
+            peak = maximise(likelihood.derivatives, start, tolerance=1e-3)
+            if peak.converged and all(np.abs(peak.point - p)[:width].max() > 0.1 for p in found):
+                found.append(peak.point)
+        return found[1:]
 
     def profile(self, j: int, shift: float) -> float:
         """The highest log-likelihood with coefficient j held at `shift` from its estimate."""
-        return _constrained_maximum(self.likelihood, *self._profile_start(j, shift))
+        start, along = self._profile_start(j, shift)
+        peak = maximum_on_plane(self.likelihood, start, along[None], 1e-4)
+        return float(peak_with_edges(self.likelihood, peak, 1e-4, along[None]).value)
 
     def _profile_start(self, j: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
         """A point with coefficient j moved by `shift`, and that coefficient's gradient."""
@@ -132,14 +160,17 @@ class MaximumLikelihood(Solution):
         length = np.hypot.reduce(np.abs(spread))
         return self.peak.point + root @ (spread / length) * (shift / length), along
 
-    def _is_poisson(self, peak: Maximum) -> bool:
-        """Without overdispersion α grows for ever, until rounding stops it at the Poisson fit."""
-        if self.problem.family.limit is not Poisson:
-            return False
-        # The excess variance μ/α is then far below its standard error, which is near 1/√n.
-        mean, n = self.problem.rows.y.mean(), self.problem.count
-        flat = peak.point[-1] > 0 and peak.covariance[-1, -1] > SUSPECT_VARIANCE
-        return bool(flat or peak.point[-1] > np.log(100 * mean * np.sqrt(n)))
+    def edge_interval(self, k: int, prob: float) -> np.ndarray:
+        """The profile-likelihood interval of extra k, whose estimate is at an edge."""
+        free = inner_end(self.likelihood, self.peak, self.likelihood.width + k, prob)
+        free = np.copysign(np.inf, free) if abs(free) == EDGE else free
+        end = self.problem.family.parameters[k].transform.constrain(np.array(free))
+        return np.sort([self.point[len(self.beta) + k], end])
+
+    def _reported(self, point: np.ndarray) -> np.ndarray:
+        """The parameters, with 0 or ∞ itself for one that is held at an edge."""
+        held = held_axes(self.likelihood, point)
+        return self._natural(np.where(held, np.copysign(np.inf, point), point))
 
     @cached_property
     def _unmerged(self) -> Likelihood:
@@ -179,56 +210,3 @@ class MaximumLikelihood(Solution):
         for name in self.problem.family.parameter_names:
             dims[name] = ["cutpoint"] if self.ordinal else []
         return Layout(dims, {"term": self.problem.terms, "cutpoint": self.problem.cutpoints})
-
-
-class PoissonLimit(MaximumLikelihood):
-    """A negative binomial fit whose likelihood is highest at α = ∞.
-
-    Its `problem` is the Poisson one. The point still ends in α, which has no standard error.
-    """
-
-    def __init__(self, boundary: MaximumLikelihood) -> None:
-        super().__init__(replace(boundary.problem, family=Poisson("log")), False)
-        self.boundary, self.layout = boundary, boundary.layout
-        self.point = np.append(self.beta, np.inf)
-        self.known = np.isfinite(self.point)
-        self.root = np.vstack([self.root, np.zeros(len(self.beta))])
-
-    def least_alpha(self, prob: float) -> float:
-        """The lower end of α's interval. At the limit, 1/α has the information Σ μ²/2."""
-        rows = self.problem.rows
-        information = rows.weights @ self._means(self.problem, self.beta) ** 2 / 2
-        return float(np.sqrt(information) / ndtri((1 + prob) / 2))
-
-    def solve_anew(self, resample: Problem) -> Solution:
-        return solve(replace(resample, family=self.boundary.problem.family))
-
-    def refit(self, resample: Problem) -> np.ndarray:
-        beta, y = super().refit(resample), resample.rows.y
-        # Twice the score for 1/α at the limit. If it is positive, a finite α does better.
-        if resample.rows.weights @ ((y - self._means(resample, beta)) ** 2 - y) > 0:
-            return self.solve_anew(resample).parameters
-        return np.append(beta, np.inf)
-
-    def profile(self, j: int, shift: float) -> float:
-        """Away from the estimate the counts look overdispersed, and α may be finite."""
-        beta = self.likelihood.coefficients(self._profile_start(j, shift)[0])
-        full = self.boundary.likelihood
-        start = np.append(full.root @ (beta - full.origin), np.log(self.problem.rows.y.mean()))
-        finite = _constrained_maximum(full, start, np.append(full.basis[j], 0))
-        return float(np.fmax(finite, super().profile(j, shift)))
-
-    @staticmethod
-    def _means(problem: Problem, beta: np.ndarray) -> np.ndarray:
-        return np.exp(problem.X @ beta + problem.rows.offset)
-
-
-def _constrained_maximum(likelihood: Likelihood, start: np.ndarray, along: np.ndarray) -> float:
-    """The highest log-likelihood on the plane through `start` that is normal to `along`."""
-    free = null_space(along[None])
-
-    def derivatives(move: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        value, gradient, hessian = likelihood.derivatives(start + free @ move)
-        return value, gradient @ free, free.T @ hessian @ free
-
-    return float(maximise(derivatives, np.zeros(free.shape[1]), tolerance=1e-4).value)

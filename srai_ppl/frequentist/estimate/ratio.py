@@ -21,6 +21,7 @@ from srai_ppl.frequentist.hypothesis.tails import frozen
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.base import Family
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.newton import maximise
@@ -43,8 +44,8 @@ def lr_test(
     """Test `model0` against `model1`, which contains it, by LR = 2 (ℓ₁ − ℓ₀).
 
     LR is held against χ², with a degree of freedom for each further parameter. For Gaussian
-    regressions its exact distribution is used, so the p-value is the F test's. Poisson against
-    negative binomial lies on a boundary, and takes an equal mixture of two χ².
+    regressions its exact distribution is used, so the p-value is the F test's. A family against its
+    limit, such as negative binomial against Poisson, takes an equal mixture of two χ².
 
     Args:
         model1: The larger model: a template, or a result of `estimate` on a regression.
@@ -69,7 +70,8 @@ def lr_test(
     if isinstance(template1, Conjugate):
         return _of_units(template1.units, template0.units, prob)
     larger, smaller = Problem.of(template1), Problem.of(template0)
-    boundary = larger.family.limit is type(smaller.family)
+    edge = _edge_between(larger.family, smaller.family)
+    boundary = bool(edge)
     _require_nested(larger, smaller, boundary)
     (fit1, highest1), (_, highest0) = _supremum(larger), _supremum(smaller)
     df = len(larger.terms) - len(smaller.terms) + boundary
@@ -80,7 +82,7 @@ def lr_test(
     if boundary:
         fewer = chdtrc(df - 1, statistic) if df > 1 else 0.0
         pvalue = 1.0 if statistic < 1e-6 else (fewer + chdtrc(df, statistic)) / 2
-        note = f"alpha = ∞ is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
+        note = f"{edge} is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
         return test(float(pvalue), partial(_mixture, df), notes=(note,))
     detail = {"notes": (SEPARATED,)} if fit1 is None else _one_term(fit1, smaller, prob)
     if not larger.family.is_linear_gaussian:
@@ -95,6 +97,14 @@ def lr_test(
     )
     null = partial(_gaussian_null, n, df, left)
     return test(float(fdtrc(df, left, f)), null, notes=(note,), **detail)
+
+
+def _edge_between(larger: Family, smaller: Family) -> str:
+    """The limit at which the larger family becomes the smaller, such as "alpha = ∞", if any."""
+    for each in larger.parameters:
+        if larger.limits.get(each.name) == smaller.name and larger.link == smaller.link:
+            return f"{each.name} = {'∞' if each.limit else 0}"
+    return ""
 
 
 def _supremum(problem: Problem) -> tuple[Any, float]:

@@ -12,7 +12,6 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_frame, as_probability, one_of
 from srai_ppl.frequentist.estimate.covariance import DESCRIPTIONS
 from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
-from srai_ppl.frequentist.estimate.likelihood import PoissonLimit
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
@@ -163,10 +162,11 @@ def term_table(
         table["lower"], table["upper"] = table["estimate"] - margin, table["estimate"] + margin
     for k, transform in solution.bounded():
         estimate, *_, lower, upper = table.iloc[k]
-        ends = _on_link_scale(transform, estimate, np.array([lower, upper]))
+        if solution.known[k]:
+            ends = _on_link_scale(transform, estimate, np.array([lower, upper]))
+        else:
+            ends = solution.edge_interval(k - len(terms), prob)
         table.iloc[k, 2:] = [np.nan, np.nan, *ends]  # zero is no null for it
-    if isinstance(solution, PoissonLimit):
-        table.iloc[-1, 2:] = [np.nan, np.nan, solution.least_alpha(prob), np.inf]
     return table
 
 
@@ -183,7 +183,7 @@ def _widening(
 
 def _on_link_scale(transform: Interval, estimate: float, values: np.ndarray) -> np.ndarray:
     """Values about a bounded estimate, as if their distances from it were on its link's scale."""
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         centre = transform.unconstrain(np.array(estimate))
         slope = np.exp(transform.log_jacobian(centre))
         return transform.constrain(centre + (values - estimate) / slope)

@@ -15,7 +15,7 @@ from srai_ppl.frequentist.estimate.covariance import (
 )
 from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate, LinearEstimate
-from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, PoissonLimit, solve
+from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, solve
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
@@ -31,7 +31,6 @@ from srai_ppl.frontends.regression import Regression
 RESULTS = {
     LeastSquares: LinearEstimate,
     MaximumLikelihood: GeneralisedEstimate,
-    PoissonLimit: GeneralisedEstimate,
     CheckLoss: QuantileEstimate,
 }
 

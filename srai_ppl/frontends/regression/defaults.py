@@ -20,6 +20,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.terms import TermColumns
 from srai_ppl.densities.linear.information import Information, has_full_rank, row_space
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.base import spread_about
 from srai_ppl.model.identification import OWN_SHARE
 from srai_ppl.model.priors.horseshoe import with_default_widths
 from srai_ppl.model.priors.prior import Prior
@@ -47,8 +48,10 @@ class Defaults:
     ) -> None:
         self.cells, self.constant, self.terms, rows = cells, constant, terms, cells.rows
         self.has_intercept = bool(constant[:1].sum() == 1 and not constant[1:].any())
-        self.shares = rows.sizes / rows.sizes.sum()
-        self.is_gaussian = cells.family.is_linear_gaussian
+        self.is_gaussian, sizes = cells.family.is_linear_gaussian, rows.sizes
+        if not self.is_gaussian:  # a hurdle's zeros say nothing of η
+            sizes = sizes * (cells.family.working_data(rows)[1] > 0)
+        self.shares = sizes / sizes.sum()
         if self.is_gaussian:
             both = cells.triangle / np.sqrt(weight)
             self.columns, ones, response = both[:-1, :-1], both[:, :-1] @ constant, both[:, -1]
@@ -59,7 +62,8 @@ class Defaults:
         else:
             self.columns = triangular_factor([cells.X], self.shares)
             self.centre = cells.family.pooled_predictor(rows)
-            self.unit = 1 if constant.any() else max(1, abs(self.centre))
+            self.effect = cells.family.large_effect(rows)
+            self.unit = self.effect if constant.any() else max(self.effect, abs(self.centre))
         self.mean = self.centre * constant
 
     @cached_property
@@ -129,7 +133,7 @@ class Defaults:
         The g-prior gives a level with a share p of the rows the sd WIDTH/√p. So a direction that
         moves none but unusual rows is narrowed, until it moves their η by about two widths.
         """
-        moves = self.cells.X @ solve_triangular(self._g_root, silent.T) / (2 * WIDTH)
+        moves = self.cells.X @ solve_triangular(self._g_root, silent.T) / (2 * WIDTH * self.effect)
         variances = (moves**2).sum(axis=1)
         is_usual = variances <= max(1, 2 * self.shares @ variances)
         _, sizes, axes = np.linalg.svd(triangular_factor([moves[is_usual]]))
@@ -174,7 +178,13 @@ class Defaults:
         if self.cells.family.has_cutpoints:
             return self._cutpoints()
         prior, found = self.cells.family.parameters[k].default_prior, self._information
-        assert prior is not None
+        if prior is None:  # a scale in the response's units
+            rows = self.cells.rows
+            pooled = self.cells.family.inverse_link(self.centre + rows.offset)
+            noise = spread_about(rows.y, pooled, rows.sizes)
+            return Prior(
+                "HalfStudentT", nu=4, sigma=noise * np.sqrt(rows.sizes.sum() / self.cells.count)
+            )
         if prior.name != "LogNormal" or not found or not found.logs.size:
             return prior
         # Moved towards a clear estimate. Widened, it could reach a plateau of the likelihood.
@@ -220,7 +230,7 @@ class Defaults:
         own = column_sds(triangle, factor.terms[0] == "Intercept")
         if has_full_rank(triangle):  # what is left of each column after the others
             own = 1 / np.linalg.norm(solve_triangular(triangle, np.eye(len(own))), axis=1)
-        unit = self.unit if self.is_gaussian else 2.0
+        unit = self.unit if self.is_gaussian else 2 * self.effect
         return [Prior("HalfStudentT", nu=4, sigma=unit / sd) for sd in own]
 
 
@@ -248,9 +258,11 @@ def _events(cells: Cells) -> float:
     only_failures, only_successes = cells.family.open_ends(rows)
     if cells.family.has_cutpoints:
         return rows.weights.sum() - np.bincount(rows.y.astype(int), rows.weights).max()
+    successes = rows.y if cells.family.dtype is np.int64 else 1
+    failures = np.where(rows.trials > rows.y, rows.trials - rows.y, 1)
     return min(
-        rows.weights @ rows.y if only_failures.any() else np.inf,
-        rows.weights @ (rows.trials - rows.y) if only_successes.any() else np.inf,
+        rows.weights @ (successes * ~only_failures) if only_failures.any() else np.inf,
+        rows.weights @ (failures * ~only_successes) if only_successes.any() else np.inf,
     )
 
 

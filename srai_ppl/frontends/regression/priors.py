@@ -62,6 +62,8 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
             by_term.append((name, given))
         else:
             one_of(name, [*elements, *correlated, SLOPES, *design.terms], "A variable in prior=")
+    for name in (each.name for each in family.parameters if each.link == "logit"):
+        stated[name] = [prior and _of_probability(prior, name) for prior in stated[name]]
     if by_term and "joint" in stated:
         raise ModelError(f"{stated['joint'].name} covers every term, {by_term[0][0]} included.")
     stated["beta"] = _filled(_by_term(by_term, "beta", design.terms), stated["beta"])
@@ -81,6 +83,17 @@ def _sds_of_levels(key: str, design: Design) -> list[str]:
         return []
     stem = spelt_as_in_results(key.removesuffix("_sd")) + "_"
     return [f"{f.name}_sd" for f in design.factors if f.shares_sd and f.name.startswith(stem)]
+
+
+def _of_probability(prior: Prior, name: str) -> Prior:
+    if prior.name == "HalfFlat":
+        return Prior("Uniform", lower=0, upper=1)
+    if prior.native and prior.support[1] > 1:
+        raise ModelError(
+            f"{name} is a probability, but {prior} also covers numbers above 1. Use a prior such "
+            "as Beta."
+        )
+    return prior
 
 
 def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:

@@ -53,8 +53,8 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     """The rows as a likelihood takes them. New rows have no response."""
     y, given, ones = design.y, design.columns, np.ones(len(design.X))
 
-    def check(ok: np.ndarray, values: np.ndarray, name: str, rule: str) -> None:
-        require(ok, values, name, rule, rows=design.rows)
+    def check(ok: np.ndarray, values: np.ndarray, name: str, rule: str, remedy: str = "") -> None:
+        require(ok, values, name, rule, design.rows, remedy)
 
     offset = np.zeros(len(ones)) if design.offset is None else design.offset
     if "exposure" in given:
@@ -66,8 +66,8 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     weights = given.get("frequency_weights", given.get("survey_weights", ones))
     rows = Rows.of(y, len(ones), trials=trials, precision=precision, offset=offset, weights=weights)
     if len(y):
-        for kept, rule in family.support(rows):
-            check(kept, y, design.response, rule.format_map(columns))
+        for kept, rule, *remedy in family.support(rows):
+            check(kept, y, design.response, rule.format_map(columns), *remedy)
         if not trials.any():
             raise DataError(f"{columns['trials']} is zero in every row, so there are no data.")
     return rows

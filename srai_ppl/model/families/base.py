@@ -7,16 +7,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from srai_ppl.alerts import option
 from srai_ppl.model.extras import LINK_CODES, Parameter
 from srai_ppl.model.links import LINKS
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Rows
+from srai_ppl.model.starts import Start
 from srai_ppl.numerics.jit import as_plain_floats
 
 CERTAIN = 36.0  # a linear predictor so far out that its mean is 0, or all the trials
 WHOLE = "must be whole numbers, at least 0"
 
-type Rule = tuple[np.ndarray, str]  # the rows that keep it, and its words
+# The rows that keep it, its words, and perhaps a remedy.
+type Rule = tuple[np.ndarray, str] | tuple[np.ndarray, str, str]
+
+
+def other_families(**cases: str) -> str:
+    """A remedy that names the family for each case, as in `hurdle_gamma="For exact zeros"`."""
+    return "".join(f" {case}, use {option('family', name)}." for name, case in cases.items())
+
+
+def spread_about(y: np.ndarray, centre: np.ndarray | float, weights: np.ndarray) -> float:
+    """The root mean square of y − centre. If that is only rounding, that of y, or else 1."""
+    spread, size = np.sqrt(np.average([(y - centre) ** 2, y**2], axis=1, weights=weights))
+    return float(spread if spread > 1e-12 * size else size or 1.0)
 
 
 @dataclass(frozen=True)
@@ -36,12 +50,11 @@ class Family(ABC):
         roles: The columns that it can take, such as `"exposure"`.
         required_roles: Those that it must have.
         ratio_names: What exp(β) is called, under each link for which it means something.
-        is_linear_gaussian: Whether y is η plus Normal noise of scale σ, so that coefficients and
-            effects can be integrated out exactly.
         pools: Whether ℓ is linear in y, so that rows with different responses can `merge`.
         latents: Under each link that has them, the latent variables that make it Gaussian.
         canonical_link: The link under which −∂²ℓ/∂η² does not depend on y.
-        limit: The family that it becomes as its extra parameter grows without bound.
+        limits: The family that it becomes as a shape grows without bound, or a probability
+            falls to zero, by the name of that parameter.
         overdispersed: The family to use if the data exceed its `fixed_variance`.
     """
 
@@ -56,11 +69,10 @@ class Family(ABC):
     roles: ClassVar[tuple[str, ...]] = ()
     required_roles: ClassVar[tuple[str, ...]] = ()
     ratio_names: ClassVar[Mapping[str, str]] = {}
-    is_linear_gaussian: ClassVar[bool] = False
     pools: ClassVar[bool] = False
     latents: ClassVar[Mapping[str, str]] = {}
     canonical_link: ClassVar[str | None] = None
-    limit: ClassVar["type[Family] | None"] = None
+    limits: ClassVar[Mapping[str, str]] = {}
     overdispersed: ClassVar[str | None] = None
 
     # What every family states.
@@ -87,6 +99,16 @@ class Family(ABC):
         """A rough η (less the offset) for each row, and its precision: where a fit starts."""
 
     # What it states only if these defaults don't suit it.
+
+    @property
+    def is_linear_gaussian(self) -> bool:
+        """Whether y is η plus Normal noise, so that coefficients and effects integrate out."""
+        return False
+
+    @property
+    def needs_positive_eta(self) -> bool:
+        """Whether the likelihood is zero wherever some row's η is not positive."""
+        return False
 
     def support(self, rows: Rows) -> Iterator[Rule]:
         """The rules that the response must keep. `{trials}` in one stands for that column."""
@@ -115,6 +137,14 @@ class Family(ABC):
     def unit(self, residual_sd: float) -> float:
         """A rough standard error of η in one row of precision 1, from the working residuals."""
         return 1.0
+
+    def large_effect(self, rows: Rows) -> float:
+        """A change in η that is large for these data: the unit of the default priors."""
+        return 1.0
+
+    def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
+        """If the likelihood can have several peaks, a start near each, the likeliest first."""
+        return []
 
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
         """Rough values of the extras, on their links' scales."""
@@ -147,7 +177,14 @@ class Family(ABC):
         with np.errstate(divide="ignore"):
             exact = self.apply_link(rows.y / rows.trials)
         exact = np.nan_to_num(exact, posinf=CERTAIN, neginf=-CERTAIN)
-        best = self.log_likelihood(np.broadcast_to(exact, eta.shape), rows, extra)
+        exact = np.broadcast_to(exact, eta.shape)
+        for _ in range(50):  # in some families a row's likelihood peaks a little away from there
+            slope, curvature = self.derivatives(exact, rows, extra, slice(1, 3))
+            step = slope / np.maximum(curvature, np.abs(slope) + 1e-300)
+            if not (slope * step > 1e-12).any():
+                break
+            exact = exact + step
+        best = self.log_likelihood(exact, rows, extra)
         return 2 * np.maximum(best - self.log_likelihood(eta, rows, extra), 0)
 
     def draw_study(

@@ -7,18 +7,19 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import gammaln
 
-from srai_ppl.model.families.base import WHOLE, Family, Rule
+from srai_ppl.model.families.base import WHOLE, Family, Rule, other_families
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.links import LINKS
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
 from srai_ppl.numerics.constants import NORMAL_PEAK, TINY
 from srai_ppl.numerics.elementary import exp, log, scaled_normal_tail
+from srai_ppl.numerics.hazards import LARGEST_LOG, event_chance
 from srai_ppl.numerics.jit import compiled, inlined
 
 
 @inlined
-def _logit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def logit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """ℓ = y log p + (trials − y) log(1 − p), written for the rarer outcome to keep its digits."""
     y, trials = observed.y, observed.trials
     odds = exp(-abs(eta))
@@ -43,7 +44,19 @@ def _probit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[f
     return value, slope, curvature + common_count * common_ratio * (common_ratio + x)
 
 
-_add_any_logit_totals = RowLoops(_logit_row).add_totals
+@inlined
+def _cloglog_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+    """The same with p = 1 − e⁻ʰ, for the hazard h = exp(η)."""
+    y, failures = observed.y, observed.trials - observed.y
+    hazard = exp(min(max(eta, -LARGEST_LOG), LARGEST_LOG))
+    p, against = event_chance(hazard)
+    ratio = hazard * against  # ∂ log p/∂η
+    value = y * (log(p) + min(eta + LARGEST_LOG, 0.0)) - failures * hazard
+    curvature = y * ratio * max(ratio + hazard - 1, 0.0) + failures * hazard
+    return value, y * ratio - failures * hazard, curvature
+
+
+_add_any_logit_totals = RowLoops(logit_row).add_totals
 
 
 @compiled
@@ -69,14 +82,15 @@ def _add_logit_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.
 class Binomial(Family):
     name = "binomial"
     links = {
-        "logit": RowLoops(_logit_row, add_totals=_add_logit_totals),
+        "logit": RowLoops(logit_row, add_totals=_add_logit_totals),
         "probit": RowLoops(_probit_row),
+        "cloglog": RowLoops(_cloglog_row),
     }
     predicted = "p"
     dtype = np.int64
     roles: ClassVar[tuple[str, ...]] = ("trials",)
     required_roles: ClassVar[tuple[str, ...]] = ("trials",)
-    ratio_names = {"logit": "odds ratio"}
+    ratio_names = {"logit": "odds ratio", "cloglog": "hazard ratio"}
     canonical_link = "logit"
     pools = True
     latents = {"logit": "polya_gamma", "probit": "truncated_normal"}
@@ -99,9 +113,14 @@ class Binomial(Family):
         return self.apply_link(share) - rows.offset, precision
 
     def support(self, rows: Rows) -> Iterator[Rule]:
-        yield (rows.y >= 0) & (rows.y % 1 == 0), WHOLE
+        shares = other_families(beta="For shares that are not out of a known number of trials")
+        yield (rows.y >= 0) & (rows.y % 1 == 0), WHOLE, shares
         if "trials" in self.roles:
-            yield rows.y <= rows.trials, "must not exceed {trials}"
+            yield (
+                rows.y <= rows.trials,
+                "must not exceed {trials}",
+                other_families(poisson="For counts without a limit"),
+            )
 
     def constants(self, rows: Rows) -> np.ndarray:
         return gammaln(rows.trials + 1) - gammaln(rows.y + 1) - gammaln(rows.trials - rows.y + 1)
@@ -120,7 +139,7 @@ class Binomial(Family):
     def fixed_variance(self, eta: np.ndarray, rows: Rows) -> np.ndarray | None:
         if rows.trials.max() <= 1:
             return None
-        return rows.trials * self.inverse_link(eta) * self.inverse_link(-eta)
+        return rows.trials * self.inverse_link(eta) * LINKS[self.link].complement(eta)
 
     def draw_study(
         self, rng: np.random.Generator, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
@@ -131,5 +150,6 @@ class Binomial(Family):
     def study_log_likelihood(
         self, outcomes: np.ndarray, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
-        success, failure = (np.log(np.maximum(self.inverse_link(x), TINY)) for x in (eta, -eta))
+        chances = self.inverse_link(eta), LINKS[self.link].complement(eta)
+        success, failure = np.log(np.maximum(chances, TINY))
         return outcomes @ success.T + (n * rows.trials - outcomes) @ failure.T

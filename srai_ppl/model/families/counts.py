@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import gammaln
 
-from srai_ppl.model.families.base import WHOLE, Family, Rule
+from srai_ppl.alerts import option
+from srai_ppl.model.families.base import WHOLE, Family, Rule, other_families
 from srai_ppl.model.rows import Rows
 
 LARGEST_MEAN = 1e18  # beyond it a count overflows its integer
@@ -19,7 +20,9 @@ class Counts(Family):
     ratio_names = {"log": "rate ratio"}
 
     def support(self, rows: Rows) -> Iterator[Rule]:
-        yield (rows.y >= 0) & (rows.y % 1 == 0), WHOLE
+        rates = f" For rates, give the counts, and what they are per as {option('exposure')}."
+        yield rows.y >= 0, WHOLE, other_families(gaussian="For numbers of either sign")
+        yield rows.y % 1 == 0, WHOLE, rates + other_families(gamma="For positive measurements")
 
     def constants(self, rows: Rows) -> np.ndarray:
         return -gammaln(rows.y + 1)

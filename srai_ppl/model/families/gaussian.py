@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.model.extras import Parameter, each_extra
-from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.base import Family, spread_about
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
-from srai_ppl.numerics.elementary import log
+from srai_ppl.numerics.elementary import exp, log
 from srai_ppl.numerics.jit import inlined
 
 
@@ -23,12 +23,24 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
     return -square / 2 - log(sigma), w * residual, w, (square - 1) / sigma
 
 
+@inlined
+def _log_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+    """The same about μ = exp(η)."""
+    mu = exp(eta)
+    value, by_mu, w, by_sigma = _row(mu, observed, extra)
+    return value, by_mu * mu, (w * mu - by_mu) * mu, by_sigma
+
+
 class Gaussian(Family):
     name = "gaussian"
-    links = {"identity": RowLoops(_row)}
+    links = {"identity": RowLoops(_row), "log": RowLoops(_log_row)}
     parameters = (Parameter("sigma"),)
     roles = ("precision_weights",)
-    is_linear_gaussian = True
+    ratio_names = {"log": "ratio of means"}
+
+    @property
+    def is_linear_gaussian(self) -> bool:
+        return self.link == "identity"
 
     def law(self, columns: Mapping[str, str]) -> str:
         if "precision_weights" in columns:
@@ -39,22 +51,47 @@ class Gaussian(Family):
         (sigma,) = extras
         if "precision_weights" in data:
             sigma = sigma / data["precision_weights"].sqrt()
-        observe_as("Normal", y, data, mu=eta, sigma=sigma)
+        observe_as("Normal", y, data, mu=eta.exp() if self.link == "log" else eta, sigma=sigma)
 
     def draw(
         self, rng: np.random.Generator, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
         (sigma,) = each_extra(extra)
-        return eta + sigma / np.sqrt(rows.precision) * rng.standard_normal(eta.shape)
+        noise = sigma / np.sqrt(rows.precision) * rng.standard_normal(eta.shape)
+        return self.inverse_link(eta) + noise
 
     def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return rows.y - rows.offset, rows.weights * rows.precision
+        if self.link == "identity":
+            return rows.y - rows.offset, rows.weights * rows.precision
+        size = self._size(rows)
+        mean = np.maximum(rows.y, max(-rows.y.min(), size / 1000))  # a negative y shows the noise
+        return np.log(mean) - rows.offset, rows.weights * rows.precision * (mean / size) ** 2
+
+    def unit(self, residual_sd: float) -> float:
+        return max(residual_sd, 1e-8)
+
+    def pooled_predictor(self, rows: Rows) -> float:
+        if self.link == "identity":
+            return super().pooled_predictor(rows)
+        mean = max(np.average(rows.y, weights=rows.sizes), self._size(rows) / 10)
+        return float(np.log(mean) - np.average(rows.offset, weights=rows.sizes))
+
+    def open_ends(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return (rows.y <= 0) & (self.link == "log"), np.zeros(len(rows.y), dtype=bool)
+
+    def deviances(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
+        """The weighted squared residuals, as R reports them."""
+        return rows.precision * (rows.y - self.inverse_link(eta)) ** 2
+
+    def _size(self, rows: Rows) -> float:
+        """The typical change in μ for each unit of η."""
+        return spread_about(rows.y, 0.0, rows.sizes) if self.link == "log" else 1.0
 
     def constants(self, rows: Rows) -> np.ndarray:
         return np.log(rows.precision / (2 * np.pi)) / 2
 
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
-        return np.log([unit])
+        return np.log([unit * self._size(rows)])
 
     def draw_study(
         self, rng: np.random.Generator, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
@@ -70,8 +107,9 @@ class Gaussian(Family):
         self, outcomes: np.ndarray, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
         count, sigma = eta.shape[1], extra[:, 0]
-        origin, weights = eta.mean(axis=0), np.sqrt(n * rows.precision)
-        seen, expected = (outcomes[:, :count] - origin) * weights, (eta - origin) * weights
+        mu = self.inverse_link(eta)
+        origin, weights = mu.mean(axis=0), np.sqrt(n * rows.precision)
+        seen, expected = (outcomes[:, :count] - origin) * weights, (mu - origin) * weights
         own = (seen**2).sum(axis=1) + outcomes[:, count:].sum(axis=1)
         squares = own[:, None] - 2 * seen @ expected.T + (expected**2).sum(axis=1)
         return -squares / (2 * sigma**2) - n * count * np.log(sigma)

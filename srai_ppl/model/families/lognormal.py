@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.model.extras import Parameter, each_extra
-from srai_ppl.model.families.base import Family, Rule
+from srai_ppl.model.families.base import Family, Rule, other_families
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
@@ -17,7 +17,7 @@ from srai_ppl.numerics.jit import inlined
 
 
 @inlined
-def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def lognormal_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """ℓ = −z²/2 − log σ, where z = (log y − η)/σ."""
     per_sigma = 1 / extra[0]
     z = (log(observed.y) - eta) * per_sigma
@@ -26,7 +26,7 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
 
 class Lognormal(Family):
     name = "lognormal"
-    links = {"identity": RowLoops(_row)}
+    links = {"identity": RowLoops(lognormal_row)}
     parameters = (Parameter("sigma", "log", Prior("LogNormal", mu=0, sigma=2)),)
     ratio_names = {"identity": "ratio of medians"}
 
@@ -46,7 +46,9 @@ class Lognormal(Family):
         return np.log(rows.y) - rows.offset, rows.weights
 
     def support(self, rows: Rows) -> Iterator[Rule]:
-        yield rows.y > 0, "must be positive for the lognormal family"
+        rule = "must be positive for the lognormal family"
+        yield rows.y >= 0, rule, other_families(gaussian="For numbers of either sign")
+        yield rows.y > 0, rule, other_families(hurdle_lognormal="For amounts with exact zeros")
 
     def mean(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
         (sigma,) = each_extra(extra)

@@ -8,7 +8,6 @@ from scipy.special import gammaln
 
 from srai_ppl.model.extras import Parameter, each_extra
 from srai_ppl.model.families.counts import LARGEST_MEAN, Counts
-from srai_ppl.model.families.poisson import Poisson
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
@@ -19,7 +18,9 @@ from srai_ppl.numerics.stirling import log_rising_ratio
 
 
 @inlined
-def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def negative_binomial_row(
+    eta: float, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
     """ℓ = yη − (y + α) log(1 + μ/α)."""
     y, alpha = observed.y, extra[0]
     ratio = exp(eta) * (1 / alpha)
@@ -30,16 +31,16 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
 
 
 @njit(cache=True, nogil=True)
-def _tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
+def negative_binomial_tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
     """Σ log Γ(y + α)/(Γ(α) α^y)."""
     return log_rising_ratio(extras.reshape(len(extras)), tally, slopes)
 
 
 class NegativeBinomial(Counts):
     name = "negative_binomial"
-    links = {"log": RowLoops(_row, _tallied)}
+    links = {"log": RowLoops(negative_binomial_row, negative_binomial_tallied)}
     parameters = (Parameter("alpha", "log", Prior("LogNormal", mu=1, sigma=2), levels_off=True),)
-    limit = Poisson
+    limits = {"alpha": "poisson"}
 
     def law(self, columns: Mapping[str, str]) -> str:
         return "NegativeBinomial(mu, alpha)"

@@ -12,6 +12,7 @@ from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
 from srai_ppl.numerics.constants import NORMAL_PEAK, TINY
 from srai_ppl.numerics.elementary import exp, log, scaled_normal_tail
+from srai_ppl.numerics.hazards import LARGEST_LOG, event_chance
 from srai_ppl.numerics.jit import inlined
 
 
@@ -46,9 +47,24 @@ def _probit_row(eta: float, observed: Observation, cutpoints: np.ndarray) -> tup
     return log(mass) + log_unit, low - high, (low - high) ** 2 + upper * high - lower * low, high
 
 
+@inlined
+def _cloglog_row(eta: float, observed: Observation, cutpoints: np.ndarray) -> tuple[float, ...]:
+    """The same for F = 1 − e⁻ʰ with h = eˣ: survive the lower hazard, but not the rest."""
+    level = np.uint32(observed.y)
+    low = exp(min(cutpoints[level] - eta, LARGEST_LOG - 1))
+    high = exp(min(cutpoints[level + 1] - eta, LARGEST_LOG))
+    p, against = event_chance(high - low)
+    ratio = (high - low) * against
+    return log(p) - low, low - ratio, low + ratio * max(ratio + high - low - 1, 0.0), high * against
+
+
 class Ordinal(Family):
     name = "ordinal"
-    links = {"logit": RowLoops(_logit_row), "probit": RowLoops(_probit_row)}
+    links = {
+        "logit": RowLoops(_logit_row),
+        "probit": RowLoops(_probit_row),
+        "cloglog": RowLoops(_cloglog_row),
+    }
     parameters = (Parameter("cutpoints", "ordered"),)
     predicted = "eta"
     response = "ordinal"
@@ -65,10 +81,11 @@ class Ordinal(Family):
         import pytensor.tensor as pt
 
         log_odds, codes = LINKS[self.link].pymc_log_odds, data["codes"]
-        noise = pm.Logistic if self.link == "logit" else pm.Normal
+        # The latent response is η less a draw of this noise.
+        noise = {"logit": pm.Logistic, "probit": pm.Normal, "cloglog": pm.Gumbel}[self.link]
 
         def dist(eta: Any, cutpoints: Any, _counts: Any, size: Any) -> Any:
-            rank = (noise.dist(eta, 1, size=size)[..., None] > cutpoints).sum(axis=-1)
+            rank = (-noise.dist(-eta, 1, size=size)[..., None] > cutpoints).sum(axis=-1)
             return pt.as_tensor(codes)[rank]
 
         def logp(value: Any, eta: Any, cutpoints: Any, counts: Any) -> Any:
@@ -97,17 +114,17 @@ class Ordinal(Family):
 
     def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         first = np.average(rows.y == 0, weights=rows.weights) * 0.98 + 0.01
-        precision = rows.weights * LINKS[self.link].trial_precision(1 - first)
-        return self.apply_link(1 - first) - rows.offset, precision
+        precision = rows.weights * LINKS[self.link].trial_precision(first)
+        return -self.apply_link(first) - rows.offset, precision
 
     def mean(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
-        return sum(self.inverse_link(eta - cutpoint[:, None]) for cutpoint in extra.T)  # type: ignore[return-value]
+        return sum(LINKS[self.link].complement(cutpoint[:, None] - eta) for cutpoint in extra.T)  # type: ignore[return-value]
 
     def probabilities(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
         """P(y = k), shaped (m, rows, levels), each from its nearer tail."""
         distances = extra[:, None, :] - eta[..., None]
         below = np.diff(self.inverse_link(distances), prepend=0, append=1)
-        above = -np.diff(self.inverse_link(-distances), prepend=1, append=0)
+        above = -np.diff(LINKS[self.link].complement(distances), prepend=1, append=0)
         lower_edges = np.pad(extra, ((0, 0), (1, 0)), constant_values=-np.inf)
         return np.where(lower_edges[:, None] > eta[..., None], above, below)
 

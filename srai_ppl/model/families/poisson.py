@@ -14,7 +14,7 @@ from srai_ppl.numerics.jit import inlined
 
 
 @inlined
-def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def poisson_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """ℓ = yη − μ."""
     mu = exp(eta)
     return observed.y * eta - mu, observed.y - mu, mu
@@ -22,7 +22,7 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
 
 class Poisson(Counts):
     name = "poisson"
-    links = {"log": RowLoops(_row)}
+    links = {"log": RowLoops(poisson_row)}
     canonical_link = "log"
     pools = True
     overdispersed = "negative_binomial"

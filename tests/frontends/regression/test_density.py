@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from family_examples import LINKS
 from numpy.testing import assert_allclose
 from regression_tables import regression_table
 from scipy import special, stats
@@ -11,7 +10,13 @@ import srai_ppl as sp
 from srai_ppl import Prior
 from srai_ppl.numerics import elementary
 
-FAMILIES = [pair for pair in LINKS if pair[0] != "binomial"]
+# One of each shape of extras. Every family's own derivatives are tested with the families.
+FAMILIES = [
+    ("gaussian", "identity"),
+    ("bernoulli", "probit"),
+    ("negative_binomial", "log"),
+    ("ordinal", "logit"),
+]
 SHAPES = [{}, {"groups": [4, 3], "slopes": True}]
 
 

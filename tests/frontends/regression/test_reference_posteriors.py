@@ -21,8 +21,8 @@ def test_defaults_reach_the_published_posterior(name, method):
 
 
 def test_a_missing_jacobian_would_be_caught(monkeypatch):
-    right = StandIn.log_sigma_prior
-    monkeypatch.setattr(StandIn, "log_sigma_prior", lambda self, u: right(self, u) - u[:, 0])
+    right = StandIn.log_extras_prior
+    monkeypatch.setattr(StandIn, "log_extras_prior", lambda self, u: right(self, u) - u[:, 0])
     case, model = build("posterior_mesquite_log")
     fit = sp.fit(model, "metropolis", draws=5000, seed=1)
     with pytest.raises(AssertionError, match="sigma"):
