@@ -31,10 +31,12 @@ def orthonormal_columns(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def weighted_fits(columns: np.ndarray, response: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The least-squares coefficients of some well-scaled columns, for each row of weights."""
     weighted, width = weights[:, None] * columns, len(columns)
-    products = (weighted.reshape(-1, len(response)) @ columns.T).reshape(len(weights), width, width)
+    products = (weighted.reshape(-1, columns.shape[1]) @ columns.T).reshape(
+        len(weights), width, width
+    )
     ridge = RIDGE / max(width, 1) * np.einsum("kii->k", products) + 1e-300
     products += ridge[:, None, None] * np.eye(width)
-    return np.linalg.solve(products, (weighted @ response)[..., None])[..., 0]
+    return np.linalg.solve(products, ((weights * response) @ columns.T)[..., None])[..., 0]
 
 
 def positive_start(columns: np.ndarray, offset: np.ndarray, typical: float) -> np.ndarray:

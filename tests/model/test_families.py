@@ -27,6 +27,24 @@ def ordinal_law(cdf, eta, cutpoints):
     return lambda y: np.log(cdf(edges[y.astype(int) + 1] - eta) - cdf(edges[y.astype(int)] - eta))
 
 
+def inflated(law, p_zero):
+    return lambda y: np.log(p_zero * (y == 0) + (1 - p_zero) * law.pmf(y))
+
+
+def hurdle(log_density, chance_positive, p_zero):
+    return lambda y: np.where(
+        y == 0, np.log(p_zero), log_density(y) + np.log((1 - p_zero) / chance_positive)
+    )
+
+
+def hurdle_count(law, p_zero):
+    return hurdle(law.logpmf, law.sf(0), p_zero)
+
+
+def negative_binomial(mu, alpha):
+    return stats.nbinom(alpha, alpha / (alpha + mu))
+
+
 INVERSES = {
     "identity": np.asarray,
     "log": np.exp,
@@ -41,8 +59,26 @@ SCIPY = {
     "bernoulli": lambda f, eta, n, extra: stats.bernoulli(f(eta)).logpmf,
     "binomial": lambda f, eta, n, extra: stats.binom(n, f(eta)).logpmf,
     "poisson": lambda f, eta, n, extra: stats.poisson(f(eta)).logpmf,
-    "negative_binomial": lambda f, eta, n, a: stats.nbinom(a, a / (a + f(eta))).logpmf,
+    "negative_binomial": lambda f, eta, n, a: negative_binomial(f(eta), a).logpmf,
     "ordinal": lambda f, eta, n, extra: ordinal_law(f, eta, extra),
+    "student_t": lambda f, eta, n, extra: stats.t(extra[1], eta, extra[0]).logpdf,
+    "beta": lambda f, eta, n, k: stats.beta(k * f(eta), k * f(-eta)).logpdf,
+    "beta_binomial": lambda f, eta, n, k: stats.betabinom(n, k * f(eta), k * f(-eta)).logpmf,
+    "zero_inflated_poisson": lambda f, eta, n, p: inflated(stats.poisson(f(eta)), p),
+    "zero_inflated_binomial": lambda f, eta, n, p: inflated(stats.binom(n, f(eta)), p),
+    "zero_inflated_negative_binomial": lambda f, eta, n, e: inflated(
+        negative_binomial(f(eta), e[0]), e[1]
+    ),
+    "hurdle_poisson": lambda f, eta, n, p: hurdle_count(stats.poisson(f(eta)), p),
+    "hurdle_negative_binomial": lambda f, eta, n, e: hurdle_count(
+        negative_binomial(f(eta), e[0]), e[1]
+    ),
+    "hurdle_gamma": lambda f, eta, n, e: hurdle(
+        stats.gamma(e[0], 0, f(eta) / e[0]).logpdf, 1, e[1]
+    ),
+    "hurdle_lognormal": lambda f, eta, n, e: hurdle(
+        stats.lognorm(e[0], 0, np.exp(eta)).logpdf, 1, e[1]
+    ),
     "gamma": lambda f, eta, n, a: stats.gamma(a, scale=f(eta) / a).logpdf,
 }
 
