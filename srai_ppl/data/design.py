@@ -38,7 +38,7 @@ class Design:
 
     y: np.ndarray  # empty for new rows without a response
     response: str
-    response_levels: list[Label] | None  # what y = 0, 1, … stand for, if binary or ordinal
+    response_levels: list[Label] | None  # what y = 0, 1, … stand for, or the columns of counts
     X: np.ndarray
     terms: list[str]  # the label of each column; `find_columns` looks a name up among them
     term_columns: tuple[TermColumns, ...]  # each term of the formula, with its columns
@@ -63,13 +63,13 @@ class Recipe:
 
     @property
     def response_levels(self) -> list[Label] | None:
-        """What y = 0, 1, … stand for, if the response is binary or ordinal."""
+        """What y = 0, 1, … stand for if the response has levels, or the columns of counts."""
         return self.learnt.levels.get(LEVELS_KEY)
 
     @property
     def response_codes(self) -> np.ndarray | None:
-        """What results call an ordinal y of 0, 1, …: just that, unless other codes were learnt."""
-        if self.response_kind != "ordinal":
+        """What results call the levels 0, 1, … of y: just that, unless other codes were learnt."""
+        if self.response_kind not in ("ordinal", "nominal"):
             return None
         return np.array(self.learnt.levels.get(CODES_KEY, range(len(self.response_levels or ()))))
 
@@ -125,7 +125,7 @@ class Recipe:
             case {
                 "formula": str(formula),
                 "dot": dot,
-                "response": "numeric" | "binary" | "ordinal" as kind,
+                "response": "numeric" | "binary" | "ordinal" | "nominal" | "counts" as kind,
                 "missing": str(missing),
                 "levels": dict(levels),
                 "constants": dict(constants),
@@ -153,13 +153,19 @@ def build_design(
     `missing="drop"`, a row with a gap in any used column is left out of every array, as a row of
     zero weight always is. A `"binary"` response is 0 and 1, or two levels of which the second is
     the success. An `"ordinal"` one becomes 0, …, K − 1, and its design has no Intercept column.
+    A `"nominal"` one needs no order and keeps the intercept. `"counts"` are `cbind(a, b, c)`.
     """
     one_of(missing, ("raise", "drop"), "missing")
     one_of(response, RESPONSES, "response")
     roles = _roles(columns)
     frame = _as_spelt(as_frame(data), formula, roles)
     parsed = _read(formula, _names(frame), roles.values())
-    if parsed.trials is not None and (response != "numeric" or "trials" in roles):
+    if parsed.trials is not None and parsed.response is parsed.left and response != "counts":
+        raise ModelError(
+            f"{parsed.left} holds counts in categories, so it needs "
+            f"{option('family', 'multinomial')}."
+        )
+    if parsed.trials is not None and (response not in ("numeric", "counts") or "trials" in roles):
         raise ModelError(
             "The left side of the formula states the trials, so it needs "
             f"{option('family', 'binomial')}, and no {option('trials')}."
@@ -226,14 +232,15 @@ def _assemble(
             if sizes.min() >= 0 and sizes.any():  # or else they are refused, with the reason
                 evaluator.weights = sizes
     kind = recipe.response_kind
-    y = read_response(formula.response, kind, evaluator) if with_response else np.empty(0)
+    response = formula.left if kind == "counts" else formula.response
+    y = read_response(response, kind, evaluator) if with_response else np.empty(0)
     matrix, terms, term_columns = design_matrix(
         formula.terms, evaluator, implicit_intercept=kind == "ordinal"
     )
     offsets = [evaluator.numbers(node) for node in formula.offsets]
     return Design(
         y=y,
-        response=label_of(formula.response),
+        response=label_of(response),
         response_levels=recipe.response_levels,
         X=matrix,
         terms=terms,

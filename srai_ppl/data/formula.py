@@ -38,6 +38,7 @@ class Formula:
     offsets: list[Node]
     dot: list[str]  # the columns that `.` stands for
     mentioned: list[str]  # every column written, even if only to take it out
+    left: Node  # the whole left side
 
     def columns(self, with_response: bool = True) -> list[str]:
         """The columns that the model uses."""
@@ -75,7 +76,7 @@ def read_formula(
     if any(response in term for term in terms) or any(response == s.x for s in smooths):
         raise ModelError(f"The response {response} is also among the predictors. Take it out.")
     mentioned = [name for name in mentioned if name != _DOT.text]
-    return Formula(response, trials, terms, groups, smooths, offsets, dot or [], mentioned)
+    return Formula(response, trials, terms, groups, smooths, offsets, dot or [], mentioned, left)
 
 
 def _read_trials(left: Node) -> tuple[Node, Node | None]:
@@ -85,6 +86,8 @@ def _read_trials(left: Node) -> tuple[Node, Node | None]:
             return s, n
         case Call(function="cbind", arguments=(s, f), keywords=()):
             return s, Chain(s, (("+", f),))
+        case Call(function="cbind" | "c", arguments=(first, *rest), keywords=()) if rest:
+            return left, Chain(first, tuple(("+", count) for count in rest))  # of categories
         case Call(function="p" | "prop" | "proportion", arguments=(s, n), keywords=()):
             return s, n
         case Chain(first=s, rest=(("|", Call(function="trials", arguments=(n,))),)):

@@ -1,4 +1,4 @@
-"""The left side of a formula as numbers: measured, 0 and 1, or the ranks of ordered levels."""
+"""The left side of a formula as numbers: measured, the places of levels, or a table of counts."""
 
 import re
 
@@ -8,34 +8,64 @@ from srai_ppl.alerts import advice, option
 from srai_ppl.data.columns import Labels
 from srai_ppl.data.contrasts import read_factor_call
 from srai_ppl.data.expressions import Evaluator, label_of, makes_labels, stated_levels
-from srai_ppl.data.syntax import Name, Node
+from srai_ppl.data.syntax import Call, Name, Node
 from srai_ppl.data.values import Label, require
-from srai_ppl.errors import DataError
+from srai_ppl.errors import DataError, ModelError
 
-RESPONSES = ("numeric", "binary", "ordinal")
+RESPONSES = ("numeric", "binary", "ordinal", "nominal", "counts")
 LEVELS_KEY = "~"  # where the response's levels are learnt; no predictor is spelt so
 CODES_KEY = "~ codes"  # and the numbers by which results know an ordinal response's levels
 
 
 def read_response(node: Node, kind: str, evaluator: Evaluator) -> np.ndarray:
-    """The response as float64. A binary or ordinal one is the position of each row's level."""
+    """The response as float64. One with levels is the position of each row's level.
+
+    Counts in categories have a column for each.
+    """
+    if kind == "counts":
+        return _counts(node, evaluator)
     if kind == "numeric":
         if evaluator.training and isinstance(node, Name) and _is_categorical(node, evaluator):
-            _refuse_two_words(node.text, evaluator.labels(node).levels)
+            _refuse_words(node.text, evaluator.labels(node).levels)
         return evaluator.numbers(node)
     if not evaluator.training:
         labels = evaluator.labels(node)
     else:
-        labels = _binary(node, evaluator) if kind == "binary" else _ordinal(node, evaluator)
+        reader = {"binary": _binary, "ordinal": _ordinal, "nominal": _nominal}[kind]
+        labels = reader(node, evaluator)
     return evaluator.recode(labels, LEVELS_KEY, label_of(node)).codes.astype(np.float64)
 
 
-def _refuse_two_words(name: str, levels: list[Label]) -> None:
-    if len(levels) == 2 and all(isinstance(level, str) and level[0].isalpha() for level in levels):
+def _counts(node: Node, evaluator: Evaluator) -> np.ndarray:
+    if not isinstance(node, Call) or node.function not in ("cbind", "c") or len(node.arguments) < 2:
+        raise ModelError(
+            f"This family needs a column of counts for each category, as in cbind(a, b, c) ~ x, "
+            f"but the response is {node}. For one column that holds each row's category, use "
+            f"{option('family', 'categorical')}."
+        )
+    levels: list[Label] = list(map(label_of, node.arguments))
+    if len(set(levels)) < len(levels):
+        raise ModelError(f"{node} names a category twice.")
+    evaluator.learnt.levels[LEVELS_KEY] = levels
+    counts = [evaluator.numbers(each) for each in node.arguments]
+    for name, count in zip(levels, counts, strict=True):
+        is_whole, rule = (count >= 0) & (count % 1 == 0), "must be whole numbers, at least 0"
+        require(is_whole, count, str(name), rule, evaluator.columns.rows)
+    return np.column_stack(counts)
+
+
+def _refuse_words(name: str, levels: list[Label]) -> None:
+    if len(levels) < 2 or not all(isinstance(each, str) and each[0].isalpha() for each in levels):
+        return
+    if len(levels) == 2:
         raise DataError(
             f"{name} must hold numbers, but holds {levels[0]!r} and {levels[1]!r}. For a response "
             f"with two levels, use {option('family', 'bernoulli')}."
         )
+    raise DataError(
+        f"{name} must hold numbers, but holds labels: {levels[:10]}. For a response with several "
+        f"levels, use {option('family', 'categorical')}, or 'ordinal' if they have an order."
+    )
 
 
 def _binary(node: Node, evaluator: Evaluator) -> Labels:
@@ -68,6 +98,21 @@ def _ordinal(node: Node, evaluator: Evaluator) -> Labels:
         raise DataError(
             f"The levels of {name}, {labels.levels[:10]}, have no stated order. {remedy}"
         )
+    return _with_codes(node, labels, evaluator)
+
+
+def _nominal(node: Node, evaluator: Evaluator) -> Labels:
+    labels = evaluator.labels(node)
+    if not _is_categorical(node, evaluator):
+        y, rule = evaluator.numbers(node), "must hold labels or whole numbers, to name categories"
+        remedy = f" If these are categories and no measurements, write C({node})."
+        require(y % 1 == 0, y, label_of(node), rule, evaluator.columns.rows, remedy)
+    return _with_codes(node, labels, evaluator)
+
+
+def _with_codes(node: Node, labels: Labels, evaluator: Evaluator) -> Labels:
+    """The labels, once the numbers by which results know them are learnt."""
+    name = label_of(node)
     if len(labels.levels) < 2:
         raise DataError(
             f"{name} is {labels.levels[0]!r} in every row, and needs two levels or more."

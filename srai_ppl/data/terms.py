@@ -35,6 +35,11 @@ def find_columns(name: str, labels: Sequence[str]) -> list[int]:
     for shorten in (str, _without_level, _without_options):
         if found := [k for k, own in enumerate(parts) if sorted(map(shorten, own)) == wanted]:
             return found
+    # Where the response has categories, a label such as `x, b` is of the term x.
+    terms = [_split(label, ",")[0] for label in labels]
+    if distinct := list(dict.fromkeys(t for t in terms if t not in labels)):
+        named = {distinct[k] for k in find_columns(name, distinct)}
+        return [k for k, term in enumerate(terms) if term in named]
     return []
 
 
