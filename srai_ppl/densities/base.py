@@ -54,6 +54,7 @@ class Target:
     discrete: tuple[str, ...] = ()  # variables that take whole numbers
     parts: Sequence["Target"] = ()  # independent pieces whose densities multiply, if it has such
     is_exact: bool = True  # see `Collapsed`
+    is_nearly_exact: bool = False  # if not exact, whether its corrections have little noise
     description: str = ""  # what was integrated out and how, for `explain`
 
     @property
@@ -118,6 +119,11 @@ class Target:
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         """All the model's values at each point, and log corrections: see `Collapsed`."""
         raise NotImplementedError
+
+    def estimate(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        """The same values, and the log density with its correction."""
+        values, corrections = self.complete(rng, points)
+        return values, self.log_density(points) + corrections
 
     def smallest(self) -> "Target":
         """The target with as much as possible integrated out."""
@@ -192,6 +198,7 @@ class Geometry:
     may_have_funnel: bool = False  # some parameters are in the prior of others
     has_funnel: bool = False  # with a neck that only a move of a scale with its effects passes
     has_separated_modes: bool = False  # even one of no weight can trap a chain
+    suits_quadrature: bool = False  # it has groups that only quadrature can integrate out
     heavy_modes: int = 1  # that chains must visit
 
 
@@ -278,6 +285,10 @@ class Density(Target):
 
     def collapsed(self) -> Collapsed:
         raise NotApplicable("nothing in it can be integrated out")
+
+    def collapsed_by_quadrature(self, modes: Sequence[Mode]) -> Collapsed:
+        """A dearer and closer marginal than an inexact `collapsed()`, given the modes of that."""
+        raise NotApplicable("it has no group effects to integrate out")
 
     def smallest(self) -> Target:
         try:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
+from srai_ppl.densities.base import Auxiliaries, Density, Mode, Target, Values
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import NotApplicable
@@ -45,6 +45,7 @@ class Chains:
         self.density, self.auxiliaries = density.augmented() or (density, None)
         self.settings = settings
         self.mode: Mode | None = None  # of the whole density, once that is known
+        self.marginal_modes: list[Mode] = []
 
     def gibbs(self) -> list[Design]:
         return [Design("a sweep", self._sweep)]
@@ -53,6 +54,8 @@ class Chains:
         """Walks serve in a funnel, between modes, and where there is no gradient to follow."""
         density, geometry = self.density, self.density.geometry()
         designs = [Design("independent proposals", self._independent)]
+        if geometry.suits_quadrature and not self.settings.init:
+            designs.append(Design("quadrature over each group", self._by_quadrature))
         if density.differentiable:
             designs.append(Design("Hamiltonian proposals", self._hamiltonian))
         else:
@@ -80,8 +83,17 @@ class Chains:
         self.mode = modes[0] if modes and target is density else None
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
+        self.marginal_modes = [] if target is density else modes
+        return self._proposals_for(target, modes)
+
+    def _by_quadrature(self) -> Attempt:
+        target = self.density.collapsed_by_quadrature(self.marginal_modes)
+        return self._proposals_for(target, target.known_modes())
+
+    def _proposals_for(self, target: Target, modes: list[Mode]) -> Attempt:
         retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
-        return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
+        kernel = IndependenceSampler(self.density, target, modes, self.settings)
+        return self._proposing(kernel, retries)
 
     def _proposing(self, kernel: IndependenceSampler, retries: int) -> Attempt:
         def stronger() -> Attempt:

@@ -111,13 +111,13 @@ class Likelihood:
 
     def totals(self, etas: np.ndarray, free: np.ndarray) -> np.ndarray:
         """ℓ for each row of linear predictors, which leave out the offset."""
-        extras, out = self._begin(free)
+        extras, out = self.extras_and_constant(free)
         self.loops.add_totals(etas, self.rows, extras, out)
         return out
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """ℓ at each of many points, by one matrix product for each block."""
-        extras, out = self._begin(points[:, self.width :])
+        extras, out = self.extras_and_constant(points[:, self.width :])
         gammas, count = np.ascontiguousarray(points[:, : self.width]), len(self.rows.y)
         if self.blocks:
             for part, etas, rows in self.blocks.predictors(gammas, self.columns, self.rows):
@@ -145,7 +145,7 @@ class Likelihood:
             return np.zeros((1 + len(self.links), len(extras)))
         return self.loops.tallied(extras, self.tally, slopes)
 
-    def _begin(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def extras_and_constant(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The extras, and the terms of ℓ that don't hold η."""
         extras = self._expanded(free)
         return extras, self.cells.constant + self._tallied(extras, slopes=False)[0]

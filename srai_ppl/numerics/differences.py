@@ -16,9 +16,14 @@ def _corners(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def finite_derivatives(
-    function: Callable[[np.ndarray], np.ndarray], point: np.ndarray
+    function: Callable[[np.ndarray], np.ndarray],
+    point: np.ndarray,
+    coupled: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Value, gradient and Hessian of a function that takes a batch of points."""
+    """Value, gradient and Hessian of a function that takes a batch of points.
+
+    If `coupled` names some axes, only the cross derivatives that involve one of those are found.
+    """
     size = len(point)
     steps = np.full(size, 2e-3)
     with np.errstate(all="ignore"):
@@ -39,6 +44,9 @@ def finite_derivatives(
         hessian = np.diag(bend)
         if size > 1:
             i, j = _corners(size)
+            if coupled is not None:
+                is_wanted = np.isin(i, coupled) | np.isin(j, coupled)
+                i, j = i[is_wanted], j[is_wanted]
             diagonal = moves[i] + moves[j]
             both = function(point + np.concatenate([diagonal, -diagonal])).reshape(2, -1).sum(0)
             hessian[i, j] = hessian[j, i] = (both - 2 * value - bend[i] - bend[j]) / 2

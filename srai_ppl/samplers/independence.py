@@ -34,9 +34,11 @@ from srai_ppl.samplers.proposal import (
     has_cone_of_tails,
 )
 from srai_ppl.samplers.starts import start_point
+from srai_ppl.samplers.straightened import Straightened
 
 MOST_THINNING = 12
 LONG_PILOT = 20_000
+WORTH_STRAIGHTENING = 1e-6  # seconds a point. Below it, more proposals are cheaper
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 
@@ -68,6 +70,7 @@ class IndependenceSampler(Kernel):
         self, density: Density, target: Target, modes: list[Mode], settings: Settings
     ) -> None:
         self.density, self.target = density, target
+        moved = "all parameters" if target is density else "the scales"
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost, self.finished_size = target.cost + 2e-7, density.size
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
@@ -75,11 +78,16 @@ class IndependenceSampler(Kernel):
         block, rng = self.block, settings.rng()
         # Gradients do better than noisy corrections, but they can't cross between modes.
         least = 0.1
-        if isinstance(target, Collapsed) and not target.is_exact and len(modes) == 1:
+        is_noisy = not (target.is_exact or target.is_nearly_exact)
+        if isinstance(target, Collapsed) and is_noisy and len(modes) == 1:
             target.require_steady(rng, modes[0])
             least = 0.3
         if len(modes) == 1 and not can_follow_bends(target) and has_cone_of_tails(target, modes[0]):
             raise NotApplicable("a few rows leave long tails in several directions")
+        if len(modes) == 1 and isinstance(target, Collapsed) and target.cost > WORTH_STRAIGHTENING:
+            straightened = Straightened(target, modes[0])
+            if len(straightened.skewed):
+                self.target, target, modes = straightened, straightened, [straightened.mode]
 
         def score(points: np.ndarray) -> np.ndarray:
             parts = np.array_split(points, -(-len(points) // block))
@@ -92,7 +100,6 @@ class IndependenceSampler(Kernel):
 
         pilot = fit_proposal(target, modes, score, rng)
         self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, least)
-        moved = "all parameters" if target is density else "the scales"
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
             f"{moved} ({listed(target.labels())}): independent proposals from a mixture of "
@@ -117,18 +124,24 @@ class IndependenceSampler(Kernel):
     def _score(self, rng: np.random.Generator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density at each point, and the row that the chain would keep."""
         with np.errstate(all="ignore"):
-            scores = self.target.log_density(points)
-            if not self.target.is_exact:  # the rest must be drawn before a point can be scored
-                values, corrections = self.target.complete(rng, points)
+            if self.target.is_exact:
+                scores = self.target.log_density(points)
+            else:  # the rest must be drawn before a point can be scored
+                values, scores = self.target.estimate(rng, points)
                 self.shapes = {name: value.shape[1:] for name, value in values.items()}
                 flat = [value.reshape(len(points), -1) for value in values.values()]
-                scores, points = scores + corrections, np.concatenate(flat, axis=1)
+                points = np.concatenate(flat, axis=1)
         return finite_or_impossible(scores), points
 
     def init(self, rng: np.random.Generator, start: Values | None) -> _State:
         if start is None:  # any proposal is then accepted, so the chain starts at the first
             return _State(np.zeros(0), -np.inf, -np.inf)
-        point = start_point(self.density, self.target, self.proposal.draw(rng, 1)[0], start)[None]
+        point, target = self.proposal.draw(rng, 1), self.target
+        if isinstance(target, Straightened):
+            inner = start_point(self.density, target.inner, target.to_inner(point)[0][0], start)
+            point = target.from_inner(inner)[None]
+        else:
+            point = start_point(self.density, target, point[0], start)[None]
         scores, rows = self._score(rng, point)
         return _State(rows[0], scores[0], scores[0] - self.proposal.log_density(point)[0])
 

@@ -1,12 +1,12 @@
 """A regression, as the engines see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Values
+from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Mode, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -23,6 +23,7 @@ from srai_ppl.densities.linear.propriety import (
     require_representable,
 )
 from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
+from srai_ppl.densities.linear.small_groups import SmallGroupMarginal
 from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
@@ -56,7 +57,12 @@ class LinearDensity(Density):
             require_representable(self.coordinates, self.collapsed)
 
     def geometry(self) -> Geometry:
-        return Geometry(hard_to_approximate=self._why_hard_to_approximate())
+        has_groups = any(not factor.shares_sd for factor in self.model.factors)
+        is_one_row_at_a_time = self.likelihood.loops.row is not None
+        return Geometry(
+            hard_to_approximate=self._why_hard_to_approximate(),
+            suits_quadrature=has_groups and is_one_row_at_a_time and not self.model.family.is_linear_gaussian,
+        )
 
     def _why_hard_to_approximate(self) -> str:
         factors, coordinates = self.model.factors, self.coordinates
@@ -224,6 +230,12 @@ class LinearDensity(Density):
         if not gaussian:
             raise NotApplicable("its coefficients can't be integrated out")
         return ResidualMarginal(self.coordinates)
+
+    def collapsed_by_quadrature(self, modes: Sequence[Mode]) -> Collapsed:
+        guide = self.collapsed()
+        if not isinstance(guide, ApproximateMarginal) or len(modes) != 1:
+            raise NotApplicable("its Gaussian approximation has no single mode to start from")
+        return SmallGroupMarginal(guide, modes[0].point)
 
     def to_pymc(self) -> Any:
         return self._to_pymc()
