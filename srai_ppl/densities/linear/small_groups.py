@@ -186,6 +186,9 @@ def _points_last(array: np.ndarray) -> np.ndarray:
 
 def _log_normal(effects: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """Σ log Normal(each level's effects; 0, root root'), for each point."""
-    z = np.linalg.solve(roots, effects.mT)
+    z = effects.mT.copy()
+    for a in range(z.shape[1]):  # by substitution, since a far proposal's root can be singular
+        z[:, a] -= np.einsum("mb,mbj->mj", roots[:, a, :a], z[:, :a])
+        z[:, a] /= roots[:, a, a, None]
     log_determinant = np.log(np.einsum("maa->ma", roots)).sum(axis=1) * effects.shape[1]
     return -np.einsum("maj,maj->m", z, z) / 2 - log_determinant - z[0].size * LOG_ROOT_2PI
