@@ -61,7 +61,9 @@ class LinearDensity(Density):
         is_one_row_at_a_time = self.likelihood.loops.row is not None
         return Geometry(
             hard_to_approximate=self._why_hard_to_approximate(),
-            suits_quadrature=has_groups and is_one_row_at_a_time and not self.model.family.is_linear_gaussian,
+            suits_quadrature=has_groups
+            and is_one_row_at_a_time
+            and not self.model.family.is_linear_gaussian,
         )
 
     def _why_hard_to_approximate(self) -> str:

@@ -32,7 +32,9 @@ def test_the_upper_tail_of_the_scale_is_not_cut_off(groups_by_successes):
     model = sp.Regression("y ~ (1 | g)", data, "binomial", trials="n", prior=PRIOR)
     sd, masses = exact_sd(groups_by_successes)
     for seed in range(12):  # one by one, since a chain that does reach the tail sticks there
-        draws = sp.fit(model, seed=seed)["posterior"]["g_sd"].values[..., 0]
+        fit = sp.fit(model, seed=seed)
+        assert "shifted nodes" in fit.attrs["plan"]
+        draws = fit["posterior"]["g_sd"].values[..., 0]
         assert_moments(draws, mean=sd @ masses, sd=np.sqrt(sd**2 @ masses - (sd @ masses) ** 2))
 
 
