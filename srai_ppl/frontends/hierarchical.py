@@ -97,7 +97,8 @@ class Hierarchical(UnitTemplate):
     def plot(self, fit: xr.DataTree | None = None, prob: float = 0.95, seed: Seed = None) -> Any:
         """Draw the shrinkage: each unit's own estimate beside its posterior. Returns the Figure.
 
-        Without a `fit`, it takes draws of its own.
+        A diamond shows the population's mean, as in a meta-analysis: its posterior median and
+        interval. Without a `fit`, the plot takes draws of its own.
         """
         from srai_ppl.frontends.units.plots import plot_hierarchy
 

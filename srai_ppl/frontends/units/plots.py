@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from srai_ppl.data.values import as_probability
+from srai_ppl.densities.base import Values
 from srai_ppl.densities.conjugate.unit import Unit
 from srai_ppl.densities.units import Units
 from srai_ppl.errors import ModelError
@@ -14,10 +15,13 @@ from srai_ppl.execution.seeds import seed_sequence
 from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.frontends.units.curves import Curves, curves_of, labelled_parts
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.results.draws import flat_draws
 from srai_ppl.samplers.gibbs.choice import own_sweep
 
 MOST_CURVES, MOST_ROWS, DRAWS = 8, 40, 2000
 GREY = "0.45"
+DASHED = {"color": GREY, "linestyle": "--", "linewidth": 1}
+POOLED_BELOW = 1.4  # rows
 
 
 def plot_conjugate(units: Units, priors: dict[str, Prior], pieces: list[Unit], prob: float) -> Any:
@@ -93,22 +97,28 @@ def _window(curves: list[Curves]) -> tuple[float, float, float]:
 
 def plot_hierarchy(model: UnitTemplate, fit: Any, prob: float, seed: Any) -> Any:
     """Each unit's own estimate, and how far the population pulls it in."""
-    prob, theta, own = as_probability(prob, "prob"), _theta(model, fit, seed), _estimates(model)
-    lower, upper = np.quantile(theta, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    prob, draws, own = as_probability(prob, "prob"), _draws(model, fit, seed), _estimates(model)
+    theta, tails = draws["theta"], [(1 - prob) / 2, (1 + prob) / 2]
+    lower, upper = np.quantile(theta, tails, axis=0)
     means = theta.mean(0)
     order, count = np.argsort(np.where(np.isnan(own), means, own), kind="stable"), len(own)
     few = count <= MOST_ROWS
     rows, size = np.argsort(order), 6 if few else 2
-    height = 1.8 + 0.28 * count if few else 6
+    height = 2.3 + 0.28 * count if few else 6
     figure, panel = plt.subplots(figsize=(7, max(height, 3)), layout="constrained")
-    panel.axvline(
-        means.mean(), color=GREY, linestyle="--", linewidth=1, label="average of the units"
-    )
-    label = f"{prob * 100:g}% eti"
+    label, pooled = f"{prob * 100:g}% eti", _population_mean(model, draws)
+    if pooled is None:
+        panel.axvline(means.mean(), label="average of the units", **DASHED)
+    else:
+        _draw_pooled(panel, pooled, tails, max(count / 40, 1), label)
     panel.hlines(rows, lower, upper, "C0", alpha=0.35, linewidth=4 if few else 1, label=label)
     if few:
         panel.hlines(rows, own, means, "C1", linewidth=0.8)
-        panel.set_yticks(rows, [_text(level) for level in model.levels or ()])
+        ticks = dict(zip(rows, map(_text, model.levels or ()), strict=True))
+        ticks |= {} if pooled is None else {-POOLED_BELOW: "pooled"}
+        panel.set_yticks(list(ticks), list(ticks.values()))
+    else:
+        panel.set_yticks([])
     panel.plot(own, rows, "o", color="C1", markerfacecolor="white", ms=size, label="its own data")
     panel.plot(means, rows, "o", color="C0", markersize=size, label="posterior mean")
     panel.set(xlabel="theta", ylabel="unit" if few else "units, in order of their own estimates")
@@ -116,22 +126,41 @@ def plot_hierarchy(model: UnitTemplate, fit: Any, prob: float, seed: Any) -> Any
         "Complete pooling" if model.complete_pooling else "Shrinkage towards the population"
     )
     panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize="small")
     return figure
 
 
-def _theta(model: UnitTemplate, fit: Any, seed: Any) -> np.ndarray:
-    """Draws shaped (draws, units): the fit's, or else a chain of the model's own Gibbs sampler."""
+def _population_mean(model: UnitTemplate, draws: Values) -> np.ndarray | None:
+    """Its draws, unless the model holds it fixed, as empirical Bayes does."""
+    if model.family == "poisson":
+        return draws["alpha"] / draws["beta"] if {"alpha", "beta"} <= set(draws) else None
+    return draws.get("mu")
+
+
+def _draw_pooled(
+    panel: Any, pooled: np.ndarray, tails: list[float], size: float, label: str
+) -> None:
+    """The diamond of a forest plot, `size` rows high, under the units."""
+    # The median, since the mean of a gamma population may itself have no posterior mean.
+    lower, centre, upper = np.quantile(pooled, [tails[0], 0.5, tails[1]])
+    heights = size * (np.array([0, 0.4, 0, -0.4]) - POOLED_BELOW)
+    label = f"pooled mean {centre:.3g}, {label} {lower:.3g} to {upper:.3g}"
+    panel.fill([lower, centre, upper, centre], heights, color="0.2", linewidth=0, label=label)
+    panel.axvline(centre, **DASHED)
+
+
+def _draws(model: UnitTemplate, fit: Any, seed: Any) -> Values:
+    """The fit's draws, or else a chain of the model's own Gibbs sampler."""
     if fit is not None:
         theta = fit["posterior"].data_vars.get("theta")
         if theta is None or theta["unit"].values.tolist() != model.levels:
             raise ModelError("fit must be a fit of this model, with theta for each of its units.")
-        return theta.values.reshape(-1, model.units.count)
+        return flat_draws(fit)
     if not all(prior.native for prior in model.priors.values()):
         raise ModelError("With these priors, the plot needs a fit: use model.plot(fit(model)).")
     rng, kernel = np.random.default_rng(seed_sequence(seed)), own_sweep(model.density)
     rows, _ = kernel.run(rng, kernel.init(rng, None), kernel.tune + DRAWS, 1, False)
-    return kernel.finish(rng, rows[kernel.tune :])["theta"]
+    return kernel.finish(rng, rows[kernel.tune :])
 
 
 def _estimates(model: UnitTemplate) -> np.ndarray:

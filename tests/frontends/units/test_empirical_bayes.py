@@ -99,3 +99,11 @@ def test_the_plot_shows_each_estimate_and_where_it_shrinks_to(kind):
     assert_allclose(lines["posterior mean"], means)
     error = result["posterior"]["theta"].std(("chain", "draw")) / np.sqrt(1000)
     assert (abs(own.axes[0].lines[-1].get_xdata() - means) < 4.5 * error).all()
+
+
+def test_a_hierarchy_plots_the_pooled_interval():
+    model = Hierarchical([28, 8, -3, 7], "normal", list("abcd"), sigma=[15, 10, 16, 11])
+    result = fit(model, seed=1)
+    (diamond,) = model.plot(result, prob=0.9).axes[0].patches
+    plt.close("all")
+    assert_allclose(diamond.get_xy()[:3, 0], result["posterior"]["mu"].quantile([0.05, 0.5, 0.95]))
