@@ -14,9 +14,10 @@ from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.regression.predictor import GroupEffects, PredictedRows
 from srai_ppl.marginal_effects.population import Population
 from srai_ppl.marginal_effects.sources import Source
+from srai_ppl.marginal_effects.variables import values_option
 
-BLOCK_VALUES = 2**15  # points × rows at a time, which stay in the processor's cache
-BLOCK_WIDTH = 8000  # the rows that `in_chunks` allows for, which gives a thread 62 points at a time
+BLOCK_VALUES = 2**16  # points × rows at a time, which stay in the processor's cache
+BLOCK_WIDTH = 1000  # the most rows that `in_chunks` is told of, so a thread takes 500 points
 STEP, LEAST_STEP = 1e-4, 1e-9  # of a slope's differences, in the column's standard deviations
 # These roles change a row's spread or its number of trials, and not its mean for each trial.
 UNNEEDED_ROLES = ("trials", "precision_weights", "sigma")
@@ -59,7 +60,7 @@ class Averages:
         except DataError as error:
             raise DataError(
                 f"The model has no slope at some values of {name}, as sqrt({name}) has none at 0. "
-                "Give two values to compare, as in values=(1, 2)."
+                f"Give two values to compare, as in {values_option(1, 2)}."
             ) from error
         return totals[0] - totals[1]
 

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from srai_ppl.results.display import format_number
 
 MOST_POINTS, MOST_LEVELS, MOST_COLOURS, BINS = 2000, 60, 10, 12
+MOST_CURVES, MOST_PANELS = 6, 30
 GREY = "0.55"
 
 
@@ -49,6 +50,9 @@ class Picture:
     def draw(self, ax: Axes | None) -> Figure:
         coloured = [name for name in self.keys if name != self.axis]
         panelled = coloured[-1:] if len(coloured) > 1 and ax is None else []
+        if ax is None and self.curve_axis and len(coloured) == 1:
+            count = self.keys[coloured[0]].nunique()
+            panelled = coloured if MOST_CURVES < count <= MOST_PANELS else []
         coloured = [name for name in coloured if name not in panelled]
         panels = list(_split(self.keys, panelled))
         series = [key for key, _ in _split(self.keys, coloured)]
@@ -64,16 +68,22 @@ class Picture:
                 ax.legend(*entries, **style)
         if ax is None:
             figure.supxlabel(self._caption(), fontsize="small", color="0.35")
+        if panelled:
+            figure.suptitle(_text(self.title[0].upper() + self.title[1:]), wrap=True)
+            for panel in axes:  # the title says once what each would say
+                panel.set(**{"ylabel" if self.curve_axis else "xlabel": ""})
+            for panel in axes[: -axes[0].get_gridspec().ncols]:
+                panel.set_xlabel("")
         return figure
 
     def _figure(self, panels: int, series: int) -> tuple[Figure, list[Axes]]:
-        columns = min(panels, 2 if panels == 4 else 3)
-        rows, height = -(-panels // columns), 4.0 if panels == 1 else 3.4
+        columns = min(panels, 2 if panels == 4 else 3 if panels < 10 else 6)
+        rows, height = -(-panels // columns), 4.0 if panels == 1 else 3.4 if panels < 7 else 2
         if not self.curve_axis:
             levels = min(self.keys[self.axis].nunique(), MOST_LEVELS)
             each = (0.22 if levels > 12 else 0.4) + 0.1 * min(series - 1, 6)
             height = min(1.5 + each * levels, 16)
-        size = (max(6.8, 1.2 + 3.3 * columns), height * rows)
+        size = (min(max(6.8, 1.2 + 3.3 * columns), 11), height * rows)
         figure, grid = plt.subplots(
             rows,
             columns,
@@ -83,8 +93,9 @@ class Picture:
             squeeze=False,
             layout="constrained",
         )
-        for spare in grid.flat[panels:]:
-            spare.remove()
+        for place in range(panels, grid.size):
+            grid.flat[place].remove()
+            grid.flat[place - columns].tick_params(labelbottom=True)
         return figure, list(grid.flat[:panels])
 
     def _draw_panel(
@@ -125,21 +136,19 @@ class Picture:
             panel.set_title(
                 ", ".join(f"{_text(k)} = {_text(v)}" for k, v in place.items()), size=10
             )
-        self._label(panel, levels, 34 if place else 48)
+        self._label(panel, levels)
 
-    def _label(self, panel: Axes, levels: list[Any], width: int) -> None:
+    def _label(self, panel: Axes, levels: list[Any]) -> None:
         title, axis = _text(self.title), "" if self.axis == "contrast" else _text(self.axis)
         if self.curve_axis:
-            panel.set(xlabel=axis, ylabel=fill(title, width))
+            panel.set(xlabel=axis, ylabel=fill(title, 44))
         else:
             panel.set_yticks(range(len(levels)), map(_text, levels))
-            panel.set(xlabel=fill(title, width + 12), ylabel=axis, ylim=(len(levels) - 0.5, -0.5))
+            panel.set(xlabel=fill(title, 64), ylabel=axis, ylim=(len(levels) - 0.5, -0.5))
         if self.null is not None:
             line = panel.axhline if self.curve_axis else panel.axvline
             line(self.null, color=GREY, linewidth=1, linestyle="--", zorder=0)
         panel.spines[["top", "right"]].set_visible(False)
-        if width < 48 and not panel.get_subplotspec().is_first_col():
-            panel.set_ylabel("")
 
     def _belonging(self, key: dict[str, Any]) -> np.ndarray | None:
         """Which observed rows have these values, if rows can be told apart by them."""

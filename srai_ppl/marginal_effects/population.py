@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from srai_ppl.alerts import advice
 from srai_ppl.data.columns import require_columns
 from srai_ppl.data.layout import match_columns
 from srai_ppl.data.syntax import names_in
@@ -70,7 +71,8 @@ def require_held(table: pd.DataFrame, names: Collection[str], fitted: bool) -> N
         lacking = f"the column {absent[0]!r}" if absent else "its rows"
         raise DataError(
             f"This result doesn't hold {lacking}. It keeps only the columns that its model uses, "
-            "and fewer if an earlier release saved it. Pass the rows as data=."
+            "and fewer if an earlier release saved it. "
+            f"Pass the rows as {advice('data=', '--data')}."
         )
     require_columns(names, list(table))
 

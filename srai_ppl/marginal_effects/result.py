@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from srai_ppl.results.display import Displayed
+from srai_ppl.results.display import Displayed, format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,6 +71,9 @@ class Findings(Displayed):
 
     def _heading(self) -> str:
         return self.title[0].upper() + self.title[1:]
+
+    def _titled_table(self) -> str:
+        return f"{self._heading()}\n{self.table.to_string(float_format=format_number)}"
 
     def _rows(self) -> pd.DataFrame:
         return self.table

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import advice
 from srai_ppl.data.contrasts import read_factor_call
 from srai_ppl.data.functions import CONDITIONS, usual_name
 from srai_ppl.data.levels import match_levels, show_levels, tidy_label
@@ -15,7 +16,7 @@ from srai_ppl.data.values import Label, as_labels, as_numbers
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.marginal_effects.sources import Source
 
-GRID_POINTS = 30
+GRID_POINTS = 40
 _JUMPING_OPERATORS = {*CONDITIONS, "%%", "%", "%/%", "//"}
 _JUMPING_FUNCTIONS = {"sign", "floor", "ceil", "trunc", "round", "mod", "as.integer", "as.logical"}
 
@@ -25,6 +26,7 @@ class Variables:
 
     Attributes:
         names: All of them: the formula's, and any exposure or trials.
+        predictors: Those in the formula's terms, which leaves out groupings and offsets.
         levels: The levels of each that is a factor or a grouping, the reference first.
         groupings: Those that say which group a row is in, perhaps among other uses.
     """
@@ -36,6 +38,7 @@ class Variables:
         groups = [group for formula in predictor.formulas for group in formula.groups]
         terms = [term for part in (*predictor.formulas, *groups) for term in part.terms]
         self.nodes = [node for term in terms for node in term]
+        self.predictors = list(dict.fromkeys(n for node in self.nodes for n in names_in(node)))
         self.nodes += [node for formula in predictor.formulas for node in formula.offsets]
         self.groupings = {n for group in groups for node in group.grouping for n in names_in(node)}
 
@@ -98,7 +101,7 @@ class Variables:
             if any(name in names_in(part) for part in _jumping_parts(node)):
                 raise ModelError(
                     f"{name} enters the model through {node}, which can jump, so it has no change "
-                    "per unit. Give two values to compare, as in values=(1, 2)."
+                    f"per unit. Give two values to compare, as in {values_option(1, 2)}."
                 )
 
     def _column(self, name: str) -> pd.Series | None:
@@ -112,8 +115,16 @@ class Variables:
                 f"This result doesn't hold {name}. Give its values, or the rows as data=."
             )
         seen = np.unique(as_numbers(column, name))
-        grid = seen if len(seen) <= GRID_POINTS else np.linspace(seen[0], seen[-1], GRID_POINTS)
+        if len(seen) <= GRID_POINTS:
+            return self.values(name, seen)
+        grid, step = np.linspace(seen[0], seen[-1], GRID_POINTS, retstep=True)
+        grid[1:-1] = grid[1:-1].round(1 - int(np.floor(np.log10(step))))  # labels that read well
         return self.values(name, grid)
+
+
+def values_option(first: int, second: int) -> str:
+    """How a message asks for two values, in Python or on the command line."""
+    return advice(f"values=({first}, {second})", f"--values {first},{second}")
 
 
 def as_names(names: object, argument: str) -> list[str]:

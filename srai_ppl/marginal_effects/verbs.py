@@ -15,6 +15,7 @@ from srai_ppl.marginal_effects.averages import Averages, Setting
 from srai_ppl.marginal_effects.population import require_held
 from srai_ppl.marginal_effects.question import Question
 from srai_ppl.marginal_effects.result import Findings
+from srai_ppl.marginal_effects.variables import values_option
 from srai_ppl.model.links import LINKS
 
 type Names = str | Sequence[str]
@@ -185,9 +186,7 @@ def _slopes(question: Question, variable: str, ratio: bool) -> Findings:
 
     kind, notes = "ratio of" if ratio else "change in", []
     if set(np.unique(seen)) == {0, 1} and not question.predictor.family.is_linear_gaussian:
-        notes.append(
-            f"This is a slope. For the change from 0 to 1 in {variable}, give values=(0, 1)."
-        )
+        notes.append(f"This is a slope. For {variable} from 0 to 1, give {values_option(0, 1)}.")
     is_labelled = not (question.at or question.by or question.predictor.categories)
     return question.answer(
         measure,

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import logit, ndtri
+
+from srai_ppl.numerics.elementwise import exp, expit, ndtr
 
 type Map = Callable[[np.ndarray], np.ndarray]
 
@@ -51,7 +53,7 @@ def _cloglog_log_odds(eta: Any) -> Any:
 
 LINKS = {
     "identity": Link(np.asarray, np.asarray, np.ones_like),
-    "log": Link(np.log, np.exp, np.exp),
+    "log": Link(np.log, exp, exp),
     "inverse": Link(lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / eta**2),
     "logit": Link(
         logit,
