@@ -113,7 +113,8 @@ class HorseshoeSweep(Kernel):
         eta = np.append(eta[: self.count], prior.matrix[others] @ gamma + prior.centre[others])
         gamma[:] = density.to_u(gamma)
         scales = density.stacked_scales(values)[0]
-        return Chain(point, eta, widths), Shrinkage(scales, np.ones(2), np.zeros(len(scales) - 2))
+        information = np.tile(density.axes.information, (2, 1))
+        return Chain(point, eta, widths), Shrinkage(scales, np.ones(3), *information)
 
     def run(
         self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
@@ -203,16 +204,17 @@ def _sweeps(
     rng: np.random.Generator, fixed: Fixed, groups: Groups, nests: Nests, design: Design,
     chain: Chain, state: Shrinkage, out: np.ndarray, thin: int, tuning: bool,
 ) -> None:  # fmt: skip
-    horseshoe, columns = design.horseshoe, design.columns
+    horseshoe, columns, likelihood = design.horseshoe, design.columns, fixed.likelihood
+    free = chain.point[len(columns) : fixed.size]
     rows = Working(zeros(len(chain.eta)), zeros(len(chain.eta)))
     for row in range(len(out)):
         for _ in range(thin):
             _draw_rows(rng, fixed, design, chain, rows, tuning)
             move_locals(rng, horseshoe, columns, rows, chain, state)
             swap_locals(rng, horseshoe, columns, design.rivals, rows, chain, state)
-            move_globals(rng, horseshoe, columns, rows, chain, state, tuning)
             _draw_blocks(rng, groups, design, rows, chain, state, tuning)
             trade_nested(rng, groups, nests, chain)
+            move_globals(rng, horseshoe, columns, likelihood, free, rows, chain, state, tuning)
         assign(out[row], chain.point)
         for j, scale in enumerate(state.scales):  # the driver judges mixing better on logarithms
             out[row, len(chain.point) + j] = math.log(scale)
