@@ -1,13 +1,15 @@
-"""An example of every registered family under each of its links, made from the family alone."""
+"""An example of every family with one predictor under each of its links, from the family alone."""
 
 import numpy as np
 import pandas as pd
 
 import srai_ppl as sp
 from srai_ppl.model.families.registry import FAMILIES, family_class, family_named
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
 
-LINKS = [(name, link) for name in FAMILIES for link in family_class(name).links]
+ONE_PREDICTOR = [name for name in FAMILIES if not issubclass(family_class(name), Stacked)]
+LINKS = [(name, link) for name in ONE_PREDICTOR for link in family_class(name).links]
 TRUE_VALUES = {"log": [2.5], "logit": [0.3], "ordered": [-0.4, 0.9]}
 STATED = {
     "log": sp.Prior("Gamma", alpha=4, beta=2),

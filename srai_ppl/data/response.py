@@ -117,7 +117,7 @@ def _with_codes(node: Node, labels: Labels, evaluator: Evaluator) -> Labels:
         raise DataError(
             f"{name} is {labels.levels[0]!r} in every row, and needs two levels or more."
         )
-    stated = stated_levels(node, evaluator.columns) or []
+    stated = stated_levels(node, evaluator.columns) or labels.levels
     evaluator.learnt.levels[CODES_KEY] = _ordinal_codes(labels.levels, stated)
     return labels
 

@@ -42,7 +42,11 @@ class Variables:
         self.nodes += [node for formula in predictor.formulas for node in formula.offsets]
         self.groupings = {n for group in groups for node in group.grouping for n in names_in(node)}
 
-        learnt = predictor.recipe.learnt.levels
+        learnt = {
+            key: levels
+            for each in predictor.recipes.values()
+            for key, levels in each.learnt.levels.items()
+        }
         keyed = [(node, str(node)) for node in self.nodes]
         for node in (node for group in groups for node in group.grouping):
             if _column_of(node) in predictor.grouping_columns:

@@ -91,13 +91,13 @@ def stacked(
     count = len(rows.weights)
     check_limit("cells", family.predictors * count * coefficient_slices(predictors)[-1].stop)
     per_unit = np.repeat(1 / family.units, count)[:, None]
-    X = block_diag(*(_by_block(each.X, np.eye(each.blocks)) for each in predictors)) * per_unit
+    X = block_diag(*(by_block(each.X, np.eye(each.blocks)) for each in predictors)) * per_unit
     factors, first = [], 0
     for each in predictors:
         before, after = first * count, (family.predictors - first - each.blocks) * count
         for factor in each.factors:
             is_spread = factor.shares_sd and each.spread is not None
-            Z = _by_block(factor.Z, each.spread if is_spread else np.eye(each.blocks))
+            Z = by_block(factor.Z, each.spread if is_spread else np.eye(each.blocks))
             factors.append(
                 replace(
                     factor,
@@ -111,7 +111,7 @@ def stacked(
     return X, family.stack(rows, offsets), tuple(factors)
 
 
-def _by_block(columns: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+def by_block(columns: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """In block k, the coefficient (term, j) has the term's column times loadings[k, j]."""
-    count, (rows, terms) = len(loadings), columns.shape
-    return (columns[:, :, None] * loadings[:, None, None]).reshape(count * rows, terms * count)
+    (blocks, count), (rows, terms) = loadings.shape, columns.shape
+    return (columns[:, :, None] * loadings[:, None, None]).reshape(blocks * rows, terms * count)

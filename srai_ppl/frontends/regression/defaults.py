@@ -67,7 +67,7 @@ class Defaults:
         self.mean = self.centre * constant
 
     @cached_property
-    def _g_root(self) -> np.ndarray:
+    def g_root(self) -> np.ndarray:
         """A triangular root of the g-prior's precision, made proper if columns are collinear."""
         first, root = int(self.has_intercept), self.columns.copy()
         sds = column_sds(root, self.has_intercept)
@@ -107,7 +107,7 @@ class Defaults:
     def _information(self) -> Information | None:
         if self._keeps_g_prior or _events(self.cells) < FEWEST_EVENTS:
             return None
-        return Information.of(self.cells, self.columns, self._g_root, self.mean)
+        return Information.of(self.cells, self.columns, self.g_root, self.mean)
 
     @property
     def _keeps_g_prior(self) -> bool:
@@ -117,7 +117,7 @@ class Defaults:
     def root(self) -> np.ndarray:
         """The triangle R for which R (β − mean) is standard normal under the prior."""
         if self._keeps_g_prior:
-            return self._g_root
+            return self.g_root
         found, size = self._information, len(self.mean)
         if found is None or not len(found.axes):
             parts = [self._narrowed(np.eye(size))]
@@ -125,7 +125,17 @@ class Defaults:
             parts = [_widened(found)]
         else:
             parts = [_widened(found), self._narrowed(null_space(found.axes).T)]
-        return triangular_factor([np.vstack(parts)]) @ self._g_root
+        return triangular_factor([np.vstack(parts)]) @ self.g_root
+
+    @property
+    def intercepts(self) -> int:
+        """How many of the first coefficients are intercepts."""
+        return int(self.has_intercept)
+
+    @property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The design of each η that the prior should keep moderate, and their shares of weight."""
+        return self.cells.X, self.shares
 
     def _narrowed(self, silent: np.ndarray) -> np.ndarray:
         """A root of the precision along these orthonormal axes, on which the data are silent.
@@ -133,15 +143,16 @@ class Defaults:
         The g-prior gives a level with a share p of the rows the sd WIDTH/√p. So a direction that
         moves none but unusual rows is narrowed, until it moves their η by about two widths.
         """
-        moves = self.cells.X @ solve_triangular(self._g_root, silent.T) / (2 * WIDTH * self.effect)
+        X, shares = self._rows
+        moves = X @ solve_triangular(self.g_root, silent.T) / (2 * WIDTH * self.effect)
         variances = (moves**2).sum(axis=1)
-        is_usual = variances <= max(1, 2 * self.shares @ variances)
+        is_usual = variances <= max(1, 2 * shares @ variances)
         _, sizes, axes = np.linalg.svd(triangular_factor([moves[is_usual]]))
         common, rare = axes[sizes > np.sqrt(OWN_SHARE)], axes[sizes <= np.sqrt(OWN_SHARE)]
         if not len(rare):
             return silent
         moves = moves @ rare.T
-        leverages = 4 * self.shares * (moves**2).sum(axis=1)  # a level's rows have 1 between them
+        leverages = 4 * shares * (moves**2).sum(axis=1)  # a level's rows have 1 between them
         _, sizes, axes = np.linalg.svd(triangular_factor([moves], leverages))
         return np.vstack([common, np.maximum(sizes, 1)[:, None] * axes @ rare]) @ silent
 
@@ -150,12 +161,13 @@ class Defaults:
 
         An intercept's is for η at the centre of the data, and the slopes keep their marginal.
         """
-        first, root = int(self.has_intercept), np.eye(len(defaulted))
+        first, root = self.intercepts, np.eye(len(defaulted))
         own, stated = (first + np.flatnonzero(k) for k in (defaulted[first:], ~defaulted[first:]))
         marginal = triangular_factor([self.root[first:, [*stated, *own]]])
         root[np.ix_(own, own)] = marginal[len(stated) :, len(stated) :]
-        if first and defaulted[0]:
-            root[0] = self.root[0]
+        for k in np.flatnonzero(defaulted[:first]):
+            root[k] = self.root[k]
+            root[k, :first] *= defaulted[:first]
         # What rounding leaves of the correlation of orthogonal columns would only clutter.
         root[np.abs(root) < OWN_SHARE * np.linalg.norm(root, axis=0) * np.triu(root != 0, 1)] = 0
         mixing, sds = root / root.diagonal()[:, None] + 0.0, 1 / np.abs(root.diagonal())
@@ -197,7 +209,7 @@ class Defaults:
         found, variance = self._information, (2 * WIDTH) ** 2
         if found and not found.extras_diverge:
             # Cutpoint k is the sum of the gaps below it, less their mean and η at the centre.
-            centre = solve_triangular(self._g_root, self.root[0] / self.root[0, 0], trans="T")
+            centre = solve_triangular(self.g_root, self.root[0] / self.root[0, 0], trans="T")
             gaps = np.tri(len(found.logs) + 1, len(found.logs), -1) * np.exp(found.logs)
             gaps -= gaps.mean(axis=0)
             slopes = np.tile(-found.axes @ centre, (len(gaps), 1))

@@ -29,14 +29,19 @@ def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) ->
         mean = mean if family.link == "identity" else f"{family.link}({mean})"
     if "frequency_weights" in columns:
         first += f", each row {columns['frequency_weights']} times"
-    parts = [_times(f"beta[{term}]", term) for term in design.terms]
+    return [first, f"{mean} = {predictor_sum(design, columns)}"]
+
+
+def predictor_sum(design: Design, columns: dict[str, str], index: str = "") -> str:
+    """A linear predictor's terms. `index` follows the term in each coefficient, as `, k` does."""
+    parts = [_times(f"beta[{term}{index}]", term) for term in design.terms]
     if len(parts) > MOST_TERMS_SPELT:
-        parts = ["Σ beta[term]·term"]
-    parts += [part for factor in design.factors for part in _effect_parts(factor)]
+        parts = [f"Σ beta[term{index}]·term"]
+    parts += [part for factor in design.factors for part in _effect_parts(factor, index)]
     if design.offset is not None:
         parts.append("offset")
     parts += [f"log({columns['exposure']})"] if "exposure" in columns else []
-    return [first, f"{mean} = {' + '.join(parts) or 0}"]
+    return " + ".join(parts) or "0"
 
 
 def prior_lines(family: Family, design: Design, priors: Priors, joint: Prior | None) -> list[str]:
@@ -82,11 +87,11 @@ def _slope_lines(terms: list[str], priors: tuple[Prior, ...], mixing: np.ndarray
     ]
 
 
-def _effect_parts(factor: Factor) -> list[str]:
+def _effect_parts(factor: Factor, index: str) -> list[str]:
     name = factor.name
     if factor.shares_sd:
-        return [f"Σ {name}_effect[j]·curve[j]"]
-    return [_times(f"{name}_effect[{name}, {term}]", term) for term in factor.terms]
+        return [f"Σ {name}_effect[j]·curve[j{index}]"]
+    return [_times(f"{name}_effect[{name}, {term}{index}]", term) for term in factor.terms]
 
 
 def _times(coefficient: str, term: str) -> str:

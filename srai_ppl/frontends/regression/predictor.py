@@ -1,6 +1,7 @@
 """Prediction for a regression, from a fit's DataTree alone."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +22,19 @@ from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.base import Prediction
 from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.experiment import RowExperiment
+from srai_ppl.frontends.regression.formulas import (
+    FIRST,
+    for_categories,
+    on_common_rows,
+    predictors_of,
+    with_levels,
+)
 from srai_ppl.frontends.regression.rows import read_rows
+from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.distributional import Distributional
 from srai_ppl.model.families.registry import family_named
+from srai_ppl.model.families.stacked import Stacked
+from srai_ppl.model.predictors import Predictor, all_coefficients, stacked
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.specification import linear_predictor
 from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws, has_marginal_likelihood
@@ -38,24 +50,38 @@ type GroupEffects = Literal["fitted", "zero", "new"]
 class PredictedRows:
     """Rows to predict. A code beyond the fitted levels stands for a new group."""
 
-    X: np.ndarray
-    factors: tuple[Factor, ...]
+    predictors: tuple[Predictor, ...]
     given: Rows  # without a response
     labels: np.ndarray
     constants: Values
 
-    def predictor(self, values: Values, part: slice) -> np.ndarray:
-        factors = tuple(replace(f, codes=f.codes[part], Z=f.Z[part]) for f in self.factors)
-        return linear_predictor(self.X[part], factors, self.given.offset[part], values)
+    @property
+    def factors(self) -> list[Factor]:
+        return [factor for each in self.predictors for factor in each.factors]
+
+    def at(self, family: Family, values: Values, part: slice) -> tuple[np.ndarray, Rows]:
+        """The `eta` and the `rows` that the family's methods take, for some of the rows."""
+        predictors, rows = [each.take(part) for each in self.predictors], self.given.take(part)
+        X, factors = predictors[0].X, predictors[0].factors
+        if isinstance(family, Stacked):
+            X, rows, factors = stacked(family, predictors, rows)
+            values = values | {"beta": all_coefficients(predictors, values)}
+        return linear_predictor(X, factors, rows.offset, values), rows
 
 
 class RegressionPredictor:
     """`declaration` is the template's own; `fit` may have been loaded from a file."""
 
     def __init__(self, declaration: dict[str, Any], fit: Any) -> None:
-        self.family = family_named(declaration["family"], declaration["link"])
         self.recipe = Recipe.from_json(declaration["recipe"])
-        self.formulas = [read_formula(self.recipe.formula, self.recipe.dot)]
+        self.parameters = declaration.get("parameters", {})  # those that have a formula
+        self.recipes = {FIRST: self.recipe}
+        self.recipes |= {k: Recipe.from_json(own["recipe"]) for k, own in self.parameters.items()}
+        self.formulas = [read_formula(each.formula, each.dot) for each in self.recipes.values()]
+        family = family_named(declaration["family"], declaration["link"])
+        self.plain_family = self.family = with_levels(family, self.recipe.response_levels)
+        if self.parameters:
+            self.family = Distributional(family.link, family, tuple(self.parameters))
         self.columns = {k: name for k, name in declaration["columns"].items() if k in ROLES}
         self.fit, self.draws = fit, flat_draws(fit)
 
@@ -79,7 +105,7 @@ class RegressionPredictor:
     @property
     def categories(self) -> list[Any] | None:
         """The response's levels, if it is expected as the probability of each."""
-        return self.recipe.response_levels if self.family.has_cutpoints else None
+        return None if self.family.response == "binary" else self.recipe.response_levels
 
     def expected(self, rows: PredictedRows, values: Values, part: slice) -> np.ndarray:
         """The expected response of some rows, which `predict`, `means` and `effects` all use.
@@ -87,10 +113,10 @@ class RegressionPredictor:
         It is E[y], shaped (draws, rows), or the probabilities of any `categories`, shaped
         (draws, rows, categories).
         """
-        eta, extra = rows.predictor(values, part), self.family.stacked_extras(values)
+        (eta, given), extra = rows.at(self.family, values, part), self.family.stacked_extras(values)
         if self.categories:
             return self.family.probabilities(eta, extra)
-        return self.family.mean(eta, rows.given.take(part), extra)
+        return self.family.mean(eta, given, extra)
 
     def predict(
         self, rng: np.random.Generator, data: Table | None, group_effects: GroupEffects = "fitted"
@@ -105,10 +131,16 @@ class RegressionPredictor:
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
         values, extra = self.values_for(rows, rng), self.family.stacked_extras(self.draws)
 
+        is_unordered = bool(levels) and not self.family.has_cutpoints
+
         def outcomes(part: slice) -> Values:
-            eta, given = rows.predictor(values, part), rows.given.take(part)
+            eta, given = rows.at(self.family, values, part)
             y = self.family.draw(rng, eta, given, extra)
             expected = self.expected(rows, values, part)
+            if is_unordered:
+                found = {"y": y if codes is None else codes[y]}
+                found["y_mean"] = expected * rows.given.trials[part, None]
+                return found if data is None else found | {"y_probability": expected}
             if not levels or codes is None:
                 return {"y": y, "y_mean": expected}
             if data is None:
@@ -120,6 +152,10 @@ class RegressionPredictor:
         dims: dict[str, tuple[str, ...]] = dict.fromkeys([*found, *rows.constants], ("obs",))
         dims |= {"X": ("obs", "term"), "y_probability": ("obs", "category")}
         coords = {"obs": rows.labels, "term": self._labels("term"), "category": levels}
+        if is_unordered:
+            by_level = ("obs", "y_category" if data is None else "category")  # as in observed_data
+            dims |= {name: by_level for name in ("y", "y_mean") if found[name].ndim > 2}
+            coords["y_category"] = levels
         return found, dims, coords, rows.constants
 
     def experiment(self, fit: Any, n: int, of: Any = None) -> RowExperiment:
@@ -132,10 +168,9 @@ class RegressionPredictor:
         rows = self.new_rows(of)
         check_limit("stored_values", len(next(iter(self.draws.values()))) * len(rows.labels))
         # A new group's effect is one more unknown, so each draw keeps one value of it.
-        eta = rows.predictor(self.values_for(rows, np.random.default_rng(0)), slice(None))
-        return RowExperiment(
-            self.family, n, eta, rows.given, self.family.stacked_extras(self.draws)
-        )
+        values = self.values_for(rows, np.random.default_rng(0))
+        eta, given = rows.at(self.family, values, slice(None))
+        return RowExperiment(self.family, n, eta, given, self.family.stacked_extras(self.draws))
 
     def numeric_predictors(self, data: Table | None) -> Values:
         """The user's own columns of numbers, in the fitted rows or in new ones, to plot against."""
@@ -190,7 +225,20 @@ class RegressionPredictor:
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
         trials, precision = known.get("trials", ones), known.get("precision_weights", ones)
         given = Rows.of(np.empty(0), len(ones), trials=trials, precision=precision, offset=offset)
-        return PredictedRows(known.get("X", np.empty((len(labels), 0))), factors, given, labels, {})
+        owners = {f"{k}_{name}": k for k, own in self.parameters.items() for name in own["factors"]}
+        predictors = []
+        for name, formula in zip(self.recipes, self.formulas, strict=True):
+            prefix = name and f"{name}_"
+            X = (
+                known[f"{prefix}X"]
+                if formula.terms and f"{prefix}X" in known
+                else ones[:, None][:, :0]
+            )
+            own = tuple(f for f in factors if owners.get(f.name, FIRST) == name)
+            if name != FIRST:
+                offset = known[f"{prefix}offset"] if formula.offsets else np.zeros(len(ones))
+            predictors.append(for_categories(self.family, Predictor(name, X, [], own, offset)))
+        return PredictedRows(tuple(predictors), given, labels, {})
 
     def new_rows(self, data: Table, group_effects: GroupEffects = "fitted") -> PredictedRows:
         """A table's rows. With no column for a grouping, they are all in one `"new"` group."""
@@ -199,24 +247,40 @@ class RegressionPredictor:
             given = set() if group_effects == "zero" else set(map(str, table.columns))
             unlabelled = [name for name in self.grouping_columns if name not in given]
             table = _in_any_group(table, unlabelled)
-        design = self.recipe.apply(table, columns=self.columns)
-        if design.terms != self._labels("term"):
-            raise _incomplete(f"beta for the terms {', '.join(design.terms)}")
+        builders = {
+            k: partial(each.apply, columns=self.columns) for k, each in self.recipes.items()
+        }
+        design = (designs := on_common_rows(builders, table))[FIRST]
         if (weights := design.columns.get("precision_weights")) is not None:
             name = self.columns["precision_weights"]
             require(weights > 0, weights, name, "must be positive", rows=design.rows)
-        rows = read_rows(self.family, design, self.columns)
+        rows = read_rows(self.plain_family, design, self.columns)
+        predictors = predictors_of(self.family, designs, rows)
+        for each in predictors:
+            if each.terms != self._labels(f"{each.prefix}term"):
+                raise _incomplete(f"{each.prefix}beta for the terms {', '.join(each.terms)}")
+            if each.terms and each.categories and list(each.categories) != self._labels("category"):
+                raise _incomplete("beta for every category, in the fitted order")
         constants = ({"X": design.X} if design.terms else {}) | design.columns
-        for f in () if unlabelled else design.factors:
+        found = PredictedRows(predictors, rows, design.rows, constants)
+        for f in () if unlabelled else found.factors:
             if not f.shares_sd:
                 constants[self._group_dimension(f.name)] = np.array(f.levels)[f.codes]
-        found = PredictedRows(design.X, design.factors, rows, design.rows, constants)
         return self._regrouped(found, group_effects)
 
     def _regrouped(self, rows: PredictedRows, group_effects: GroupEffects) -> PredictedRows:
         """The rows without their groups (`"zero"`), or with a new one in place of each."""
+        regrouped = (
+            replace(each, factors=self._regrouped_factors(each.factors, group_effects))
+            for each in rows.predictors
+        )
+        return replace(rows, predictors=tuple(regrouped))
+
+    def _regrouped_factors(
+        self, given: tuple[Factor, ...], group_effects: GroupEffects
+    ) -> tuple[Factor, ...]:
         factors = []
-        for factor in rows.factors:
+        for factor in given:
             if group_effects == "fitted" or factor.shares_sd:
                 factors.append(factor)
             elif group_effects == "new":
@@ -224,14 +288,13 @@ class RegressionPredictor:
                 present, codes = np.unique(factor.codes, return_inverse=True)
                 levels = fitted + [factor.levels[code] for code in present]
                 factors.append(replace(factor, codes=len(fitted) + codes, levels=levels))
-        return replace(rows, factors=tuple(factors))
+        return tuple(factors)
 
     def values_for(self, rows: PredictedRows, rng: np.random.Generator) -> Values:
         """The draws, with an effect from the population for each new group."""
         values = dict(self.draws)
         needed = list(self.family.parameter_names)
-        if rows.X.shape[1]:
-            needed.append("beta")
+        needed += [f"{each.prefix}beta" for each in rows.predictors if each.X.shape[1]]
         for f in rows.factors:
             needed += [f"{f.name}_effect", f"{f.name}_sd"]
             if f.is_correlated:
@@ -239,7 +302,9 @@ class RegressionPredictor:
         if absent := [name for name in needed if name not in values]:
             raise _incomplete(str(absent[0]))
         learnt = [
-            np.array(levels).astype(str).tolist() for levels in self.recipe.learnt.levels.values()
+            np.array(levels).astype(str).tolist()
+            for recipe in self.recipes.values()
+            for levels in recipe.learnt.levels.values()
         ]
         for factor in rows.factors:
             name, fitted = factor.name, self._groups(factor.name)

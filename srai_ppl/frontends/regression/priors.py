@@ -120,7 +120,7 @@ def _by_term(given: Iterable[tuple[Any, Any]], name: str, labels: list[str]) -> 
     for key, own in given:
         columns, is_general = find_columns(str(key), labels), key == SLOPES and key not in labels
         if is_general:
-            columns = [k for k, label in enumerate(labels) if label != "Intercept"]
+            columns = sorted({*range(len(labels))} - {*find_columns("Intercept", labels)})
         elif not columns:
             one_of(key, labels, f"A term in the prior of {name}")
         if earlier := covers.get((is_general, tuple(columns))):
@@ -169,9 +169,13 @@ def defaulted_labels(stated: dict[str, Any], family: Family, design: Design) -> 
 
 
 def priors_in_force(
-    stated: dict[str, Any], design: Design, cells: Cells, weight: float, shares: np.ndarray
-) -> Priors:
-    """`weight` is the rows' total weight, and `shares` is each row's part of it."""
+    stated: dict[str, Any], design: Design, cells: Cells, weight: float, shares: np.ndarray,
+    defaults: Defaults | None = None,
+) -> Priors:  # fmt: skip
+    """`weight` is the rows' total weight, and `shares` is each row's part of it.
+
+    `defaults` take the place of the cells' own.
+    """
     family, width = cells.family, cells.X.shape[1]
     ordinal = family.has_cutpoints
     if "joint" in stated:
@@ -183,7 +187,8 @@ def priors_in_force(
     centrings = [np.eye(len(factor.terms)) for factor in design.factors]
     lacks_widths = bool(defaulted_scales(coefficients))
     if lacks_widths or any(None in priors for priors in (coefficients, extras, *sds)):
-        defaults = Defaults(cells, _constant(design, ordinal), weight, design.term_columns)
+        if defaults is None:
+            defaults = Defaults(cells, constant_of(design, ordinal), weight, design.term_columns)
         defaulted = np.array([prior is None for prior in extras[:ordinal] + stated["beta"]])
         if defaulted.any():
             mixing, normals = defaults.coefficients(defaulted)
@@ -193,7 +198,7 @@ def priors_in_force(
         extras = [prior or defaults.extra(k) for k, prior in enumerate(extras)]
         for k, factor in enumerate(cells.factors):
             own = defaults.shares_for(factor)
-            centrings[k] = _centring(stated, factor, cells, own)
+            centrings[k] = centring_in_force(stated, factor, cells, own)
             sds[k] = _filled(sds[k], defaults.sds(centred(factor, centrings[k]), own))
     correlations = [stated.get(f"{factor.name}_corr") for factor in design.factors]
     return Priors(
@@ -203,7 +208,7 @@ def priors_in_force(
     )  # fmt: skip
 
 
-def _constant(design: Design, ordinal: bool) -> np.ndarray:
+def constant_of(design: Design, ordinal: bool) -> np.ndarray:
     """The coefficients that make η = 1: an intercept, or a factor with all its levels."""
     width = len(design.terms) + ordinal
     if ordinal or design.terms[:1] == ["Intercept"]:
@@ -218,7 +223,7 @@ def _constant(design: Design, ordinal: bool) -> np.ndarray:
     return np.zeros(width)
 
 
-def _centring(
+def centring_in_force(
     stated: dict[str, Any], factor: Factor, cells: Cells, shares: np.ndarray
 ) -> np.ndarray:
     """A stated prior is about the formula's own columns, so none may change by centring them."""
@@ -255,7 +260,7 @@ def _joint(prior: Prior, design: Design, cells: Cells, shares: np.ndarray) -> Pr
         mixing[first:, first:] = cells.triangle[first:-1, first:-1]
         scaled = [Prior("Normal", mu=0, sigma=prior["g"] ** 0.5)] * (width - first)
     else:
-        mixing, shared = effect_sizes(design, _constant(design, ordinal=False), shares)
+        mixing, shared = effect_sizes(design, constant_of(design, ordinal=False), shares)
         scaled = [Prior("Cauchy", alpha=0, beta=prior["scale"])] * (width - first)
     coefficients, relative = (*[FLAT] * first, *scaled), np.arange(width) >= first
     return Priors(coefficients, mixing, shift, relative, (sigma,), (), (), (), shared)

@@ -175,6 +175,24 @@ class Shrunk(Whitened):
         return super().log_jac_det(value) - pt.log(self._stretch(inputs)).sum()
 
 
+class AsMatrix(Transform):
+    """A vector's transform, for the matrix that holds its elements row by row."""
+
+    ndim_supp = 2
+
+    def __init__(self, vector: Whitened, shape: tuple[int, ...]) -> None:
+        self.vector, self.shape, self.name = vector, shape, vector.name
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return self.vector.forward(value.ravel(), *inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.vector.backward(value, *inputs).reshape(self.shape)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return self.vector.log_jac_det(value, *inputs)
+
+
 class Rising(Transform):
     """The first cutpoint, less the part that follows β, and then the logs of the gaps."""
 

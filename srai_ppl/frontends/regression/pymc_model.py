@@ -12,38 +12,61 @@ from srai_ppl.densities.base import Layout
 from srai_ppl.frontends.pymc_data import data_variable, new_model, response_variable
 from srai_ppl.frontends.regression import pymc_variables as variables
 from srai_ppl.frontends.regression.pymc_geometry import RoughFit
+from srai_ppl.model.predictors import Predictor
 from srai_ppl.model.specification import Specification
 
 
 def regression_model(model: Specification, layout: Layout) -> Any:
     """The model, with the posterior's variables by name and `y` observed."""
     family, rough = model.family, RoughFit(model)
+    only = Predictor("", model.X, model.terms, model.factors, model.rows.offset)
+    predictors = model.predictors or (only,)
     with new_model(layout) as pymc_model:
         data = {
             name: data_variable(name, v, layout.dims[name]) for name, v in layout.constants.items()
         }
         y = response_variable(layout)
         if model.has_cutpoints:
-            beta = variables.coefficients(model, rough) if model.terms else None
-            extras = [variables.cutpoints(model.priors, rough, beta)]
+            betas = [variables.coefficients(model, rough) if model.terms else None]
+            extras = [variables.cutpoints(model.priors, rough, betas[0])]
         else:
             extras = [variables.positive(each.name, own) for each, own in model.extra_priors()]
-            beta = variables.coefficients(model, rough, *extras[:1]) if model.terms else None
-
-        parts = [] if beta is None else [pt.dot(data["X"], beta)]
-        parts += [data["offset"]] if "offset" in data else []
-        parts += [pt.log(data["exposure"])] if "exposure" in data else []
+            scale = extras[0] if extras else None
+            betas = [
+                variables.coefficients(model, rough, scale, k) if each.X.shape[1] else None
+                for k, each in enumerate(predictors)
+            ]
         priors = model.priors
-        for factor, sds, lkj, centring in zip(
-            model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
-        ):
-            by_level = layout.dims[f"{factor.name}_effect"]
-            effect = variables.group_effects(rough, factor, sds, lkj, centring, by_level)
-            index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
-            if factor.shares_sd:
-                parts.append(pt.dot(design, effect[0]))
-            else:
-                parts += [effect[:, t][index] * design[:, t] for t in range(len(factor.terms))]
-        eta = sum(parts[1:], parts[0]) if parts else pt.zeros(y.shape)
-        family.observe(eta, extras, data | {"codes": model.codes}, y)
+        effects = {
+            f.name: variables.group_effects(rough, f, *own, layout.dims[f"{f.name}_effect"])
+            for f, *own in zip(model.factors, priors.sds, priors.lkj, priors.centrings, strict=True)
+        }
+        pairs = zip(predictors, betas, strict=True)
+        etas = [_linear_predictor(each, beta, effects, data, y.shape[0]) for each, beta in pairs]
+        family.observe(etas if len(etas) > 1 else etas[0], extras, data | {"codes": model.codes}, y)
     return pymc_model
+
+
+def _linear_predictor(
+    predictor: Predictor, beta: Any, effects: dict[str, Any], data: dict[str, Any], rows: Any
+) -> Any:
+    """Shaped (rows,), or (rows, categories)."""
+    prefix, count = predictor.prefix, len(predictor.categories)
+
+    def by_row(column: Any) -> Any:
+        return column[:, None] if count else column
+
+    parts = [] if beta is None else [pt.dot(data[f"{prefix}X"], beta)]
+    parts += [by_row(data[f"{prefix}offset"])] if f"{prefix}offset" in data else []
+    parts += [pt.log(data["exposure"])] if "exposure" in data and not prefix else []
+    for factor in predictor.factors:
+        index, design = data[f"{factor.name}_index"], data[f"{factor.name}_design"]
+        effect = effects[factor.name]
+        if count:
+            effect = effect.reshape((len(factor.levels), len(factor.terms), count))
+        if factor.shares_sd:
+            own = effect[0] if predictor.spread is None else pt.dot(effect[0], predictor.spread.T)
+            parts.append(pt.dot(design, own))
+        else:
+            parts += [effect[:, t][index] * by_row(design[:, t]) for t in range(len(factor.terms))]
+    return sum(parts[1:], parts[0]) if parts else pt.zeros((rows,))

@@ -15,6 +15,7 @@ from srai_ppl.densities.linear.effects import centred_name
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.pymc_priors import POWER_LAWS, prior_variable, support_of
 from srai_ppl.frontends.regression.pymc_geometry import (
+    AsMatrix,
     Bounded,
     Correlation,
     PartlyCentred,
@@ -24,7 +25,8 @@ from srai_ppl.frontends.regression.pymc_geometry import (
     Shrunk,
     Whitened,
 )
-from srai_ppl.model.priors.horseshoe import LOCAL, SCALE_PRIORS, SHRUNK, is_horseshoe
+from srai_ppl.model.predictors import coefficient_slices
+from srai_ppl.model.priors.horseshoe import LOCAL, SCALE_PRIORS, SHRUNK, Horseshoe, is_horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors, Specification, centred
 
@@ -76,24 +78,30 @@ def positive(name: str, priors: Sequence[Prior], dims: str | None = None) -> Any
     )  # fmt: skip
 
 
-def coefficients(model: Specification, rough: RoughFit, scale: Any = None) -> Any:
+def coefficients(model: Specification, rough: RoughFit, scale: Any = None, index: int = 0) -> Any:
     """β, where each of (mixing @ β − shift) has its own prior, in units of σ if that is joint.
 
     Under the horseshoe it is standard normal, in units of the sd that the scales give it.
+    Of several predictors, it is the part that belongs to the one at `index`.
     """
     priors, own = model.priors, slice(int(model.has_cutpoints), None)
+    prefix, shape = "", (len(model.terms),)
+    if model.predictors:
+        own, predictor = coefficient_slices(model.predictors)[index], model.predictors[index]
+        prefix, shape = predictor.prefix, predictor.shape
+    name, term = f"{prefix}beta", f"{prefix}term"
     mixing, shift, relative = priors.mixing[own, own], priors.shift[own], priors.relative[own]
-    horseshoe = priors.horseshoe._replace(places=priors.horseshoe.places - own.start)
+    horseshoe = Horseshoe.among(priors.coefficients[own])
     standard = [Prior("Normal") if is_horseshoe(p) else p for p in priors.coefficients[own]]
     each = Independent(standard)
     geometry = rough.estimate[own], rough.root[own, own], each.bounds
     whitened, parents = Whitened(*geometry, horseshoe.places), [scale] if relative.any() else []
     if len(horseshoe.places):
         whitened, parents = Shrunk(*geometry, horseshoe), _horseshoe_scales()
-    is_plain = np.array_equal(mixing, np.eye(len(mixing))) and not parents
+    is_plain = np.array_equal(mixing, np.eye(len(mixing))) and not parents and len(shape) == 1
     if is_plain and each.common and each.common.name not in POWER_LAWS:
         law = getattr(pm, each.common.name)
-        return law("beta", **each.common.parameters, dims="term", default_transform=whitened)
+        return law(name, **each.common.parameters, dims=term, default_transform=whitened)
 
     def units(*scales: Any) -> Any:
         ones = np.ones(len(mixing))
@@ -116,7 +124,13 @@ def coefficients(model: Specification, rough: RoughFit, scale: Any = None) -> An
             total -= _log_density(alone, stated[block]).sum()
         return total
 
-    return _vector("beta", "term", whitened, whitened.origin, *parents, dist=dist, logp=logp)
+    if len(shape) == 1:
+        return _vector(name, term, whitened, whitened.origin, *parents, dist=dist, logp=logp)
+    return _vector(
+        name, (term, "category"), AsMatrix(whitened, shape), whitened.origin.reshape(shape),
+        *parents, dist=lambda *given: dist(*given).reshape(shape),
+        logp=lambda beta, *scales: logp(beta.ravel(), *scales),
+    )  # fmt: skip
 
 
 def _horseshoe_scales() -> list[Any]:
@@ -210,12 +224,13 @@ def _lkj(name: str, count: int, eta: float, dims: tuple[str, str]) -> Any:
 
 
 def _vector(
-    name: str, dims: str | None, transform: Any, start: np.ndarray, *parents: Any, **law: Any
+    name: str, dims: Any, transform: Any, start: np.ndarray, *parents: Any, **law: Any
 ) -> Any:
     shapes = ",".join("(p)" if parent.ndim else "()" for parent in parents)
+    own = "(j,k)" if start.ndim > 1 else "(k)"
     return pm.CustomDist(
         name, *parents, **law, support_point=lambda *_: pt.as_tensor(start),
-        signature=f"{shapes}->(k)", dims=dims, default_transform=transform,
+        signature=f"{shapes}->{own}", dims=dims, default_transform=transform,
     )  # fmt: skip
 
 

@@ -1,8 +1,9 @@
 """Linear, generalised linear and mixed models, declared by a formula."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,17 @@ from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.regression.columns import GROUP, columns_to_keep
 from srai_ppl.frontends.regression.equations import likelihood_lines, prior_lines
+from srai_ppl.frontends.regression.formulas import (
+    FIRST,
+    formulas_by_parameter,
+    on_common_rows,
+    with_levels,
+)
 from srai_ppl.frontends.regression.layout import regression_layout, with_horseshoe
 from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
+from srai_ppl.frontends.regression.stacking import Stacking, stacking_of
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.registry import family_named
@@ -37,7 +45,8 @@ class Regression(Template):
     """A regression: link(E[y]) = Xβ + group effects + offset.
 
     Args:
-        formula: As in R, such as `"y ~ x * z + (1 + x | g)"`.
+        formula: As in R, such as `"y ~ x * z + (1 + x | g)"`. In a list, further formulas model the
+            family's other parameters, as in `["y ~ x", "sigma ~ x"]`.
         data: A pandas or Polars frame, or a dict of columns. A Gaussian model without group
             effects also takes a Dask DataFrame.
         family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
@@ -57,6 +66,8 @@ class Regression(Template):
     The posterior holds `beta[term]`, and `sigma` (Gaussian), `alpha` (negative binomial and gamma)
     or `cutpoints` (ordinal); for each grouping `g`, `g_effect`, `g_sd` and, with several terms,
     `g_corr`. `Prior("Horseshoe")` adds `horseshoe_global`, `horseshoe_slab` and `horseshoe_local`.
+    A formula for `sigma` puts `sigma_beta[sigma_term]`, `sigma_g_effect` and so on in its place,
+    on the scale of its link. Unordered categories have `beta[term, category]`.
 
     Examples:
         >>> import srai_ppl as sp
@@ -66,10 +77,13 @@ class Regression(Template):
         {'Intercept': 2.0, 'arm[drug]': 5.0}
     """
 
-    formula: str
+    formula: str  # the response's
+    formulas: tuple[str, ...]  # all of them, as given
     data: Any
     family: Family
-    design: Design
+    design: Design  # of the response's formula
+    designs: dict[str, Design]  # of every formula, by the parameter that it models
+    stacking: Stacking | None  # if there are several linear predictors
     columns: dict[str, str]  # by role, such as "trials"
     stated: dict[str, Any]  # the priors that the user gave, by variable
     _rows: Rows
@@ -78,7 +92,7 @@ class Regression(Template):
 
     def __init__(
         self,
-        formula: str,
+        formula: str | Sequence[str],
         data: Table,
         family: str = "gaussian",
         link: str | None = None,
@@ -95,36 +109,53 @@ class Regression(Template):
         roles = {"trials": trials, "exposure": exposure}
         roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
         columns = {role: name for role, name in roles.items() if name is not None}
+        formulas = formulas_by_parameter(formula, likelihood)
+        self._set(formulas=(formula,) if isinstance(formula, str) else tuple(formula))
+        formula = formulas[FIRST]
         if is_partitioned(data):
+            if len(formulas) > 1:
+                raise ModelError("A Dask DataFrame serves one formula only. Pass data.compute().")
             check_roles(likelihood, columns)
             design, reduction = reduce_partitions(formula, data, likelihood, columns, missing)
             self._set(cells=reduction.cells, _reduction=reduction)
+            designs = {FIRST: design}
         else:
             self._set(data=as_frame(data).copy(deep=False))
-            design = build_design(
-                formula, self.data, columns=columns, missing=missing, response=likelihood.response
+            build = partial(
+                build_design, columns=columns, missing=missing, response=likelihood.response
             )
+            designs = on_common_rows(
+                {name: partial(build, text) for name, text in formulas.items()}, self.data
+            )
+            design = designs[FIRST]
             if design.trials is not None:
                 columns["trials"] = design.trials
             check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
             check_weights(design, columns)
         if not (design.terms or design.factors or likelihood.parameters):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
+        likelihood = with_levels(likelihood, design.response_levels)
         rows = read_rows(likelihood, design, columns)
         self._set(formula=formula, family=likelihood, design=design, columns=columns)
-        layout = regression_layout(likelihood, design, rows)
+        stacking = stacking_of(likelihood, designs, rows)
+        self._set(designs=designs, stacking=stacking)
+        layout = stacking.layout() if stacking else regression_layout(likelihood, design, rows)
         if self._reduction:
             layout = replace(layout, observed={}, constants={})
         self._set(_rows=rows, _layout=layout)
         self._state(prior)
 
     def _state(self, prior: PriorLike) -> None:
-        stated = read_prior(prior, self.family, self.design)
+        if self.stacking:
+            (stated, defaulted), terms = self.stacking.read_prior(prior), self.stacking.first.terms
+        else:
+            stated, terms = read_prior(prior, self.family, self.design), self.design.terms
+            defaulted = defaulted_labels(stated, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
-        shrunk = [self.design.terms[k] for k in horseshoe_places(stated["beta"])]
+        shrunk = [terms[k] for k in horseshoe_places(stated["beta"])]
         self._set(layout=with_horseshoe(self._layout, shrunk))
-        self._set(stated=stated, defaulted=defaulted_labels(stated, self.family, self.design))
+        self._set(stated=stated, defaulted=defaulted)
 
     def with_prior(self, prior: PriorLike) -> "Regression":
         """The same data under another prior."""
@@ -146,11 +177,15 @@ class Regression(Template):
     @cached_property
     def cells(self) -> Cells:
         """The data, reduced to what the likelihood needs."""
+        if self.stacking:
+            return self.stacking.cells
         return Cells.of(self.family, self.design.X, self.rows, self.design.factors)
 
     @cached_property
     def specification(self) -> Specification:
         """The arrays, with every prior in force."""
+        if self.stacking:
+            return self.stacking.specification(self.stated)
         design, rows = self.design, self._rows
         weights = rows.sizes
         weight = self._reduction.weight if self._reduction else float(weights.sum())
@@ -164,12 +199,14 @@ class Regression(Template):
     def further_groups(self) -> dict[str, xr.Dataset]:
         if self._reduction:
             return {}
-        recipe = self.design.recipe
-        names = read_formula(recipe.formula, recipe.dot).columns(with_response=False)
+        formulas = (read_formula(d.recipe.formula, d.recipe.dot) for d in self.designs.values())
+        names = list(dict.fromkeys(name for f in formulas for name in f.columns(False)))
         kept = columns_to_keep(self.data, self.design, names)
         return {GROUP: kept} if kept.data_vars else {}
 
     def equations(self) -> list[str]:
+        if self.stacking:
+            return self.stacking.equations(self.columns, self.specification.priors)
         priors = prior_lines(
             self.family, self.design, self.specification.priors, self.stated.get("joint")
         )
@@ -184,7 +221,7 @@ class Regression(Template):
 
     def _title(self) -> str:
         count = self._reduction.rows if self._reduction else len(self._rows.y)
-        title = f"Regression, {self.family.name}: {self.formula}, on {count:,} rows"
+        title = f"Regression, {self.family.name}: {'; '.join(self.formulas)}, on {count:,} rows"
         dropped = self.design.dropped
         return f"{title} ({dropped:,} dropped for missing values)" if dropped else title
 
@@ -225,9 +262,15 @@ class Regression(Template):
         return PyMCRegressionDensity(self.specification, layout)
 
     def _declaration(self) -> dict[str, Any]:
-        return {
+        declared = {
             "family": self.family.name,
             "link": self.family.link,
             "columns": self.columns,
             "recipe": self.design.recipe.to_json(),
         }
+        parameters = {
+            name: {"recipe": design.recipe.to_json(), "factors": [f.name for f in design.factors]}
+            for name, design in self.designs.items()
+            if name != FIRST
+        }
+        return declared | {"parameters": parameters} if parameters else declared

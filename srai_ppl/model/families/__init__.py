@@ -19,4 +19,7 @@ FAMILIES = (
     "hurdle_negative_binomial",
     "hurdle_gamma",
     "hurdle_lognormal",
+    "categorical",
+    "multinomial",
+    "dirichlet_multinomial",
 )
