@@ -51,6 +51,7 @@ nav:
       - is-my-sampler-right.md
       - integration.md
       - prediction.md
+      - effects.md
       - results.md
   - Evidence and decisions:
       - evidence.md
