@@ -164,7 +164,7 @@ class Elimination:
             flat = np.ascontiguousarray(self.between.reshape(levels, -1).T)
             outer = _cross((self.classes, flat, len(first)), (nowhere, flat, 1), np.ones(levels))
             outer = outer.reshape(len(first), terms, self.size, terms, self.size)
-            self.table = outer.transpose(1, 3, 0, 2, 4).reshape(terms, terms, len(first), -1)
+            self.table = outer.transpose(1, 3, 0, 2, 4).reshape(-1, self.size**2)
 
     def _batches(self, count: int, cells: int) -> Iterator[slice]:
         step = max(1, CACHE_CELLS // max(cells, self.size**2))
@@ -186,7 +186,8 @@ class Elimination:
         log_determinant = np.log(np.einsum("aamc->amc", halves)).sum(axis=0) @ self.counts
         kept = np.einsum("damc,dbmc->abmc", halves, halves)  # (I + AA')⁻¹
         if self.table is not None:
-            matrix = (kept @ self.table).sum(axis=(0, 1)).reshape(-1, self.size, self.size)
+            by_point = kept.transpose(2, 0, 1, 3).reshape(len(sigma), -1)
+            matrix = (by_point @ self.table).reshape(-1, self.size, self.size)
         else:
             flat = self.between.reshape(-1, self.size)
             by_level = kept.transpose(2, 3, 0, 1)[:, self.classes]
@@ -197,7 +198,9 @@ class Elimination:
         for index, places in self.others.items():
             if self.shares_sd[index]:
                 sd = roots[index][:, 0, 0]
-                matrix[:, places[0], places[0]] += 1 / sd[:, None] ** 2
+                np.einsum("mii->mi", matrix)[:, places.min() : places.max() + 1] += (
+                    sd[:, None] ** -2
+                )
                 log_determinant -= places.size * np.log(sd)
                 continue
             root = roots[index].transpose(1, 2, 0)

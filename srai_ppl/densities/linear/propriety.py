@@ -15,9 +15,11 @@ from srai_ppl.model.families.binomial import Binomial
 from srai_ppl.model.identification import OWN_SHARE, maximum_likelihood, require_full_rank
 from srai_ppl.model.priors.tails import tail_orders
 from srai_ppl.model.specification import Specification, centred
+from srai_ppl.numerics.qr import triangular_factor
 
 REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
 LEAST_ORDER = 0.015  # of a prior at zero; below it, 1e-300 is no longer far out in the tail
+CURVE_ROUNDING = 1e-12  # residuals below this share of the response are no variation
 FAR_ORIGIN = 10.0  # a random slope's mean, in its standard deviations
 FARTHEST_ORIGIN = 1e6  # beyond it, correlations lie within rounding of ±1
 CONFLICT = 4.5  # standard deviations between a Normal prior and the data
@@ -69,6 +71,15 @@ def require_proper_posterior(model: Specification, cells: Cells) -> None:
 def _require_residuals(model: Specification, cells: Cells) -> None:
     """Each row that the effects fit exactly, for free, multiplies the likelihood by 1/σ."""
     y, order = model.rows.y - model.rows.offset, tail_orders(model.priors.extras[0])[0]
+    if curves := [factor.Z for factor in model.factors if factor.shares_sd]:
+        triangle = triangular_factor([model.X, *curves, y])
+        is_exact = abs(triangle[-1, -1]) < CURVE_ROUNDING * np.linalg.norm(triangle[:, -1])
+        if (is_exact or cells.fits_exactly) and cells.count - (len(triangle) - 1) >= order:
+            raise ModelError(
+                "The curves fit the response exactly, so the data drive sigma to zero and the "
+                "posterior is improper. Give sigma a prior that rules out zero, such as "
+                "InverseGamma."
+            )
     for factor in model.factors:
         if factor.terms[0] != "Intercept" or cells.count - len(factor.levels) < order:
             continue

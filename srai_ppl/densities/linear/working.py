@@ -19,6 +19,7 @@ from srai_ppl.numerics.newton import Maximum
 # Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
 ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
+FEWEST_AT_ONCE = 8  # draws for each pass over the columns
 MOST_NOISE = 0.8  # of a log correction, measured above its median
 # The Gaussian's log density falls by 8 at this distance, and the true one must fall by over 5.
 TAIL_DISTANCE, MOST_TAIL_EXCESS = 4.0, 3.0
@@ -119,7 +120,10 @@ class ApproximateMarginal(GroupMarginal):
     def _predictors(self, fixed: np.ndarray, effects: list[np.ndarray], part: slice) -> np.ndarray:
         etas = fixed[part, : self.coordinates.width] @ self.coordinates.likelihood.columns
         for factor, effect in zip(self.coordinates.cells.factors, effects, strict=True):
-            _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
+            if factor.shares_sd:
+                etas += effect[part, 0] @ factor.Z.T
+            else:
+                _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
         return etas
 
     def starts(self) -> np.ndarray:
@@ -175,7 +179,7 @@ class ApproximateMarginal(GroupMarginal):
         logs = fixed[:, self.coordinates.width :]
         misses = (logs - self.extra_centre) @ self.extra_root.T
         correction = self.stand_in.log_ratio(fixed) + (misses**2).sum(axis=1) / 2
-        step = max(1, CACHE_CELLS // 2 // len(self.weights))
+        step = max(FEWEST_AT_ONCE, CACHE_CELLS // 2 // len(self.weights))
         for start in range(0, len(fixed), step):
             part = slice(start, start + step)
             etas = self._predictors(fixed, effects, part)

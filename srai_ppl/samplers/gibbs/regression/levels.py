@@ -60,7 +60,8 @@ def spreads(
             entry = lower[a, b]
             for c in range(a, terms):
                 for d in range(b, terms):
-                    add(entry, precision * root[c, a] * root[d, b], information[c, d])
+                    if root[c, a] != 0 and root[d, b] != 0:  # a smooth's root is diagonal
+                        add(entry, precision * root[c, a] * root[d, b], information[c, d])
             for k in range(b):
                 _add_product(entry, -1.0, lower[a, k], lower[b, k])
             pivot = lower[b, b]
