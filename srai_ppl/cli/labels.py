@@ -21,12 +21,12 @@ from srai_ppl.frontends.units.predictor import KEYWORDS
 type KnownLevels = dict[str, list[Label]]
 
 
-def formula_columns(text: str) -> tuple[list[str], KnownLevels]:
-    """The columns that a formula names, and those used only as labels, with any levels it names."""
+def formula_columns(*texts: str) -> tuple[list[str], KnownLevels]:
+    """The columns that formulas name, and those used only as labels, with any levels they name."""
     uses: dict[str, list] = {}
     try:
-        formula = read_formula(text, [])
-        for name, levels in _formula_uses(formula):
+        formulas = [read_formula(text, []) for text in texts]
+        for name, levels in chain(*map(_formula_uses, formulas)):
             uses.setdefault(name, []).append(levels)
     except ModelError:
         return [], {}  # it is reported later, when the table's columns can improve the advice
@@ -35,7 +35,7 @@ def formula_columns(text: str) -> tuple[list[str], KnownLevels]:
         for name, found in uses.items()
         if [] in found and None not in found
     }
-    return formula.mentioned, labels
+    return [name for formula in formulas for name in formula.mentioned], labels
 
 
 def fitted_columns(fit: xr.DataTree) -> tuple[list[str], KnownLevels]:
@@ -44,15 +44,15 @@ def fitted_columns(fit: xr.DataTree) -> tuple[list[str], KnownLevels]:
     if not isinstance(predictor, RegressionPredictor):
         units = predictor.units.levels or []
         return list(KEYWORDS), {"groups": units} if _has_text(units) else {}
-    recipe = predictor.recipe
-    formula = read_formula(recipe.formula, recipe.dot)
-    labels = formula_columns(recipe.formula)[1]
-    for node, levels in _fitted_levels(formula, recipe.learnt.levels):
+    recipes = predictor.recipes.values()
+    labels = formula_columns(*(recipe.formula for recipe in recipes))[1]
+    learnt = [recipe.learnt.levels for recipe in recipes]
+    for node, levels in chain(*map(_fitted_levels, predictor.formulas, learnt)):
         while call := read_factor_call(node):
             node = call.variable
         if isinstance(node, Name):
             labels.setdefault(node.text, []).extend(levels)
-    names = [*formula.columns(with_response=False), *predictor.columns.values()]
+    names = [*predictor.predictor_columns, *predictor.columns.values()]
     return names, {
         name: list(map(str, levels)) for name, levels in labels.items() if _has_text(levels)
     }

@@ -54,8 +54,10 @@ class Likelihood:
         if cells.starts:
             self.start[width:] = cells.starts[0].free
         if self.family.needs_positive_eta:
-            typical = self.family.large_effect(rows)
-            self.start[:width] = positive_start(self.columns, fitted, typical)
+            typical, first = self.family.large_effect(rows), len(fitted) // self.family.predictors
+            span = self.blocks.spans[0] if self.blocks else np.eye(width)  # of the first predictor
+            columns = span.T @ self.columns[:, :first]
+            self.start[:width] = span @ positive_start(columns, fitted[:first], typical)
 
     @cached_property
     def other_starts(self) -> np.ndarray:
@@ -65,7 +67,8 @@ class Likelihood:
             return np.zeros((0, self.size))
         response, precision = self.family.working_data(self.rows)
         trust = np.array([start.trust for start in others])
-        gammas = weighted_fits(self.columns, response, trust * precision)
+        responses = np.array([response + start.shift for start in others])
+        gammas = weighted_fits(self.columns, responses, trust * precision)
         return np.hstack([gammas, [start.free for start in others]])
 
     def of_rows(self, index: np.ndarray, **changed: np.ndarray) -> "Likelihood":

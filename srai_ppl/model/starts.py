@@ -16,6 +16,7 @@ class Start(NamedTuple):
     trust: np.ndarray  # multiplies each row's working precision
     free: np.ndarray  # the extras, on their links' scales
     is_exact: bool = False  # whether it leaves no residual in most of the rows
+    shift: np.ndarray | float = 0.0  # of the working response
 
 
 def orthonormal_columns(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

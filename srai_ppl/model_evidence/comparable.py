@@ -130,6 +130,8 @@ def _form(model: Any, label: str) -> tuple[Any, ...]:
     scale = getattr(family, "link", "identity" if family == "normal" else family)
     if name in ("beta", "grand mean", "mu", "cutpoints"):
         return scale, "Flat"
+    if name.endswith("_beta"):  # on the scale of its parameter's link
+        return name, "Flat"
     if isinstance(model, UnitTemplate):
         prior = model.priors[name]
     else:

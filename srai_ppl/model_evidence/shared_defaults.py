@@ -4,6 +4,7 @@ A default follows the model's other columns and its fit. Two models would then g
 priors of different widths, and the ratio of those widths would pass for evidence.
 """
 
+import re
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -18,17 +19,18 @@ from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors
 from srai_ppl.numerics.qr import triangular_factor
 
-INTERCEPT = parameter_key("beta[Intercept]")
+INTERCEPT = re.compile(r"cutpoints|\w*beta\[Intercept(, .*)?\]")  # of any predictor or category
 NORMAL = ("mu", "sigma")
 
 
 def with_shared_defaults(models: Mapping[Any, Any]) -> dict[Any, Regression]:
     """Of regressions with the same defaulted parameters, all but the widest, under its defaults."""
-    alike: dict[tuple[str, frozenset[str]], list[Any]] = {}
+    alike: dict[tuple[Any, ...], list[Any]] = {}
     for name, model in models.items():
         if isinstance(model, Regression) and model.defaulted:
             labels = frozenset(map(parameter_key, model.defaulted))
-            alike.setdefault((model.family.link, labels), []).append(name)
+            categories = model.layout.coords.get("category", ())
+            alike.setdefault((model.family.link, labels, *categories), []).append(name)
     shared: dict[Any, Regression] = {}
     for names in alike.values():
         source = max((models[name] for name in names), key=_width_and_size)
@@ -38,12 +40,12 @@ def with_shared_defaults(models: Mapping[Any, Any]) -> dict[Any, Regression]:
 
 def _columns(model: Regression) -> list[str]:
     """What the rows of the priors' `mixing` are about."""
-    labels = [parameter_key(f"beta[{term}]") for term in model.design.terms]
+    labels = list(map(parameter_key, model.specification.labels))
     return ["cutpoints", *labels] if model.family.has_cutpoints else labels
 
 
 def _defaulted_slopes(model: Regression) -> list[int]:
-    labels = set(map(parameter_key, model.defaulted)) - {"cutpoints", INTERCEPT}
+    labels = {parameter_key(label) for label in model.defaulted if not INTERCEPT.fullmatch(label)}
     return [k for k, label in enumerate(_columns(model)) if label in labels]
 
 
@@ -75,11 +77,12 @@ def _with_coefficients(model: Regression, source: Regression) -> Priors:
         mixing[np.ix_(slopes, slopes)] = rows[:, :-1]
         for k, mean, scale in zip(slopes, rows[:, -1], root.diagonal(), strict=True):
             priors[k] = Prior("Normal", mu=mean, sigma=1 / abs(scale))
-    if {"cutpoints", "beta[Intercept]"} & set(model.defaulted):
-        priors[0] = theirs.coefficients[0]
+    for intercept in map(parameter_key, filter(INTERCEPT.fullmatch, model.defaulted)):
+        row = columns.index(intercept)
+        priors[row] = theirs.coefficients[place[intercept]]
         for k, label in enumerate(columns):  # the centre of the data, where that prior applies
             if label in place:
-                mixing[0, k] = theirs.mixing[0, place[label]]
+                mixing[row, k] = theirs.mixing[place[intercept], place[label]]
     return replace(own, mixing=mixing, coefficients=tuple(priors))
 
 
@@ -87,7 +90,8 @@ def _with_scales(priors: Priors, model: Regression, source: Regression) -> Prior
     """With the source's defaults for the family's parameters and the groups' sds."""
     theirs, defaulted = source.specification.priors, set(map(parameter_key, model.defaulted))
     if model.family.name == source.family.name:
-        stated = [prior for name in model.family.parameter_names for prior in model.stated[name]]
+        constants = model.specification.family.parameter_names
+        stated = [prior for name in constants for prior in model.stated[name]]
         pairs = zip(stated, theirs.extras, strict=True)
         priors = replace(priors, extras=tuple(own or other for own, other in pairs))
     labels, their_labels = _sd_labels(model), _sd_labels(source)
@@ -96,10 +100,13 @@ def _with_scales(priors: Priors, model: Regression, source: Regression) -> Prior
     for k, (names, own) in enumerate(zip(labels, priors.sds, strict=True)):
         each = zip(names, own, strict=True)
         sds.append(tuple(by_label[name] if name in defaulted else prior for name, prior in each))
-        if names in their_labels and f"{model.design.factors[k].name}_corr" in model.defaulted:
+        if (
+            names in their_labels
+            and f"{model.specification.factors[k].name}_corr" in model.defaulted
+        ):
             centrings[k] = theirs.centrings[their_labels.index(names)]
     return replace(priors, sds=tuple(sds), centrings=tuple(centrings))
 
 
 def _sd_labels(model: Regression) -> list[list[str]]:
-    return [list(map(parameter_key, factor.sd_labels)) for factor in model.design.factors]
+    return [list(map(parameter_key, factor.sd_labels)) for factor in model.specification.factors]

@@ -96,7 +96,8 @@ class Weigher:
         values = {name: value[:1] for name, value in parameters.centre.items()}
         for label, value in points.items():
             values = parameters.replaced(values, label, np.array([value]))
-        if "category" in model.layout.coords and not np.allclose(values["p"].sum(-1), 1, 1e-9, 0):
+        is_simplex = isinstance(model, UnitTemplate) and "category" in model.layout.coords
+        if is_simplex and not np.allclose(values["p"].sum(-1), 1, 1e-9, 0):
             raise NotApplicable("the categories' probabilities must add up to 1")
         with np.errstate(all="ignore"):
             if not all((term > -np.inf).all() for term in self.density.log_prior(values).values()):

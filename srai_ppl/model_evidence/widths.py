@@ -90,7 +90,7 @@ def stated_priors(template: Any) -> dict[str, Any]:
     for name, priors in template.stated.items():
         if isinstance(priors, list):
             terms = [label[len(name) + 1 : -1] for label in element_labels(template.layout, name)]
-            by_term = name == "beta" or (name.endswith("_sd") and template.layout.dims[name])
+            by_term = name.endswith("beta") or (name.endswith("_sd") and template.layout.dims[name])
             keys = terms if by_term else map(str, range(len(priors)))
             priors = {key: prior for key, prior in zip(keys, priors, strict=True) if prior}
         found[name] = priors

@@ -39,6 +39,8 @@ class SmallGroupMarginal(Collapsed):
     def __init__(self, guide: ApproximateMarginal, scales: np.ndarray) -> None:
         self.guide, self.coordinates = copy(guide), guide.coordinates
         factors, likelihood = self.coordinates.cells.factors, self.coordinates.likelihood
+        if self.coordinates.model.predictors:
+            raise NotApplicable("it has several linear predictors")
         if guide.elimination.largest is None:
             raise NotApplicable("it has no groups")
         self.index, self.factor = guide.elimination.largest, factors[guide.elimination.largest]

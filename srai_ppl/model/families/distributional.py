@@ -12,6 +12,7 @@ from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Rows
+from srai_ppl.model.starts import Start
 
 STEP = 1e-5
 ROUGH_INFORMATION = {"logit": 0.2}  # of a row, about a parameter on its link's scale; otherwise 1
@@ -40,6 +41,10 @@ class Distributional(Stacked):
     @property
     def dtype(self) -> type:  # type: ignore[override]
         return self.base.dtype
+
+    @property
+    def limits(self) -> Mapping[str, str]:  # type: ignore[override]
+        return self.base.limits
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -129,6 +134,28 @@ class Distributional(Stacked):
 
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
         return np.array(self.rough)[np.equal(self._blocks, 0)]
+
+    @property
+    def needs_positive_eta(self) -> bool:
+        """That is, in the first block."""
+        return self.base.needs_positive_eta
+
+    def large_effect(self, rows: Rows) -> float:
+        return self.base.large_effect(self._plain(rows)) / self.scale
+
+    def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
+        """The family's own, in each of which a modelled parameter starts level."""
+        plain, is_constant = self._plain(rows), np.equal(self._blocks, 0)
+        count, first = len(plain.y), X[: len(plain.y)] * self.scale
+        return [
+            Start(
+                np.pad(own.trust, (0, len(X) - count), constant_values=1.0),
+                own.free[is_constant],
+                own.is_exact,
+                np.append(0, (own.free - self.rough)[~is_constant]).repeat(count),
+            )
+            for own in self.base.starts(first[:, first.any(axis=0)], plain)
+        ]
 
     def constants(self, rows: Rows) -> np.ndarray:
         own = self.base.constants(self._plain(rows))

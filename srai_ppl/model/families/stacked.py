@@ -28,8 +28,8 @@ class StackedLoops(RowLoops):
 class Stacked(Family):
     """Its methods take a stacked `eta` and stacked `rows`.
 
-    What describes a response, such as a draw, a mean or a log-likelihood, has one value a row.
-    `support` is the exception: it checks the plain rows, before they are stacked.
+    What describes a response, such as a draw, a mean or a log-likelihood, is by row, not by
+    element of η.
     """
 
     @abstractmethod
@@ -63,6 +63,11 @@ class Stacked(Family):
         """An order of the plain rows in which the compiled loops run faster, if there is one."""
         return None
 
+    def with_response(self, rows: Rows, y: np.ndarray) -> Rows:
+        """The stacked rows with another response, as `draw` gives one."""
+        plain = self.first_block(rows)._replace(y=y.astype(float))
+        return rows._replace(y=self.stack(plain, list(self.blocks(rows.offset))).y)
+
     def at_rest(
         self, X: np.ndarray, eta: np.ndarray, moves: np.ndarray, tolerance: float
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -84,10 +89,7 @@ class Stacked(Family):
     def study_log_likelihood(
         self, outcomes: np.ndarray, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
-        plain, offsets = self.first_block(rows), list(self.blocks(rows.offset))
-
         def of_one(y: np.ndarray) -> np.ndarray:
-            observed = self.stack(plain._replace(y=y * 1.0), offsets)
-            return self.log_likelihood(eta, observed, extra).sum(axis=1)
+            return self.log_likelihood(eta, self.with_response(rows, y), extra).sum(axis=1)
 
         return np.array([sum(map(of_one, np.split(outcome, n))) for outcome in outcomes])
