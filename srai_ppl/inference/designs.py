@@ -10,6 +10,7 @@ from srai_ppl.densities.base import Auxiliaries, Density, Mode, Target, Values
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import NotApplicable
+from srai_ppl.samplers.by_row import RowSweep, has_free_rows
 from srai_ppl.samplers.driver import sample
 from srai_ppl.samplers.hamiltonian import HamiltonianSampler
 from srai_ppl.samplers.independence import IndependenceSampler
@@ -60,6 +61,8 @@ class Chains:
             designs.append(Design("Hamiltonian proposals", self._hamiltonian))
         else:
             designs.append(self._walk(Metropolis(), "its log density has no gradient"))
+        if has_free_rows(density):
+            designs.insert(0, Design("steps by row", lambda: self._attempt(RowSweep(density))))
         if geometry.has_funnel:
             designs.insert(0, self._walk(EachVariable(Metropolis()), "the effects lie in a funnel"))
         elif geometry.has_separated_modes:

@@ -21,6 +21,8 @@ MOST_THINNING = 200
 THINNING_BUDGET_SECONDS = 30  # a chain's sampling time that thinning may grow to
 PILOT_DRAWS, SUSPECTS = 200, 3
 
+type Run = tuple[np.ndarray, Stats]  # some rows of a chain, and their statistics
+
 
 def sample(kernel: Kernel, settings: Settings) -> Draws:
     """Run the chains. Each has its own stream, so no result depends on the number of threads."""
@@ -91,14 +93,18 @@ class _Chain:
             kept += [rows] if keep or index >= len(windows) - 2 else []
         return kept
 
-    def choose_thin(self, draws: int, warmup: list[np.ndarray]) -> int:
-        """Thin until a pilot run's slowest coordinate yields about one effective draw in two."""
+    def choose_thin(self, draws: int, warmup: list[np.ndarray]) -> tuple[int, list[Run]]:
+        """Thin until a pilot run's slowest coordinate yields about one effective draw in two.
+
+        The last pilot is returned too, if it was thinned as much and so can start the draws.
+        """
         affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.step_cost(self.state))
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
         earlier = _autocorrelation_times(np.concatenate(warmup[-2:]))
         while True:
             self.progress.expect(PILOT_DRAWS * thin)
-            times = _autocorrelation_times(self.advance(PILOT_DRAWS, thin, tuning=False)[0])
+            pilot = self.advance(PILOT_DRAWS, thin, tuning=False)
+            times = _autocorrelation_times(pilot[0])
             slowest = times.max(initial=1)
             if len(times) > 4 * SUSPECTS:
                 # The worst of many estimates is mostly noise, so an earlier run names the suspects.
@@ -106,7 +112,7 @@ class _Chain:
             # Rounding up from just over a whole number would mostly pay for the pilot's noise.
             wanted = int(np.clip(math.ceil(thin * slowest / 2.5 - 0.25), 1, cap))
             if slowest < 10 or wanted == cap:
-                return wanted
+                return wanted, [pilot] if wanted == thin and draws > PILOT_DRAWS else []
             thin, earlier = wanted, times
 
 
@@ -136,13 +142,17 @@ def _run_chain(
     progress.expect(tune + settings.draws)
     chain = _Chain(kernel, rng, kernel.init(rng, settings.start(index)), progress)
     warmup = chain.warm_up(tune - lead, settings.save_warmup)
-    thin = settings.thin or kernel.thin
-    thin = thin or (chain.choose_thin(settings.draws, warmup) if warmup else 1)
-    progress.expect((lead + settings.draws) * (thin - 1))
-    rows, stats = chain.advance(lead + settings.draws, thin, tuning=False)
+    thin, runs = settings.thin or kernel.thin or 1, list[Run]()
+    if warmup and not (settings.thin or kernel.thin):
+        thin, runs = chain.choose_thin(settings.draws, warmup)
+    left = lead + settings.draws - PILOT_DRAWS * len(runs)
+    progress.expect(left * thin - lead - settings.draws)
+    runs.append(chain.advance(left, thin, tuning=False))
+    rows = np.concatenate([run[0] for run in runs]) if runs[1:] else runs[0][0]
+    names = [name for name in runs[0][1] if not name.startswith("_")]
     return _Result(
         rows[lead:],
-        {name: value[lead:] for name, value in stats.items() if not name.startswith("_")},
+        {name: np.concatenate([run[1][name] for run in runs])[lead:] for name in names},
         np.concatenate([*warmup, rows[:lead]]) if settings.save_warmup else rows[:0],
         thin,
     )

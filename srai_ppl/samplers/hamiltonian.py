@@ -96,7 +96,7 @@ def _transitions(
     for iteration in range(len(rows) * thin):
         theta = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
         theta *= 0.7 + 0.5 * rng.random()
-        share = 0.35 + 0.5 * rng.random()  # near a quarter turn, both x and x² forget
+        share = 0.45 + 0.55 * rng.random()  # x² forgets at a quarter turn, and x a little later
         leaps = max(1, int(min(share * tuning[TURN_TIME] / theta + 0.5, MOST_LEAPS)))
         here, delta_H, turn_time = hamiltonian_step(
             function, data, rng, metric, here, theta, leaps, adapting
@@ -131,7 +131,8 @@ class HamiltonianSampler(Kernel):
         self.tune = 200 if mode else 600
         self.plan = [
             f"all {density.size} parameters: Hamiltonian proposals, with the metric, step size "
-            "and path length learnt in warm-up"
+            "and path length learnt in warm-up",
+            *density.description.splitlines(),
         ]
 
     def init(self, rng: np.random.Generator, start: Values | None) -> _State:

@@ -22,6 +22,7 @@ from srai_ppl.densities.linear.propriety import (
     require_proper_posterior,
     require_representable,
 )
+from srai_ppl.densities.linear.row_space import RowSpace, has_unseen_directions
 from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
 from srai_ppl.densities.linear.small_groups import SmallGroupMarginal
 from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
@@ -204,15 +205,23 @@ class LinearDensity(Density):
     def cautions(self) -> list[str]:
         return cautions(self.coordinates)
 
-    def augmented(self) -> tuple[Density, ScaleMixture] | None:
-        if self.model.priors.relative.any() or not self.coordinates.contested.any():
+    def augmented(self) -> tuple[Density, ScaleMixture | RowSpace] | None:
+        if self.model.priors.relative.any():
             return None
+        if not self.coordinates.contested.any():
+            return self._in_row_space() if has_unseen_directions(self.coordinates) else None
         if len(self._free_tails[0]) and not self.model.factors:
             return None
         mixture = ScaleMixture(self.coordinates)
         larger = LinearDensity(mixture.model, mixture.cells, self.layout, self._to_pymc)
         larger.collapses_cheaply &= len(mixture.names) <= MOST_MIXED
         return larger, mixture
+
+    def _in_row_space(self) -> tuple[Density, RowSpace]:
+        space = RowSpace(self.coordinates)
+        smaller = LinearDensity(space.model, space.cells, self.layout, self._to_pymc)
+        smaller.description = space.description
+        return smaller, space
 
     def exact(self) -> Exact:
         return conjugate_posterior(self.coordinates, self.log_density)
