@@ -42,6 +42,32 @@ def horseshoe(name, effects, y):
     return sp.Regression(f"y ~ x + a + b + c + d{effects}", table, name, prior=prior)
 
 
+def modelled_sigma(effects, y):
+    prior = {"beta": NORMAL, "sigma_beta": Prior("Normal", sigma=0.5)}
+    prior |= {"g_sd": HALF_NORMAL, "sigma_g_sd": Prior("HalfNormal", sigma=0.5)} if effects else {}
+    formulas = [f"y ~ x{effects}", f"sigma ~ x{effects}"]
+    return sp.Regression(formulas, TABLE.assign(y=y), prior=prior)
+
+
+def categories(family, effects, y):
+    """A response of three levels, or of counts in three."""
+    if y.ndim == 1 and len(np.unique(y)) < 3:
+        raise sp.DataError("a level is absent, which would change the number of coefficients")
+    columns = {"y": y} if y.ndim == 1 else dict(zip("abc", y.T, strict=True))
+    prior = {"beta": NORMAL}
+    prior |= {"g_sd": HALF_NORMAL, "g_corr": Prior("LKJCorr", eta=2)} if effects else {}
+    formula = f"{'y' if y.ndim == 1 else 'cbind(a, b, c)'} ~ x{effects}"
+    return sp.Regression(formula, TABLE.assign(**columns), family, prior=prior)
+
+
+def _stacked_cases(effects):
+    counts = np.arange(3 * ROWS).reshape(ROWS, 3) % 4
+    examples = {"categorical": np.arange(ROWS) % 3, "multinomial": counts}
+    examples["dirichlet_multinomial"] = counts
+    cases = {k + effects: (partial(categories, k, effects), y) for k, y in examples.items()}
+    return cases | {f"modelled sigma{effects}": (partial(modelled_sigma, effects), counts[:, 0])}
+
+
 def _unit_case(template, family, prior, **options):
     return partial(template, family=family, prior=prior, **options), 1 + np.arange(8) % 2
 
@@ -58,6 +84,8 @@ MODELS = {
         for effects in ("", " + (1 | g)")
         for family in ("gaussian", "bernoulli")
     },
+    **_stacked_cases(""),
+    **_stacked_cases(" + (1 | g)"),
     "conjugate binomial": _unit_case(sp.Conjugate, "binomial", BETA, trials=SIZES),
     "conjugate poisson": _unit_case(sp.Conjugate, "poisson", GAMMA, exposure=SIZES),
     "conjugate exponential": _unit_case(sp.Conjugate, "exponential", GAMMA),

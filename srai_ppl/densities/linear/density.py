@@ -224,6 +224,8 @@ class LinearDensity(Density):
         return smaller, space
 
     def exact(self) -> Exact:
+        if self.model.predictors:
+            raise NotApplicable("it has several linear predictors")
         return conjugate_posterior(self.coordinates, self.log_density)
 
     def collapsed(self) -> Collapsed:

@@ -1,6 +1,7 @@
 """Whether a regression's posterior exists, and what its user should be told."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -137,19 +138,23 @@ def _require_ordinal_identified(cells: Cells, flat: np.ndarray, terms: list[str]
 
 def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
     """Levels whose data bound their effect, less the flat coefficients that could absorb them."""
-    y, levels = model.rows.y, len(factor.levels)
-    below, above = (
-        np.bincount(factor.codes, ~ends, levels) for ends in model.family.open_ends(model.rows)
-    )
+    X, ends, levels = model.X, np.array(model.family.open_ends(model.rows)), len(factor.levels)
+    if model.predictors:  # only the first block of η that the factor reaches
+        count = len(X) // model.family.predictors
+        start = factor.Z.any(axis=1).argmax() // count * count
+        own = slice(start, start + count)
+        X, ends, flat = X[own], ends[:, own], flat & X[own].any(axis=0)
+        factor = replace(factor, codes=factor.codes[own], Z=factor.Z[own])
+    below, above = (np.bincount(factor.codes, ~end, levels) for end in ends)
     bounded = (below > 0) & (above > 0)
     if factor.shares_sd:  # each column of its own counts, unless a curve could separate the rows
-        closed = ~np.logical_or(*model.family.open_ends(model.rows))
-        fixed = model.X[closed][:, flat[int(model.has_cutpoints) :]]
+        closed = ~ends.any(axis=0)
+        fixed = X[closed][:, flat[int(model.has_cutpoints) :]]
         both = np.column_stack([fixed, factor.Z[closed]])
         return int(np.linalg.matrix_rank(both)) - fixed.shape[1] if closed.any() else 0
     first = np.zeros(levels, dtype=int)
-    first[factor.codes] = np.arange(len(y))
-    columns = model.X[:, flat[int(model.has_cutpoints) :]]
+    first[factor.codes] = np.arange(len(X))
+    columns = X[:, flat[int(model.has_cutpoints) :]]
     between = (columns == columns[first[factor.codes]]).all(axis=0).sum()
     return int(bounded.sum() - between - (model.has_cutpoints and flat[0]))
 
