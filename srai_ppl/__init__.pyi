@@ -39,6 +39,7 @@ from .inference.simulate import simulate as simulate
 from .inference.target import target as target
 from .marginal_effects.verbs import effects as effects
 from .marginal_effects.verbs import means as means
+from .model.families.any_distribution import Family as Family
 from .model.priors.elicit import elicit as elicit
 from .model.priors.prior import Prior as Prior
 from .model_evidence.factors import bayes_factor as bayes_factor

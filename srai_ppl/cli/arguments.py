@@ -49,13 +49,26 @@ def _model(command: ArgumentParser) -> None:
     )
     add = command.add_argument_group("the model of a table").add_argument
     add("--formula", help='as in R: "y ~ x + (1 | g)"')
-    add("--family", help=f"one of {', '.join(FAMILIES)}; the first is the default")
+    add(
+        "--family",
+        help=f"one of {', '.join(FAMILIES)}; the first is the default. Or a distribution of PyMC "
+        "with its links, as in 'Gumbel(mu=identity, beta=log)'",
+    )
     add("--link", help="logit, probit, log or identity")
     add("--trials", metavar="COLUMN", help="binomial totals")
     add("--exposure", metavar="COLUMN", help="time or size over which counts arose")
     add("--precision-weights", metavar="COLUMN", help="inverse variances")
     add("--frequency-weights", metavar="COLUMN", help="how often each row occurred")
     add("--survey-weights", metavar="COLUMN", help="inverse chances of being sampled")
+    add("--sigma", metavar="COLUMN", help="known standard errors, as in a meta-analysis")
+    add("--censored", metavar="COLUMN", help="none, left, right or interval; or TRUE for right")
+    add("--upper", metavar="COLUMN", help="upper ends of the intervals")
+    add(
+        "--truncated",
+        type=_ends,
+        metavar="LOWER,UPPER",
+        help="numbers or columns, of which one may be left out, as in 0, or --truncated=-5,5",
+    )
     add("--missing", choices=["raise", "drop"], help="refuse rows with gaps (default) or drop them")
     add(
         "--prior",
@@ -162,6 +175,18 @@ def _levels(text: str) -> float | list[float]:
     except ValueError:
         raise ArgumentTypeError(f"must be like 0.5 or 0.1,0.5,0.9, not {text!r}") from None
     return levels if len(levels) > 1 else levels[0]
+
+
+def _ends(text: str) -> tuple[float | str | None, ...]:
+    def read(end: str) -> float | str | None:
+        try:
+            return float(end)
+        except ValueError:
+            return None if end.lower() in ("", "none") else end
+
+    if text.count(",") != 1:
+        raise ArgumentTypeError(f"must be like 0,100 or entry, or ,100 but is {text!r}")
+    return tuple(read(end.strip()) for end in text.split(","))
 
 
 def _character(text: str) -> str:

@@ -23,13 +23,14 @@ from srai_ppl.data.columns import Columns, require_columns
 from srai_ppl.data.design import design_columns
 from srai_ppl.data.levels import tidy, tidy_label
 from srai_ppl.data.tables import TableOptions, read_table
-from srai_ppl.data.values import as_numbers, labels_with_gaps, name_rows
+from srai_ppl.data.values import as_numbers, labels_with_gaps, name_rows, spells_number
 from srai_ppl.errors import DataError, ModelError, ModelWarning
 
 _TABLE_OPTIONS = [field.name for field in fields(TableOptions)]
 _ROLES = ["trials", "exposure", "precision_weights", "frequency_weights", "survey_weights"]
+_ROLES += ["sigma", "censored", "upper"]
 _KEYWORDS = ["family", "link", "missing", *_ROLES]
-_MODEL_OPTIONS = ["formula", "prior", "levels", *_KEYWORDS]
+_MODEL_OPTIONS = ["formula", "prior", "levels", "truncated", *_KEYWORDS]
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -54,8 +55,15 @@ def load_model(options: Namespace) -> Any:
             f'A table needs a model, such as --formula "y ~ x". Its columns are {columns}.'
         )
     formula = tidy(options.formula)
-    keywords = {name: tidy(value) for name, value in given(options, *_KEYWORDS).items()}
+    keywords: dict[str, Any] = {
+        name: tidy(value) for name, value in given(options, *_KEYWORDS).items()
+    }
     roles = [keywords[role] for role in _ROLES if role in keywords]
+    if options.truncated:
+        keywords["truncated"] = [tidy(e) if isinstance(e, str) else e for e in options.truncated]
+        roles += [end for end in keywords["truncated"] if isinstance(end, str)]
+    if "(" in keywords.get("family", ""):
+        keywords["family"] = _read_family(keywords["family"])
     names, labels = formula_columns(formula)
     cluster = _cluster(options)
     orders = [_read_levels(tidy(text), names) for text in options.levels or []]
@@ -168,6 +176,17 @@ def _order_levels(table: pd.DataFrame, name: str, order: list[str]) -> None:
         raise DataError(f"--levels must list each level of {name} once: {found[:20]}, not {order}.")
     ranks = np.array([*map(order.index, found), -1])
     table[name] = pd.Categorical.from_codes(ranks[codes], order, ordered=True)
+
+
+def _read_family(text: str) -> Any:
+    """A `Family` from text such as `StudentT(mu=identity, sigma=log, nu=4)`."""
+    call = re.fullmatch(r"(\w+)\((\w+=[-\w.]+(?:,\w+=[-\w.]+)*)\)", re.sub(r"[\s'\"]", "", text))
+    if call is None:
+        raise ModelError(f"Write the family {text!r} like Gumbel(mu=identity, beta=log).")
+    stated = dict(pair.split("=") for pair in call[2].split(","))
+    fixed = {name: float(word) for name, word in stated.items() if spells_number([word])[0]}
+    links = {name: word for name, word in stated.items() if name not in fixed}
+    return sp.Family(call[1], links, fixed)
 
 
 def _read_priors(texts: list[str]) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from srai_ppl.alerts import option
+from srai_ppl.data.censoring import OPTIONAL_IN_NEW_ROWS, with_open_bounds, with_plain_bounds
 from srai_ppl.data.columns import Columns, Labels, require_columns
 from srai_ppl.data.crossing import first_of_each_cell
 from srai_ppl.data.expressions import Evaluator, Learnt, label_of
@@ -213,6 +214,9 @@ def _assemble(
     training: bool,
     with_response: bool,
 ) -> Design:
+    if not with_response:
+        absent = [r for r in OPTIONAL_IN_NEW_ROWS if roles.get(r) not in _names(frame)]
+        roles = {role: name for role, name in roles.items() if role not in absent}
     by_role = _role_variables(formula, roles, _names(frame), with_response)
     used = formula.columns(with_response) + [n for node in by_role.values() for n in names_in(node)]
     require_columns(dict.fromkeys(used), _names(frame))
@@ -220,7 +224,9 @@ def _assemble(
         raise DataError("The data have no rows.")
     check_limit("rows", len(frame))
     drop = with_response and recipe.missing == "drop"
-    columns = Columns(frame, used, drop=drop, predicting=not with_response)
+    columns = Columns(
+        with_plain_bounds(frame, roles), used, drop=drop, predicting=not with_response
+    )
     if with_response:
         _leave_out_weightless(columns, roles)
     for name in used if training else ():
@@ -248,7 +254,7 @@ def _assemble(
         factors=build_factors(formula, evaluator),
         offset=np.sum(offsets, axis=0) if offsets else None,
         trials=label_of(by_role["trials"]) if "trials" in by_role else None,
-        columns={role: evaluator.numbers(node) for role, node in by_role.items()},
+        columns=with_open_bounds({role: evaluator.numbers(node) for role, node in by_role.items()}),
         rows=columns.rows,
         dropped=columns.dropped,
         recipe=recipe,

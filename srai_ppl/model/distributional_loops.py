@@ -183,7 +183,7 @@ def distributional_loops(
     def specialised(loop: Callable[..., Any]) -> Any:
         copy = FunctionType(loop.__code__, loop.__globals__ | known)
         copy.__qualname__ = f"{name}_{''.join(map(str, blocks + links))}{loop.__name__}"
-        return compiled(copy)
+        return compiled(copy, cache=own.cached)
 
     known["add_tallied"] = specialised(_add_tallied) if own.tallied else _add_nothing
     known["row_results"] = specialised(_row_results)

@@ -14,8 +14,8 @@ from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.jit import inlined, njit
 
-LOG, LOGIT, ORDERED = range(3)
-LINK_CODES = {"log": LOG, "logit": LOGIT, "ordered": ORDERED}
+LOG, LOGIT, ORDERED, IDENTITY = range(4)
+LINK_CODES = {"log": LOG, "logit": LOGIT, "ordered": ORDERED, "identity": IDENTITY}
 FAR = 1e10  # stands for the infinite cutpoints at both ends
 
 
@@ -24,7 +24,7 @@ class Parameter:
     """One extra parameter of a family."""
 
     name: str
-    link: str = "log"  # "logit" for a probability, or "ordered" for cutpoints
+    link: str = "log"  # "logit" for a probability, "identity" for any sign, "ordered" for cutpoints
     default_prior: Prior | None = None  # None if it is scaled to the data
     levels_off: bool = False  # whether the likelihood stays positive as it grows without bound
 
@@ -36,6 +36,8 @@ class Parameter:
     @property
     def transform(self) -> Interval:
         """From a free value to the parameter, or to a gap between cutpoints."""
+        if self.link == "identity":
+            return Interval()
         return Interval(0.0, 1.0 if self.link == "logit" else np.inf)
 
 
@@ -50,6 +52,8 @@ def each_extra(extra: np.ndarray) -> np.ndarray:
 @inlined
 def constrained(link: int, free: float) -> tuple[float, float, float, float]:
     """A parameter θ, the Jacobian J = dθ/d(free), log J, and the derivative of log J."""
+    if link == IDENTITY:
+        return free, 1.0, 0.0, 0.0
     if link == LOGIT:
         theta, rest = 1 / (1 + math.exp(-free)), 1 / (1 + math.exp(free))
         return theta, theta * rest, math.log(theta * rest), rest - theta
@@ -95,7 +99,7 @@ def extra_gradient(
         return through_gaps(by_cutpoint, extra)
     gradient = np.empty(len(extra))
     for j, theta in enumerate(extra):
-        slope = theta * (1 - theta) if links[j] == LOGIT else theta
+        slope = theta * (1 - theta) if links[j] == LOGIT else theta if links[j] == LOG else 1.0
         gradient[j] = slope * (by_row[3 + j].sum() + tallied[1 + j, 0])
     return gradient
 

@@ -55,6 +55,9 @@ LINKS = {
     "identity": Link(np.asarray, np.asarray, np.ones_like),
     "log": Link(np.log, exp, exp),
     "inverse": Link(lambda mu: 1 / mu, lambda eta: 1 / eta, lambda eta: -1 / eta**2),
+    "inverse_squared": Link(
+        lambda mu: mu**-2.0, lambda eta: eta**-0.5, lambda eta: -(eta**-1.5) / 2
+    ),
     "logit": Link(
         logit,
         expit,

@@ -109,10 +109,13 @@ class RowLoops:
             tally of those values above their weights. It returns the sums and, if `slopes`, their
             derivative in each parameter, shaped (1 + parameters, m).
         add_totals: A faster replacement for the plain loop over `row`.
+        cached: Whether its loops may be kept on disk, as they may if `row` is written in a file.
     """
 
-    def __init__(self, row: Any, tallied: Any = None, add_totals: Any = None) -> None:
-        self.row, self.tallied = row, tallied
+    def __init__(
+        self, row: Any, tallied: Any = None, add_totals: Any = None, cached: bool = True
+    ) -> None:
+        self.row, self.tallied, self.cached = row, tallied, cached
         if add_totals is not None:
             self.add_totals = add_totals
 
@@ -144,4 +147,4 @@ class RowLoops:
         code = loop.__code__.replace(co_filename=own.__code__.co_filename)
         copy = FunctionType(code, loop.__globals__ | {"row": self.row})
         copy.__module__, copy.__qualname__ = own.__module__, own.__name__ + loop.__name__
-        return compiled(copy)
+        return compiled(copy, cache=self.cached)

@@ -79,6 +79,10 @@ SCIPY = {
     "hurdle_lognormal": lambda f, eta, n, e: hurdle(
         stats.lognorm(e[0], 0, np.exp(eta)).logpdf, 1, e[1]
     ),
+    "weibull": lambda f, eta, n, a: stats.weibull_min(a, scale=f(eta)).logpdf,
+    "exponential": lambda f, eta, n, _: stats.expon(scale=f(eta)).logpdf,
+    "von_mises": lambda f, eta, n, kappa: stats.vonmises(kappa, eta).logpdf,
+    "ex_gaussian": lambda f, eta, n, e: stats.exponnorm(e[1] / e[0], eta, e[0]).logpdf,
     "gamma": lambda f, eta, n, a: stats.gamma(a, scale=f(eta) / a).logpdf,
 }
 
@@ -116,7 +120,8 @@ def test_derivatives_are_those_of_the_density(name, link):
     moves = 1e-5 * np.eye(len(point))
     up, down = ([likelihood.derivatives(point + m) for m in side] for side in (moves, -moves))
     assert_allclose(likelihood.values(point[None]), value, rtol=1e-12)
-    for order, expected in enumerate([gradient, hessian]):
+    has_kink = likelihood.family.quantile_level(true_extras(likelihood.family)[0]) is not None
+    for order, expected in enumerate([gradient] if has_kink else [gradient, hessian]):
         found = [(a[order] - b[order]) / 2e-5 for a, b in zip(up, down, strict=True)]
         assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
@@ -127,13 +132,15 @@ def test_draws_follow_the_density(name, link):
     extra = true_extras(family)
     assert all(kept.all() for kept, *_ in family.support(rows))
     _, score, curvature, *by_extra = family.derivatives(eta, rows, extra)
-    zero_means = [rows.y - family.mean(eta, rows, extra), score, score**2 - curvature]
+    residuals = rows.y - family.mean(eta, rows, extra)
+    zero_means = [np.sin(residuals) if name == "von_mises" else residuals, score]
+    zero_means.append(score**2 - curvature)
     if not family.has_cutpoints:
         zero_means += [*(np.reshape(by_extra, (-1, *eta.shape)))]
         for k, slopes in enumerate(family.tallied_terms(rows, extra, slopes=True)[1:]):
             zero_means[3 + k] = zero_means[3 + k] + slopes
     for values in zero_means:
-        assert abs(values.mean()) < 4.5 * values.std() / np.sqrt(values.size)
+        assert abs(values.mean()) <= 4.5 * values.std() / np.sqrt(values.size)
 
 
 def test_merged_rows_keep_the_likelihood(name, link):

@@ -60,6 +60,7 @@ class Information:
         point = highest_peak(likelihood, starts, TOLERANCE).point
         step, spread, is_peak = _next_step(likelihood, point)
         axes, separated = spanned, np.abs(step[:width] @ likelihood.columns) > AT_REST * cells.unit
+        separated &= np.any(cells.family.open_ends(cells.rows))  # else a kink may keep them moving
         resting = cells.X[~separated]
         if isinstance(cells.family, Stacked):
             eta, moves = np.stack([point, step])[:, :width] @ likelihood.columns

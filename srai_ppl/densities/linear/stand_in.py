@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from srai_ppl.densities.linear.fixed_prior import FixedPrior, fixed_priors
-from srai_ppl.model.extras import LOGIT
+from srai_ppl.model.extras import IDENTITY, LOGIT
 from srai_ppl.model.priors.log_priors import log_priors
 
 WIDENING = 100.0
@@ -37,10 +37,11 @@ class StandIn:
 
     def log_extras_prior(self, free: np.ndarray) -> np.ndarray:
         """The true prior of log σ, or of any other extras but cutpoints on their links' scales."""
-        extras, is_logit = np.exp(free), self.prior.links == LOGIT
-        log_jacobian = free
+        is_logit, is_signed = self.prior.links == LOGIT, self.prior.links == IDENTITY
+        log_jacobian = np.where(is_signed, 0, free)
+        extras = np.where(is_signed, free, np.exp(log_jacobian))
         if is_logit.any():
-            log_jacobian = free - 2 * is_logit * np.logaddexp(0, free)
+            log_jacobian -= 2 * is_logit * np.logaddexp(0, free)
             extras = np.where(is_logit, expit(free), extras)
         return (log_priors(self.prior.extra_rows, extras) + log_jacobian).sum(axis=1)
 
@@ -53,7 +54,7 @@ class StandIn:
         prior, other = self.prior, self.others
         if self.is_exact:
             return np.zeros(len(fixed))
-        gammas = fixed[:, :-1]
+        gammas = fixed[:, : len(self.target)]
         true = log_priors(prior.rows[other], gammas @ prior.matrix[other].T + prior.centre[other])
         misses = gammas @ self.matrix[other].T - self.target[other]
         return (true + misses**2 / 2 + self.log_widths[other]).sum(axis=1)

@@ -24,6 +24,7 @@ from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares, row_lengths
 from srai_ppl.frequentist.estimate.verb import require_estimable, solution_of
 from srai_ppl.frontends.regression import Regression
+from srai_ppl.model.families.partly_observed import is_censored
 
 LINEAR = {
     "pairs": Pairs,
@@ -83,6 +84,8 @@ def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:
         return
     if quantile is not None:
         fault = "a quantile regression assumes nothing about its errors"
+    elif is_censored(problem.rows).any():
+        fault = "new responses would need a model of how they come to be censored"
     elif scheme != "parametric" and not problem.family.is_linear_gaussian:
         fault = f"a {problem.family.name} response is not a mean plus an error"
     elif scheme != "wild" and problem.weights_kind == "survey":

@@ -15,6 +15,7 @@ from srai_ppl.frequentist.estimate.edges import (
     maximum_on_plane,
     peak_with_edges,
 )
+from srai_ppl.frequentist.estimate.kinks import peak_on_kinks
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
@@ -49,7 +50,7 @@ class MaximumLikelihood(Solution):
         cells = Cells.of(family, problem.X, problem.rows)
         terms = ["the cutpoints", *problem.terms] if self.ordinal else problem.terms
         self.likelihood, peak = maximum_likelihood(cells, terms, REMEDY)
-        self.peak = peak_with_edges(self.likelihood, peak, 1e-7)
+        self.peak = peak_with_edges(self.likelihood, peak_on_kinks(self.likelihood, peak), 1e-7)
         if not self.peak.converged:
             raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
         self.point, self.log_likelihood = self._reported(self.peak.point), float(self.peak.value)

@@ -66,8 +66,9 @@ class Problem:
 
     @property
     def estimates_spread(self) -> bool:
-        """Whether the response is continuous, so that its spread comes from the residuals."""
-        return bool(np.issubdtype(self.family.dtype, np.floating))
+        """Whether the response is continuous and seen whole, with a spread from its residuals."""
+        is_whole = not self.rows.bounds.size
+        return is_whole and bool(self.family.parameters) and not self.family.is_discrete
 
     @property
     def copies(self) -> np.ndarray:

@@ -135,7 +135,7 @@ def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
         raise ModelError("Survey weights give no likelihood. Use estimate(model).wald_test(...).")
     if larger.family.loops is not smaller.family.loops and not boundary:
         raise ModelError(f"{NOT_NESTED}, but their families or links differ.")
-    columns = ("y", "trials", "precision", "weights")
+    columns = ("y", "trials", "precision", "weights", "bounds")
     if not all(np.array_equal(getattr(larger.rows, c), getattr(smaller.rows, c)) for c in columns):
         raise ModelError(
             "The two models must have the same responses and weights, but they differ "

@@ -15,7 +15,7 @@ from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_table
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
-from srai_ppl.frontends.regression.rows import read_rows
+from srai_ppl.frontends.regression.rows import ROLES, read_rows
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.transforms import Interval
 
@@ -79,7 +79,7 @@ class RegressionEstimate(Estimate):
         if data is None:
             return model.design.X, model.rows, model.data.index[model.design.rows]
         frame = as_frame(data)
-        roles = ("trials", "exposure", "precision_weights") if sized else ()
+        roles = ROLES if sized else ()
         columns = {role: name for role, name in model.columns.items() if role in roles}
         design = model.design.recipe.apply(frame, columns=columns)
         rows = read_rows(model.family, design, columns)

@@ -20,6 +20,7 @@ from srai_ppl.densities.linear.natural import has_one_row_a_level
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.base import Prediction
+from srai_ppl.frontends.regression.censoring import declared_family
 from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.experiment import RowExperiment
 from srai_ppl.frontends.regression.formulas import (
@@ -29,17 +30,16 @@ from srai_ppl.frontends.regression.formulas import (
     predictors_of,
     with_levels,
 )
-from srai_ppl.frontends.regression.rows import read_rows
+from srai_ppl.frontends.regression.rows import ROLES, precision_of, read_rows
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.distributional import Distributional
-from srai_ppl.model.families.registry import family_named
+from srai_ppl.model.families.partly_observed import with_bounds
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.predictors import Predictor, all_coefficients, stacked
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.specification import linear_predictor
 from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws, has_marginal_likelihood
 
-ROLES = ("trials", "exposure", "precision_weights")  # those that shape one observation
 GROUP_EFFECTS = ("fitted", "zero", "new")
 _ANY_GROUP = 0.5  # a label that any grouping can read, for rows whose own group doesn't matter
 
@@ -78,7 +78,7 @@ class RegressionPredictor:
         self.recipes = {FIRST: self.recipe}
         self.recipes |= {k: Recipe.from_json(own["recipe"]) for k, own in self.parameters.items()}
         self.formulas = [read_formula(each.formula, each.dot) for each in self.recipes.values()]
-        family = family_named(declaration["family"], declaration["link"])
+        family = declared_family(declaration)
         self.plain_family = self.family = with_levels(family, self.recipe.response_levels)
         if self.parameters:
             self.family = Distributional(family.link, family, tuple(self.parameters))
@@ -223,8 +223,9 @@ class RegressionPredictor:
                 for f in factors
             )
         offset = known.get("offset", 0) + np.log(known.get("exposure", ones))
-        trials, precision = known.get("trials", ones), known.get("precision_weights", ones)
+        trials, precision = known.get("trials", ones), precision_of(self.plain_family, known, ones)
         given = Rows.of(np.empty(0), len(ones), trials=trials, precision=precision, offset=offset)
+        given = with_bounds(self.plain_family, given, known)
         owners = {f"{k}_{name}": k for k, own in self.parameters.items() for name in own["factors"]}
         predictors = []
         for name, formula in zip(self.recipes, self.formulas, strict=True):

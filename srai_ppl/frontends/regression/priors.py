@@ -38,6 +38,7 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
 
     stated: dict[str, Any] = {name: [None] * len(labels) for name, labels in elements.items()}
     spellings = {parameter_key(name): name for name in [*elements, *correlated]}
+    signed = [each.name for each in family.parameters if each.link == "identity"]
     by_term: list[tuple[str, Any]] = []
     for key, given in _by_variable(prior, family).items():
         name = key if key in stated else spellings.get(parameter_key(str(key)), key)
@@ -48,7 +49,7 @@ def read_prior(prior: Any, family: Family, design: Design) -> dict[str, Any]:
             if stated[name].name != "LKJCorr":
                 raise ModelError(f"The prior of {name} must be Prior('LKJCorr', eta=...).")
         elif name != "beta" and name in elements:
-            stated[name] = _by_element(given, name, elements[name])
+            stated[name] = _by_element(given, name, elements[name], name in signed)
         elif by_level := _sds_of_levels(str(name), design):
             for own in by_level:
                 stated[own] = _filled(stated[own], _by_element(given, own, elements[own]))
@@ -110,7 +111,8 @@ def _by_variable(prior: Any, family: Family) -> Mapping[str, Any]:
         )
     # A flat prior on a shape can leave the posterior improper, so those keep their defaults.
     scaled = [each.name for each in family.parameters if each.default_prior is None]
-    return dict.fromkeys(["beta", *scaled], "flat")
+    # So can one on either of two scales, since the other may explain all the spread.
+    return dict.fromkeys(["beta", *scaled] if len(scaled) == 1 else ["beta"], "flat")
 
 
 def _by_term(given: Iterable[tuple[Any, Any]], name: str, labels: list[str]) -> list[Prior | None]:
@@ -133,10 +135,12 @@ def _by_term(given: Iterable[tuple[Any, Any]], name: str, labels: list[str]) -> 
     return priors
 
 
-def _by_element(given: Any, name: str, labels: list[str]) -> list[Prior | None]:
+def _by_element(
+    given: Any, name: str, labels: list[str], signed: bool = False
+) -> list[Prior | None]:
     if isinstance(given, Mapping):
         return _by_term(given.items(), name, labels)
-    positive = name not in ("beta", "cutpoints")
+    positive = not signed and name not in ("beta", "cutpoints")
     if isinstance(given, str) and given == "flat":
         given = Prior("LogFlat" if name == "sigma" else "HalfFlat") if positive else FLAT
     prior = Prior.of(given, name)

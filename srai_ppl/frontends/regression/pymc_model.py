@@ -30,7 +30,7 @@ def regression_model(model: Specification, layout: Layout) -> Any:
             betas = [variables.coefficients(model, rough) if model.terms else None]
             extras = [variables.cutpoints(model.priors, rough, betas[0])]
         else:
-            extras = [variables.positive(each.name, own) for each, own in model.extra_priors()]
+            extras = [variables.extra(each, own) for each, own in model.extra_priors()]
             scale = extras[0] if extras else None
             betas = [
                 variables.coefficients(model, rough, scale, k) if each.X.shape[1] else None

@@ -25,6 +25,7 @@ from srai_ppl.frontends.regression.pymc_geometry import (
     Shrunk,
     Whitened,
 )
+from srai_ppl.model.extras import Parameter
 from srai_ppl.model.predictors import coefficient_slices
 from srai_ppl.model.priors.horseshoe import LOCAL, SCALE_PRIORS, SHRUNK, Horseshoe, is_horseshoe
 from srai_ppl.model.priors.prior import Prior
@@ -58,6 +59,13 @@ class Independent:
         drawn = [_distribution(prior, (*leading, len(places))) for prior, places in self.kinds]
         order = np.argsort(np.concatenate([places for _, places in self.kinds]))
         return pt.concatenate(drawn, axis=-1)[..., order]
+
+
+def extra(parameter: Parameter, priors: Sequence[Prior]) -> Any:
+    """One of a family's extra parameters."""
+    if parameter.link == "identity":
+        return prior_variable(parameter.name, priors[0])
+    return positive(parameter.name, priors)
 
 
 def positive(name: str, priors: Sequence[Prior], dims: str | None = None) -> Any:

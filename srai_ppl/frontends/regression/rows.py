@@ -3,13 +3,18 @@
 import numpy as np
 
 from srai_ppl.alerts import option
+from srai_ppl.data.censoring import TRUNCATION_ROLES
 from srai_ppl.data.design import Design
 from srai_ppl.data.values import require
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frontends.regression.censoring import check_ranges
 from srai_ppl.model.families.base import WHOLE, Family
+from srai_ppl.model.families.partly_observed import PartlyObserved, with_bounds
 from srai_ppl.model.families.registry import families_taking
 from srai_ppl.model.rows import Rows
 
+# The roles that shape one new observation.
+ROLES = ("trials", "exposure", "precision_weights", "sigma", *TRUNCATION_ROLES)
 WEIGHTS = ("precision_weights", "frequency_weights", "survey_weights")
 OPTIONAL_ROLES = {
     "exposure": "For any other, add offset(log(column)) to the formula.",
@@ -49,6 +54,13 @@ def check_weights(design: Design, columns: dict[str, str]) -> None:
         raise DataError(f"{name} is zero in every row.")
 
 
+def precision_of(family: Family, given: dict[str, np.ndarray], ones: np.ndarray) -> np.ndarray:
+    """`Rows.precision`. A new row without its standard error is measured exactly."""
+    if "sigma" not in family.roles:
+        return given.get("precision_weights", ones)
+    return given["sigma"] ** -2 if "sigma" in given else np.full(len(ones), np.inf)
+
+
 def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     """The rows as a likelihood takes them. New rows have no response."""
     y, given, ones = design.y, design.columns, np.ones(len(design.X))
@@ -60,11 +72,17 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
     if "exposure" in given:
         check(given["exposure"] > 0, given["exposure"], columns["exposure"], "must be positive")
         offset = offset + np.log(given["exposure"])
-    trials, precision = given.get("trials", ones), given.get("precision_weights", ones)
+    if "sigma" in given:
+        remedy = " Leave out a row whose standard error is not known."
+        check(given["sigma"] > 0, given["sigma"], columns["sigma"], "must be positive", remedy)
+    if isinstance(family, PartlyObserved):
+        check_ranges(design, given | family.ends.numbers)
+    trials, precision = given.get("trials", ones), precision_of(family, given, ones)
     if "trials" in given:
         check((trials >= 0) & (trials % 1 == 0), trials, columns["trials"], WHOLE)
     weights = given.get("frequency_weights", given.get("survey_weights", ones))
     rows = Rows.of(y, len(ones), trials=trials, precision=precision, offset=offset, weights=weights)
+    rows = with_bounds(family, rows, given)
     if len(y):
         for kept, rule, *remedy in family.support(rows):
             check(kept, y, design.response, rule.format_map(columns), *remedy)

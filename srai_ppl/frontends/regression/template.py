@@ -19,6 +19,12 @@ from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.regression.censoring import (
+    End,
+    check_observation,
+    observed_family,
+    truncation_roles,
+)
 from srai_ppl.frontends.regression.columns import GROUP, columns_to_keep
 from srai_ppl.frontends.regression.equations import likelihood_lines, prior_lines
 from srai_ppl.frontends.regression.formulas import (
@@ -33,6 +39,7 @@ from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_for
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
 from srai_ppl.frontends.regression.stacking import Stacking, stacking_of
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families import any_distribution
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.registry import family_named
 from srai_ppl.model.priors.horseshoe import horseshoe_places
@@ -61,6 +68,12 @@ class Regression(Template):
         precision_weights: The column w for which a row's variance is σ²/w.
         frequency_weights: The column of how many observations each row stands for.
         survey_weights: The column of inverse sampling probabilities, for `estimate`.
+        sigma: The column of known standard errors, as in a meta-analysis.
+        censored: The column that says `none`, `left`, `right` or `interval` in each row, or is
+            true where the response is right-censored.
+        upper: The column of the intervals' upper ends. The response holds their lower ends.
+        truncated: `(lower, upper)`, the range outside which no row would have been recorded. Each
+            is a number, a column or None.
         missing: `"drop"` leaves out rows with a missing value, instead of refusing them.
 
     The posterior holds `beta[term]`, and `sigma` (Gaussian), `alpha` (negative binomial and gamma)
@@ -94,7 +107,7 @@ class Regression(Template):
         self,
         formula: str | Sequence[str],
         data: Table,
-        family: str = "gaussian",
+        family: str | any_distribution.Family = "gaussian",
         link: str | None = None,
         prior: PriorLike = None,
         *,
@@ -103,18 +116,30 @@ class Regression(Template):
         precision_weights: str | None = None,
         frequency_weights: str | None = None,
         survey_weights: str | None = None,
+        sigma: str | None = None,
+        censored: str | None = None,
+        upper: str | None = None,
+        truncated: tuple[End, End] | None = None,
         missing: str = "raise",
     ) -> None:
         likelihood = family_named(family, link)
-        roles = {"trials": trials, "exposure": exposure}
+        ends, numbers = truncation_roles(truncated)
+        observation = {"sigma": sigma, "censored": censored, "upper": upper, **ends}
+        roles = {"trials": trials, "exposure": exposure, **observation}
         roles |= zip(WEIGHTS, (precision_weights, frequency_weights, survey_weights), strict=True)
         columns = {role: name for role, name in roles.items() if name is not None}
+        check_observation(likelihood, [*columns, *numbers])
         formulas = formulas_by_parameter(formula, likelihood)
+        if sigma is not None and "sigma" in formulas:
+            raise ModelError("sigma= says that sigma is known, so it can't have a formula too.")
         self._set(formulas=(formula,) if isinstance(formula, str) else tuple(formula))
         formula = formulas[FIRST]
         if is_partitioned(data):
-            if len(formulas) > 1:
-                raise ModelError("A Dask DataFrame serves one formula only. Pass data.compute().")
+            if len(formulas) > 1 or numbers or any(observation.values()):
+                raise ModelError(
+                    "A Dask DataFrame serves one formula only, without sigma=, censored= or "
+                    "truncated=. Pass data.compute()."
+                )
             check_roles(likelihood, columns)
             design, reduction = reduce_partitions(formula, data, likelihood, columns, missing)
             self._set(cells=reduction.cells, _reduction=reduction)
@@ -132,6 +157,7 @@ class Regression(Template):
                 columns["trials"] = design.trials
             check_roles(likelihood, columns)  # after the formula, which may say why they are wrong
             check_weights(design, columns)
+            likelihood = observed_family(likelihood, design, columns, numbers)
         if not (design.terms or design.factors or likelihood.parameters):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
         likelihood = with_levels(likelihood, design.response_levels)
@@ -263,8 +289,7 @@ class Regression(Template):
 
     def _declaration(self) -> dict[str, Any]:
         declared = {
-            "family": self.family.name,
-            "link": self.family.link,
+            **self.family.declared,
             "columns": self.columns,
             "recipe": self.design.recipe.to_json(),
         }

@@ -9,6 +9,8 @@ FAMILIES = (
     "ordinal",
     "gamma",
     "lognormal",
+    "weibull",
+    "exponential",
     "student_t",
     "beta",
     "beta_binomial",
@@ -22,4 +24,9 @@ FAMILIES = (
     "categorical",
     "multinomial",
     "dirichlet_multinomial",
+    "laplace",
+    "asymmetric_laplace",
+    "inverse_gaussian",
+    "ex_gaussian",
+    "von_mises",
 )

@@ -10,9 +10,11 @@ import numpy as np
 from srai_ppl.alerts import option
 from srai_ppl.model.extras import LINK_CODES, Parameter
 from srai_ppl.model.links import LINKS
+from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.starts import Start
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.jit import as_plain_floats
 
 CERTAIN = 36.0  # a linear predictor so far out that its mean is 0, or all the trials
@@ -43,6 +45,8 @@ class Family(ABC):
     Attributes:
         name: As users write it in `family=`.
         links: The compiled log-likelihood under each link. The first is the default.
+        tails: The compiled tail probabilities, for censoring and truncation. Under a link that
+            lacks them, they come from PyMC.
         parameters: Those beyond the linear predictor.
         predicted: What the printed model calls the inverse link of η.
         response: How the formula's left side is read: `"numeric"`, `"binary"` or `"ordinal"`.
@@ -50,6 +54,7 @@ class Family(ABC):
         roles: The columns that it can take, such as `"exposure"`.
         required_roles: Those that it must have.
         ratio_names: What exp(β) is called, under each link for which it means something.
+        has_known_sigma: Whether y is η plus Normal noise whose variance is 1/precision.
         pools: Whether ℓ is linear in y, so that rows with different responses can `merge`.
         latents: Under each link that has them, the latent variables that make it Gaussian.
         canonical_link: The link under which −∂²ℓ/∂η² does not depend on y.
@@ -62,6 +67,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     links: ClassVar[Mapping[str, RowLoops]]
+    tails: ClassVar[Mapping[str, Tails]] = {}
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     predicted: ClassVar[str] = "mu"
     response: ClassVar[str] = "numeric"
@@ -69,6 +75,7 @@ class Family(ABC):
     roles: ClassVar[tuple[str, ...]] = ()
     required_roles: ClassVar[tuple[str, ...]] = ()
     ratio_names: ClassVar[Mapping[str, str]] = {}
+    has_known_sigma: ClassVar[bool] = False
     pools: ClassVar[bool] = False
     latents: ClassVar[Mapping[str, str]] = {}
     canonical_link: ClassVar[str | None] = None
@@ -141,6 +148,14 @@ class Family(ABC):
     def large_effect(self, rows: Rows) -> float:
         """A change in η that is large for these data: the unit of the default priors."""
         return 1.0
+
+    def default_prior(self, k: int, rows: Rows) -> Prior | None:
+        """Of the kth extra parameter. None stands for a scale in the response's units."""
+        return self.parameters[k].default_prior
+
+    def quantile_level(self, extra: np.ndarray) -> float | None:
+        """If, given the extras, −ℓ is a quantile regression's loss, that quantile's level."""
+        return None
 
     def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
         """If the likelihood can have several peaks, a start near each, the likeliest first."""
@@ -230,6 +245,15 @@ class Family(ABC):
     def has_cutpoints(self) -> bool:
         """Whether ordered cutpoints take the place of the intercept."""
         return any(parameter.link == "ordered" for parameter in self.parameters)
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.dtype is np.int64
+
+    @property
+    def declared(self) -> dict[str, Any]:
+        """What a saved fit says of it."""
+        return {"family": self.name, "link": self.link}
 
     @property
     def is_canonical(self) -> bool:

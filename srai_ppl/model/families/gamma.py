@@ -14,10 +14,12 @@ from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.constants import LOG_ROOT_2PI, TINY
 from srai_ppl.numerics.elementary import exp, log
 from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import remainder, remainder_slope
+from srai_ppl.numerics.tail_areas import gamma_tail
 
 
 @inlined
@@ -59,12 +61,25 @@ def gamma_tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.nda
     return out
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    alpha = extra[0]
+    standard = alpha * x * exp(-eta)
+    value, slope, by_shape = gamma_tail(alpha, standard, above)
+    return value, -slope, slope * (slope - alpha + standard), by_shape + slope / alpha
+
+
 class Gamma(Family):
     name = "gamma"
     links = {
         "log": RowLoops(gamma_row, gamma_tallied),
         "identity": RowLoops(_identity_row, gamma_tallied),
         "inverse": RowLoops(_inverse_row, gamma_tallied),
+    }
+    tails = {
+        "log": Tails(_tail, (0, math.inf), per_score=lambda eta, _, alpha: np.exp(eta) / alpha)
     }
     parameters = (Parameter("alpha", "log", Prior("LogNormal", mu=1, sigma=4)),)
     ratio_names = {"log": "ratio of means"}

@@ -1,5 +1,6 @@
 """Measurements: y ~ Normal(μ, σ/√precision)."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +11,10 @@ from srai_ppl.model.families.base import Family, spread_about
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.elementary import exp, log
 from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.tail_areas import normal_tail
 
 
 @inlined
@@ -31,9 +34,20 @@ def _log_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[floa
     return value, by_mu * mu, (w * mu - by_mu) * mu, by_sigma
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    per_sd = math.sqrt(observed.precision) * (1 / extra[0])
+    z = (x - eta) * per_sd
+    value, slope, curvature = normal_tail(z, above)
+    return value, -slope * per_sd, curvature * per_sd**2, -slope * z * (1 / extra[0])
+
+
 class Gaussian(Family):
     name = "gaussian"
     links = {"identity": RowLoops(_row), "log": RowLoops(_log_row)}
+    tails = {"identity": Tails(_tail, per_score=lambda eta, precision, sigma: sigma**2 / precision)}
     parameters = (Parameter("sigma"),)
     roles = ("precision_weights",)
     ratio_names = {"log": "ratio of means"}
@@ -69,6 +83,11 @@ class Gaussian(Family):
 
     def unit(self, residual_sd: float) -> float:
         return max(residual_sd, 1e-8)
+
+    def large_effect(self, rows: Rows) -> float:
+        if self.link == "log":
+            return 1.0
+        return spread_about(rows.y - rows.offset, self.pooled_predictor(rows), rows.sizes)
 
     def pooled_predictor(self, rows: Rows) -> float:
         if self.link == "identity":

@@ -1,5 +1,6 @@
 """Positive measurements whose logarithms are Normal: log y ~ Normal(μ, σ)."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,9 +12,11 @@ from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.constants import LOG_ROOT_2PI, TINY
 from srai_ppl.numerics.elementary import log
 from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.tail_areas import normal_tail
 
 
 @inlined
@@ -24,9 +27,20 @@ def lognormal_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple
     return -z * z / 2 - log(extra[0]), z * per_sigma, per_sigma**2, (z * z - 1) * per_sigma
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    per_sigma = 1 / extra[0]
+    z = (log(x) - eta) * per_sigma
+    value, slope, curvature = normal_tail(z, above)
+    return value, -slope * per_sigma, curvature * per_sigma**2, -slope * z * per_sigma
+
+
 class Lognormal(Family):
     name = "lognormal"
     links = {"identity": RowLoops(lognormal_row)}
+    tails = {"identity": Tails(_tail, (0, math.inf))}
     parameters = (Parameter("sigma", "log", Prior("LogNormal", mu=0, sigma=2)),)
     ratio_names = {"identity": "ratio of medians"}
 

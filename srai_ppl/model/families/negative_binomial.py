@@ -1,5 +1,6 @@
 """Counts that vary more than Poisson's: y has mean μ and variance μ + μ²/α."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,11 @@ from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.elementary import exp, log1p
 from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import log_rising_ratio
+from srai_ppl.numerics.tail_areas import beta_tail
 
 
 @inlined
@@ -36,9 +39,23 @@ def negative_binomial_tallied(extras: np.ndarray, tally: np.ndarray, slopes: boo
     return log_rising_ratio(extras.reshape(len(extras)), tally, slopes)
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    """P(y ≤ x) is the area of Beta(α, x + 1) below α/(α + μ)."""
+    alpha, mu = extra[0], exp(eta)
+    value, slope, by_shape = beta_tail(alpha, x + 1, alpha / mu, above)
+    growth = (mu - x - 1) / (1 + mu / alpha)
+    return value, -slope, slope * (slope - growth), by_shape + slope / alpha
+
+
 class NegativeBinomial(Counts):
     name = "negative_binomial"
     links = {"log": RowLoops(negative_binomial_row, negative_binomial_tallied)}
+    tails = {
+        "log": Tails(_tail, (0, math.inf), per_score=lambda eta, _, alpha: 1 + np.exp(eta) / alpha)
+    }
     parameters = (Parameter("alpha", "log", Prior("LogNormal", mu=1, sigma=2), levels_off=True),)
     limits = {"alpha": "poisson"}
 

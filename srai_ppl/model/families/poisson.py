@@ -1,5 +1,6 @@
 """Counts of independent events: y ~ Poisson(μ)."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,10 @@ from srai_ppl.model.families.counts import LARGEST_MEAN, Counts
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.elementary import exp
 from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.tail_areas import gamma_tail
 
 
 @inlined
@@ -20,9 +23,20 @@ def poisson_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[f
     return observed.y * eta - mu, observed.y - mu, mu
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    """y > x if event x + 1, whose time is Gamma(x + 1), comes before μ."""
+    mu = exp(eta)
+    value, slope, _ = gamma_tail(x + 1, mu, not above)
+    return value, slope, slope * (slope - (x + 1) + mu)
+
+
 class Poisson(Counts):
     name = "poisson"
     links = {"log": RowLoops(poisson_row)}
+    tails = {"log": Tails(_tail, (0, math.inf), per_score=lambda eta, _: np.ones_like(eta))}
     canonical_link = "log"
     pools = True
     overdispersed = "negative_binomial"

@@ -27,10 +27,16 @@ def observe_counts(distribution: str, y: Any, data: Mapping[str, Any], **paramet
 
 
 def observe_as(distribution: str, y: Any, data: Mapping[str, Any], **parameters: Any) -> None:
-    """y ~ PyMC's distribution of that name, each row counted as often as its frequency weight."""
+    """y ~ PyMC's distribution of that name, each row counted as often as its frequency weight.
+
+    An `"observer"` in `data` is given the distribution and its parameters, to use in place of that.
+    """
     import pymc as pm
 
     law, counts = getattr(pm, distribution), data.get("frequency_weights")
+    if "observer" in data:
+        data["observer"](law, parameters)
+        return
     if counts is None:
         law("y", **parameters, observed=y, dims="obs")
         return

@@ -3,7 +3,8 @@
 from importlib import import_module
 
 from srai_ppl.data.values import one_of
-from srai_ppl.model.families import FAMILIES
+from srai_ppl.errors import ModelError
+from srai_ppl.model.families import FAMILIES, any_distribution
 from srai_ppl.model.families.base import Family
 
 
@@ -13,8 +14,14 @@ def family_class(name: str) -> type[Family]:
     return getattr(module, name.title().replace("_", ""))
 
 
-def family_named(name: str, link: str | None = None) -> Family:
+def family_named(name: str | any_distribution.Family, link: str | None = None) -> Family:
     """The family under this link, or under its default."""
+    if isinstance(name, any_distribution.Family):
+        from srai_ppl.model.families.pymc_family import family_of
+
+        if link is not None:
+            raise ModelError("Leave out link=, since a Family states its own links.")
+        return family_of(name)
     family = family_class(name)
     links = list(family.links)
     return family(one_of(link or links[0], links, f"The link of the {name} family"))

@@ -14,9 +14,11 @@ from srai_ppl.model.robust_fits import robust_fits
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation, Rows
 from srai_ppl.model.starts import Start
+from srai_ppl.model.tails import Tails
 from srai_ppl.numerics.elementary import log, log1p
 from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import remainder, remainder_slope
+from srai_ppl.numerics.tail_areas import beta_tail
 
 HEAVY, LIGHT = 2.0, 30.0  # the ν at which a robust start and the least-squares start begin
 
@@ -48,9 +50,28 @@ def _tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
     return out
 
 
+@inlined
+def _tail(
+    eta: float, x: float, above: bool, observed: Observation, extra: np.ndarray
+) -> tuple[float, ...]:
+    """P(|t| > |z|) is the area of Beta(ν/2, ½) below the odds ν/z²."""
+    sigma, nu, outwards = extra[0], extra[1], 1.0 if above else -1.0
+    per_scale = math.sqrt(observed.precision) / sigma
+    z = (x - eta) * per_scale * outwards
+    z = z if abs(z) > 1e-100 else 1e-100  # where the density is a limit
+    value, by_odds, by_shape = beta_tail(nu / 2, 0.5, nu / (z * z), False)
+    value, hazard, by_nu = value - math.log(2), 2 * by_odds / abs(z), by_shape / 2 + by_odds / nu
+    if z < 0:
+        far = math.exp(value)
+        value, hazard, by_nu = math.log1p(-far), hazard * far / (1 - far), by_nu * far / (far - 1)
+    curvature = hazard * (hazard - (nu + 1) * z / (nu + z * z))
+    return value, hazard * outwards * per_scale, curvature * per_scale**2, hazard * z / sigma, by_nu
+
+
 class StudentT(Family):
     name = "student_t"
     links = {"identity": RowLoops(_row, _tallied)}
+    tails = {"identity": Tails(_tail)}
     parameters = (
         Parameter("sigma"),
         Parameter("nu", "log", Prior("Gamma", alpha=2, beta=0.1), levels_off=True),
