@@ -1,24 +1,29 @@
 """Every public verb at a usual size and at ten times that: seconds, and peak memory.
 
 python benchmarks/verbs.py [WORD ...]    # only jobs whose name has one of the words
+python benchmarks/verbs.py bambi         # effects beside Bambi's
 """
 
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pandas as pd
+import xarray as xr
 from simulated import regression_table, unit_table
-from timing import seconds
+from timing import one_core, seconds
 
 import srai_ppl as sp
 
 ROWS = 2000  # with 5 columns, and a group or unit for every 20 rows
+BAMBI_ROWS = 10_000  # it holds every row's draws, so ten times as many need tens of gigabytes
 PRIOR = sp.Prior("Normal", mu=0, sigma=2.5)
 
 
@@ -43,6 +48,8 @@ class Inputs:
         self.fit = sp.fit(self.mixed, seed=1)
         self.saved, self.csv = folder / "fit.nc", folder / "table.csv"
         sp.save(self.fit, self.saved)
+        self.logistic_fit = sp.fit(self.logistic, seed=1)
+        self.saved_logistic = sp.save(self.logistic_fit, folder / "logistic.nc")
         self.table.to_csv(self.csv, index=False)
 
     @cache  # noqa: B019
@@ -81,6 +88,8 @@ JOBS = {
     "explain": lambda i: sp.explain(i.mixed),
     "summary": lambda i: sp.summary(i.fit),
     "predict": lambda i: sp.predict(i.fit, seed=1),
+    "means": lambda i: sp.means(i.logistic_fit, {"x0": [-1, 0, 1]}),
+    "effects": lambda i: sp.effects(i.logistic_fit, "x0"),
     "simulate": lambda i: sp.simulate(i.mixed, seed=1),
     "save": lambda i: sp.save(i.fit, i.saved),
     "load": lambda i: sp.load(i.saved),
@@ -105,6 +114,10 @@ JOBS = {
     "srai-ppl fit": lambda i: i.command("fit", i.csv, "--formula", i.formula),
     "srai-ppl estimate": lambda i: i.command("estimate", i.csv, "--formula", i.binary[0]),
     "srai-ppl predict": lambda i: i.command("predict", i.saved, i.csv),
+    "srai-ppl effects": lambda i: i.command("effects", i.saved_logistic, "x0"),
+    "srai-ppl effects --means": lambda i: i.command(
+        "effects", i.saved_logistic, "--means", "--at", "x0=-1,0,1"
+    ),
 }
 
 
@@ -130,6 +143,38 @@ def million_rows():
     return {"Job": "fit, 1,000,000 rows in 10,000 groups", "Seconds": took, "Peak MB": peak}
 
 
+def slopes_beside_bambi():
+    """An average slope from 4,000 draws, in CPU seconds. Bambi is given our draws."""
+    import bambi as bmb
+
+    def cpu_seconds(job):
+        job()  # this compiles
+        with one_core():
+            began = time.process_time()
+            job()
+            return time.process_time() - began
+
+    rows = []
+    for family, count in product(("bernoulli", "gaussian"), (BAMBI_ROWS, 100_000)):
+        formula, table = regression_table(family, count, 5)
+        fit = sp.fit(sp.Regression(formula, table, family), seed=1)
+        ours = partial(sp.effects, fit, "x0")
+        row = {"Model": f"{family}, {count:,} rows", "Seconds": cpu_seconds(ours)}
+        row["Peak MB"] = peak_megabytes(ours)
+        if count == BAMBI_ROWS:
+            draws = fit["posterior"].to_dataset()
+            draws = draws["beta"].to_dataset("term").merge(draws.drop_dims("term"))
+            observed = fit["observed_data"].to_dataset().rename(obs="__obs__")
+            given = xr.DataTree.from_dict({"posterior": draws, "observed_data": observed})
+            model = bmb.Model(formula, table, family, center_predictors=False)
+            model.build()
+            theirs = partial(bmb.interpret.slopes, model, given, "x0", average_by="all")
+            row |= {"Bambi, seconds": cpu_seconds(theirs), "Bambi, MB": peak_megabytes(theirs)}
+            row["Ratio"] = row["Bambi, seconds"] / row["Seconds"]
+        rows.append(row)
+    return rows
+
+
 def run(words=()):
     matplotlib.use("agg")
     rows = []
@@ -151,4 +196,5 @@ def run(words=()):
 
 
 if __name__ == "__main__":
-    print(pd.DataFrame(run(sys.argv[1:])).to_string(index=False, float_format="{:.3g}".format))
+    found = slopes_beside_bambi() if sys.argv[1:] == ["bambi"] else run(sys.argv[1:])
+    print(pd.DataFrame(found).to_string(index=False, float_format="{:.3g}".format))

@@ -131,21 +131,29 @@ def test_a_fit_equals_bambi_within_monte_carlo_error():
     ours = sp.fit(sp.Regression(formula, data, "bernoulli", prior=prior), seed=1)
     priors = dict.fromkeys(["Intercept", "common"], bmb.Prior("Normal", **normal))
     priors["1|g"] = bmb.Prior("Normal", mu=0, sigma=bmb.Prior("HalfNormal", sigma=2))
-    model = bmb.Model(formula, data, "bernoulli", priors, center_predictors=False)
+    model = bmb.Model(formula, data, "bernoulli", priors=priors, center_predictors=False)
     theirs = model.fit(chains=2, cores=1, random_seed=1, progressbar=False)
     least_ess = float(az.ess(theirs, var_names=["x", "f", "x:f", "np.log(z)"]).to_array().min())
 
-    def check(found, summary):
-        error = found.table["se"].to_numpy() * np.sqrt(1 / least_ess + 1 / 1000)
-        difference = found.table["estimate"].to_numpy() - summary["estimate"].to_numpy()
+    def check(found, summary, with_ends=False):
+        table = found.table
+        error = table["se"].to_numpy() * np.sqrt(1 / least_ess + 1 / 1000)
+        difference = table["estimate"].to_numpy() - summary["estimate"].to_numpy()
         np.testing.assert_array_less(np.abs(difference), 4 * error)
-        widths = summary.iloc[:, -1].to_numpy() - summary.iloc[:, -2].to_numpy()
-        difference = (found.table["upper"] - found.table["lower"]).to_numpy() - widths
-        np.testing.assert_array_less(np.abs(difference), 4 * 3.8 * error)  # two 2.5% quantiles
+        if with_ends:  # a 2.5% quantile has 2.7 times a mean's error
+            difference = table[["lower", "upper"]].to_numpy() - summary.iloc[:, -2:].to_numpy()
+            np.testing.assert_array_less(np.abs(difference).max(axis=1), 4 * 2.7 * error)
 
+    # Bambi takes a slope at one value. It averages its rows' intervals, and not their draws, so
+    # only single rows have intervals to compare.
     interpret, options = bmb.interpret, {"prob": 0.95, "use_hdi": False}
     for name in ("x", "z"):
-        slopes = interpret.slopes(model, theirs, name, average_by="f", **options)
-        check(sp.effects(ours, name, by="f"), slopes.summary)
+        slopes = interpret.slopes(model, theirs, {name: 0.5}, average_by="f", **options)
+        check(sp.effects(ours, name, by="f", at={name: 0.5}), slopes.summary)
     changes = interpret.comparisons(model, theirs, {"f": ["a", "b"]}, average_by="all", **options)
     check(sp.effects(ours, "f", values=["a", "b"]), changes.summary)
+    at = {"z": [0.5, 2.0], "f": ["b"], "g": ["g03"]}
+    changes = interpret.comparisons(model, theirs, {"x": [-1.0, 1.0]}, at, **options)
+    check(sp.effects(ours, "x", values=[-1, 1], at=at), changes.summary, with_ends=True)
+    means = interpret.predictions(model, theirs, at | {"x": [1.0]}, **options)
+    check(sp.means(ours, at | {"x": 1}), means.summary, with_ends=True)
