@@ -133,7 +133,8 @@ def test_a_fit_equals_bambi_within_monte_carlo_error():
     priors["1|g"] = bmb.Prior("Normal", mu=0, sigma=bmb.Prior("HalfNormal", sigma=2))
     model = bmb.Model(formula, data, "bernoulli", priors=priors, center_predictors=False)
     theirs = model.fit(chains=2, cores=1, random_seed=1, progressbar=False)
-    least_ess = float(az.ess(theirs, var_names=["x", "f", "x:f", "np.log(z)"]).to_array().min())
+    sizes = az.ess(theirs["posterior"].to_dataset(), var_names=["x", "f", "x:f", "np.log(z)"])
+    least_ess = min(float(size.min()) for size in sizes.data_vars.values())
 
     def check(found, summary, with_ends=False):
         table = found.table
