@@ -11,16 +11,13 @@ from srai_ppl.data.values import as_numbers
 from srai_ppl.densities.base import Values
 from srai_ppl.errors import DataError
 from srai_ppl.execution.chunks import in_chunks
-from srai_ppl.frontends.regression.predictor import GroupEffects, PredictedRows
+from srai_ppl.frontends.regression.predictor import GroupEffects, PredictedRows, RegressionPredictor
 from srai_ppl.marginal_effects.population import Population
-from srai_ppl.marginal_effects.sources import Source
 from srai_ppl.marginal_effects.variables import values_option
 
 BLOCK_VALUES = 2**16  # points × rows at a time, which stay in the processor's cache
 BLOCK_WIDTH = 1000  # the most rows that `in_chunks` is told of, so a thread takes 500 points
 STEP, LEAST_STEP = 1e-4, 1e-9  # of a slope's differences, in the column's standard deviations
-# These roles change a row's spread or its number of trials, and not its mean for each trial.
-UNNEEDED_ROLES = ("trials", "precision_weights", "sigma")
 
 type Setting = Mapping[str, Any]  # a value, or one for each row, of some columns
 
@@ -28,17 +25,19 @@ type Setting = Mapping[str, Any]  # a value, or one for each row, of some column
 class Averages:
     """Averages over one population, each shaped (points, subsets, categories or 1).
 
-    A response with trials is averaged for one trial, unless a setting states the trials.
+    A response with trials is averaged for one trial, unless every setting states the column
+    `trials`.
     """
 
     def __init__(
         self,
-        source: Source,
+        predictor: RegressionPredictor,
         population: Population,
         group_effects: GroupEffects,
         seed: np.random.SeedSequence,
+        trials: str | None,
     ) -> None:
-        self.predictor, self.trials = source.predictor, source.roles.get("trials")
+        self.predictor, self.trials = predictor, trials
         self.population, self.group_effects, self.seed = population, group_effects, seed
         self.drew_groups = False  # whether any row was in a group that the model has not seen
 
@@ -71,18 +70,13 @@ class Averages:
         # One seed for every setting, so that a comparison is made within the same new groups.
         values = self.predictor.values_for(rows, np.random.default_rng(self.seed))
         self.drew_groups |= any(v.shape != self.predictor.draws[k].shape for k, v in values.items())
+        if self.trials is not None:
+            weights = weights * setting[self.trials]
         total = partial(self._weighted_sum, rows, weights)
-        if self.predictor.family.is_linear_gaussian:
-            linear = [name for name in values if name == "beta"]
-            linear += [f"{factor.name}_effect" for factor in rows.factors]
-            found = _by_linearity(total, values, linear)
-        else:
-            found = total(values)
-        return (
-            found * setting.get(str(self.trials), 1)
-            if np.ndim(setting.get(str(self.trials))) == 0
-            else found
-        )
+        if not self.predictor.family.is_linear_gaussian:
+            return total(values)
+        linear = [name for name in values if name == "beta"]
+        return _by_linearity(total, values, linear + [f"{f.name}_effect" for f in rows.factors])
 
     def _weighted_sum(self, rows: PredictedRows, weights: np.ndarray, values: Values) -> np.ndarray:
         subsets, width = self.population.subsets, len(self.predictor.categories or [None])

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from srai_ppl.data.expressions import label_of
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.syntax import names_in
-from srai_ppl.data.values import Table, as_probability, one_of
+from srai_ppl.data.values import Table, as_counts, as_probability, one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects
-from srai_ppl.marginal_effects.averages import UNNEEDED_ROLES, Averages, Setting, with_setting
+from srai_ppl.marginal_effects.averages import Averages, Setting, with_setting
 from srai_ppl.marginal_effects.population import (
     Population,
     read_rows,
@@ -56,7 +56,7 @@ class Question:
     ) -> None:
         self.group_effects = one_of(group_effects, GROUP_EFFECTS, "group_effects")
         self.prob, self.seed = as_probability(prob, "prob"), seed_sequence(seed)
-        self.source = source = _for_one_trial(source_of(result))
+        self.source = source = source_of(result)
         self.predictor, self.is_fitted, by = source.predictor, data is None, as_names(by, "by")
         further = [*by, weights] if isinstance(weights, str) else by
         known = [*self.predictor.predictor_columns, *source.roles.values(), *further]
@@ -65,13 +65,19 @@ class Question:
         self.at = self.variables.settings(at)
         self.by = [name for name in by if name not in self.at]
         require_held(self.table, [name for name in further if name not in self.at], self.is_fitted)
-        self.per_trial = "trials" in source.roles and source.roles["trials"] not in self.at
+        trials = source.roles.get("trials")
+        self.set_trials = trials if trials in self.at else None
+        self.per_trial = trials is not None and self.set_trials is None
+        if self.set_trials:
+            as_counts(self.at[self.set_trials], self.set_trials)
         self.weights = row_weights(source, self.table, weights, self.per_trial)
 
     @property
     def response(self) -> str:
         """What is averaged, in words."""
         name, family = label_of(self.predictor.formulas[0].response), self.predictor.family
+        if self.set_trials:
+            return f"mean of {name}"
         if self.predictor.categories:
             return f"probability of each level of {name}"
         if family.response == "binary":
@@ -85,12 +91,12 @@ class Question:
     def scale(self) -> Link:
         """One on which an interval for a mean can't leave the mean's range."""
         link = self.predictor.family.link
+        if self.set_trials:
+            return LINKS["log"]
         if self.predictor.categories:
             return LINKS["logit"]
-        is_probability = LINKS[link].pymc_log_odds is not None
-        if link == "log" or (is_probability and self.source.roles.get("trials") not in self.at):
-            return LINKS[link]
-        return LINKS["identity"]
+        is_probability = LINKS[link].complement is not None
+        return LINKS[link if link == "log" or is_probability else "identity"]
 
     def answer(
         self,
@@ -111,7 +117,9 @@ class Question:
         check_limit("stored_values", len(index) * len(next(iter(self.predictor.draws.values()))))
 
         def evaluate(source: Source) -> tuple[np.ndarray, bool]:
-            averages = Averages(source, population, self.group_effects, self.seed)
+            averages = Averages(
+                source.predictor, population, self.group_effects, self.seed, self.set_trials
+            )
             with single_threaded_blas():
                 found = np.stack([np.stack(measure(averages, own), 2) for own in settings], 1)
             return found.reshape(len(found), -1), averages.drew_groups
@@ -119,7 +127,7 @@ class Question:
         source = self.source
         values, drew_groups = evaluate(source)
         if drew_groups and (draws := source.as_draws()) is not source:
-            source = _for_one_trial(draws)
+            source = draws
             values, _ = evaluate(source)
         labels = _row_labels(index)
         intervals = source.intervals(Quantities(name, values, labels, scale), self.prob)
@@ -200,13 +208,6 @@ class Question:
         if self.variables.groupings:
             notes[0] += f" {_GROUP_NOTES[self.group_effects]}"
         return notes
-
-
-def _for_one_trial(source: Source) -> Source:
-    """The source, no longer asking new rows for columns that an average has no use for."""
-    columns = source.predictor.columns
-    source.predictor.columns = {k: v for k, v in columns.items() if k not in UNNEEDED_ROLES}
-    return source
 
 
 def _row_labels(index: pd.Index) -> list[str]:

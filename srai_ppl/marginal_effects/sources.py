@@ -28,6 +28,8 @@ from srai_ppl.results.tree import dataset, tree
 
 STEP = 1e-3  # of the delta method's differences, in standard errors
 COLUMNS = ["estimate", "se", "lower", "upper"]
+# These roles change a row's spread or its number of trials, and not its mean in one trial.
+UNNEEDED_ROLES = ("trials", "precision_weights", "sigma")
 
 
 class Quantities(NamedTuple):
@@ -69,6 +71,7 @@ class Source(ABC):
         self.predictor, self.roles = predictor, read_declaration(declaration)["columns"]
         self.table, self.response = pd.DataFrame(), np.empty(0)
         self.quantile = False
+        predictor.columns = {k: v for k, v in predictor.columns.items() if k not in UNNEEDED_ROLES}
         if predictor.family.is_linear_gaussian and "sigma" not in points:
             # A quantile regression has no sigma, and a line doesn't need one.
             predictor.draws["sigma"] = np.ones(points.sizes["chain"] * points.sizes["draw"])
