@@ -22,7 +22,7 @@ from srai_ppl.data.values import (
 )
 from srai_ppl.errors import DataError
 
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # Numbers as people write them: 1,5 and 1 234.5 and $12 and 12%.
 _LOOKS_NUMERIC = re.compile(r"[-+−(]?[$€£]? ?[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -177,7 +177,7 @@ class Columns:
 
 
 def _read(column: Any, name: str) -> np.ndarray | Labels:
-    if column.dtype.kind in "biufc" or pd.api.types.infer_dtype(column) in _NUMERIC:
+    if column.dtype.kind in "biufc" or pd.api.types.infer_dtype(column) in NUMERIC_KINDS:
         return numbers_with_gaps(column, name)
     return Labels(*labels_with_gaps(column, name))
 

@@ -113,6 +113,8 @@ def fit(
             progress=bar,
         )
         name, result, problems = _first_converged(Planner(density, method, settings))
+        if isinstance(model, Template):
+            result.groups.update(model.further_groups)
         tree = assemble(density, result, log_likelihood, log_prior)
     cautions = density.cautions()
     compiling = compilation() + result.compile_seconds + density.compile_seconds - compiled_before
@@ -127,8 +129,6 @@ def fit(
     }
     if isinstance(model, Template):
         tree.attrs["model"] = model.declaration()
-        for key, group in model.further_groups.items():
-            tree[key] = group
     for caution in cautions:
         warn(caution, ModelWarning)
     if problems:

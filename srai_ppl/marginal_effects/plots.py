@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from srai_ppl.marginal_effects.observed import Observed
 from srai_ppl.results.display import format_number
 
 MOST_POINTS, MOST_LEVELS, MOST_COLOURS, BINS = 2000, 60, 10, 12
@@ -28,7 +29,7 @@ class Picture:
     interval: str
     null: float | None
     numeric: list[str]
-    observed: Any
+    observed: Observed | None
 
     @cached_property
     def keys(self) -> pd.DataFrame:
@@ -46,6 +47,12 @@ class Picture:
     @cached_property
     def axis(self) -> str:
         return self.curve_axis or self.keys.columns[0]
+
+    @property
+    def category(self) -> str | None:
+        """The level of the index that holds the response's categories, if they were observed."""
+        has_categories = self.observed and self.observed.response.shape[1] > 1
+        return self.table.index.names[-1] if has_categories else None
 
     def draw(self, ax: Axes | None) -> Figure:
         coloured = [name for name in self.keys if name != self.axis]
@@ -130,7 +137,7 @@ class Picture:
             else:
                 shift = 0.6 * ((rank + 0.5) / len(series) - 0.5)
                 _draw_intervals(panel, rows, levels, shift, colour, label)
-            if dots and self.observed and self.axis in (*self.observed.columns, "category"):
+            if dots and self.observed and self.axis in (*self.observed.columns, self.category):
                 self._draw_data(panel, place | key, belongs, levels, shift, dots)
         if place:
             panel.set_title(
@@ -156,7 +163,7 @@ class Picture:
             return None
         columns = self.observed.columns
         belongs = np.ones(len(columns), dtype=bool)
-        for name in (name for name in key if name != "category"):
+        for name in (name for name in key if name != self.category):
             if name not in columns:
                 return None
             if name in self.numeric and not columns[name].isin(self.keys[name]).all():
@@ -173,17 +180,20 @@ class Picture:
         shift: float,
         colour: Any,
     ) -> None:
+        assert self.observed is not None
         columns, response, weights, is_binary = self.observed
         if belongs is not None:
             columns, response, weights = columns[belongs], response[belongs], weights[belongs]
         if len(weights) == 0:
             return
-        if self.axis == "category":
+        if self.axis == self.category:
             x, y = np.arange(response.shape[1]), np.average(response, axis=0, weights=weights)
             panel.scatter(y, x + shift, s=28, marker="x", color=colour, linewidths=1)
             return
-        if "category" in key:
-            response = response[:, [self.keys["category"].unique().tolist().index(key["category"])]]
+        if self.category in key:
+            response = response[
+                :, [self.keys[self.category].unique().tolist().index(key[self.category])]
+            ]
         y, x = response[:, 0], columns[self.axis].to_numpy()
         x = (
             x.astype(float)
@@ -217,7 +227,7 @@ class Picture:
 
     def _caption(self) -> str:
         parts = [f"{'Bands' if self.curve_axis else 'Bars'}: {self.interval}s."]
-        if self.observed and self.axis in (*self.observed.columns, "category"):
+        if self.observed and self.axis in (*self.observed.columns, self.category):
             parts.append(
                 "×: observed shares." if self.observed.is_binary else "Dots: observed rows."
             )

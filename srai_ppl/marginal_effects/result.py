@@ -1,26 +1,17 @@
 """What `means` and `effects` return."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
+from srai_ppl.marginal_effects.observed import Observed
 from srai_ppl.results.display import Displayed, format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-class Observed(NamedTuple):
-    """The fitted rows, to draw behind the means."""
-
-    columns: pd.DataFrame
-    response: np.ndarray  # (rows, categories or 1), on the scale of the means
-    weights: np.ndarray
-    is_binary: bool  # single zeros and ones say little, so they are drawn as shares
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -185,6 +185,12 @@ def test_a_jump_has_no_slope(data):
     assert found == pytest.approx(estimate.table["estimate"].iloc[1])
 
 
+def test_a_column_may_be_called_category(data):
+    estimate = sp.estimate(sp.Regression("y ~ x + category", data.assign(category=data["f"])))
+    assert len(sp.means(estimate, "x", by="category").plot().axes[0].lines) == 3
+    plt.close("all")
+
+
 def test_plots_draw_the_table_over_the_data(counts, data):
     found = sp.means(counts, {"x": [-3, 0, 3], "f": None})
     (panel,) = found.plot().axes

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from srai_ppl.data.columns import Columns
+from srai_ppl.data.columns import NUMERIC_KINDS
 from srai_ppl.data.design import Design
 from srai_ppl.data.layout import match_columns
-from srai_ppl.data.values import as_column
+from srai_ppl.data.values import as_column, as_labels
 from srai_ppl.results.tree import dataset
 
 GROUP = "model_data"
@@ -31,13 +31,17 @@ def columns_to_keep(table: pd.DataFrame, design: Design, names: list[str]) -> xr
         while variable == "obs" or variable in arrays:
             variable += "_"
         values = as_column(table[keys[name]], name)[design.rows]
-        column = Columns(pd.DataFrame({name: values}), [name], drop=False, predicting=True)
         attrs[variable] = {"column": name}
-        if column.is_categorical(name):
-            labels = column.labels(name)
-            values, attrs[variable]["levels"] = labels.codes, json.dumps(labels.levels)
-        elif values.dtype.kind == "O":
-            values = column.numbers(name).astype(bool if column.is_boolean(name) else float)
+        if values.dtype.kind not in "biuf":
+            kind = pd.api.types.infer_dtype(values)
+            is_identifier = (
+                kind == "integer" and np.abs(values).max() > 2**53
+            )  # a float would round
+            if kind in NUMERIC_KINDS and not is_identifier:
+                values = np.asarray(values, bool if kind == "boolean" else float)
+            else:
+                values, levels = as_labels(values, name)
+                attrs[variable]["levels"] = json.dumps(levels)
         arrays[variable] = np.array(values)
         arrays[variable].flags.writeable = False  # results share it
     kept = dataset(arrays, dict.fromkeys(arrays, ("obs",)), sampled=False)
