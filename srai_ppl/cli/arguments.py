@@ -10,7 +10,8 @@ _EXAMPLES = """examples:
   srai-ppl demo
   srai-ppl compare wells.csv --formula "switched ~ dist + arsenic" --family bernoulli
   srai-ppl fit model.py --seed 1 --out results
-  srai-ppl predict results/fit.nc new.csv --json"""
+  srai-ppl predict results/fit.nc new.csv --json
+  srai-ppl effects results/fit.nc dist --by village"""
 
 
 def build_parser() -> ArgumentParser:
@@ -34,6 +35,7 @@ def build_parser() -> ArgumentParser:
         ),
         ("bootstrap", "resample a model or a column", [_resampling, _prob, _model, _table]),
         ("predict", "predict new rows from a saved fit", [_prediction, _prob, _table]),
+        ("effects", "say how predictors change the response", [_model, _effects, _prob, _table]),
     ]:
         command = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
         for add_options in [*parts, _output]:
@@ -143,6 +145,22 @@ def _resampling(command: ArgumentParser) -> None:
 def _prediction(command: ArgumentParser) -> None:
     command.add_argument("fit", metavar="FIT", help="a netCDF file from fit or compare")
     command.add_argument("source", metavar="TABLE", help="the new rows")
+    _seed(command)
+
+
+def _effects(command: ArgumentParser) -> None:
+    command.epilog = "FILE may also be a netCDF file from fit, compare or bootstrap."
+    add = command.add_argument
+    add("variables", nargs="*", metavar="PREDICTOR", help="default: every one")
+    add("--values", metavar="A,B", help="compare these values of one predictor")
+    add("--ratio", action="store_const", const=True, help="ratios in place of differences")
+    add("--means", action="store_true", help="the expected response along the predictors named")
+    add("--at", action="append", metavar="COLUMN[=A,B,...]", help="set a column in every row")
+    add("--by", action="append", metavar="COLUMN", help="average within each of its values")
+    add("--data", metavar="TABLE", help="rows to average over, in place of the fitted ones")
+    add("--weights", metavar="COLUMN", help="of the rows, such as a population's counts")
+    add("--group-effects", choices=["fitted", "zero", "new"], help="default: fitted")
+    add("--method", help="for a table: as in fit, or mle or bootstrap")
     _seed(command)
 
 

@@ -123,6 +123,13 @@ def predict(options: Namespace) -> Answer:
     return Answer(table, heading, facts={"interval": "eti", "prob": prob}, files=files)
 
 
+def effects(options: Namespace) -> Answer:
+    """Effects or means, on the scale of the response."""
+    from srai_ppl.cli import effects
+
+    return effects.effects(options)
+
+
 def _equations(model: Any) -> str:
     return str(model) if isinstance(model, Template) else ""
 
@@ -142,4 +149,5 @@ COMMANDS: dict[str, Callable[[Namespace], Answer]] = {
     "estimate": estimate,
     "bootstrap": bootstrap,
     "predict": predict,
+    "effects": effects,
 }

@@ -30,7 +30,7 @@ _TABLE_OPTIONS = [field.name for field in fields(TableOptions)]
 _ROLES = ["trials", "exposure", "precision_weights", "frequency_weights", "survey_weights"]
 _ROLES += ["sigma", "censored", "upper"]
 _KEYWORDS = ["family", "link", "missing", *_ROLES]
-_MODEL_OPTIONS = ["formula", "prior", "levels", "truncated", *_KEYWORDS]
+MODEL_OPTIONS = ["formula", "prior", "levels", "truncated", *_KEYWORDS]
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def refuse(options: Namespace, names: list[str], reason: str) -> None:
 def load_model(options: Namespace) -> Any:
     """The `model` of a Python file, or the regression of a table."""
     if Path(options.source).suffix == ".py":
-        refuse(options, _MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
+        refuse(options, MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
         return _run_model_file(Path(options.source))
     if options.formula is None:
         columns = list(_read(options, [], {}))[:20]
@@ -81,7 +81,7 @@ def load_model(options: Namespace) -> Any:
 
 def load_sample(options: Namespace) -> tuple[np.ndarray, np.ndarray | None]:
     """The numbers of each `--column`, and their labels in `--cluster` if that was given."""
-    refuse(options, sorted({*_MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
+    refuse(options, sorted({*MODEL_OPTIONS} - {"missing"}), "--column is taken without a model")
     texts, cluster = [tidy(text) for text in options.column], _cluster(options)
     pieces = {text: [tidy(name) for name in text.split(",")] for text in texts}
     wanted = [*texts, *chain(*pieces.values())]
