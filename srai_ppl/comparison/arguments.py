@@ -1,6 +1,5 @@
 """Read the arguments of `compare`, so that a slip is reported before any method has run."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,6 +20,7 @@ from srai_ppl.inference.engines import (
     reference_method,
 )
 from srai_ppl.inference.initial import read_init
+from srai_ppl.inference.recognition import is_instance
 
 USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
 SPARE_REFERENCES = ("nuts", "gibbs", "metropolis")
@@ -119,8 +119,7 @@ def _check_method(model: Any, name: str, method: Any, argument: str) -> None:
 
 
 def is_model(thing: Any) -> bool:
-    pymc = sys.modules.get("pymc")  # whoever has a pm.Model has imported it, which takes seconds
-    return isinstance(thing, Template) or (pymc is not None and isinstance(thing, pymc.Model))
+    return isinstance(thing, Template) or is_instance(thing, "pymc") or is_instance(thing, "bambi")
 
 
 def _require_model(model: Any) -> None:

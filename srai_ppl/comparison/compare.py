@@ -23,6 +23,7 @@ from srai_ppl.comparison.verdict import SHIFT_TO_SEE
 from srai_ppl.data.values import as_probability
 from srai_ppl.execution.seeds import Seed
 from srai_ppl.inference.engines import Method, Model, density_of
+from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.results.columns import Names, Transform, as_names, flatten
 
 type Entry = Method | xr.DataTree | xr.Dataset | Mapping[str, ArrayLike]
@@ -82,6 +83,7 @@ def compare(
         >>> sp.compare(counts, ["metropolis"], seed=1).sentence
         'metropolis agrees with the reference.'
     """
+    model = without_bambi(model)
     entries = read_methods(model, methods)
     has_posterior = reference is not None or not all(map(is_frequentist, entries.values()))
     chosen = read_reference(model, entries, reference) if has_posterior else None

@@ -1,4 +1,4 @@
-"""Any density in its PyMC form. PyMC is imported only when that is asked for."""
+"""Any density in its PyMC form, and the reverse. PyMC is imported only when that is asked for."""
 
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -10,6 +10,12 @@ if TYPE_CHECKING:
 
 # What is compiled stays with the pm.Model, so a template's is kept for its next fit.
 _PYMC_FORMS: WeakKeyDictionary[Density, Any] = WeakKeyDictionary()
+
+
+class Recognised(Density):
+    """A `pm.Model` that is a template in other words. Engines run on `template_density`."""
+
+    template_density: Density
 
 
 def general_density(density: Density) -> "PyMCDensity":

@@ -19,6 +19,7 @@ from srai_ppl.densities.run import Draws, Settings
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.designs import Attempt, Chains, Design
+from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.samplers.driver import sample
 from srai_ppl.samplers.kernel import Kernel
 
@@ -178,6 +179,7 @@ def density_of(model: "Model | Density") -> Density:
         return model
     if isinstance(model, Template):
         return model.density
+    model = without_bambi(model)
     require_pymc_model(model)
     from srai_ppl.densities.pymc.adapter import PyMCDensity
 

@@ -9,6 +9,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.inference.engines import ENGINES, Method, Model, density_of
 from srai_ppl.inference.planner import Planner
+from srai_ppl.inference.recognition import recognise, without_bambi
 from srai_ppl.results.display import printable
 
 WIDTH = 100
@@ -27,12 +28,13 @@ def explain(model: Model, method: Method = "auto") -> Explanation:
     """The plan of a fit as text, without running any chain.
 
     Args:
-        model: A template or a `pm.Model`.
+        model: A template, a `pm.Model` or a Bambi model.
         method: An engine's name, or a sampler such as `Kernel(...)`.
 
     Returns:
         Each block with its full conditional or proposal, and why each faster way doesn't apply.
-        For a method that can't fit the model, the reason, and the methods that can.
+        For a method that can't fit the model, the reason, and the methods that can. For a
+        `pm.Model`, the template that it is recognised as, or what stands in the way.
 
     Examples:
         >>> import srai_ppl as sp
@@ -41,7 +43,11 @@ def explain(model: Model, method: Method = "auto") -> Explanation:
           rate: Gamma(alpha + events, beta + exposure)
     """
     with single_threaded_blas():
-        lines = _lines(Planner(density_of(model), method, Settings(np.random.SeedSequence(0))))
+        model = without_bambi(model)
+        reading, found = recognise(model, method)
+        density = reading.template_density if reading else density_of(model)
+        lines = _lines(Planner(density, method, Settings(np.random.SeedSequence(0))))
+    lines = [*found, *map(reading.renamed, lines)] if reading else [*lines, *found]
     wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent="      ", break_on_hyphens=False)
     return Explanation("\n".join(map(wrapper.fill, lines)))
 

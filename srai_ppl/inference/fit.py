@@ -25,6 +25,7 @@ from srai_ppl.inference.convergence import advice, convergence_problems, is_too_
 from srai_ppl.inference.engines import Method, Model, density_of, method_name
 from srai_ppl.inference.initial import read_init
 from srai_ppl.inference.planner import Planner
+from srai_ppl.inference.recognition import recognise, without_bambi
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,7 +52,7 @@ def fit(
     """Draw from a model's posterior, and return an ArviZ DataTree.
 
     Args:
-        model: A template or a `pm.Model`.
+        model: A template, a `pm.Model` or a Bambi model.
         method: An engine's name, or a sampler such as `Kernel(...)`. `"auto"` takes the fastest
             engine that converges to the true posterior; `attrs["method"]` says which ran.
         draws: Draws kept from each chain.
@@ -72,7 +73,8 @@ def fit(
     Returns:
         A DataTree with the groups `posterior`, `sample_stats` and the model's data. Its `attrs`
         hold the `method` that ran, its `plan`, the `seed`, the `seconds` taken, and whether it
-        `converged`. A fit that has not converged also issues a `ConvergenceWarning`.
+        `converged`. A fit that has not converged also issues a `ConvergenceWarning`. For a
+        `pm.Model`, `recognised` is 1 if it was fitted as the template that it is.
 
     Examples:
         >>> import srai_ppl as sp
@@ -90,13 +92,16 @@ def fit(
         single_threaded_blas(),
         Progress("Sampling", show=progress) as bar,
     ):
-        density = density_of(model)
+        model = without_bambi(model)
+        # Starting values are those of the model's own variables, which a template doesn't have.
+        reading = recognise(model, method)[0] if init is None else None
+        density = reading or density_of(model)
         compiled_before = density.compile_seconds if isinstance(model, Template | Density) else 0.0
         if log_likelihood and not density.layout.observed:
             raise ModelError("log_likelihood= needs observed rows, and this model holds none.")
         if log_likelihood == "marginal" and density.size:
             # A model that has none says so now, and not after sampling.
-            density.log_likelihood(density.constrain(density.starts()[:1]), marginal=True)
+            density.log_likelihood(density.example_values(), marginal=True)
         pointwise = sum(map(np.size, density.layout.observed.values())) if log_likelihood else 0
         check_limit("stored_values", draws * chains * (density.size + pointwise))
         settings = Settings(
@@ -112,7 +117,12 @@ def fit(
             target_accept=target_accept and as_probability(target_accept, "target_accept"),
             progress=bar,
         )
-        name, result, problems = _first_converged(Planner(density, method, settings))
+        sampled = reading.template_density if reading else density
+        name, result, problems = _first_converged(Planner(sampled, method, settings))
+        warning = advice(name, problems, result, sampled) if problems else ""
+        if reading:
+            result = reading.translated(result, settings.rng())
+            problems, warning = [*map(reading.renamed, problems)], reading.renamed(warning)
         if isinstance(model, Template):
             result.groups.update(model.further_groups)
         tree = assemble(density, result, log_likelihood, log_prior)
@@ -129,10 +139,12 @@ def fit(
     }
     if isinstance(model, Template):
         tree.attrs["model"] = model.declaration()
+    else:
+        tree.attrs["recognised"] = int(reading is not None)
     for caution in cautions:
         warn(caution, ModelWarning)
-    if problems:
-        warn(advice(name, problems, result, density), ConvergenceWarning)
+    if warning:
+        warn(warning, ConvergenceWarning)
     return tree
 
 

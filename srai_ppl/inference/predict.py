@@ -19,6 +19,7 @@ from srai_ppl.frontends.regression.predictor import (
     RegressionPredictor,
 )
 from srai_ppl.inference.engines import Model, require_pymc_model
+from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.results.draws import MARGINAL, SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset
 
@@ -155,6 +156,7 @@ def _require_posterior(fit: Any) -> None:
 def _predictor(fit: xr.DataTree, model: Any) -> Any:
     if model is None or isinstance(model, Template):
         return predictor_for(fit)
+    model = without_bambi(model)
     require_pymc_model(model)
     from srai_ppl.inference.pymc_predictor import PyMCPredictor
 

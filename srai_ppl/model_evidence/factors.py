@@ -10,7 +10,8 @@ import xarray as xr
 
 from srai_ppl.data.values import one_of
 from srai_ppl.execution.seeds import Seed
-from srai_ppl.inference.engines import Model, density_of
+from srai_ppl.inference.engines import Model
+from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.model_evidence import plots
 from srai_ppl.model_evidence.comparable import require_comparable
 from srai_ppl.model_evidence.estimators import METHODS, warn_if_unreliable
@@ -24,7 +25,7 @@ from srai_ppl.model_evidence.results import (
 )
 from srai_ppl.model_evidence.scale import in_words, show_factor
 from srai_ppl.model_evidence.shared_defaults import with_shared_defaults
-from srai_ppl.model_evidence.verb import effort_of, integral_of
+from srai_ppl.model_evidence.verb import density_to_integrate, effort_of, integral_of
 from srai_ppl.model_evidence.widths import WidthCurve
 from srai_ppl.results.display import Displayed
 from srai_ppl.results.tree import dataset, tree
@@ -132,7 +133,8 @@ def comparable_evidences(
     models: Mapping[Any, Any], method: str, draws: int | None, seed: Seed
 ) -> tuple[dict[Any, Evidence], tuple[str, ...]]:
     one_of(method, METHODS, "method")
-    effort, densities = effort_of(draws, seed), {k: density_of(m) for k, m in models.items()}
+    models, effort = {k: without_bambi(m) for k, m in models.items()}, effort_of(draws, seed)
+    densities = {name: density_to_integrate(model, method) for name, model in models.items()}
     require_comparable(models, densities)
     changed = with_shared_defaults(models)
     models, densities = (

@@ -10,11 +10,13 @@ from srai_ppl.approximate.importance import Importance
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.densities.base import Density
+from srai_ppl.densities.general import Recognised
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import Model, density_of
+from srai_ppl.inference.recognition import recognise, without_bambi
 from srai_ppl.model_evidence.comparable import require_full_model, require_own_fit
 from srai_ppl.model_evidence.estimators import (
     ESTIMATORS,
@@ -58,7 +60,10 @@ def evidence(
         >>> print(f"{sp.evidence(coin).log_value:.4f}")  # log(1/11)
         -2.3979
     """
-    density, effort = density_of(model), effort_of(draws, seed)
+    model, effort = without_bambi(model), effort_of(draws, seed)
+    # Draws and proposals are of the model's own variables, which its template doesn't have.
+    is_own = fit is not None or isinstance(method, Importance)
+    density = density_of(model) if is_own else density_to_integrate(model, method)
     require_full_model(model)
     if density.improper:
         raise ModelError(
@@ -79,6 +84,11 @@ def evidence(
     return result
 
 
+def density_to_integrate(model: Model, method: object) -> Density:
+    """A `pm.Model` as its template where it has one. Laplace's answer is for it as written."""
+    return (recognise(model)[0] if method != "laplace" else None) or density_of(model)
+
+
 def effort_of(draws: int | None, seed: Seed) -> Effort:
     if draws is not None:
         draws = as_whole(draws, "draws", FEWEST_DRAWS)
@@ -89,6 +99,8 @@ def effort_of(draws: int | None, seed: Seed) -> Effort:
 def integral_of(model: Model, density: Density, method: str, effort: Effort) -> Evidence:
     """The evidence, up to the constants of any improper priors."""
     with single_threaded_blas():
+        if isinstance(density, Recognised):
+            return estimate(density.template_density, method, effort)
         return normalised(model, density, estimate(density, method, effort), effort)
 
 

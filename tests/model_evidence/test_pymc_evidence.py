@@ -9,6 +9,8 @@ from scipy import stats
 
 import srai_ppl as sp
 
+pytestmark = pytest.mark.usefixtures("general_route")
+
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 

@@ -160,12 +160,8 @@ def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
 
 
 def cautions(coordinates: Coordinates) -> list[str]:
+    """Those about how the terms are written, and then any conflicts."""
     notes, model = [], coordinates.model
-    if coordinates.cells.fits_exactly:
-        notes.append(
-            "The model fits the data exactly, so they drive sigma to zero, which under most priors "
-            "makes the posterior improper. The draws treat the residuals as rounding error."
-        )
     # With fewer rows than coefficients, the user knows that the prior must decide.
     if coordinates.cells.count > coordinates.width:
         try:
@@ -182,6 +178,17 @@ def cautions(coordinates: Coordinates) -> list[str]:
         notes += _origin_cautions(factor, centring)
     if not model.factors:
         notes += overdispersion_at_peak(coordinates.likelihood, model.X, model.rows)
+    return notes + conflicts(coordinates)
+
+
+def conflicts(coordinates: Coordinates) -> list[str]:
+    """Where the data pull a parameter far from its prior."""
+    notes, model = [], coordinates.model
+    if coordinates.cells.fits_exactly:
+        notes.append(
+            "The model fits the data exactly, so they drive sigma to zero, which under most priors "
+            "makes the posterior improper. The draws treat the residuals as rounding error."
+        )
     surprise = coordinates.prior_z_scores
     if model.family.is_linear_gaussian and not model.factors:
         # Before the data, the posterior mean's variance is the prior's less the posterior's.

@@ -64,7 +64,7 @@ class GraphDensity(Density):
         sizes = [value.size for value in found[-len(terms) :]]
         self.term_sizes = {term.name: size for term, size in zip(terms, sizes, strict=True)}
         warn_of_negative_codes(self.natural)
-        self.layout = layout or layout_of(self.natural)
+        self.layout = layout or layout_of(model, self.natural.observed, self.natural.constants)
         self.discrete = tuple(rv.name for rv in model.free_RVs if is_whole(rv))
         self.improper = improper or tuple(
             rv.name for rv in model.free_RVs if isinstance(rv.owner.op, FlatRV | HalfFlatRV)

@@ -13,7 +13,7 @@ from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.errors import DataError, ModelWarning
 
 
-def _lookups(model: Any) -> list[tuple[Any, Any]]:
+def array_lookups(model: Any) -> list[tuple[Any, Any]]:
     """Each (array, index) where the model looks up an array by a fixed array of integers."""
     found = []
     for variable in ancestors(model.basic_RVs + model.deterministics + model.potentials):
@@ -42,7 +42,7 @@ def explaining_shapes(model: Any) -> Iterator[None]:
     try:
         yield
     except IndexError as error:
-        lookups = ", ".join(dict.fromkeys(_describe(*lookup) for lookup in _lookups(model)))
+        lookups = ", ".join(dict.fromkeys(_describe(*lookup) for lookup in array_lookups(model)))
         raise DataError(
             f"An index in the model is out of range: {str(error).splitlines()[0]}. Codes must run "
             "from 0 to one less than the number of levels, as pandas.factorize gives them."
@@ -58,7 +58,7 @@ def explaining_shapes(model: Any) -> Iterator[None]:
 
 
 def warn_of_negative_codes(natural: NaturalModel) -> None:
-    lookups = natural.memo.get("lookups", lambda: _lookups(natural.model))
+    lookups = natural.memo.get("lookups", lambda: array_lookups(natural.model))
     if not lookups:
         return
     indices = natural.memo.get("indices", lambda: Interpreted([], [index for _, index in lookups]))

@@ -5,26 +5,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from srai_ppl.densities.base import Layout
+from srai_ppl.densities.base import Layout, Values
 from srai_ppl.densities.pymc.effects import group_effects
-from srai_ppl.densities.pymc.natural import NaturalModel
+from srai_ppl.densities.pymc.natural import holders
 from srai_ppl.densities.pymc.packing import Packing
 from srai_ppl.results.labels import cell_labels
 
 
-def layout_of(natural: NaturalModel) -> Layout:
-    model = natural.model
+def layout_of(model: Any, observed: Values, constants: Values) -> Layout:
     dims = {
         name: tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(own))
         for name, own in model.named_vars_to_dims.items()
     }
-    copied = {holder.name for name in natural.observed for holder in natural.holders(name)}
+    copied = {
+        holder.name for name, y in observed.items() for holder in holders(model, name, y, constants)
+    }
     return Layout(
         dims=dims,
         variables=tuple(variable.name for variable in model.free_RVs + model.deterministics),
         coords={dim: _labels(own) for dim, own in model.coords.items() if own is not None},
-        observed=natural.observed,
-        constants={name: v for name, v in natural.constants.items() if name not in copied},
+        observed=observed,
+        constants={name: v for name, v in constants.items() if name not in copied},
         effects=group_effects(model),
     )
 

@@ -37,6 +37,15 @@ def shared_values(model: Any) -> Data:
     )
 
 
+def holders(model: Any, name: str, observed: np.ndarray, constants: Values) -> list[Any]:
+    """The `pm.Data` that an observed variable merely copies, if there is one."""
+    return [
+        variable
+        for variable in ancestors([model.rvs_to_values[model[name]]])
+        if variable.name in constants and np.array_equal(constants[variable.name], observed)
+    ]
+
+
 class NaturalModel:
     """The joint density as terms, one for each variable and potential, without Jacobians.
 
@@ -70,14 +79,7 @@ class NaturalModel:
         return self.remember(key, lambda: GraphFunction(self.memo, self.packing, outputs()))
 
     def holders(self, name: str) -> list[Any]:
-        """The `pm.Data` that an observed variable merely copies, if there is one."""
-        observation = self.model.rvs_to_values[self.model[name]]
-        return [
-            variable
-            for variable in ancestors([observation])
-            if variable.name in self.constants
-            and np.array_equal(self.constants[variable.name], self.observed[name])
-        ]
+        return holders(self.model, name, self.observed[name], self.constants)
 
     def data_with(self, observed: Mapping[str, Any]) -> Data:
         """The data, with these values for observed variables."""

@@ -152,6 +152,7 @@ class Regression(Template):
             designs = on_common_rows(
                 {name: partial(build, text) for name, text in formulas.items()}, self.data
             )
+            designs = {name: self._completed(design) for name, design in designs.items()}
             design = designs[FIRST]
             if design.trials is not None:
                 columns["trials"] = design.trials
@@ -170,6 +171,10 @@ class Regression(Template):
             layout = replace(layout, observed={}, constants={})
         self._set(_rows=rows, _layout=layout)
         self._state(prior)
+
+    def _completed(self, design: Design) -> Design:
+        """A subclass may add what no formula can state."""
+        return design
 
     def _state(self, prior: PriorLike) -> None:
         if self.stacking:

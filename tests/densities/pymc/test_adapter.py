@@ -18,6 +18,8 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.timing import compilation_timer
 from srai_ppl.inference.planner import ranking
 
+pytestmark = pytest.mark.usefixtures("general_route")
+
 POINTS = np.random.default_rng(0).normal(size=(3, 10))
 
 

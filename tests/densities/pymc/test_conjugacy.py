@@ -9,6 +9,8 @@ import srai_ppl as sp
 from srai_ppl.densities.pymc import rules
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 
+pytestmark = pytest.mark.usefixtures("general_route")
+
 RNG = np.random.default_rng(0)
 GROUP, X, Y = RNG.integers(3, size=12), RNG.normal(size=(12, 2)), RNG.normal(size=12)
 COUNTS, WAITS = RNG.poisson(3, 12), RNG.exponential(size=12)

@@ -11,7 +11,10 @@ from reference import load_case
 
 import srai_ppl as sp
 
-pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning"),
+    pytest.mark.usefixtures("general_route"),
+]
 
 
 def garch(data):

@@ -18,7 +18,10 @@ from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.profile import Profile
 from srai_ppl.inference.pymc_engines.shear import Shear
 
-pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning"),
+    pytest.mark.usefixtures("general_route"),
+]
 TAU = np.geomspace(1e-4, 1e4, 4000)
 NOISE = 1.4 * stats.norm.ppf(np.linspace(0.02, 0.98, 30))
 

@@ -10,7 +10,10 @@ from scipy import special, stats
 
 import srai_ppl as sp
 
-pytestmark = pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::srai_ppl.errors.ConvergenceWarning"),
+    pytest.mark.usefixtures("general_route"),
+]
 
 
 def test_a_change_point_matches_enumeration():

@@ -1,0 +1,231 @@
+"""Find the template that a `pm.Model` is, check it, and put its draws in the model's own terms."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pymc.logprob.abstract import _logprob
+from pymc.logprob.censoring import clip_logprob
+
+from srai_ppl.alerts import collected_warnings
+from srai_ppl.densities.base import Values, summed
+from srai_ppl.densities.general import Recognised
+from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.propriety import conflicts
+from srai_ppl.densities.pymc.indices import array_lookups
+from srai_ppl.densities.pymc.interpreter import AllDraws, Interpreter
+from srai_ppl.densities.pymc.layout import layout_of
+from srai_ppl.densities.pymc.memo import LOCK, memo_of
+from srai_ppl.densities.run import Draws, by_chain
+from srai_ppl.errors import NotApplicable
+from srai_ppl.execution.chunks import in_chunks
+from srai_ppl.frontends.graph.algebra import Tensor, evaluated
+from srai_ppl.frontends.graph.parts import ABSENT, Match
+from srai_ppl.frontends.graph.regression import as_regression
+from srai_ppl.frontends.graph.responses import response_of
+from srai_ppl.frontends.graph.symbolic import Symbolic
+from srai_ppl.frontends.graph.units import as_units
+from srai_ppl.frontends.graph.variables import law_of, unfold
+from srai_ppl.model.priors.prior import Prior
+
+DISTANCES = (0.3, 1.0, 2.0, 3.0)  # of the points that are checked, along every axis at once
+TOLERANCE = 1e-5
+FAR_TAIL = -20.0  # below it, PyMC's log(1 − p) has lost its digits unless it is compiled
+
+
+def read(model: Any) -> "Reading":
+    """Raises `NotApplicable`, with what stands in the way, unless the model is a template.
+
+    Nothing that depends on the data is kept, since `pm.set_data` may change them.
+    """
+    if not (model.free_RVs and model.observed_RVs):
+        raise NotApplicable("it needs both free and observed variables")
+    if model.potentials:
+        raise NotApplicable(f"{model.potentials[0].name} is a Potential")
+    try:
+        with LOCK, np.errstate(all="ignore"), collected_warnings():
+            return Reading(model)
+    except NotApplicable:
+        raise
+    except Exception as error:  # Any operation may raise anything. The general route explains it.
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise NotApplicable(f"reading it failed ({type(error).__name__}: {cause})") from error
+
+
+class Reading(Recognised):
+    """A `pm.Model` with its own names and log densities. Engines run on its `template_density`."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, data = model, Interpreter({})
+        self.observed = {rv: np.asarray(data(model.rvs_to_values[rv])) for rv in model.observed_RVs}
+        graph = Symbolic(self.observed)
+        self.unknowns, self.free = graph.unknowns, {}
+        for rv in model.free_RVs:
+            self.free[rv] = unfold(graph, rv, model.rvs_to_transforms[rv])
+            graph.give(rv, self.free[rv].value)
+        if any((graph(index) < 0).any() for _, index in array_lookups(model)):
+            raise NotApplicable("an index is negative, which may stand for a missing label")
+        self.match = _match(graph, model)
+        self.idle = self._unclaimed()
+        self.template_density = self.match.template.density
+        shared = {v: value for v, value in graph.values.items() if v.owner is None}
+        self.constants = data.values | shared | self.observed
+        self.size = sum(np.prod(each.value.shape, dtype=int) for each in self.free.values())
+        self.improper = tuple(rv.name for rv in self.free if law_of(rv.owner.op).endswith("Flat"))
+        observed = {rv.name: value for rv, value in self.observed.items()}
+        self.layout = layout_of(model, observed, {v.name: graph(v) for v in model.data_vars})
+        self._check()
+
+    def _unclaimed(self) -> dict[Prior, list[int]]:
+        """By prior, the unknowns on which the data have no bearing. No other may have two roles."""
+        unknowns, idle = self.unknowns, defaultdict(list)
+        claimed = np.concatenate([part.numbers for part in self.match.parts])
+        roles = np.bincount(claimed[claimed != ABSENT], minlength=len(unknowns))
+        if roles.max() > 1:
+            raise NotApplicable(f"{unknowns.label(int(roles.argmax()))} has two roles")
+        for unknown in set(np.flatnonzero(roles == 0).tolist()) - set(unknowns.origins):
+            prior = unknowns.priors[unknown]
+            if not (prior and prior.proper) or unknowns.sources[unknown].is_ordered:
+                raise NotApplicable(f"{unknowns.label(unknown)} has no place in a template")
+            idle[prior].append(unknown)
+        return {prior: sorted(numbers) for prior, numbers in idle.items()}
+
+    def _unknowns_at(self, values: Values, rng: np.random.Generator) -> np.ndarray:
+        """A row of draws for each unknown, from draws of the template's variables."""
+        count = len(next(iter(values.values())))
+        found = np.empty((len(self.unknowns) + 1, count))  # the last row takes what is `ABSENT`
+        for part in self.match.parts:
+            found[part.numbers] = part.unknowns_at(values).T
+        for prior, numbers in self.idle.items():
+            found[numbers] = prior.draw(rng, (len(numbers), count))
+        self.unknowns.fill_derived(found)
+        return found
+
+    def _free_values(self, unknowns: np.ndarray) -> Values:
+        return {rv.name: _draws(own.value, unknowns) for rv, own in self.free.items()}
+
+    def _evaluate(self, graphs: dict[str, Any], free: Values) -> Values:
+        draws = AllDraws(self.constants, {rv: free[rv.name] for rv in self.free})
+        with np.errstate(all="ignore"):
+            return {name: draws.draws_of(graph) for name, graph in graphs.items()}
+
+    def with_derived(self, free: Values) -> Values:
+        return free | self._evaluate({v.name: v for v in self.model.deterministics}, free)
+
+    def _log_densities(self, variables: Iterable[Any], values: Values) -> Values:
+        memo = memo_of(self.model)
+        graphs = {
+            rv.name: memo.get((_pointwise, rv), lambda rv=rv: _pointwise(rv)) for rv in variables
+        }  # type: ignore[misc]
+        return self._evaluate(graphs, values)
+
+    def example_values(self) -> Values:
+        return self._example
+
+    def free_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {rv.name: own.value.shape for rv, own in self.free.items()}
+
+    def log_prior(self, values: Values) -> Values:
+        return self._log_densities(self.free, values)
+
+    def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
+        if marginal:
+            raise NotApplicable("a PyMC model doesn't say which variable to integrate out")
+        return self._log_densities(self.observed, values)
+
+    def _check(self) -> None:
+        """Hold PyMC's log density against the template's: each row's, and then the prior's."""
+        template, rng = self.template_density, np.random.default_rng(0)
+        steps = rng.uniform(-1, 1, (len(DISTANCES), template.size)) * np.c_[list(DISTANCES)]
+        values = template.constrain(template.starts()[0] + steps)
+        unknowns = self._unknowns_at(values, rng)
+        own = self.with_derived(self._free_values(unknowns))
+        self._example = {name: value[:1] for name, value in own.items()}
+        self._width = len(unknowns) + sum(value[0].size for value in own.values())
+
+        theirs = np.hstack([v.reshape(len(steps), -1) for v in self.log_likelihood(own).values()])
+        ours = template.log_likelihood(values)["y"].reshape(theirs.shape)
+        agrees = np.isclose(ours, theirs, TOLERANCE, TOLERANCE)
+        if not (agrees | (np.maximum(ours, theirs) < FAR_TAIL)).all() or agrees.mean() < 0.5:
+            names = ", ".join(self.layout.observed)
+            raise NotApplicable(f"the log density of {names} is not that of {self.match.lines[0]}")
+
+        # Both sides as densities of the unknowns.
+        stretches = (stretch for each in self.free.values() for stretch in each.stretches)
+        theirs = summed(self.log_prior(own).values())
+        theirs += summed(np.log(_draws(stretch, unknowns)) for stretch in stretches)
+        ours = summed(template.log_prior(values).values()) + self.match.log_mass
+        ours -= sum(part.log_volume(values) for part in self.match.parts)
+        ours += summed(prior.log_density(unknowns[own].T) for prior, own in self.idle.items())
+        if not np.allclose(ours, theirs, TOLERANCE / 1000, TOLERANCE):
+            raise NotApplicable(f"its prior is not that of {self.match.lines[0]}")
+
+    def translated(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """An engine's draws of the template's variables, as draws of the model's."""
+
+        def own(values: Values) -> Values:
+            chains, count = next(iter(values.values())).shape[:2]
+            flat = {name: v.reshape(chains * count, *v.shape[2:]) for name, v in values.items()}
+
+            def some(part: slice) -> Values:
+                unknowns = self._unknowns_at({name: v[part] for name, v in flat.items()}, rng)
+                return self.with_derived(self._free_values(unknowns))
+
+            return by_chain(in_chunks(some, chains * count, self._width), chains, count)
+
+        attrs = {
+            k: self.renamed(v) if k in ("plan", "notes") else v for k, v in draws.attrs.items()
+        }
+        warmup = draws.warmup and own(draws.warmup)
+        return replace(draws, values=own(draws.values), warmup=warmup, attrs=attrs)
+
+    def cautions(self) -> list[str]:
+        """Of a regression's, only those that don't advise on how to write a formula."""
+        template = self.template_density
+        is_linear = isinstance(template, LinearDensity)
+        found = conflicts(template.coordinates) if is_linear else template.cautions()  # type: ignore[attr-defined]
+        return list(map(self.renamed, found))
+
+    def description(self) -> list[str]:
+        title, *lines = self.match.lines
+        if self.idle:
+            numbers = sorted(number for each in self.idle.values() for number in each)
+            names = dict.fromkeys(self.unknowns.sources[number].name for number in numbers)
+            lines.append(f"{', '.join(names)}: drawn from the prior where no row bears on them")
+        return [f"The model is recognised as {title}:", *(f"  {line}" for line in lines)]
+
+    def renamed(self, text: str) -> str:
+        """An engine's words, with the model's names in place of the template's."""
+        names = self.match.names
+        known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        pattern = rf"(?<![\w'])({known})(?:\[(?:Intercept|x\d+)\])?(?!\w)"
+        return re.sub(pattern, lambda found: names[found[1]], text)
+
+    def to_pymc(self) -> Any:
+        return self.model
+
+
+def _match(graph: Symbolic, model: Any) -> Match:
+    first, *others = responses = [response_of(graph, rv) for rv in model.observed_RVs]
+    for other in others:
+        if (other.family, set(other.columns)) != (first.family, set(first.columns)):
+            raise NotApplicable(f"{first.name} and {other.name} are of different families")
+    return as_units(graph, responses) or as_regression(graph, responses)
+
+
+def _draws(tensor: Tensor, unknowns: np.ndarray) -> np.ndarray:
+    found = evaluated(tensor, lambda polynomial: polynomial.at(unknowns))
+    return (
+        np.broadcast_to(found, (len(found), unknowns.shape[1])).T.reshape(-1, *tensor.shape).copy()
+    )
+
+
+def _pointwise(variable: Any) -> Any:
+    """PyMC's own log density of a variable at its value, without the rewrites of `model.logp`."""
+    op, inputs = variable.owner.op, variable.owner.inputs
+    if law_of(op) == "Censored":
+        return clip_logprob(op, (variable,), *inputs)
+    return _logprob(op, (variable,), *inputs)

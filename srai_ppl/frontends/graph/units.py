@@ -1,0 +1,103 @@
+"""A model as a `Conjugate` or a `Hierarchical`: each row has one unit's probability or rate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srai_ppl.densities.base import listed
+from srai_ppl.errors import NotApplicable
+from srai_ppl.frontends.conjugate import Conjugate
+from srai_ppl.frontends.graph import algebra
+from srai_ppl.frontends.graph.algebra import Tensor, linearised, lone_unknowns
+from srai_ppl.frontends.graph.parts import Match, Part, as_scalar, side_by_side
+from srai_ppl.frontends.graph.polynomials import Polynomial
+from srai_ppl.frontends.graph.responses import UNIT, Response
+from srai_ppl.frontends.graph.symbolic import Symbolic
+from srai_ppl.frontends.graph.unknowns import Source
+from srai_ppl.frontends.hierarchical import Hierarchical
+from srai_ppl.model.links import LINKS
+from srai_ppl.model.priors.prior import Prior
+
+# For each family of a response, the templates' name for it and for a unit's parameter.
+FAMILIES = {
+    "bernoulli": ("binomial", "p"),
+    "binomial": ("binomial", "p"),
+    "poisson": ("poisson", "rate"),
+    "exponential": ("exponential", "rate"),
+}
+POPULATIONS = {"binomial": "Beta", "poisson": "Gamma"}
+
+
+def as_units(graph: Symbolic, responses: Sequence[Response]) -> Match | None:
+    """None if the model is not of this kind."""
+    first, unknowns = responses[0], graph.unknowns
+    if first.probabilities is not None:
+        return _dirichlet(graph, first) if len(responses) == 1 else None
+    if first.family not in FAMILIES or set(first.columns) - {"trials"}:
+        return None
+    family, name = FAMILIES[first.family]
+    tensors = [each.predicted for each in responses]
+    if family == "exponential":
+        tensors = [algebra.divide(UNIT, mean) for mean in tensors]
+    polynomials = [tensor for tensor in tensors if isinstance(tensor, Polynomial)]
+    if len(polynomials) < len(tensors):
+        return None
+    parameter = Polynomial.joined(polynomials)
+    own, factors = lone_unknowns(parameter), parameter.stored.data
+    if own is None or not parameter.is_positive or (family != "poisson" and (factors != 1).any()):
+        return None
+    numbers, codes = np.unique(own, return_inverse=True)
+    sources = list(dict.fromkeys(unknowns.sources[unknown] for unknown in numbers))
+    y, owners = np.concatenate([each.y for each in responses]), listed([s.name for s in sources])
+    sizes: dict[str, Any] = {"exposure": factors} if family == "poisson" else {}
+    if first.columns:
+        sizes["trials"] = np.concatenate([np.asarray(each.columns["trials"]) for each in responses])
+    if len(sources) == 1 and sources[0].law == POPULATIONS.get(family):
+        return _hierarchy(sources[0], numbers, y, family, codes, sizes)
+    if not (prior := side_by_side([unknowns.priors[unknown] for unknown in numbers])):
+        return None
+    template = Conjugate(y, family, codes if len(numbers) > 1 else None, {name: prior}, **sizes)
+    lines = [f"a {family} model without pooling, on {len(y):,} rows", f"{owners}: its {name}"]
+    return Match(template, [Part(name, numbers)], lines, {name: owners})
+
+
+def _hierarchy(
+    source: Source, numbers: np.ndarray, y: np.ndarray, family: str, codes: np.ndarray,
+    sizes: dict[str, Any],
+) -> Match:  # fmt: skip
+    first, second = source.parameters
+    population: dict[str, tuple[Tensor, str]] = {
+        "alpha": (first, "log"),
+        "beta": (algebra.divide(UNIT, second), "log"),
+    }
+    if family == "binomial":
+        kappa = algebra.add(first, second)
+        population = {"mu": (algebra.divide(first, kappa), "logit"), "kappa": (kappa, "log")}
+    parts, names, priors = [Part("theta", numbers)], {"theta": source.name}, {}
+    lines = [f"a {source.law.lower()}-{family} hierarchy of {len(numbers):,} units, {source.name}"]
+    for name, (tensor, link) in population.items():
+        if not (scalar := as_scalar(linearised(tensor, LINKS[link].apply), link)):
+            raise NotApplicable(f"the {name} of {source.name} has no prior that a template takes")
+        parts.append(scalar.part(name))
+        priors[name], names[name] = scalar.prior, scalar.label
+        lines.append(f"{scalar.label}: the population's {name}")
+    return Match(Hierarchical(y, family, codes, priors, **sizes), parts, lines, names)
+
+
+def _dirichlet(graph: Symbolic, response: Response) -> Match | None:
+    """One vector of probabilities, for all the rows."""
+    try:
+        own = lone_unknowns(probabilities := graph(response.probabilities))
+    except NotApplicable:
+        return None
+    if own is None or (source := graph.unknowns.sources[own[0]]).law != "Dirichlet":
+        return None
+    numbers, count = source.numbers.ravel(), probabilities.shape[-1]
+    if len(numbers) != count or (own.reshape(-1, count) != numbers).any():
+        return None
+    counts = response.y if response.y.ndim > 1 else np.eye(count)[response.y]
+    prior = Prior("Dirichlet", a=source.parameters[0].ravel())
+    lines = [f"a multinomial model, on {len(counts):,} rows", f"{source.name}: its probabilities"]
+    template = Conjugate(counts, "multinomial", prior=prior)
+    return Match(template, [Part("p", numbers)], lines, {"p": source.name})
