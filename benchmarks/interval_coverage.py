@@ -172,6 +172,27 @@ def of_two_samples(rng, statistic, paired=False, unequal=False):
     return holds(table, np.array([truths[statistic]]))
 
 
+def of_groups(rng, family, groups, sd, slope_sd=0.0, **method):
+    """The first predictor differs only between the groups, and the second within them."""
+    g, effects = np.arange(ROWS) % groups, rng.normal(size=(3, groups))
+    data = pd.DataFrame({"g": g, "arm": effects[2, g], "x": rng.normal(size=ROWS)})
+    eta = 0.5 * data["arm"] + sd * effects[0, g] + (0.3 + slope_sd * effects[1, g]) * data["x"]
+    draw = {"gaussian": rng.normal, "poisson": lambda eta: rng.poisson(np.exp(eta))}
+    data["y"] = draw[family](eta) if family in draw else (rng.logistic(eta) > 0).astype(int)
+    model = sp.Regression(f"y ~ arm + x + ({'x' if slope_sd else 1} | g)", data, family)
+    truth = {"beta[arm]": 0.5, "beta[x]": 0.3, "g_sd[Intercept]": sd}
+    if slope_sd:
+        truth |= {"g_sd[x]": slope_sd, "g_corr[Intercept, x]": 0}
+    if method:
+        table = intervals(rng, model, **method)
+    else:
+        fit = sp.estimate(model)
+        table = pd.concat([fit.table.rename("beta[{}]".format), fit.group_table])
+    # Where the data give a correlation no interval, none of its values is ruled out.
+    table = table.loc[list(truth)].fillna({"lower": -1, "upper": 1})
+    return holds(table, np.array(list(truth.values())))
+
+
 def studies():
     """Every study, by name."""
     found = {}
@@ -192,6 +213,13 @@ def studies():
         options = {"family": family, "unequal": family == "gaussian"}
         add(f"estimate: survey weights, {family}", of_regression, 400, weights="survey", **options)
         add(f"estimate: clusters, {family}", of_regression, 400, clustered=True, **options)
+    for family, groups in [("gaussian", 8), ("bernoulli", 10), ("bernoulli", 50), ("poisson", 10)]:
+        options = {"family": family, "groups": groups, "sd": 0.8}
+        add(f"estimate: group effects, {family}, {groups} groups", of_groups, 300, **options)
+    options = {"family": "gaussian", "groups": 20, "sd": 0.8}
+    add("estimate: group effects with slopes, 20 groups", of_groups, 200, slope_sd=0.4, **options)
+    add("bootstrap: group effects, parametric", of_groups, 100, resamples=199, **options)
+    add("bootstrap: group effects, by group", of_groups, 100, resamples=199, cluster="g", **options)
     for level in (0.1, 0.25, 0.5, 0.9):
         add(f"estimate: quantile {level}", of_quantiles, unequal=True, levels=[level])
     median = {"unequal": True, "levels": [0.5]}

@@ -34,7 +34,7 @@ def collected_warnings() -> Iterator[list[Warning]]:
         _collector.reset(token)
 
 
-def option(name: str, value: str | None = None) -> str:
+def option(name: str, value: str | int | None = None) -> str:
     """How a message names an option: `cov='HC3'` in Python, `--cov HC3` on the command line."""
     flag = f"--{name.replace('_', '-')}"
     if value is None:

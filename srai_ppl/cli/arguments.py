@@ -1,6 +1,11 @@
 """The commands and their options. An option left out takes the library's default."""
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    RawDescriptionHelpFormatter,
+)
 
 from srai_ppl import __version__
 from srai_ppl.model.families import FAMILIES
@@ -128,13 +133,20 @@ def _fitting(command: ArgumentParser) -> None:
     command.add_argument(
         "--quantile", type=_levels, metavar="Q,...", help="for quantile regression"
     )
+    _integration(command)
+
+
+def _integration(command: ArgumentParser) -> None:
+    add = command.add_argument_group("with group effects").add_argument
+    add("--reml", action=BooleanOptionalAction, help="restricted likelihood (default if Gaussian)")
+    add("--nodes", type=_count, metavar="N", help="of the quadrature; 1 is Laplace's approximation")
 
 
 def _resampling(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--column", action="append", help="in place of a model; A,B for a correlation or slope")
     add("--statistic", help="of the column, such as mean (default) or median")
-    add("--resamples", type=_count, metavar="N", help="default: 9999")
+    add("--resamples", type=_count, metavar="N", help="default: 9999, or 1999 with group effects")
     add("--scheme", help="pairs, residual, parametric, wild or cluster")
     add("--cluster", metavar="COLUMN", help="groups of rows to resample together")
     add("--quantile", type=_levels, metavar="Q,...", help="of a column, or for quantile regression")

@@ -65,12 +65,12 @@ def estimate(options: Namespace) -> Answer:
     """The frequentist fit."""
     refuse(options, ["prior"], "estimate uses no prior")
     folder = Folder(options.out, ["estimate.nc"])
-    keywords = given(options, "cov", "cluster", "quantile", "prob")
+    keywords = given(options, "cov", "cluster", "quantile", "reml", "nodes", "prob")
     model = load_model(options)
     result = sp.estimate(model, **keywords)
     facts = {name: getattr(result, name, None) for name in ("prob", "log_likelihood", "sigma")}
     files = folder.write({"estimate.nc": partial(sp.save, result)})
-    table, notes = result.table.set_axis(result._labels), [result._heading(), *result._notes()]
+    table, notes = result._whole_table, [result._heading(), *result._notes()]
     return Answer(table, "", str(result), facts | _success(model), files, notes, result._cautions())
 
 

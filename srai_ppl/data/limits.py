@@ -25,6 +25,11 @@ LIMITS = {
         "design cells (rows × columns)",
         "Give a column with many levels a group effect, (1 | g), or aggregate identical rows.",
     ),
+    "crossed_effects": Limit(
+        15_000,
+        "effects that are crossed with those of the largest grouping",
+        "Leave out the rarest levels, or use fit(model).",
+    ),
     "draws": Limit(100_000_000, "draws", "Ask for fewer draws or chains."),
     "stored_values": Limit(
         500_000_000, "stored values (draws × variables)", "Ask for fewer draws or chains."

@@ -207,6 +207,8 @@ class Question:
         notes = [f"Averaged over the {rows}{weighted}."]
         if self.variables.groupings:
             notes[0] += f" {_GROUP_NOTES[self.group_effects]}"
+        if self.source.holds_effects and self.group_effects == "fitted":
+            notes.append("The effects are held at their estimates: only the other parameters vary.")
         return notes
 
 

@@ -16,7 +16,10 @@ from srai_ppl.data.layout import match_columns
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
 from srai_ppl.frequentist.estimate.solution import row_lengths
+from srai_ppl.frequentist.mixed.covariances import with_correlation_matrices
+from srai_ppl.frequentist.mixed.result import MixedEstimate
 from srai_ppl.frontends.predictors import predictor_for, read_declaration
 from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.predictor import RegressionPredictor
@@ -27,6 +30,7 @@ from srai_ppl.results.draws import SAMPLE_DIMS, beside_posterior
 from srai_ppl.results.tree import dataset, tree
 
 STEP = 1e-3  # of the delta method's differences, in standard errors
+MOST_DIRECTIONS = 500  # random ones give a standard error to 3%
 COLUMNS = ["estimate", "se", "lower", "upper"]
 # These roles change a row's spread or its number of trials, and not its mean in one trial.
 UNNEEDED_ROLES = ("trials", "precision_weights", "sigma")
@@ -58,6 +62,7 @@ class Source(ABC):
         table: The fitted rows, with as many of their columns as the result holds.
         response: Their response, if the result holds it.
         quantile: Whether the model is of a quantile, and not of the mean.
+        holds_effects: Whether the group effects are at their estimates in every point.
     """
 
     def __init__(self, declaration: str, points: xr.Dataset) -> None:
@@ -70,7 +75,7 @@ class Source(ABC):
             raise ModelError("This result is of several quantiles. Give quantile= a single level.")
         self.predictor, self.roles = predictor, read_declaration(declaration)["columns"]
         self.table, self.response = pd.DataFrame(), np.empty(0)
-        self.quantile = False
+        self.quantile = self.holds_effects = False
         predictor.columns = {k: v for k, v in predictor.columns.items() if k not in UNNEEDED_ROLES}
         if predictor.family.is_linear_gaussian and "sigma" not in points:
             # A quantile regression has no sigma, and a line doesn't need one.
@@ -129,13 +134,8 @@ class DeltaMethod(Source):
     """
 
     def __init__(self, estimate: RegressionEstimate) -> None:
-        self.estimate, model, solution = estimate, estimate.model, estimate.solution
-        # The jackknife needs ∇f itself, and a covariance from few clusters lacks some directions.
-        roots = [estimate.root, solution.root] if estimate.jackknife else [estimate.root]
-        steps = STEP * np.hstack(roots).T
-        points = np.tile(solution.parameters, (1 + 2 * len(steps), 1))
-        points[1:, : steps.shape[1]] += np.vstack([steps, -steps])
-        super().__init__(model.declaration(), solution.layout.dataset(points))
+        self.estimate, model = estimate, estimate.model
+        super().__init__(model.declaration(), self._points())
         self.quantile = isinstance(estimate, QuantileEstimate)
         if "y" in model.layout.observed:
             names = [*self.predictor.predictor_columns, *self.roles.values()]
@@ -143,6 +143,16 @@ class DeltaMethod(Source):
             own = {self.roles[role]: values for role, values in model.design.columns.items()}
             self.table = table.reset_index(drop=True).assign(**own)
             self.response = model.layout.observed["y"]
+
+    def _points(self) -> xr.Dataset:
+        """The estimate, a step up each column of C, and a step down each."""
+        estimate, solution = self.estimate, self.estimate.solution
+        # The jackknife needs ∇f itself, and a covariance from few clusters lacks some directions.
+        roots = [estimate.root, solution.root] if estimate.jackknife else [estimate.root]
+        steps = STEP * np.hstack(roots).T
+        points = np.tile(solution.parameters, (1 + 2 * len(steps), 1))
+        points[1:, : steps.shape[1]] += np.vstack([steps, -steps])
+        return solution.layout.dataset(points)
 
     def intervals(self, found: Quantities, prob: float) -> Intervals:
         estimate, centre = self.estimate, found.values[0]
@@ -161,14 +171,51 @@ class DeltaMethod(Source):
         return self._with_draws(draws, "sampling", "simulated")
 
 
+class MixedDeltaMethod(DeltaMethod):
+    """The errors of the group effects count too, as they do in a posterior."""
+
+    estimate: MixedEstimate
+
+    def _points(self) -> xr.Dataset:
+        """Where effects are many, random directions among them give their share of the variance."""
+        solution = self.estimate.solution
+        parameters, size = solution.joint_root.shape[1], solution.sources_of_error
+        steps = np.eye(min(size, parameters + MOST_DIRECTIONS), size)
+        if len(steps) < size:
+            signs = np.random.default_rng(0).choice([-1, 1], (MOST_DIRECTIONS, size - parameters))
+            steps[parameters:, parameters:] = signs / np.sqrt(MOST_DIRECTIONS)
+        return self.estimate.points(STEP * np.vstack([np.zeros(size), steps, -steps]))
+
+    def intervals(self, found: Quantities, prob: float) -> Intervals:
+        solution, centre = self.estimate.solution, found.values[0]
+        above, below = np.split(found.values[1:], 2)
+        slopes = (above - below) / (2 * STEP)
+        gradients = np.linalg.lstsq(solution.root.T, slopes[: solution.root.shape[1]], rcond=0)[0]
+        se, df = row_lengths(slopes.T), solution.degrees_of_freedom(gradients.T)
+        ends = _ends_on(found.scale, centre, stdtrit(df, (1 + prob) / 2) * se)
+        return Intervals(np.column_stack([centre, se, *ends]), "confidence", {}, {})
+
+    def as_draws(self) -> Draws:
+        shape = (SAMPLING_DRAWS, self.estimate.solution.sources_of_error)
+        noise = np.random.default_rng(self.estimate.seed).standard_normal(shape)
+        return self._with_draws(self.estimate.points(noise), "sampling", "simulated")
+
+
 class Replicates(Source):
     """A bootstrap, whose own kind of interval is used. The first point is the estimate."""
 
     def __init__(self, result: xr.DataTree) -> None:
         self.result, self.replicates = result, result["bootstrap"].to_dataset()
         estimate = result["estimate"].to_dataset()[list(self.replicates)]
-        parts = [estimate.expand_dims(chain=[0], draw=[-1]), self.replicates]
-        super().__init__(result.attrs["model"], xr.concat(parts, "draw"))
+        points = xr.concat([estimate.expand_dims(chain=[0], draw=[-1]), self.replicates], "draw")
+        held = result["group_effects"].to_dataset() if "group_effects" in result.children else None
+        if held is not None:
+            held = held.drop_vars(list(points), errors="ignore")
+            points = points.assign(held.expand_dims(chain=1, draw=points.sizes["draw"]))
+            points = with_correlation_matrices(points)
+            self.replicates = points.isel(draw=slice(1, None))
+        super().__init__(result.attrs["model"], points)
+        self.holds_effects = bool(held)
         self.quantile = "of_quantiles" in result.attrs
         self._read_rows(result)
 
@@ -218,6 +265,8 @@ class Replicates(Source):
 
 def source_of(result: object) -> Source:
     """The source that suits a fit, an estimate or a bootstrap."""
+    if isinstance(result, MixedEstimate):
+        return MixedDeltaMethod(result)
     if isinstance(result, RegressionEstimate):
         return DeltaMethod(result)
     if not isinstance(result, xr.DataTree):

@@ -177,9 +177,10 @@ def _widened(
 
 def _unbounded_scale(name: str, transform: Transform, values: np.ndarray) -> tuple[Any, Any]:
     """A map and its inverse, on which stretching an interval can't leave the variable's range."""
-    if name == "correlation" and transform is None and np.abs(values).max() <= 1:
+    is_correlation = name == "correlation" or name.endswith("_corr")
+    if is_correlation and transform is None and np.abs(values).max() <= 1:
         return np.arctanh, np.tanh
-    if (name in SCALES or transform is not None) and values.min() >= 0:
+    if (name in SCALES or name.endswith("_sd") or transform is not None) and values.min() >= 0:
         return np.log, np.exp
     return np.asarray, np.asarray
 

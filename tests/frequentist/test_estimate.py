@@ -349,7 +349,7 @@ def test_estimates_draw_their_pictures():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sp.estimate(model_of("gaussian", "x + (1 | g)")), "cluster="),
+        (lambda: sp.estimate(model_of("gaussian", "x + (1 | g)"), cov="HC3"), "without group"),
         (lambda: sp.estimate(sp.Hierarchical([1, 2], "poisson")), "EmpiricalBayes"),
         (lambda: sp.estimate(model_of("gaussian"), cov="HC9"), "'HC3'"),
         (lambda: sp.estimate(model_of("gaussian"), cov="HC1", cluster="g"), "would ignore"),

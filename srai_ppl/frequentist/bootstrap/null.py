@@ -10,12 +10,18 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from srai_ppl.data.terms import find_parameters
-from srai_ppl.data.values import as_probability, as_whole, one_of
+from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.execution.seeds import Seed
 from srai_ppl.frequentist.bootstrap.of_samples import SampleOptions
 from srai_ppl.frequentist.bootstrap.plan import Plan, Run, draw_replicates
-from srai_ppl.frequentist.bootstrap.verb import Data, Statistic, choose_scheme, sample_plan
+from srai_ppl.frequentist.bootstrap.verb import (
+    Data,
+    Statistic,
+    choose_scheme,
+    count_resamples,
+    sample_plan,
+)
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import ALTERNATIVES, TIE, single
 from srai_ppl.frontends.base import Template
@@ -49,7 +55,7 @@ def bootstrap_test(
     null: float = 0,
     alternative: str = "two-sided",
     *,
-    resamples: int = 9999,
+    resamples: int | None = None,
     scheme: str | None = None,
     cluster: str | ArrayLike | None = None,
     se: Statistic | None = None,
@@ -75,7 +81,7 @@ def bootstrap_test(
         statistic: As in `bootstrap`, but a single number. For a template, the term to test.
         null: The statistic's value under the null.
         alternative: `"two-sided"`, `"less"` or `"greater"`.
-        resamples: How many to draw.
+        resamples: As in `bootstrap`.
         scheme: As in `bootstrap`, but a Gaussian regression takes `"wild"` by default, and is
             then refitted under the null.
         cluster: A column's name, or a label for each row. Whole clusters are resampled.
@@ -101,7 +107,7 @@ def bootstrap_test(
     one_of(alternative, ALTERNATIVES, "alternative")
     prob = as_probability(prob, "prob")
     null = single(null, "null")
-    run = Run(as_whole(resamples, "resamples", 2), seed, threads, executor, progress)
+    run = Run(count_resamples(resamples, data), seed, threads, executor, progress)
     if isinstance(data, Template):
         if family is not None or paired:
             raise ModelError("A template has its own family and rows. Leave out family and paired.")
@@ -144,7 +150,9 @@ def _of_template(
     from srai_ppl.frontends.regression import Regression
 
     linear = isinstance(model, Regression) and model.family.is_linear_gaussian and quantile is None
-    scheme = choose_scheme(scheme or ("wild" if linear else default_scheme(model)), cluster, None)
+    linear = linear and not model.design.factors
+    usual = "wild" if linear else default_scheme(model, cluster)
+    scheme = choose_scheme(scheme or usual, cluster, None)
     if linear and se is None:
         se = "HC1" if cluster is None else "cluster"
     plan = template_plan(model, scheme, cluster, None if scheme == "wild" else se, quantile)

@@ -10,6 +10,7 @@ from srai_ppl.errors import DataError, ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
 from srai_ppl.frequentist.bootstrap.linear import NewErrors, Pairs, Parametric, Residual, Wild
+from srai_ppl.frequentist.bootstrap.mixed import NewGroups, WholeGroups
 from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
 from srai_ppl.frequentist.bootstrap.samples import Sample
 from srai_ppl.frequentist.clusters import cluster_starts
@@ -22,7 +23,8 @@ from srai_ppl.frequentist.estimate.jackknife import deleted_scores
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares, row_lengths
-from srai_ppl.frequentist.estimate.verb import require_estimable, solution_of
+from srai_ppl.frequentist.estimate.verb import has_group_effects, require_estimable, solution_of
+from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.model.families.partly_observed import is_censored
 
@@ -38,9 +40,14 @@ THREADED_ROWS = 20_000
 MOST_JACKKNIFE_VALUES = 5_000_000
 
 
-def default_scheme(model: Any) -> str:
-    """`pairs`, unless a unit has a single row, which resampling could not vary."""
+def default_scheme(model: Any, cluster: Any = None) -> str:
+    """`pairs`, unless a unit has a single row, which resampling could not vary.
+
+    Resampling rows would break up the groups of a mixed model.
+    """
     require_estimable(model)
+    if has_group_effects(model):
+        return "parametric" if cluster is None else "cluster"
     if isinstance(model, Regression) or model.family in ("binomial", "multinomial"):
         return "pairs"
     return "pairs" if model.units.sizes.min() > 1 else "parametric"
@@ -60,6 +67,8 @@ def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any)
             )
         return UnitPlan(unit_fit(model.units), scheme == "parametric")
     problem = Problem.of(model, cluster)
+    if problem.factors:
+        return _mixed_plan(model, problem, scheme, se, quantile)
     _check_scheme(problem, scheme, quantile)
     if callable(se):
         raise ModelError("For a template, se names one of estimate's covariances, such as 'HC0'.")
@@ -77,6 +86,25 @@ def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any)
         warn(message, ModelWarning)
     direct = LINEAR[scheme](fit)
     return direct if covariance is None else Refits(fit, scheme, covariance, direct)
+
+
+def _mixed_plan(model: Regression, problem: Problem, scheme: str, se: Any, quantile: Any) -> Plan:
+    if se is not None or quantile is not None:
+        raise ModelError(
+            f"{option('se')} and {option('quantile')} don't apply to group effects or smooths."
+        )
+    is_grouped = not all(factor.shares_sd for factor in problem.factors)
+    if scheme not in ("parametric", "cluster") and (is_grouped or scheme != "pairs"):
+        raise ModelError(
+            f"{option('scheme', scheme)} would ignore the model's group effects or smooths. Use "
+            f"'parametric', or name the groups to resample in {option('cluster')}."
+        )
+    _check_scheme(problem, scheme, None)
+    if scheme == "pairs":
+        problem = problem.expanded()
+        problem = replace(problem, clusters=np.arange(problem.units))
+    fit, layout = MixedSolution(problem, None, None), model.layout
+    return NewGroups(fit, layout) if scheme == "parametric" else WholeGroups(fit, layout)
 
 
 def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:

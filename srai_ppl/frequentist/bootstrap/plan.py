@@ -55,6 +55,10 @@ class Plan:
         """Every distinct replicate and its probability, where they are few."""
         return None
 
+    def further_groups(self) -> dict[str, xr.Dataset]:
+        """What else the result holds."""
+        return {}
+
     @property
     def size(self) -> int:
         return len(self.estimate) // (1 + self.studentized)

@@ -30,7 +30,7 @@ SCHEMES = ("pairs", "residual", "parametric", "wild", "cluster")
 def bootstrap(
     data: Data,
     statistic: Statistic | None = None,
-    resamples: int = 9999,
+    resamples: int | None = None,
     scheme: str | None = None,
     cluster: str | ArrayLike | None = None,
     se: Statistic | None = None,
@@ -52,9 +52,10 @@ def bootstrap(
         statistic: `"mean"` (the default), `"median"`, `"quantile"`, `"variance"` or `"sd"`, which
             on two samples give first minus second; `"correlation"` or `"slope"` of two columns;
             or a function of the samples that returns a number, an array, a Series or a dict.
-        resamples: How many to draw.
+        resamples: How many to draw. By default 9,999, or 1,999 with group effects or smooths.
         scheme: `"pairs"` (the default), `"cluster"`, `"parametric"`, and for a Gaussian
-            regression also `"residual"` and `"wild"`.
+            regression also `"residual"` and `"wild"`. A model with group effects takes
+            `"parametric"` (its default), which draws new groups, or `"cluster"`.
         cluster: A column's name, or a label for each row. Whole clusters are resampled.
         se: For studentized intervals, a function that gives the statistic's standard error. For
             a template, one of `estimate`'s covariances, such as `"HC0"`.
@@ -80,7 +81,7 @@ def bootstrap(
         >>> sp.summary(result).loc["mean", ["estimate", "se"]].round(1).tolist()
         [26.8, 12.0]
     """
-    run = Run(as_whole(resamples, "resamples", 2), seed, threads, executor, progress)
+    run = Run(count_resamples(resamples, data), seed, threads, executor, progress)
     plan: Plan
     if isinstance(data, Template):
         from srai_ppl.frequentist.bootstrap.of_templates import default_scheme, template_plan
@@ -90,13 +91,14 @@ def bootstrap(
                 "A template has its own estimates and family, so it takes no statistic, family, "
                 "exact or paired. For a function of the estimates, use summary(..., transform=)."
             )
-        scheme = choose_scheme(scheme or default_scheme(data), cluster, None)
+        scheme = choose_scheme(scheme or default_scheme(data, cluster), cluster, None)
         plan = template_plan(data, scheme, cluster, se, quantile)
     else:
         scheme = choose_scheme(scheme, cluster, family)
         options = SampleOptions(run.resamples, se, exact, paired)
         plan = sample_plan(data, statistic, scheme, cluster, quantile, family, options)
     result = bootstrap_tree(plan, run, scheme)
+    result.update({name: xr.DataTree(group) for name, group in plan.further_groups().items()})
     if isinstance(data, Template):  # as in a fit, so that `means` and `effects` need no model
         result.attrs["model"] = data.declaration()
         if quantile is not None:
@@ -104,6 +106,17 @@ def bootstrap(
         groups = data_groups(data.layout) | data.further_groups
         result.update({name: xr.DataTree(group) for name, group in groups.items() if group})
     return result
+
+
+def count_resamples(resamples: int | None, data: Data) -> int:
+    """A model with group effects takes fewer by default, since each needs a search of its own."""
+    if resamples is not None:
+        return as_whole(resamples, "resamples", 2)
+    if not isinstance(data, Template):
+        return 9999
+    from srai_ppl.frequentist.estimate.verb import has_group_effects
+
+    return 1999 if has_group_effects(data) else 9999
 
 
 def choose_scheme(scheme: str | None, cluster: Any, family: str | None) -> str:

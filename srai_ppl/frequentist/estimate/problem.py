@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from srai_ppl.alerts import option
+from srai_ppl.data.factors import Factor
 from srai_ppl.data.limits import check_limit
-from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.clusters import cluster_codes
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
@@ -26,22 +26,18 @@ class Problem:
     positions: np.ndarray
     clusters: np.ndarray | None = None
     constant: float | None = None  # of the log-likelihood, where the rows can't tell it
+    factors: tuple[Factor, ...] = ()
 
     @classmethod
     def of(cls, model: Any, cluster: Any = None) -> Self:
         design, rows = model.design, model.rows
-        if design.factors:
-            raise NotApplicable(
-                "A frequentist fit takes no group effects. Use fit(model), or leave them out of "
-                f"the formula and pass {option('cluster')} for standard errors that allow for "
-                "the groups."
-            )
         everything = np.arange(len(rows.y))
         if model.weights_kind == "survey":
             rows = rows._replace(weights=rows.weights / rows.weights.mean())
         cutpoints = list(model.layout.coords.get("cutpoint", []))
         kind = model.weights_kind
         problem = cls(model.family, design.X, rows, design.terms, cutpoints, kind, everything)
+        problem = replace(problem, factors=design.factors)
         if not (used := rows.trials > 0).all():
             problem = problem.take(np.flatnonzero(used))
         if not design.terms and not model.family.has_cutpoints:
@@ -87,6 +83,7 @@ class Problem:
             rows=self.rows.take(index),
             positions=self.positions[index],
             clusters=None if self.clusters is None else self.clusters[index],
+            factors=tuple(replace(f, codes=f.codes[index], Z=f.Z[index]) for f in self.factors),
         )
 
     def with_rows(self, **columns: np.ndarray) -> Self:

@@ -4,7 +4,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, ndtri, stdtrit
+from scipy.special import binom, chdtrc, fdtrc, ndtri, stdtrit
 
 from srai_ppl.data.terms import find_columns
 from srai_ppl.data.values import as_probability
@@ -18,6 +18,9 @@ from srai_ppl.frequentist.estimate.solution import REMEDY, row_lengths
 from srai_ppl.frequentist.estimate.verb import require_estimable
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import frozen
+from srai_ppl.frequentist.mixed.nesting import added_variances, comparable_fits
+from srai_ppl.frequentist.mixed.result import MixedEstimate
+from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.model.cells import Cells
@@ -45,7 +48,9 @@ def lr_test(
 
     LR is held against χ², with a degree of freedom for each further parameter. For Gaussian
     regressions its exact distribution is used, so the p-value is the F test's. A family against its
-    limit, such as negative binomial against Poisson, takes an equal mixture of two χ².
+    limit, such as negative binomial against Poisson, takes an equal mixture of two χ². So does a
+    variance of group effects. Mixed models whose fixed terms differ are refitted by maximum
+    likelihood, since their restricted likelihoods can't be compared.
 
     Args:
         model1: The larger model: a template, or a result of `estimate` on a regression.
@@ -73,6 +78,9 @@ def lr_test(
     edge = _edge_between(larger.family, smaller.family)
     boundary = bool(edge)
     _require_nested(larger, smaller, boundary)
+    if larger.factors or smaller.factors:
+        fitted = [m.solution if isinstance(m, MixedEstimate) else None for m in (model1, model0)]
+        return _of_mixed(larger, smaller, fitted, boundary, prob)
     (fit1, highest1), (_, highest0) = _supremum(larger), _supremum(smaller)
     df = len(larger.terms) - len(smaller.terms) + boundary
     if df < 1:
@@ -80,10 +88,8 @@ def lr_test(
     statistic = max(0.0, 2 * (highest1 - highest0))
     test = partial(_test, statistic, df=df, prob=prob)
     if boundary:
-        fewer = chdtrc(df - 1, statistic) if df > 1 else 0.0
-        pvalue = 1.0 if statistic < 1e-6 else (fewer + chdtrc(df, statistic)) / 2
         note = f"{edge} is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
-        return test(float(pvalue), partial(_mixture, df), notes=(note,))
+        return test(_mixture_tail(statistic, df, 1), partial(_mixture, df, 1), notes=(note,))
     detail = {"notes": (SEPARATED,)} if fit1 is None else _one_term(fit1, smaller, prob)
     if not larger.family.is_linear_gaussian:
         return test(float(chdtrc(df, statistic)), partial(frozen, "chi2", df), **detail)
@@ -97,6 +103,42 @@ def lr_test(
     )
     null = partial(_gaussian_null, n, df, left)
     return test(float(fdtrc(df, left, f)), null, notes=(note,), **detail)
+
+
+def _of_mixed(
+    larger: Problem, smaller: Problem, fitted: list[MixedSolution | None], edge: bool, prob: float
+) -> HypothesisTest:
+    """A variance of zero is a boundary, where LR is a mixture of χ² (Stram and Lee 1994)."""
+    added = added_variances(larger, smaller)
+    df = len(larger.terms) - len(smaller.terms) + added.parameters + edge
+    if df < 1:
+        raise ModelError(f"{NOT_NESTED}, but it has as many.")
+    fit1, fit0 = comparable_fits(larger, smaller, fitted)
+    statistic = 2 * (fit1.log_likelihood - fit0.log_likelihood)
+    notes = []
+    if fit1.method.reml:  # the same fixed terms may be coded in other units
+        statistic += 2 * (_log_volume(larger.X) - _log_volume(smaller.X))
+        notes.append("The likelihoods are restricted (REML), as the fixed terms are the same.")
+    elif fit1.marginal.is_normal:
+        notes.append("Both models are fitted by maximum likelihood, and not by REML.")
+    statistic, boundaries = max(0.0, statistic), added.variances + edge
+    test = partial(_test, statistic, df=df, prob=prob)
+    if not boundaries:
+        detail = _one_term(fit1, smaller, prob) if df == 1 else {}
+        law = partial(frozen, "chi2", df)
+        return test(float(chdtrc(df, statistic)), law, notes=tuple(notes), **detail)
+    coins = boundaries if added.are_separate else 1
+    notes.append(
+        f"The null lies on a boundary, so LR is a mixture of χ² with {df - coins} to {df} df."
+        + (" With several variances, the p-value is an upper bound." if boundaries > 1 else "")
+    )
+    return test(
+        _mixture_tail(statistic, df, coins), partial(_mixture, df, coins), notes=tuple(notes)
+    )
+
+
+def _log_volume(X: np.ndarray) -> float:
+    return float(np.log(np.abs(triangular_factor([X]).diagonal())).sum())
 
 
 def _edge_between(larger: Family, smaller: Family) -> str:
@@ -175,6 +217,8 @@ def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
 
 
 def _profile_interval(fit: Any, j: int, se: float, prob: float) -> Interval:
+    if isinstance(fit, MixedSolution):
+        return Interval(*fit.profile_interval(j, prob).tolist())
     if fit.problem.family.is_linear_gaussian:
         reaches = stdtrit(fit.problem.count - len(fit.point), (1 + prob) / 2) * np.array([-1, 1])
     else:
@@ -216,9 +260,17 @@ def _of_units(larger: Any, smaller: Any, prob: float) -> HypothesisTest:
     return _test(statistic, float(chdtrc(df, statistic)), law, df=df, prob=prob)
 
 
-def _mixture(df: int) -> np.ndarray:
+def _mixture(df: int, coins: int) -> np.ndarray:
+    """Draws of χ² with `df`, less one for each head in some tosses of a coin."""
     rng = np.random.default_rng(0)
-    return 2 * rng.standard_gamma((df - rng.integers(2, size=SAMPLING_DRAWS)) / 2)
+    return 2 * rng.standard_gamma((df - rng.binomial(coins, 0.5, SAMPLING_DRAWS)) / 2)
+
+
+def _mixture_tail(statistic: float, df: int, coins: int) -> float:
+    if statistic < 1e-6:
+        return 1.0
+    heads = np.arange(min(coins, df - 1) + 1)
+    return float(binom(coins, heads) @ chdtrc(df - heads, statistic)) / 2**coins
 
 
 def _gaussian_null(n: float, df: int, left: float) -> np.ndarray:

@@ -116,7 +116,7 @@ class RegressionEstimate(Estimate):
             draws = np.hstack([draws, solution.dispersion * stretch])
         return solution.layout, solution.parameters, draws
 
-    def _notes(self) -> list[str]:
+    def _rows_note(self) -> str:
         problem, dropped = self.solution.problem, self.model.design.dropped
         rows = f"{self.n:,} observations"
         if problem.clusters is not None:
@@ -125,6 +125,9 @@ class RegressionEstimate(Estimate):
             rows += f", with {self.model.weights_kind} weights"
         if dropped:
             rows += f"; {dropped:,} more dropped for missing values"
+        return f"{rows}."
+
+    def _notes(self) -> list[str]:
         law = f"t with {self.df:,.0f} degrees of freedom" if np.isfinite(self.df) else "normal"
         if self.jackknife is not None:
             law += ", widened for leverage by the jackknife"
@@ -134,7 +137,7 @@ class RegressionEstimate(Estimate):
         )
         if self.df == 0:
             errors = "There are as many coefficients as rows, so nothing is left to give errors."
-        return [f"{rows}.", *response_notes(self.model), errors]
+        return [self._rows_note(), *response_notes(self.model), errors]
 
 
 def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float) -> pd.DataFrame:

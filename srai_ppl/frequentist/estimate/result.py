@@ -79,19 +79,25 @@ class Estimate(Displayed):
     ) -> HypothesisTest:
         """Test linear restrictions on the estimates. See `wald_test`."""
         estimates, prob = self.table["estimate"], self.prob if prob is None else prob
-        return restriction_test(estimates, self._root, self.df, hypothesis, null, alternative, prob)
+        df = self._restriction_df
+        return restriction_test(estimates, self._root, df, hypothesis, null, alternative, prob)
+
+    def _restriction_df(self, restrictions: np.ndarray) -> float:
+        """Those of the t or F distribution that tests these combinations of the table's rows."""
+        return self.df
 
     @cached_property
     def idata(self) -> xr.DataTree:
         """The groups `table`, `estimate` and `sampling`: draws from the sampling distribution."""
         layout, point, draws = self._sample(np.random.default_rng(self.seed))
-        dims = dict.fromkeys(self.table.columns, ("parameter",))
+        table = self._whole_table
+        dims = dict.fromkeys(table.columns, ("parameter",))
         groups = {
-            "table": dataset(dict(self.table), dims, {"parameter": self._labels}, sampled=False),
+            "table": dataset(dict(table), dims, {"parameter": list(table.index)}, sampled=False),
             "estimate": layout.dataset(point),
             "sampling": layout.dataset(draws),
         }
-        return tree(groups, {"method": "mle", "prob": self.prob})
+        return tree(groups | self._further_groups(), {"method": "mle", "prob": self.prob})
 
     def plot(self) -> "Figure":
         """Each estimate with its interval."""
@@ -105,8 +111,12 @@ class Estimate(Displayed):
         raise NotImplementedError
 
     @property
-    def _labels(self) -> list[str]:
-        return row_labels(self.table.index)
+    def _whole_table(self) -> pd.DataFrame:
+        """Every parameter that has an interval, under a plain label."""
+        return self.table.set_axis(row_labels(self.table.index))
+
+    def _further_groups(self) -> dict[str, xr.Dataset]:
+        return {}
 
     def _sample(self, rng: np.random.Generator) -> tuple[Layout, np.ndarray, np.ndarray]:
         """The variables, their estimates, and draws of them."""

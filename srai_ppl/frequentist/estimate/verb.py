@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from srai_ppl.alerts import option
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.seeds import Seed, seed_sequence
@@ -24,6 +25,8 @@ from srai_ppl.frequentist.estimate.result import Estimate
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
 from srai_ppl.frequentist.estimate.wald import Hypothesis
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
+from srai_ppl.frequentist.mixed.result import MixedEstimate
+from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
@@ -41,13 +44,15 @@ def estimate(
     cluster: str | ArrayLike | None = None,
     quantile: float | ArrayLike | None = None,
     *,
+    reml: bool | None = None,
+    nodes: int | None = None,
     prob: float = 0.95,
     seed: Seed = 0,
 ) -> Estimate:
     """Fit a model by least squares or maximum likelihood, and ignore its prior.
 
     Args:
-        model: A `Regression` without group effects, or a `Conjugate`.
+        model: A `Regression`, or a `Conjugate`.
         cov: `"model"`; `"HC0"` to `"HC3"`, which allow unequal variances; `"cluster"`; or
             `"observed"`, for a probit model's observed information. Survey weights default to the
             design-based sandwich, `"survey"`, and `"constant"` is their constant-variance form.
@@ -55,6 +60,11 @@ def estimate(
         cluster: A column's name, or a label for each row. With clusters or survey weights and no
             `cov`, the intervals are widened where a few units have much leverage.
         quantile: One level or several, for a quantile regression in place of least squares.
+        reml: With group effects or smooths, whether to maximise the restricted likelihood, which
+            integrates the coefficients out too. By default, for a Gaussian response.
+        nodes: For a single group effect such as `(1 | g)`, how many nodes of adaptive quadrature
+            integrate it out. By default, enough for four decimals of the log-likelihood. 1 gives
+            Laplace's approximation, which all other models with group effects take.
         prob: The level of the intervals.
         seed: For the draws in `.idata`, and for prediction intervals of counts.
 
@@ -62,6 +72,8 @@ def estimate(
         An estimate, whose `.table` has `estimate, se, statistic, pvalue, lower, upper` by term.
         It also has `.cov`, `.log_likelihood`, `.wald_test()`, `.plot()` and `.idata`; for a
         regression `.predict()`, `.leverage` and `.hat_matrix()`; and for a Gaussian one `.sigma`.
+        Group effects add `.group_sd`, `.group_corr`, `.group_effects`, and `.group_table` with
+        intervals. The table then has each term's degrees of freedom, `df`.
 
     Examples:
         >>> import srai_ppl as sp
@@ -72,6 +84,15 @@ def estimate(
     """
     prob, seeds = as_probability(prob, "prob"), seed_sequence(seed)
     require_estimable(model)
+    if has_group_effects(model):
+        if cov not in (None, "model", "observed") or cluster is not None or quantile is not None:
+            raise ModelError(
+                f"{option('cov')}, {option('cluster')} and {option('quantile')} need a formula "
+                "without group effects or smooths. Leave those out, or resample whole groups with "
+                f"bootstrap and {option('cluster')}."
+            )
+        return MixedEstimate.of(model, MixedSolution(Problem.of(model), reml, nodes), prob, seeds)
+    refuse_integration(reml, nodes)
     if isinstance(model, Conjugate):
         if cov not in (None, "model") or cluster is not None or quantile is not None:
             raise ModelError("cov, cluster and quantile need a Regression, such as 'y ~ 1'.")
@@ -134,6 +155,20 @@ def require_estimable(model: object) -> None:
         raise NotApplicable(
             f"A frequentist fit needs a Regression or a Conjugate, not {type(model).__name__}. "
             + remedy
+        )
+
+
+def has_group_effects(model: Template) -> bool:
+    """Smooths count as such."""
+    return isinstance(model, Regression) and bool(model.design.factors)
+
+
+def refuse_integration(reml: bool | None, nodes: int | None) -> None:
+    """Without group effects there is nothing to integrate out, and the fit is the likeliest."""
+    if reml or nodes is not None:
+        raise ModelError(
+            f"{option('reml' if reml else 'nodes')} needs group effects, such as (1 | g), or a "
+            "smooth. Leave it out."
         )
 
 

@@ -1,6 +1,6 @@
 """The Wald test of linear restrictions Lθ = null."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,13 +28,13 @@ _SINGULAR = (
 def restriction_test(
     point: pd.Series,
     root: np.ndarray,
-    df: float,
+    df: float | Callable[[np.ndarray], float],
     hypothesis: Hypothesis,
     null: ArrayLike | None,
     alternative: str,
     prob: float,
 ) -> HypothesisTest:
-    """The test for the estimates `point`, whose covariance is root root'."""
+    """The test for the estimates `point`, whose covariance is root root'. `df` may depend on L."""
     error_rates(alternative, prob)
     L, names, values = _restrictions(point.index, hypothesis, null)
     used = L.any(axis=0)
@@ -42,6 +42,7 @@ def restriction_test(
     se = row_lengths(root)
     if not (se > 0).all():
         raise ModelError(_SINGULAR)
+    df = df(L) if callable(df) else df
     if len(L) == 1:
         figures = estimates[0], float(se[0]), df, values[0]
         return location_test("Wald test", names[0], *figures, alternative, prob)

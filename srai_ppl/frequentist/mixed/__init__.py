@@ -1,0 +1,1 @@
+"""Regressions with group effects, by maximum likelihood."""
