@@ -68,6 +68,41 @@ def _stacked_cases(effects):
     return cases | {f"modelled sigma{effects}": (partial(modelled_sigma, effects), counts[:, 0])}
 
 
+def censored(name, effects, y):
+    """Each row has its own limit: a third from above, a third from below, and a third rounded."""
+    limit, part = 1 + TABLE["n"].to_numpy() / 4, np.arange(ROWS) % 3
+    cases = [(part == 0) & (y >= limit), (part == 1) & (y <= limit), (part == 2) & (y < 1e9)]
+    table = TABLE.assign(
+        y=np.select(cases, [limit, limit, np.floor(y)], y),
+        upper=np.floor(y) + 1,
+        kind=np.select(cases, ["right", "left", "interval"], "none"),
+    )
+    prior = stated_priors(family_named(name, None)) | ({"g_sd": HALF_NORMAL} if effects else {})
+    return sp.Regression(
+        f"y ~ x{effects}", table, name, None, prior, censored="kind", upper="upper"
+    )
+
+
+def truncated(name, effects, y):
+    prior = stated_priors(family_named(name, None)) | ({"g_sd": HALF_NORMAL} if effects else {})
+    table = TABLE.assign(y=y, entry=TABLE["n"] // 4)
+    return sp.Regression(f"y ~ x{effects}", table, name, None, prior, truncated=("entry", None))
+
+
+def known_sigma(effects, y):
+    prior = {"beta": NORMAL} | ({"g_sd": HALF_NORMAL} if effects else {})
+    table = TABLE.assign(y=y, se=TABLE["n"] / 4)
+    return sp.Regression(f"y ~ x{effects}", table, prior=prior, sigma="se")
+
+
+def _partly_observed_cases(effects):
+    builds = {f"censored {k}": partial(censored, k) for k in ("weibull", "lognormal", "gaussian")}
+    builds |= {f"truncated {k}": partial(truncated, k) for k in ("weibull", "poisson")}
+    builds["known sigma"] = known_sigma
+    y = 2.0 + np.arange(ROWS) % 5
+    return {name + effects: (partial(build, effects), y) for name, build in builds.items()}
+
+
 def _unit_case(template, family, prior, **options):
     return partial(template, family=family, prior=prior, **options), 1 + np.arange(8) % 2
 
@@ -86,6 +121,8 @@ MODELS = {
     },
     **_stacked_cases(""),
     **_stacked_cases(" + (1 | g)"),
+    **_partly_observed_cases(""),
+    **_partly_observed_cases(" + (1 | g)"),
     "conjugate binomial": _unit_case(sp.Conjugate, "binomial", BETA, trials=SIZES),
     "conjugate poisson": _unit_case(sp.Conjugate, "poisson", GAMMA, exposure=SIZES),
     "conjugate exponential": _unit_case(sp.Conjugate, "exponential", GAMMA),

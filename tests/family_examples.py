@@ -9,6 +9,7 @@ from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.rows import Rows
 
 ONE_PREDICTOR = [name for name in FAMILIES if not issubclass(family_class(name), Stacked)]
+ONE_PREDICTOR.remove("sequential")  # whose parameters depend on the data's levels
 LINKS = [(name, link) for name in ONE_PREDICTOR for link in family_class(name).links]
 TRUE_VALUES = {"log": [2.5], "logit": [0.3], "ordered": [-0.4, 0.9]}
 STATED = {

@@ -19,7 +19,7 @@ from srai_ppl.data.formula import Formula, read_formula
 from srai_ppl.data.layout import match_columns
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
-from srai_ppl.data.response import CODES_KEY, LEVELS_KEY, RESPONSES, read_response
+from srai_ppl.data.response import CODES_KEY, LEVELS_KEY, ORDERED, RESPONSES, read_response
 from srai_ppl.data.syntax import Name, Node, names_in, parse
 from srai_ppl.data.terms import TermColumns, find_columns, parameter_key
 from srai_ppl.data.values import Label, as_frame, one_of
@@ -70,7 +70,7 @@ class Recipe:
     @property
     def response_codes(self) -> np.ndarray | None:
         """What results call the levels 0, 1, … of y: just that, unless other codes were learnt."""
-        if self.response_kind not in ("ordinal", "nominal"):
+        if self.response_kind not in (*ORDERED, "nominal"):
             return None
         return np.array(self.learnt.levels.get(CODES_KEY, range(len(self.response_levels or ()))))
 
@@ -126,12 +126,13 @@ class Recipe:
             case {
                 "formula": str(formula),
                 "dot": dot,
-                "response": "numeric" | "binary" | "ordinal" | "nominal" | "counts" as kind,
+                "response": str(kind),
                 "missing": str(missing),
                 "levels": dict(levels),
                 "constants": dict(constants),
             } if (
-                _is_list_of(dot, str)
+                kind in RESPONSES
+                and _is_list_of(dot, str)
                 and all(item and _is_list_of(item, str | int | float) for item in levels.values())
                 and all(_is_list_of(item, float) for item in constants.values())
             ):
@@ -154,7 +155,7 @@ def build_design(
     `missing="drop"`, a row with a gap in any used column is left out of every array, as a row of
     zero weight always is. A `"binary"` response is 0 and 1, or two levels of which the second is
     the success. An `"ordinal"` one becomes 0, …, K − 1, and its design has no Intercept column.
-    A `"nominal"` one needs no order and keeps the intercept. `"counts"` are `cbind(a, b, c)`.
+    `"stages"` keep it. A `"nominal"` one also needs no order. `"counts"` are `cbind(a, b, c)`.
     """
     one_of(missing, ("raise", "drop"), "missing")
     one_of(response, RESPONSES, "response")

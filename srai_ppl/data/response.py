@@ -12,7 +12,8 @@ from srai_ppl.data.syntax import Call, Name, Node
 from srai_ppl.data.values import Label, require
 from srai_ppl.errors import DataError, ModelError
 
-RESPONSES = ("numeric", "binary", "ordinal", "nominal", "counts")
+ORDERED = ("ordinal", "stages")
+RESPONSES = ("numeric", "binary", "ordinal", "stages", "nominal", "counts")
 LEVELS_KEY = "~"  # where the response's levels are learnt; no predictor is spelt so
 CODES_KEY = "~ codes"  # and the numbers by which results know an ordinal response's levels
 
@@ -31,7 +32,7 @@ def read_response(node: Node, kind: str, evaluator: Evaluator) -> np.ndarray:
     if not evaluator.training:
         labels = evaluator.labels(node)
     else:
-        reader = {"binary": _binary, "ordinal": _ordinal, "nominal": _nominal}[kind]
+        reader = {"binary": _binary, "nominal": _nominal}.get(kind, _ordinal)
         labels = reader(node, evaluator)
     return evaluator.recode(labels, LEVELS_KEY, label_of(node)).codes.astype(np.float64)
 

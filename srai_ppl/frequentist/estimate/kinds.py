@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from srai_ppl.data.response import ORDERED
 from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
@@ -201,7 +202,7 @@ class GeneralisedEstimate(LikelihoodEstimate):
         prob, family = self._level(interval, prob), self._family
         X, rows, index = self._new_rows(data, sized=True)
         eta, se, *ends = self._linear_predictor(X, rows.offset, prob).values()
-        if family.has_cutpoints:
+        if family.response in ORDERED:
             if interval is not None:
                 raise ModelError("An ordinal prediction is each level's probability: no interval.")
             levels = self.model.design.response_levels
@@ -210,12 +211,13 @@ class GeneralisedEstimate(LikelihoodEstimate):
             method(eta[None], rows, self._extra)[0] for method in (family.mean, family.mean_slope)
         )
         by_extra, error = self._mean_by_extra(eta, rows), se * np.abs(slope)
-        if by_extra.any():  # as where p_zero scales the mean, which is then positive
+        if by_extra.any():  # as where p_zero scales the mean
             error = row_lengths(
                 np.hstack([X * slope[:, None], by_extra]) @ np.nan_to_num(self.root)
             )
-            margin = stdtrit(self.df, (1 + prob) / 2) * error / np.maximum(mean, TINY)
-            lower, upper = mean * np.exp(-margin), mean * np.exp(margin)
+            margins = np.outer([-1, 1], stdtrit(self.df, (1 + prob) / 2) * error)
+            is_positive = (mean > 0).all() and (family.link != "identity" or (slope == mean).all())
+            lower, upper = mean * np.exp(margins / mean) if is_positive else mean + margins
         else:
             bounds = np.array(ends).clip(TINY if family.needs_positive_eta else -np.inf)
             lower, upper = np.sort(family.mean(bounds, rows, self._extra), axis=0)

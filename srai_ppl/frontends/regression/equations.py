@@ -6,6 +6,7 @@ import numpy as np
 
 from srai_ppl.data.design import Design
 from srai_ppl.data.factors import Factor
+from srai_ppl.data.response import ORDERED
 from srai_ppl.densities.linear.effects import centred_name
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.priors.horseshoe import GLOBAL, LOCAL, SCALE_PRIORS, SLAB
@@ -17,11 +18,10 @@ MOST_TERMS_SPELT = 8
 
 def likelihood_lines(family: Family, design: Design, columns: dict[str, str]) -> list[str]:
     mean, levels = family.predicted, design.response_levels or []
-    if family.has_cutpoints:
-        order = " < ".join(map(str, levels))
-        first = (
-            f"{family.link}(P({design.response} ≤ k)) = {family.law(columns)}, for levels {order}"
-        )
+    if family.response in ORDERED:
+        order, y = " < ".join(map(str, levels)), design.response
+        event = f"{y} ≤ k" if family.has_cutpoints else f"{y} = k | {y} ≥ k"
+        first = f"{family.link}(P({event})) = {family.law(columns)}, for levels {order}"
     else:
         named = family.response == "binary" and levels not in ([], [0, 1], [False, True])
         response = f"[{design.response} is {levels[1]}]" if named else design.response

@@ -65,8 +65,9 @@ def on_common_rows(
 
 
 def with_levels(family: Family, levels: Sequence[Label] | None) -> Family:
-    """The family, knowing the response's levels if it has a predictor for each."""
-    return replace(family, levels=tuple(levels or ())) if isinstance(family, Categories) else family
+    """The family, knowing the response's levels if it has a predictor or a parameter for each."""
+    needs_them = family.response in ("stages", "nominal", "counts")
+    return replace(family, levels=tuple(levels or ())) if needs_them else family  # type: ignore[call-arg]
 
 
 def prefixed(parameter: str, factors: Sequence[Factor]) -> tuple[Factor, ...]:

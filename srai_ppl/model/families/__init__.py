@@ -29,4 +29,5 @@ FAMILIES = (
     "inverse_gaussian",
     "ex_gaussian",
     "von_mises",
+    "sequential",
 )

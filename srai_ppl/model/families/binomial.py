@@ -30,7 +30,7 @@ def logit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[flo
 
 
 @inlined
-def _probit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def probit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """The same with p = Φ(η)."""
     y, trials, x = observed.y, observed.trials, abs(eta)
     tail, bell = scaled_normal_tail(x), exp(-x * x / 2)
@@ -45,7 +45,7 @@ def _probit_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[f
 
 
 @inlined
-def _cloglog_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
+def cloglog_row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """The same with p = 1 − e⁻ʰ, for the hazard h = exp(η)."""
     y, failures = observed.y, observed.trials - observed.y
     hazard = exp(min(max(eta, -LARGEST_LOG), LARGEST_LOG))
@@ -83,8 +83,8 @@ class Binomial(Family):
     name = "binomial"
     links = {
         "logit": RowLoops(logit_row, add_totals=_add_logit_totals),
-        "probit": RowLoops(_probit_row),
-        "cloglog": RowLoops(_cloglog_row),
+        "probit": RowLoops(probit_row),
+        "cloglog": RowLoops(cloglog_row),
     }
     predicted = "p"
     dtype = np.int64
