@@ -1,34 +1,44 @@
 """A regression with known standard errors, whose coefficients and effects integrate out exactly."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from srai_ppl.densities.base import Exact, Values
+from srai_ppl.densities.base import Collapsed, Exact, Geometry, Values
 from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import Elimination
 from srai_ppl.densities.linear.mixed import GroupMarginal, ScaleMarginal
-from srai_ppl.densities.linear.propriety import improper_labels
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.newton import Maximum, inverse_root
 
 
-def normal_posterior(
-    coordinates: Coordinates, log_density: Callable[[np.ndarray], np.ndarray]
-) -> Exact:
-    """β | y is Normal about the penalised, weighted least-squares solution."""
-    model, stand_in = coordinates.model, coordinates.stand_in
-    if model.factors or not stand_in.is_exact:
-        raise NotApplicable("a closed form needs Normal or flat priors, and no group effects")
-    _, gradient, hessian = coordinates.likelihood.derivatives(np.zeros(coordinates.width))
-    root = inverse_root(hessian - stand_in.matrix.T @ stand_in.matrix)[0]
-    mean = root @ ((gradient + stand_in.target @ stand_in.matrix) @ root)
+class KnownSigmaDensity(LinearDensity):
+    def geometry(self) -> Geometry:
+        return replace(super().geometry(), suits_quadrature=False)
 
-    def draw(rng: np.random.Generator, count: int) -> Values:
-        return coordinates.fixed_values(mean + rng.standard_normal((count, len(mean))) @ root.T)
+    def exact(self) -> Exact:
+        """β | y is Normal about the penalised, weighted least-squares solution."""
+        coordinates, stand_in = self.coordinates, self.coordinates.stand_in
+        if self.model.factors or not stand_in.is_exact:
+            raise NotApplicable("a closed form needs Normal or flat priors, and no group effects")
+        _, gradient, hessian = self.likelihood.derivatives(np.zeros(self.size))
+        root = inverse_root(hessian - stand_in.matrix.T @ stand_in.matrix)[0]
+        mean = root @ ((gradient + stand_in.target @ stand_in.matrix) @ root)
 
-    log_evidence = Maximum(mean, log_density(mean[None])[0], root, True).log_mass
-    return Exact("beta from its Normal", draw, None if improper_labels(model) else log_evidence)
+        def draw(rng: np.random.Generator, count: int) -> Values:
+            return coordinates.fixed_values(mean + rng.standard_normal((count, self.size)) @ root.T)
+
+        log_evidence = Maximum(mean, self.log_density(mean[None])[0], root, True).log_mass
+        return Exact("beta from its Normal", draw, None if self.improper else log_evidence)
+
+    def collapsed(self) -> Collapsed:
+        return self._marginal if self.model.factors else super().collapsed()
+
+    @cached_property
+    def _marginal(self) -> Collapsed:
+        return KnownSigmaMarginal(self.coordinates)
 
 
 class KnownSigmaMarginal(GroupMarginal):

@@ -15,6 +15,7 @@ from srai_ppl.data.values import Table, as_frame
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.horseshoe import HorseshoeDensity, with_stand_in
+from srai_ppl.densities.linear.known_sigma import KnownSigmaDensity
 from srai_ppl.densities.linear.natural import with_free_variables
 from srai_ppl.densities.linear.propriety import require_proper_posterior
 from srai_ppl.errors import ModelError, NotApplicable
@@ -284,7 +285,8 @@ class Regression(Template):
             prior.support[0] == -np.inf for prior in set(signed)
         ):
             factors = tuple(map(centred, self.cells.factors, priors.centrings))
-            kind = HorseshoeDensity if len(model.priors.horseshoe.places) else LinearDensity
+            plain = KnownSigmaDensity if model.family.has_known_sigma else LinearDensity
+            kind = HorseshoeDensity if len(model.priors.horseshoe.places) else plain
             return kind(model, replace(self.cells, factors=factors), layout, self.to_pymc)
         from srai_ppl.frontends.regression.pymc_density import PyMCRegressionDensity
 

@@ -187,6 +187,9 @@ class PartlyObserved(Family):
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
         return self.plain.first_extras(self._filled(rows), unit)
 
+    def unit(self, residual_sd: float) -> float:
+        return self.plain.unit(residual_sd)
+
     def large_effect(self, rows: Rows) -> float:
         return self.plain.large_effect(self._filled(rows))
 
