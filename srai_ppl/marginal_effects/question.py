@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from srai_ppl.data.censoring import NOT_CENSORED, OPTIONAL_IN_NEW_ROWS
 from srai_ppl.data.expressions import label_of
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.syntax import names_in
@@ -17,6 +18,7 @@ from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.seeds import Seed, seed_sequence
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects
 from srai_ppl.marginal_effects.averages import Averages, Setting, with_setting
+from srai_ppl.marginal_effects.observed import Observed
 from srai_ppl.marginal_effects.population import (
     Population,
     read_rows,
@@ -24,7 +26,7 @@ from srai_ppl.marginal_effects.population import (
     row_weights,
     trials_of,
 )
-from srai_ppl.marginal_effects.result import Findings, Observed
+from srai_ppl.marginal_effects.result import Findings
 from srai_ppl.marginal_effects.sources import COLUMNS, Quantities, Source, source_of
 from srai_ppl.marginal_effects.variables import Variables, as_names
 from srai_ppl.model.links import LINKS, Link
@@ -151,9 +153,12 @@ class Question:
                 f"group_effects={self.group_effects!r} ignores {clash[0]}, so setting it would "
                 "change nothing. Use group_effects='fitted'."
             )
-        needed = dict.fromkeys(
-            [*self.predictor.predictor_columns, *self.predictor.columns.values()]
-        )
+        roles = [
+            name
+            for role, name in self.predictor.columns.items()
+            if role not in OPTIONAL_IN_NEW_ROWS or name in self.table
+        ]
+        needed = dict.fromkeys([*self.predictor.predictor_columns, *roles])
         used = [name for name in needed if name not in (*example, *ignored)]
         require_held(self.table, used, self.is_fitted)
         self.predictor.new_rows(with_setting(self.table[used], example), self.group_effects)
@@ -197,9 +202,11 @@ class Question:
             y = y * self.at[exposure][0] / table[[exposure]].to_numpy()
         weights = row_weights(source, table, None, per_trial=True)
         is_share = bool(self.predictor.categories) or self.predictor.family.response == "binary"
-        kept = weights > 0
-        shown = table.loc[kept, [name for name in keys if name in table]]
-        return Observed(shown, y[kept], weights[kept], is_share)
+        censored = np.zeros(len(y), dtype=bool)
+        if "censored" in source.roles:
+            censored = table[source.roles["censored"]].to_numpy() != NOT_CENSORED
+        shown = table[[name for name in keys if name in table]]
+        return Observed(shown, y, weights, censored, is_share).take(np.flatnonzero(weights))
 
     def _notes(self) -> list[str]:
         rows = f"{len(self.table):,} {'fitted' if self.is_fitted else 'given'} rows"

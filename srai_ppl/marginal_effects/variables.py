@@ -36,7 +36,8 @@ class Variables:
         sizes = [name for role, name in source.roles.items() if role in ("exposure", "trials")]
         self.names = list(dict.fromkeys([*predictor.predictor_columns, *sizes]))
         groups = [group for formula in predictor.formulas for group in formula.groups]
-        terms = [term for part in (*predictor.formulas, *groups) for term in part.terms]
+        terms = [term for formula in predictor.formulas for term in formula.terms]
+        terms += [term for group in groups for term in group.terms]
         self.nodes = [node for term in terms for node in term]
         self.predictors = list(dict.fromkeys(n for node in self.nodes for n in names_in(node)))
         self.nodes += [node for formula in predictor.formulas for node in formula.offsets]
