@@ -51,6 +51,26 @@ def regression(template, centred_effects):
     return model
 
 
+def horseshoe(template):
+    """The non-centred form that Piironen and Vehtari (2017) give, with centred predictors."""
+    priors, X = template.specification.priors, template.design.X[:, 1:]
+    scale, slab, means = priors.horseshoe.scale, priors.horseshoe.slab, X.mean(axis=0)
+    with pm.Model() as model:
+        overall = pm.HalfCauchy("horseshoe_global", 1)
+        local = pm.HalfCauchy("horseshoe_local", 1, shape=len(means))
+        width = pm.Deterministic("horseshoe_slab", pt.sqrt(pm.InverseGamma("square", 2, 2)))
+        sds = ((scale * overall * local) ** -2 + (slab * width) ** -2) ** -0.5
+        slopes = sds * pm.Normal("z", shape=len(means))
+        middle = _variable("middle", priors.coefficients[0])
+        pm.Deterministic("beta", pt.concatenate([(middle - means @ slopes)[None], slopes]))
+        eta, y = middle + pt.dot(X - means, slopes), template.design.y
+        if template.family.name == "gaussian":
+            pm.Normal("y", eta, _variable("sigma", priors.extras[0]), observed=y)
+        else:
+            pm.Bernoulli("y", logit_p=eta, observed=y)
+    return model
+
+
 def _variable(name, prior, **options):
     return getattr(pm, prior.name)(name, **prior.parameters, **options)
 

@@ -29,6 +29,15 @@ def regression_table(family, rows, columns, *, link=None, groups=(), slopes=Fals
     return formula, data.assign(y=responses[family]())
 
 
+def sparse_table(family, rows, columns, seed=0):
+    """Independent columns, of which eight have slopes between 0.3 and 2."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    eta = X[:, :8] @ (np.linspace(0.3, 2, 8) * rng.choice([-1, 1], 8))
+    y = eta + rng.normal(size=rows) if family == "gaussian" else eta > rng.logistic(size=rows)
+    return pd.DataFrame(X).add_prefix("x").assign(y=1 * y)
+
+
 def unit_table(family, units, seed=0):
     """Counts for a beta-binomial or gamma-Poisson hierarchy, and each one's trials or exposure."""
     rng = np.random.default_rng(seed)

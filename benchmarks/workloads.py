@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import peer_models
 from real_data import real_table
-from simulated import regression_table, unit_table
+from simulated import regression_table, sparse_table, unit_table
 
 import srai_ppl as sp
 from srai_ppl import Prior
@@ -46,6 +46,12 @@ def simulated(family, rows, columns, *, link=None, mcmcpack=None, centred=(False
     formula, data = regression_table(family, rows, columns, link=link, **shape)
     r_peer = mcmcpack and ("MCMCpack", data, MCMCPACK.format(mcmcpack, "B0 = 1/6.25"))
     return regression(formula, data, family=family, link=link, centred=centred, r_peer=r_peer)
+
+
+def horseshoe(family):
+    data = sparse_table(family, 100, 200)
+    template = partial(sp.Regression, "y ~ .", data, family, prior=Prior("Horseshoe"))
+    return Workload(template, lambda: {", non-centred": peer_models.horseshoe(template())})
 
 
 def eight_schools():
@@ -159,5 +165,7 @@ WORKLOADS = {
         partial(simulated, "bernoulli", 6000, 2, groups=[2000], sd=1),
         3,
     ),
-    "100 coefficients on 300 rows": (partial(simulated, "bernoulli", 300, 99), 3),
+    "100 coefficients on 300 rows": (partial(simulated, "bernoulli", 300, 99), 5),
+    "horseshoe, 100 × 200": (partial(horseshoe, "gaussian"), 5),
+    "horseshoe, logistic 100 × 200": (partial(horseshoe, "bernoulli"), 5),
 }

@@ -37,7 +37,10 @@ def horseshoe(name, effects, y):
     table = TABLE.assign(
         y=y, a=x + 0.1 * noise[0], b=0.3 * noise[1] - x, c=noise[2], d=3 + noise[3]
     )
-    prior = stated_priors(family_named(name, None)) | ({"g_sd": HALF_NORMAL} if effects else {})
+    family = family_named(name, None)
+    if family.has_cutpoints and len(np.unique(y)) < 3:
+        raise sp.DataError("a level is absent, which would change the number of cutpoints")
+    prior = stated_priors(family) | ({"g_sd": HALF_NORMAL} if effects else {})
     prior["slopes"] = Prior("Horseshoe", scale=0.2, slab=1)
     return sp.Regression(f"y ~ x + a + b + c + d{effects}", table, name, prior=prior)
 
@@ -107,6 +110,10 @@ def _unit_case(template, family, prior, **options):
     return partial(template, family=family, prior=prior, **options), 1 + np.arange(8) % 2
 
 
+SHRUNK = {
+    "": ("gaussian", "bernoulli", "ordinal", "student_t"),
+    " + (1 | g)": ("gaussian", "bernoulli"),
+}
 BETA = Prior("Beta", alpha=2, beta=3)
 MODELS = {
     **{
@@ -115,9 +122,12 @@ MODELS = {
         for family, link in LINKS
     },
     **{
-        f"{family} horseshoe{effects}": (partial(horseshoe, family, effects), np.arange(ROWS) % 2)
-        for effects in ("", " + (1 | g)")
-        for family in ("gaussian", "bernoulli")
+        f"{family} horseshoe{effects}": (
+            partial(horseshoe, family, effects),
+            example(family, None, ROWS)[1]["y"].to_numpy(),
+        )
+        for effects, families in SHRUNK.items()
+        for family in families
     },
     **_stacked_cases(""),
     **_stacked_cases(" + (1 | g)"),

@@ -48,6 +48,7 @@ class ByRow(NamedTuple):
     prior: FixedPrior
     precision: np.ndarray  # of the prior, on the axes before the extras
     anchors: np.ndarray  # the η that each row's response suggests
+    blocks: int  # of η: a family with several linear predictors has each row's ℓ in the first
     is_held: np.ndarray  # whether the row's likelihood falls on both sides
 
 
@@ -59,8 +60,9 @@ def has_free_rows(density: Density) -> TypeGuard[LinearDensity]:
     is_normal = (coordinates.is_normal | coordinates.is_flat)[int(model.has_cutpoints) :].all()
     if model.has_cutpoints:
         is_normal &= (coordinates.prior.extra_rows[:, KIND] == NORMAL).all()
-    is_plain = not (model.factors or model.predictors)
-    return bool(is_normal and is_plain and coordinates.width >= len(model.X) >= FEWEST_ROWS)
+    return bool(
+        is_normal and not model.factors and coordinates.width >= len(model.X) >= FEWEST_ROWS
+    )
 
 
 class RowSweep(Kernel):
@@ -89,7 +91,8 @@ class RowSweep(Kernel):
             prior._replace(matrix=prior.matrix @ self.to_gamma),
             self.to_gamma.T @ precision @ self.to_gamma,
             likelihood.working_data()[0],
-            ~(below | above),
+            model.family.predictors,
+            ~(below | above) & (model.family.predictors == 1),
         )
         extras = density.size - width
         self.cost = (PASSES + 6 * extras) * count * (3e-8 + 1e-10 * count)
@@ -156,23 +159,27 @@ def _frames(rows: ByRow, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centres, spreads
 
 
-@compiled
+@inner
 def _move_rows(rng: np.random.Generator, rows: ByRow, point: np.ndarray) -> None:
     """Steps have heavy tails, so that some suit a row whatever its true width."""
     precision, count, width = rows.precision, len(rows.anchors), len(rows.precision)
     eta, free, slopes, proposed = point[:count], point[width:], zeros(len(point)), zeros(count)
     add_fixed_prior(rows.prior, point, slopes)
     spreads, here = _frames(rows, free)[1], row_derivatives(rows.likelihood, eta, free)[0]
-    for _ in range(PASSES):
-        for i in range(count):
+    size = count // rows.blocks
+    for turn in range(PASSES * rows.blocks):
+        first = turn % rows.blocks * size
+        assign(proposed, eta)
+        for i in range(first, first + size):
             u = 2 * rng.random() - 1
             proposed[i] = eta[i] + 0.75 * (spreads[0, i] + spreads[1, i]) * u / (1 - abs(u))
         there = row_derivatives(rows.likelihood, proposed, free)[0]
-        for i in range(count):
+        for row in range(size):
+            i = first + row
             step = proposed[i] - eta[i]
-            gain = there[i] - here[i] + step * (slopes[i] - precision[i, i] * step / 2)
+            gain = there[row] - here[row] + step * (slopes[i] - precision[i, i] * step / 2)
             if -rng.standard_exponential() < gain < np.inf:
-                eta[i], here[i] = proposed[i], there[i]
+                eta[i], here[row] = proposed[i], there[row]
                 add(slopes, -step, precision[i])
         for k in range(count, width):
             sd = 1 / math.sqrt(precision[k, k])

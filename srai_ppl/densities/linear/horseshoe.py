@@ -26,7 +26,8 @@ from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.jit import compiled, inlined
 
 STAND_IN_SLABS = 10.0  # the stand-in's width
-MOST_TRIALS = 100_000  # beyond one for each row: a sweep draws a latent variable for every trial
+# Latent variables cost time for each trial. Without group effects a sweep can do without them.
+MOST_TRIALS, FEW_TRIALS_A_CELL = 100_000, 10
 
 
 class Axes(NamedTuple):
@@ -75,15 +76,21 @@ class HorseshoeDensity(Density):
         return Geometry(hard_to_approximate="under the horseshoe a coefficient can have two modes")
 
     def why_no_sweep(self) -> str:
-        """The horseshoe's Gibbs sampler needs rows that are Gaussian, or can be made so."""
-        family, rows = self.model.family, self.linear.likelihood.rows
-        if family.is_linear_gaussian:
+        """Why the horseshoe's Gibbs sampler can't take the model, if so."""
+        if not self.model.factors or self.model.family.is_linear_gaussian or self.has_latents:
             return ""
-        if family.link not in family.latents or family.parameters:
-            return "the horseshoe's Gibbs sampler needs a Gaussian, logit or probit likelihood"
-        if rows.weights @ rows.trials > MOST_TRIALS + len(self.model.rows.y):
-            return "the horseshoe's Gibbs sampler would draw a latent for each of very many trials"
-        return ""
+        return (
+            "with group effects or smooths, the horseshoe's Gibbs sampler needs a Gaussian "
+            f"response, or a logit or probit one of at most {MOST_TRIALS:,} trials"
+        )
+
+    @property
+    def has_latents(self) -> bool:
+        """Whether a latent variable for each trial makes the rows Gaussian, at a fair cost."""
+        family, rows = self.model.family, self.linear.likelihood.rows
+        most = MOST_TRIALS if self.model.factors else FEW_TRIALS_A_CELL * len(rows.y)
+        is_offered = family.link in family.latents and not family.parameters
+        return is_offered and bool(rows.weights @ rows.trials <= max(most, len(rows.y)))
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -134,18 +141,18 @@ class HorseshoeDensity(Density):
     def unconstrain(self, values: Values) -> np.ndarray:
         inner, places = self.linear.unconstrain(values), self.horseshoe.places
         inner[:, : self.width] = self.to_u(inner[:, : self.width])
-        inner[:, places] = self.model.coefficients(values)[:, self._terms] * self._stretch(values)
+        inner[:, places] = self.model.coefficients(values)[:, self.terms] * self._stretch(values)
         return np.hstack([inner, np.log(self.stacked_scales(values))])
 
     @property
-    def _terms(self) -> np.ndarray:
+    def terms(self) -> np.ndarray:
         """The places of the shrunk coefficients in `beta`."""
         return self.horseshoe.places - self.model.has_cutpoints
 
     def labels(self) -> list[str]:
         labels = self.linear.labels()
         labels[: self.width] = [f"scaled({label})" for label in labels[: self.width]]
-        labels += [f"log({LOCAL}[{self.model.terms[k]}])" for k in self._terms]
+        labels += [f"log({LOCAL}[{self.model.terms[k]}])" for k in self.terms]
         return [*labels, f"log({GLOBAL})", f"log({SLAB})"]
 
     def log_likelihood(self, values: Values, marginal: bool = False) -> Values:
@@ -153,9 +160,9 @@ class HorseshoeDensity(Density):
 
     def log_prior(self, values: Values) -> Values:
         found, precisions = self.linear.log_prior(values), self.horseshoe.precisions_at(values)
-        squares = precisions * self.model.coefficients(values)[:, self._terms] ** 2
+        squares = precisions * self.model.coefficients(values)[:, self.terms] ** 2
         by_term = self.model.coefficients(found)
-        by_term[:, self._terms] = (np.log(precisions) - squares - LOG_2PI) / 2
+        by_term[:, self.terms] = (np.log(precisions) - squares - LOG_2PI) / 2
         found |= self.model.named_coefficients(by_term)
         return found | {name: p.log_density(values[name]) for name, p in SCALE_PRIORS.items()}
 

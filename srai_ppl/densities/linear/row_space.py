@@ -24,7 +24,7 @@ def has_unseen_directions(coordinates: Coordinates) -> bool:
     model = coordinates.model
     if model.family.is_linear_gaussian and not model.factors:  # they are integrated out at once
         return False
-    return not model.predictors and bool(coordinates.is_normal.sum() > len(model.X))
+    return bool(coordinates.is_normal.sum() > len(model.X))
 
 
 class RowSpace:
@@ -61,7 +61,8 @@ class RowSpace:
             relative=np.zeros(width, dtype=bool),
         )
         terms = [model.terms[k] for k in kept] + [f"direction {k + 1}" for k in range(seen)]
-        self.model = replace(model, X=X, terms=terms, rows=rows, priors=priors)
+        self.whole = model
+        self.model = replace(model, X=X, terms=terms, rows=rows, priors=priors, predictors=())
         factors = tuple(map(centred, model.factors, priors.centrings))
         self.cells = Cells.of(model.family, X, rows, factors)
         self.description = (
@@ -78,18 +79,20 @@ class RowSpace:
         stated[:, self.is_normal] += z * self.sds
         stated[:, ~self.is_normal] += others
         beta = solve_triangular(self.mixing, stated.T, check_finite=False).T
-        values = values | {"beta": np.ascontiguousarray(beta)}
+        values = values | self.whole.named_coefficients(np.ascontiguousarray(beta))
         if len(self.means):
             values["cutpoints"] = values["cutpoints"] + beta @ self.means.T
         return values
 
     def extend(self, start: Values) -> Values:
         """A user's starting values, as far as the rows can see them."""
-        if "beta" not in start:
+        centres = self.whole.named_coefficients(solve_triangular(self.mixing, self.centre))
+        if not centres.keys() & start.keys():
             return start
-        stated = self.mixing @ start["beta"] - self.centre
+        beta = self.whole.coefficients({k: v[None] for k, v in (centres | start).items()})[0]
+        stated = self.mixing @ beta - self.centre
         seen = self.axes @ (stated[self.is_normal] / self.sds)
         values = start | {"beta": np.append(stated[~self.is_normal], seen)}
         if "cutpoints" in start:
-            values["cutpoints"] = start["cutpoints"] - self.means @ start["beta"]
+            values["cutpoints"] = start["cutpoints"] - self.means @ beta
         return values

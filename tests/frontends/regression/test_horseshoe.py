@@ -66,18 +66,18 @@ def two_columns(family, link, grid):
 
 
 @pytest.mark.parametrize(
-    ("family", "link", "method"),
+    ("family", "link"),
     [
-        ("gaussian", None, "gibbs"),
-        ("bernoulli", "logit", "gibbs"),
-        ("bernoulli", "probit", "gibbs"),
-        pytest.param("poisson", None, "nuts", marks=pytest.mark.slow),
+        ("gaussian", None),
+        ("bernoulli", "logit"),
+        ("bernoulli", "probit"),
+        ("poisson", None),
     ],
 )
-def test_rival_columns_share_the_posterior_as_quadrature_says(family, link, method, grid):
+def test_rival_columns_share_the_posterior_as_quadrature_says(family, link, grid):
     model, joint = two_columns(family, link, grid)
     fit, weights, beta = sp.fit(model, draws=4000, seed=1), joint / joint.sum(), grid[0]
-    assert (fit.attrs["method"], fit.attrs["converged"]) == (method, 1)
+    assert (fit.attrs["method"], fit.attrs["converged"]) == ("gibbs", 1)
     drawn = fit["posterior"]["beta"].values
     for k in range(2):
         mean = np.sum(weights * beta[..., k])
@@ -159,10 +159,10 @@ def test_a_wide_fit_finds_its_few_effects_and_survives_a_file(tmp_path):
     np.testing.assert_allclose(predicted.mean(("chain", "draw")), model.design.X[:3] @ means)
 
 
-def test_other_families_say_why_they_run_under_nuts():
-    plan = sp.explain(sp.Regression("count ~ a + b", table(), "poisson", prior=STATED))
+def test_counts_with_group_effects_say_why_they_run_under_nuts():
+    plan = sp.explain(sp.Regression("count ~ a + b + (1 | g)", table(), "poisson", prior=STATED))
     assert plan.startswith("auto chooses nuts")
-    assert "horseshoe's Gibbs sampler needs" in plan
+    assert "with group effects or smooths, the horseshoe's Gibbs" in plan
 
 
 @pytest.mark.parametrize(

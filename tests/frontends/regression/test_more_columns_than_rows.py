@@ -15,7 +15,7 @@ ROWS = 20
 
 
 def wide(name, prior, effects=""):
-    family, table, _, _ = example(name, None, ROWS)
+    family, table, _, _ = example("ordinal" if name == "categorical" else name, None, ROWS)
     columns = np.random.default_rng(1).normal(0.1, 0.3, (ROWS, 26))
     table = table.join(pd.DataFrame(columns).add_prefix("v"))
     formula = "y ~ x + " + " + ".join(f"v{k}" for k in range(26)) + effects
@@ -56,6 +56,7 @@ def test_rows_with_columns_of_their_own_match_quadrature_through_the_funnel():
         ("ordinal", None, ""),
         ("poisson", {"Intercept": Prior("StudentT", nu=5, mu=1)}, ""),
         ("gaussian", {}, " + (1 | g)"),
+        pytest.param("categorical", None, "", marks=pytest.mark.slow),
         pytest.param("student_t", {}, "", marks=pytest.mark.slow),
         pytest.param("zero_inflated_negative_binomial", {}, "", marks=pytest.mark.slow),
     ],

@@ -1,4 +1,4 @@
-"""The horseshoe's moves, for working rows that are Gaussian in η.
+"""The horseshoe's moves, for working rows that are Gaussian in η or stand in for such.
 
 Given β, a local scale can hardly leave the spike or the slab, and given the local scales the global
 one can hardly move. So no scale is moved with its coefficients held fixed: they are integrated
@@ -15,8 +15,9 @@ from srai_ppl.model.compiled_likelihood import log_likelihood
 from srai_ppl.model.priors.horseshoe import Horseshoe
 from srai_ppl.numerics.algebra import add, assign, zeros
 from srai_ppl.numerics.elementary import log, log1p
-from srai_ppl.numerics.jit import compiled, inlined, inner
+from srai_ppl.numerics.jit import inlined, inner
 from srai_ppl.samplers.gibbs.regression.state import Chain, Working
+from srai_ppl.samplers.gibbs.regression.surrogate import Truth, keeps
 from srai_ppl.samplers.slice import adapted_width, slice_step
 
 LOCAL_STEP = 2.0  # of a random walk on log λ
@@ -48,17 +49,17 @@ def _score(x: np.ndarray, other: np.ndarray, rows: Working, eta: np.ndarray) -> 
     return slope, curvature
 
 
-@compiled
+@inner
 def move_locals(
-    rng: np.random.Generator, prior: Horseshoe, columns: np.ndarray, rows: Working, chain: Chain,
-    state: Shrinkage,
+    rng: np.random.Generator, prior: Horseshoe, columns: np.ndarray, rows: Working, truth: Truth,
+    chain: Chain, state: Shrinkage,
 ) -> None:  # fmt: skip
     """For each column in turn, Metropolis steps on λ with β integrated out, and then β.
 
     If the log-likelihood is gβ − hβ²/2 and the prior's precision P, then v = 1/(P + h) is the
-    variance of β, and its integral is √(Pv) exp(g²v/2). The first step proposes from a mixture
+    variance of β, and its integral is √(Pv) exp(g²v/2). One step proposes from a mixture
     of the prior and a half-Cauchy as `far` out as the data point, so it jumps between spike and
-    slab. Where the data are strong, a random walk follows.
+    slab. Where the data are strong, a random walk comes before or after it.
     """
     (places, scale, slab), (weights, weighted_z) = prior, rows
     point, eta, scales, information = chain.point, chain.eta, state.scales, state.information
@@ -71,8 +72,10 @@ def move_locals(
         spike, floor = 1 / (scale[j] * scales[-2]) ** 2, 1 / (slab[j] * scales[-1]) ** 2
         widest, P = 1 / (h + floor), spike / local**2 + floor
         far, v = math.sqrt(max(1.0, spike * (widest + (g * widest) ** 2))), 1 / (P + h)
-        for step in range(2 if g * g * widest > 4 or h > spike else 1):
-            if step == 0:
+        steps = 2 if g * g * widest > 4 or h > spike else 1
+        jump = int(steps * rng.random()) if steps > 1 else 0  # a random order is reversible
+        for step in range(steps):
+            if step == jump:
                 new = abs(rng.standard_normal() / rng.standard_normal())
                 new *= far if rng.random() < 0.5 else 1.0
                 odds = 1 + far * (1 + local**2) / (far**2 + local**2)
@@ -89,7 +92,11 @@ def move_locals(
         change = beta - point[place]
         for i in range(len(eta)):
             eta[i] += change * columns[place, i]
-        point[place], scales[j], information[j] = beta, local, h
+        information[j] = h
+        if truth.is_gaussian or keeps(rng, truth, rows, eta):
+            point[place], scales[j] = beta, local
+        else:
+            add(eta, -change, columns[place])
 
 
 @inlined
@@ -105,10 +112,10 @@ def _pair_marginal(first: float, second: float, sums: Any) -> tuple[float, Any]:
     return value, (l1, below, l2, z1, z2)
 
 
-@compiled
+@inner
 def swap_locals(
     rng: np.random.Generator, prior: Horseshoe, columns: np.ndarray, rivals: np.ndarray,
-    rows: Working, chain: Chain, state: Shrinkage,
+    rows: Working, truth: Truth, chain: Chain, state: Shrinkage,
 ) -> None:  # fmt: skip
     """Propose that two correlated columns exchange their λ, with both β integrated out.
 
@@ -133,13 +140,17 @@ def swap_locals(
             prior_precision(prior, scales, j, other), prior_precision(prior, scales, k, own), sums
         )
         if rng.random() < math.exp(there - here):
-            scales[j], scales[k], posterior = other, own, swapped
+            own, other, posterior = other, own, swapped
         l1, below, l2, z1, z2 = posterior
         second = (z2 + rng.standard_normal()) / l2
         first = (z1 + rng.standard_normal() - below * second) / l1
         add(chain.eta, first - point[a], columns[a])
         add(chain.eta, second - point[b], columns[b])
-        point[a], point[b] = first, second
+        if truth.is_gaussian or keeps(rng, truth, rows, chain.eta):
+            point[a], point[b], scales[j], scales[k] = first, second, own, other
+        else:
+            add(chain.eta, point[a] - first, columns[a])
+            add(chain.eta, point[b] - second, columns[b])
 
 
 class Path(NamedTuple):
@@ -157,10 +168,10 @@ class Path(NamedTuple):
 
 
 @inner
-def _log_rows(likelihood: Any, free: np.ndarray, rows: Working, eta: np.ndarray) -> float:
+def _log_rows(truth: Truth, rows: Working, eta: np.ndarray) -> float:
     """The true log-likelihood, without latent variables, and the priors' working rows."""
-    count = len(likelihood.rows.y)
-    total = log_likelihood(likelihood, eta[:count], free)
+    count = len(truth.likelihood.rows.y)
+    total = log_likelihood(truth.likelihood, eta[:count], truth.free)
     for i in range(count, len(eta)):
         total += eta[i] * (rows.weighted_z[i] - rows.weights[i] * eta[i] / 2)
     return total
@@ -169,7 +180,7 @@ def _log_rows(likelihood: Any, free: np.ndarray, rows: Working, eta: np.ndarray)
 @inner
 def _carried(value: float, arguments: Any) -> float:
     """The log density of log τ or log c along the path. It moves the chain there."""
-    (places, scale, slab), columns, likelihood, free, rows, chain, state, path, axis = arguments
+    (places, scale, slab), columns, truth, rows, chain, state, path, axis = arguments
     (w, a, shares, start, others), scales, usual = path, state.scales, state.usual
     scales[axis] = math.exp(value)
     total = log_half_cauchy(value) if axis == -2 else log_slab_prior(value)
@@ -190,23 +201,23 @@ def _carried(value: float, arguments: Any) -> float:
         chain.point[place], u[place], scales[j] = beta[j], beta[j], local[j]
     np.dot(u, columns, chain.eta)
     add(chain.eta, 1.0, others)
-    return total + _log_rows(likelihood, free, rows, chain.eta)
+    return total + _log_rows(truth, rows, chain.eta)
 
 
 @inner
 def _stretched(value: float, arguments: Any) -> float:
     """The log density of the log of one factor on τ, c and every shrunk coefficient."""
-    likelihood, free, rows, eta, others, own, log_overall, log_slab = arguments
+    truth, rows, eta, others, own, log_overall, log_slab = arguments
     assign(eta, others)
     add(eta, math.exp(value), own)
     total = log_half_cauchy(log_overall + value) + log_slab_prior(log_slab + value)
-    return total + _log_rows(likelihood, free, rows, eta)
+    return total + _log_rows(truth, rows, eta)
 
 
-@compiled
+@inner
 def move_globals(
-    rng: np.random.Generator, prior: Horseshoe, columns: np.ndarray, likelihood: Any,
-    free: np.ndarray, rows: Working, chain: Chain, state: Shrinkage, tuning: bool,
+    rng: np.random.Generator, prior: Horseshoe, columns: np.ndarray, rows: Working, truth: Truth,
+    chain: Chain, state: Shrinkage, tuning: bool,
 ) -> None:  # fmt: skip
     """Slice steps on τ and c, which carry along what the data don't hold, and then a stretch.
 
@@ -227,14 +238,14 @@ def move_globals(
             path.w[j] = chain.point[place] * math.sqrt(precision)
             a = prior.scale[j] * scales[-2] * scales[j] * math.sqrt(state.usual[j]) / 2 + 1e-100
             path.a[j], path.shares[j] = a, -math.expm1(-a)
-        arguments = prior, columns, likelihood, free, rows, chain, state, path, axis
+        arguments = prior, columns, truth, rows, chain, state, path, axis
         old = math.log(scales[axis])
         new = slice_step(_carried, arguments, old, widths[axis], rng)  # it ends where it returns
         widths[axis] = adapted_width(widths[axis], new - old, tuning)
 
     own, logs = chain.eta.copy(), (math.log(scales[-2]), math.log(scales[-1]))
     add(own, -1.0, others)
-    line = likelihood, free, rows, chain.eta, others, own, logs[0], logs[1]
+    line = truth, rows, chain.eta, others, own, logs[0], logs[1]
     new = slice_step(_stretched, line, 0.0, widths[0], rng)
     widths[0], factor = adapted_width(widths[0], new, tuning), math.exp(new)
     scales[-2], scales[-1] = factor * scales[-2], factor * scales[-1]
