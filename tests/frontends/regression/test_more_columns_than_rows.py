@@ -55,7 +55,7 @@ def test_rows_with_columns_of_their_own_match_quadrature_through_the_funnel():
         ("bernoulli", {"Intercept": Prior("Flat")}, ""),
         ("ordinal", None, ""),
         ("poisson", {"Intercept": Prior("StudentT", nu=5, mu=1)}, ""),
-        ("gaussian", {}, " + (1 | g)"),
+        pytest.param("gaussian", {}, " + (1 | g)", marks=pytest.mark.slow),
         pytest.param("categorical", None, "", marks=pytest.mark.slow),
         pytest.param("student_t", {}, "", marks=pytest.mark.slow),
         pytest.param("zero_inflated_negative_binomial", {}, "", marks=pytest.mark.slow),
