@@ -43,6 +43,7 @@ nav:
       - regression.md
       - priors.md
       - formulas.md
+      - smooths.md
       - pymc-models.md
   - Fitting:
       - engines.md

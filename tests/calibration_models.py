@@ -45,6 +45,12 @@ def horseshoe(name, effects, y):
     return sp.Regression(f"y ~ x + a + b + c + d{effects}", table, name, prior=prior)
 
 
+def smooth(name, effects, y):
+    prior = stated_priors(family_named(name, None)) | ({"g_sd": HALF_NORMAL} if effects else {})
+    prior["s(x)_sd"] = HALF_NORMAL
+    return sp.Regression(f"y ~ s(x, k=6){effects}", TABLE.assign(y=y), name, prior=prior)
+
+
 def modelled_sigma(effects, y):
     prior = {"beta": NORMAL, "sigma_beta": Prior("Normal", sigma=0.5)}
     prior |= {"g_sd": HALF_NORMAL, "sigma_g_sd": Prior("HalfNormal", sigma=0.5)} if effects else {}
@@ -128,6 +134,11 @@ MODELS = {
         )
         for effects, families in SHRUNK.items()
         for family in families
+    },
+    **{
+        f"{family} smooth{effects}": (partial(smooth, family, effects), np.arange(ROWS) % 2)
+        for effects in ("", " + (1 | g)")
+        for family in ("gaussian", "poisson")
     },
     **_stacked_cases(""),
     **_stacked_cases(" + (1 | g)"),

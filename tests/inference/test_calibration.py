@@ -13,6 +13,7 @@ QUICK = [name for name in MODELS if name.startswith(("conjugate", "hierarchical"
     "gaussian identity + (1 + x | g)",
     "bernoulli logit + (1 | g)",
     "poisson log + (1 | g)",
+    "gaussian smooth",
 ]
 SLOW = [name for name in MODELS if name not in QUICK and "|" not in name]
 

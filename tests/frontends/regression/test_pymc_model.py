@@ -63,6 +63,7 @@ MODELS = {
     "negative binomial": ("count ~ x", {"family": "negative_binomial"}),
     "ordinal": ("grade ~ x + z", {"family": "ordinal", "frequency_weights": "w"}),
     "ordinal probit": ("grade ~ 1", {"family": "ordinal", "link": "probit", "prior": UNLIKE}),
+    "smooths": ("real ~ s(x, k=5) + s(z, k=4, by=C(bit)) + ns(t, df=2) + (1 | g)", {}),
     "correlated": (
         "real ~ x + (x + z | g)",
         {"prior": {"g_sd": SDS, "g_corr": Prior("LKJCorr", eta=1.5)}},

@@ -172,8 +172,9 @@ def test_a_saved_fit_predicts_its_curves_for_any_group(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["chick", "discoveries"])
-@pytest.mark.parametrize("method", ["gibbs", pytest.param("nuts", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_other_engines_give_the_same_posterior(name, method):
     model = published(name)
     assert_same_posterior(sp.fit(model, seed=1), sp.fit(model, method, seed=2))
