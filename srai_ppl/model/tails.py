@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.cgutils import get_item_pointer
 from numba.extending import intrinsic
 
 from srai_ppl.model.row_loops import RowLoops, bounds_of
@@ -35,7 +36,7 @@ tail: Any = None
 tallied: Any = None
 log_probability: Any = None
 CENSORED_ENDS = TRUNCATED_ENDS = NO_END
-STEP = 0.0
+PARAMETERS, STEP = 0, 0.0
 
 
 @intrinsic
@@ -55,6 +56,26 @@ def _plus(typing: Any, first: Any, weight: Any, second: Any) -> Any:
 @intrinsic
 def _zeros_like(typing: Any, results: Any) -> Any:
     return results(results), lambda context, *_: context.get_constant_null(results)
+
+
+@intrinsic(prefer_literal=True)
+def _as_tuple(typing: Any, extra: Any, count: Any) -> Any:
+    """The extras as values. Counting references to an array in a branch stops vectorisation."""
+    kind = types.UniTuple(types.float64, max(count.literal_value, 1))
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        if not isinstance(extra, types.Array):
+            return values[0]
+        out, array = context.get_constant_null(kind), context.make_array(extra)
+        for k in range(count.literal_value):
+            place = [context.get_constant(types.intp, k)]
+            at = get_item_pointer(
+                context, builder, extra, array(context, builder, values[0]), place
+            )
+            out = builder.insert_value(out, builder.load(at), k)
+        return out
+
+    return kind(extra, count), generate
 
 
 def _log_probability(
@@ -79,8 +100,8 @@ def _log_probability(
     return found if abs(near_end) < math.inf else _zeros_like(found)
 
 
-def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
-    bounds = observed.bounds
+def _row(eta: float, observed: Observation, given: np.ndarray) -> tuple[float, ...]:
+    bounds, extra = observed.bounds, _as_tuple(given, PARAMETERS)
     lower, upper, floor, ceiling = bounds[LOWER], bounds[UPPER], bounds[FLOOR], bounds[CEILING]
     found = row(eta, observed, extra)
     if CENSORED_ENDS == LOWER_END and lower < upper:
@@ -138,7 +159,9 @@ class Tails:
     def log_tails(self) -> Any:
         return self._copy(_log_tails, nogil=True, cache=self.cached)
 
-    def _loops(self, plain: RowLoops, censored: int, truncated: int, step: float) -> RowLoops:
+    def _loops(
+        self, plain: RowLoops, censored: int, truncated: int, parameters: int, step: float
+    ) -> RowLoops:
         """The loops for intervals with these ends. Responses lie `step` apart, if they count."""
         names = {
             "row": plain.row,
@@ -146,6 +169,7 @@ class Tails:
             "log_probability": self._copy(_log_probability, forceinline=True),
             "CENSORED_ENDS": censored,
             "TRUNCATED_ENDS": truncated,
+            "PARAMETERS": parameters,
             "STEP": step,
         }
         row = self._copy(_row, f"_{censored}{truncated}", names, forceinline=True)

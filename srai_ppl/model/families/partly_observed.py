@@ -118,7 +118,8 @@ class PartlyObserved(Family):
 
     @property
     def loops(self) -> RowLoops:
-        return self._tails.loops(self.plain.loops, *self.ends[:2], float(self.is_discrete))
+        count, step = len(self.parameters), float(self.is_discrete)
+        return self._tails.loops(self.plain.loops, *self.ends[:2], count, step)
 
     def law(self, columns: Mapping[str, Any]) -> str:
         law, columns = self.plain.law(columns), {**columns, **self.ends.numbers}
