@@ -41,6 +41,8 @@ nav:
       - conjugate.md
       - hierarchical.md
       - regression.md
+      - survival.md
+      - meta-analysis.md
       - priors.md
       - formulas.md
       - smooths.md
