@@ -13,7 +13,7 @@ def table(rows=60, seed=0):
     x, z, g = rng.normal(size=rows), rng.uniform(1, 3, rows), np.arange(rows) % 5
     shares = softmax(np.column_stack([0 * x, 0.3 + x, -0.5 * x]) + rng.normal(0, 0.4, (5, 3))[g], 1)
     counts = rng.multinomial(9, shares)
-    return pd.DataFrame(
+    data = pd.DataFrame(
         {
             "x": x, "z": z, "g": g, "w": rng.integers(1, 4, rows),
             "y": 1 + x + np.exp(0.5 * x) * rng.normal(size=rows),
@@ -22,6 +22,8 @@ def table(rows=60, seed=0):
             "a": counts[:, 0], "b": counts[:, 1], "c": counts[:, 2],
         }
     )  # fmt: skip
+    overdispersed = rng.multinomial(9, [rng.dirichlet(4 * each) for each in shares])
+    return data.assign(**dict(zip("def", overdispersed.T, strict=True)))
 
 
 WEIGHTED = {"frequency_weights": "w"}
@@ -40,7 +42,7 @@ MODELS = {
         "cbind(a, b, c) ~ x + (1 | g)",
         {"family": "multinomial", "prior": {"x, c": Prior("Laplace", mu=0, b=1)}, **WEIGHTED},
     ),
-    "dirichlet": ("cbind(a, b, c) ~ x + offset(z)", {"family": "dirichlet_multinomial"}),
+    "dirichlet": ("cbind(d, e, f) ~ x + offset(z / 9)", {"family": "dirichlet_multinomial"}),
 }  # fmt: skip
 
 

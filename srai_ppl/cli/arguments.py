@@ -55,7 +55,11 @@ def _model(command: ArgumentParser) -> None:
         help="a table (CSV, TSV, Excel, Parquet), or a Python file that defines `model`",
     )
     add = command.add_argument_group("the model of a table").add_argument
-    add("--formula", help='as in R: "y ~ x + (1 | g)"')
+    add(
+        "--formula",
+        action="append",
+        help='as in R: "y ~ x + (1 | g)"; repeat for a parameter, as in "sigma ~ x"',
+    )
     add(
         "--family",
         help=f"one of {', '.join(FAMILIES)}; the first is the default. Or a distribution of PyMC "

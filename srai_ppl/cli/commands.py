@@ -114,7 +114,7 @@ def predict(options: Namespace) -> Answer:
         table = tabulate(result, prob)
         writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
     files = folder.write(writers)
-    if "cutpoints" in saved["posterior"]:
+    if "lower" not in table:
         return Answer(table, "The probability of each level.", files=files)
     heading = (
         f"{100 * prob:g}% equal-tailed intervals: mean_lower to mean_upper for the expected "

@@ -25,6 +25,8 @@ from srai_ppl.data.levels import tidy, tidy_label
 from srai_ppl.data.tables import TableOptions, read_table
 from srai_ppl.data.values import as_numbers, labels_with_gaps, name_rows, spells_number
 from srai_ppl.errors import DataError, ModelError, ModelWarning
+from srai_ppl.frontends.regression.formulas import formulas_by_parameter
+from srai_ppl.model.families.registry import FAMILIES, family_named
 
 _TABLE_OPTIONS = [field.name for field in fields(TableOptions)]
 _ROLES = ["trials", "exposure", "precision_weights", "frequency_weights", "survey_weights"]
@@ -54,7 +56,7 @@ def load_model(options: Namespace) -> Any:
         raise ModelError(
             f'A table needs a model, such as --formula "y ~ x". Its columns are {columns}.'
         )
-    formula = tidy(options.formula)
+    texts = formulas = [tidy(text) for text in options.formula]
     keywords: dict[str, Any] = {
         name: tidy(value) for name, value in given(options, *_KEYWORDS).items()
     }
@@ -64,17 +66,25 @@ def load_model(options: Namespace) -> Any:
         roles += [end for end in keywords["truncated"] if isinstance(end, str)]
     if "(" in keywords.get("family", ""):
         keywords["family"] = _read_family(keywords["family"])
-    names, labels = formula_columns(formula)
+    if len(texts) > 1:  # a parameter on the left is no column
+        family = family_named(keywords.get("family", FAMILIES[0]))
+        formulas = list(formulas_by_parameter(texts, family).values())
+    names, labels = formula_columns(*formulas)
     cluster = _cluster(options)
     orders = [_read_levels(tidy(text), names) for text in options.levels or []]
     labels |= {name: [] for name in cluster if name not in names}
     labels |= {name: [as_written(level) for level in order] for name, order in orders}
     table = _read(options, [*names, *roles, *labels], labels)
-    used = design_columns(formula, list(table)) + roles + cluster
+    used = [*chain(*(design_columns(text, list(table)) for text in formulas)), *roles, *cluster]
     _explain_marks(table, used, options.missing == "drop")
     for name, order in orders:
         _order_levels(table, name, order)
-    model = sp.Regression(formula, table, prior=_read_priors(options.prior or []), **keywords)
+    model = sp.Regression(
+        texts if len(texts) > 1 else texts[0],
+        table,
+        prior=_read_priors(options.prior or []),
+        **keywords,
+    )
     _report_dropped(model.design.dropped)
     return model
 

@@ -101,7 +101,7 @@ class WholeGroups(MixedPlan):
         super().__init__(fit, layout, [f for f, own in enumerate(factors) if own.shares_sd])
         self.units: int = fit.problem.units
         self.members, self.sizes = Sample(*cluster_starts(clusters)), np.bincount(clusters)
-        self.is_within = [is_nested(factor.codes, clusters) for factor in factors]
+        self.is_within = [is_nested(f.codes[: len(clusters)], clusters) for f in factors]
         self.jackknife_parts = min(self.units, MOST_JACKKNIFE_FITS)
         self.interval = "percentile" if fit.is_on_boundary else "widened-bca"
         pairs = zip(factors, self.is_within, strict=True)

@@ -150,7 +150,7 @@ def _of_template(
     from srai_ppl.frontends.regression import Regression
 
     linear = isinstance(model, Regression) and model.family.is_linear_gaussian and quantile is None
-    linear = linear and not model.design.factors
+    linear = linear and not (model.design.factors or model.stacking)
     usual = "wild" if linear else default_scheme(model, cluster)
     scheme = choose_scheme(scheme or usual, cluster, None)
     if linear and se is None:

@@ -132,7 +132,7 @@ class Refits(Plan):
 
     def __init__(self, fit: Any, scheme: str, covariance: str | None, direct: Any = None) -> None:
         self.fit, self.scheme, self.covariance, self.direct = fit, scheme, covariance, direct
-        self.problem = replace(fit.problem, positions=np.arange(len(fit.problem.X)))
+        self.problem = replace(fit.problem, positions=np.arange(len(fit.problem.positions)))
         self.units: int = self.problem.units
         self.studentized = covariance is not None
         self.layout = fit.layout if direct is None else direct.layout
@@ -173,7 +173,7 @@ class Refits(Plan):
             labels = np.repeat(np.arange(self.units), self.sizes[chosen])
             return replace(problem.take(self.members.take(chosen)), clusters=labels)
         if self.scheme == "pairs" and problem.weights_kind == "frequency":
-            counts = rng.multinomial(self.units, rows.weights / rows.weights.sum())
+            counts = rng.multinomial(self.units, problem.copies / problem.copies.sum())
             return problem.with_rows(weights=counts.astype(float)).take(np.flatnonzero(counts))
         if self.scheme == "pairs":
             return problem.take(rng.integers(self.units, size=self.units))
@@ -190,7 +190,7 @@ class Refits(Plan):
 
     def _with_errors(self, fit: Any) -> np.ndarray:
         errors = row_lengths(covariance_root(fit, str(self.covariance)))
-        if "sigma" in self.layout.dims:
+        if "sigma" in self.layout.dims and isinstance(fit, LeastSquares):
             errors = np.append(errors, fit.dispersion / np.sqrt(2 * fit.problem.count))
         return np.append(fit.parameters[: self.width], errors)
 

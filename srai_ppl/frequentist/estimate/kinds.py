@@ -167,6 +167,9 @@ class GeneralisedEstimate(LikelihoodEstimate):
     @property
     def ratios(self) -> pd.DataFrame:
         """exp(β) and its interval: odds ratios, rate ratios or ratios of means."""
+        return self._ratios_of(self.model.design.terms)
+
+    def _ratios_of(self, terms: list[str]) -> pd.DataFrame:
         family = self.model.family
         if family.link not in family.ratio_names:
             remedy = "".join(f" Use link={link!r}." for link in family.ratio_names)
@@ -174,7 +177,7 @@ class GeneralisedEstimate(LikelihoodEstimate):
                 f"{family.link.title()} coefficients are not logarithms of ratios.{remedy}"
             )
         kind = family.ratio_names[family.link]
-        ratios = np.exp(self.table.loc[self.model.design.terms, ["estimate", "lower", "upper"]])
+        ratios = np.exp(self.table.loc[terms, ["estimate", "lower", "upper"]])
         return ratios.rename_axis(columns=kind)
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from srai_ppl.errors import ModelError
+from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frequentist.estimate.edges import (
     EDGE,
     NO_NORMALS,
@@ -20,17 +20,23 @@ from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.distributional import Distributional
+from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import SUSPECT_VARIANCE, highest_peak, maximum_likelihood
 from srai_ppl.model.transforms import Interval
 from srai_ppl.numerics.newton import Maximum, maximise
+
+LEAST_LEVERAGE = 1e-12  # where a row's likelihood is convex, and so would have a negative one
 
 
 def solve(problem: Problem, *, observed: bool = False) -> "LeastSquares | MaximumLikelihood":
     """The fit that suits the problem's family."""
     if problem.family.is_linear_gaussian:
         return LeastSquares(problem)
-    return MaximumLikelihood(problem, observed)
+    return (
+        StackedLikelihood(problem) if problem.predictors else MaximumLikelihood(problem, observed)
+    )
 
 
 class MaximumLikelihood(Solution):
@@ -207,7 +213,59 @@ class MaximumLikelihood(Solution):
         return jacobian
 
     def _layout(self) -> Layout:
-        dims = {"beta": ["term"]} if self.problem.terms else {}
+        problem, coords = self.problem, {"term": self.problem.terms}
+        dims = {"beta": ["term"]} if problem.terms and not problem.predictors else {}
+        for each in (each for each in problem.predictors if each.terms):
+            dims[f"{each.prefix}beta"] = [f"{each.prefix}term", "category"][: len(each.shape)]
+            coords |= {f"{each.prefix}term": each.terms, "category": list(each.categories)}
         for name in self.problem.family.parameter_names:
             dims[name] = ["cutpoint"] if self.ordinal else []
-        return Layout(dims, {"term": self.problem.terms, "cutpoint": self.problem.cutpoints})
+        return Layout(dims, {**coords, "cutpoint": problem.cutpoints})
+
+
+class StackedLikelihood(MaximumLikelihood):
+    """With several linear predictors, a row's score sums over its blocks of η.
+
+    Its information is a matrix, so its leverage is taken in the direction of its score.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        assert isinstance(problem.family, Stacked)
+        self.family = problem.family
+        base = self.family.base if isinstance(self.family, Distributional) else self.family
+        if base.quantile_level(np.ones(len(base.parameters))) is not None:
+            raise NotApplicable(
+                f"The {self.family.name} likelihood has a kink in every row, so its maximum is "
+                "found only while its other parameters are constant. Use fit(model)."
+            )
+        super().__init__(problem, observed=True)
+
+    @cached_property
+    def scores(self) -> np.ndarray:  # type: ignore[override]
+        return self.family.blocks(super().scores.T).sum(axis=0).T
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        rows, width = self.problem.rows, len(self.beta)
+        curvatures = self.family.curvatures(self.X @ self.beta, rows, self.extra)
+        by_block = self.family.blocks((self.X @ self.root[:width]).T)
+        moves = np.einsum("kai,ia->ki", by_block, self._directions)
+        found = np.einsum("ji,jki,ki->i", moves, curvatures, moves)
+        return found.clip(LEAST_LEVERAGE, self.problem.copies)
+
+    @cached_property
+    def Q(self) -> np.ndarray:
+        return self._directions * np.sqrt(self.leverage)[:, None]
+
+    @cached_property
+    def residuals(self) -> np.ndarray:  # type: ignore[override]
+        return np.linalg.norm(self.scores, axis=1) / np.sqrt(self.leverage)
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        return self.scores / np.maximum(np.linalg.norm(self.scores, axis=1), 1e-300)[:, None]
+
+    def model_root(self) -> np.ndarray:
+        if self.problem.weights_kind == "survey":
+            raise ModelError("With survey weights this model needs the default covariance.")
+        return self.root

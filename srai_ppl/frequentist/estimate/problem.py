@@ -10,12 +10,17 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.clusters import cluster_codes
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.stacked import Stacked
+from srai_ppl.model.predictors import Predictor, stacked
 from srai_ppl.model.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`positions` places each row in the template's design, and `clusters` counts from 0."""
+    """`positions` places each row in the template's design, and `clusters` counts from 0.
+
+    With several `predictors`, which name the coefficients, X and the rows are stacked.
+    """
 
     family: Family
     X: np.ndarray
@@ -27,6 +32,7 @@ class Problem:
     clusters: np.ndarray | None = None
     constant: float | None = None  # of the log-likelihood, where the rows can't tell it
     factors: tuple[Factor, ...] = ()
+    predictors: tuple[Predictor, ...] = ()
 
     @classmethod
     def of(cls, model: Any, cluster: Any = None) -> Self:
@@ -38,14 +44,24 @@ class Problem:
         kind = model.weights_kind
         problem = cls(model.family, design.X, rows, design.terms, cutpoints, kind, everything)
         problem = replace(problem, factors=design.factors)
+        if model.stacking:
+            problem = problem._stacked(model.stacking.family, model.stacking.predictors)
         if not (used := rows.trials > 0).all():
             problem = problem.take(np.flatnonzero(used))
-        if not design.terms and not model.family.has_cutpoints:
+        if not problem.terms and not model.family.has_cutpoints:
             raise ModelError("The formula has no coefficient to estimate. Add an intercept.")
         if cluster is None:
             return problem
         codes = cluster_codes(cluster, model.data, design.rows[problem.positions])
         return replace(problem, clusters=codes)
+
+    def _stacked(self, family: Stacked, predictors: tuple[Predictor, ...]) -> Self:
+        X, rows, factors = stacked(family, predictors, self.rows)
+        first, *others = predictors
+        terms = first.by_category(first.terms) + [name for each in others for name in each.labels]
+        return replace(
+            self, family=family, X=X, rows=rows, terms=terms, factors=factors, predictors=predictors
+        )
 
     @classmethod
     def of_cells(cls, model: Any) -> Self:
@@ -64,12 +80,17 @@ class Problem:
     def estimates_spread(self) -> bool:
         """Whether the response is continuous and seen whole, with a spread from its residuals."""
         is_whole = not self.rows.bounds.size
-        return is_whole and bool(self.family.parameters) and not self.family.is_discrete
+        return (
+            is_whole
+            and bool(self.family.parameters or self.predictors)
+            and not self.family.is_discrete
+        )
 
     @property
     def copies(self) -> np.ndarray:
         """How many observations each row stands for."""
-        return self.rows.weights if self.weights_kind == "frequency" else np.ones(len(self.X))
+        count = len(self.positions)
+        return self.rows.weights[:count] if self.weights_kind == "frequency" else np.ones(count)
 
     @property
     def units(self) -> int:
@@ -77,25 +98,34 @@ class Problem:
         return round(self.count) if self.clusters is None else int(self.clusters.max()) + 1
 
     def take(self, index: np.ndarray) -> Self:
+        elements = self.family.elements(index, len(self.positions)) if self.predictors else index
         return replace(
             self,
-            X=self.X[index],
-            rows=self.rows.take(index),
+            X=self.X[elements],
+            rows=self.rows.take(elements),
             positions=self.positions[index],
             clusters=None if self.clusters is None else self.clusters[index],
-            factors=tuple(replace(f, codes=f.codes[index], Z=f.Z[index]) for f in self.factors),
+            factors=tuple(
+                replace(f, codes=f.codes[elements], Z=f.Z[elements]) for f in self.factors
+            ),
         )
 
     def with_rows(self, **columns: np.ndarray) -> Self:
-        return replace(self, rows=self.rows._replace(**columns))
+        """With other values in some columns, given for each row."""
+        rows = self.rows
+        if isinstance(self.family, Stacked):
+            if "y" in columns:
+                rows = self.family.with_response(rows, columns.pop("y"))
+            columns = {k: np.tile(column, self.family.predictors) for k, column in columns.items()}
+        return replace(self, rows=rows._replace(**columns))
 
     def expanded(self) -> Self:
         """A row for each observation, in place of frequency weights."""
         if self.weights_kind != "frequency":
             return self
         check_limit("cells", round(self.count) * self.X.shape[1])
-        repeated = self.take(np.repeat(np.arange(len(self.X)), self.copies.astype(int)))
-        return replace(repeated.with_rows(weights=np.ones(len(repeated.X))), weights_kind=None)
+        repeated = self.take(np.repeat(np.arange(len(self.positions)), self.copies.astype(int)))
+        return replace(repeated.with_rows(weights=np.ones_like(repeated.copies)), weights_kind=None)
 
     def by_unit(self, values: np.ndarray) -> np.ndarray:
         """Rows of `values`, summed within each cluster if there are clusters."""

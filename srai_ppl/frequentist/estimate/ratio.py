@@ -1,5 +1,7 @@
 """The likelihood-ratio test of a model against one that is nested in it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -18,11 +20,12 @@ from srai_ppl.frequentist.estimate.solution import REMEDY, row_lengths
 from srai_ppl.frequentist.estimate.verb import require_estimable
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import frozen
-from srai_ppl.frequentist.mixed.nesting import added_variances, comparable_fits
+from srai_ppl.frequentist.mixed.nesting import Added, comparable_fits, total_added
 from srai_ppl.frequentist.mixed.result import MixedEstimate
 from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
+from srai_ppl.frontends.regression.formulas import FIRST
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.glm import Likelihood
@@ -77,12 +80,16 @@ def lr_test(
     larger, smaller = Problem.of(template1), Problem.of(template0)
     edge = _edge_between(larger.family, smaller.family)
     boundary = bool(edge)
-    _require_nested(larger, smaller, boundary)
+    pairs = [(larger, smaller)]
+    if len(template1.designs | template0.designs) > 1:
+        pairs = list(_by_parameter(template1, template0))
+    for pair in pairs:
+        _require_nested(*pair, boundary)
     if larger.factors or smaller.factors:
         fitted = [m.solution if isinstance(m, MixedEstimate) else None for m in (model1, model0)]
-        return _of_mixed(larger, smaller, fitted, boundary, prob)
+        return _of_mixed(larger, smaller, total_added(pairs), fitted, boundary, prob)
     (fit1, highest1), (_, highest0) = _supremum(larger), _supremum(smaller)
-    df = len(larger.terms) - len(smaller.terms) + boundary
+    df = _size(larger) - _size(smaller)
     if df < 1:
         raise ModelError(f"{NOT_NESTED}, but it has as many.")
     statistic = max(0.0, 2 * (highest1 - highest0))
@@ -106,11 +113,11 @@ def lr_test(
 
 
 def _of_mixed(
-    larger: Problem, smaller: Problem, fitted: list[MixedSolution | None], edge: bool, prob: float
-) -> HypothesisTest:
+    larger: Problem, smaller: Problem, added: Added, fitted: list[MixedSolution | None],
+    edge: bool, prob: float,
+) -> HypothesisTest:  # fmt: skip
     """A variance of zero is a boundary, where LR is a mixture of χ² (Stram and Lee 1994)."""
-    added = added_variances(larger, smaller)
-    df = len(larger.terms) - len(smaller.terms) + added.parameters + edge
+    df = _size(larger) - _size(smaller) + added.parameters
     if df < 1:
         raise ModelError(f"{NOT_NESTED}, but it has as many.")
     fit1, fit0 = comparable_fits(larger, smaller, fitted)
@@ -135,6 +142,11 @@ def _of_mixed(
     return test(
         _mixture_tail(statistic, df, coins), partial(_mixture, df, coins), notes=tuple(notes)
     )
+
+
+def _size(problem: Problem) -> int:
+    """How many coefficients and constant extra parameters it has."""
+    return len(problem.terms) + len(problem.family.parameters)
 
 
 def _log_volume(X: np.ndarray) -> float:
@@ -172,6 +184,22 @@ def _template(model: Any) -> Any:
     return model.model
 
 
+def _by_parameter(larger: Regression, smaller: Regression) -> Iterator[tuple[Problem, Problem]]:
+    """The two models' designs for each parameter. A constant one's is an intercept."""
+
+    def alone(model: Regression, name: str) -> Problem:
+        rows, own = model.rows, model.designs.get(name)
+        X, terms = (own.X, own.terms) if own else (np.ones((len(rows.y), 1)), ["Intercept"])
+        if name != FIRST:
+            offset = np.zeros(len(X)) if own is None or own.offset is None else own.offset
+            rows = rows._replace(offset=offset)
+        problem = Problem(model.family, X, rows, terms, [], model.weights_kind, np.arange(len(X)))
+        return replace(problem, factors=own.factors if own else ())
+
+    for name in larger.designs | smaller.designs:
+        yield alone(larger, name), alone(smaller, name)
+
+
 def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
     if "survey" in (larger.weights_kind, smaller.weights_kind):
         raise ModelError("Survey weights give no likelihood. Use estimate(model).wald_test(...).")
@@ -198,6 +226,8 @@ def _require_nested(larger: Problem, smaller: Problem, boundary: bool) -> None:
 def _one_term(fit: Any, smaller: Problem, prob: float) -> dict[str, Any]:
     """The estimate and the profile interval of the one term that the smaller model lacks."""
     larger = fit.problem
+    if len(larger.X) != len(smaller.X):  # a constant parameter has gained a formula
+        return {}
     shared = [j for term in smaller.terms for j in find_columns(term, larger.terms)]
     added = sorted(set(range(len(larger.terms))) - set(shared))
     if (

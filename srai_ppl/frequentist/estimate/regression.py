@@ -109,7 +109,7 @@ class RegressionEstimate(Estimate):
         errors *= _widening(self.root, self.df, self.prob, self.jackknife)
         draws = solution.point + stretch * errors
         for k, transform in solution.bounded():
-            draws[:, k] = _on_link_scale(transform, solution.point[k], draws[:, k])
+            draws[:, k] = on_link_scale(transform, solution.point[k], draws[:, k])
         if solution.problem.family.is_linear_gaussian:
             if self.df != self.df_resid > 0:
                 stretch = np.sqrt(self.df_resid / rng.chisquare(self.df_resid, stretch.shape))
@@ -166,7 +166,7 @@ def term_table(
     for k, transform in solution.bounded():
         estimate, *_, lower, upper = table.iloc[k]
         if solution.known[k]:
-            ends = _on_link_scale(transform, estimate, np.array([lower, upper]))
+            ends = on_link_scale(transform, estimate, np.array([lower, upper]))
         else:
             ends = solution.edge_interval(k - len(terms), prob)
         table.iloc[k, 2:] = [np.nan, np.nan, *ends]  # zero is no null for it
@@ -184,7 +184,7 @@ def _widening(
     return np.fmax(margins / np.where(usual > 0, usual, np.inf), 1)
 
 
-def _on_link_scale(transform: Interval, estimate: float, values: np.ndarray) -> np.ndarray:
+def on_link_scale(transform: Interval, estimate: float, values: np.ndarray) -> np.ndarray:
     """Values about a bounded estimate, as if their distances from it were on its link's scale."""
     with np.errstate(all="ignore"):
         centre = transform.unconstrain(np.array(estimate))

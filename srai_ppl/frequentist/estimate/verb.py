@@ -16,17 +16,19 @@ from srai_ppl.frequentist.estimate.covariance import (
 )
 from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate, LinearEstimate
-from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, solve
+from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, StackedLikelihood, solve
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.regression import term_table
 from srai_ppl.frequentist.estimate.result import Estimate
 from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
+from srai_ppl.frequentist.estimate.stacked import StackedEstimate
 from srai_ppl.frequentist.estimate.wald import Hypothesis
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 from srai_ppl.frequentist.mixed.result import MixedEstimate
 from srai_ppl.frequentist.mixed.solution import MixedSolution
+from srai_ppl.frequentist.mixed.stacked import StackedMixedEstimate
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
@@ -34,6 +36,7 @@ from srai_ppl.frontends.regression import Regression
 RESULTS = {
     LeastSquares: LinearEstimate,
     MaximumLikelihood: GeneralisedEstimate,
+    StackedLikelihood: StackedEstimate,
     CheckLoss: QuantileEstimate,
 }
 
@@ -91,7 +94,8 @@ def estimate(
                 "without group effects or smooths. Leave those out, or resample whole groups with "
                 f"bootstrap and {option('cluster')}."
             )
-        return MixedEstimate.of(model, MixedSolution(Problem.of(model), reml, nodes), prob, seeds)
+        kind = StackedMixedEstimate if model.stacking else MixedEstimate
+        return kind.of(model, MixedSolution(Problem.of(model), reml, nodes), prob, seeds)
     refuse_integration(reml, nodes)
     if isinstance(model, Conjugate):
         if cov not in (None, "model") or cluster is not None or quantile is not None:
@@ -160,7 +164,7 @@ def require_estimable(model: object) -> None:
 
 def has_group_effects(model: Template) -> bool:
     """Smooths count as such."""
-    return isinstance(model, Regression) and bool(model.design.factors)
+    return isinstance(model, Regression) and any(each.factors for each in model.designs.values())
 
 
 def refuse_integration(reml: bool | None, nodes: int | None) -> None:

@@ -1,5 +1,6 @@
 """What a likelihood-ratio test needs of two mixed models: nesting, and comparable fits."""
 
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,13 @@ class Added(NamedTuple):
     are_separate: bool  # whether each of these has no correlation with another term
 
 
-def added_variances(larger: Problem, smaller: Problem) -> Added:
+def total_added(pairs: list[tuple[Problem, Problem]]) -> Added:
+    """Over the larger and the smaller model's designs for each parameter."""
+    parameters, variances, are_separate = zip(*starmap(_added, pairs), strict=True)
+    return Added(sum(parameters), sum(variances), all(are_separate))
+
+
+def _added(larger: Problem, smaller: Problem) -> Added:
     """Refuses a smaller model that has an effect which the larger lacks."""
     for factor in smaller.factors:
         if not any(_contains(other, factor) for other in larger.factors):

@@ -118,6 +118,13 @@ class RegressionPredictor:
             return self.family.probabilities(eta, extra)
         return self.family.mean(eta, given, extra)
 
+    def modelled(self, eta: np.ndarray) -> Values:
+        """Each row's own value of the parameters that have a formula."""
+        if not isinstance(self.family, Distributional):
+            return {}
+        pairs = zip(self.family.varying, self.family.blocks(eta)[1:], strict=True)
+        return {each.name: each.transform.constrain(block) for each, block in pairs}
+
     def predict(
         self, rng: np.random.Generator, data: Table | None, group_effects: GroupEffects = "fitted"
     ) -> Prediction:
@@ -142,7 +149,7 @@ class RegressionPredictor:
                 found["y_mean"] = expected * rows.given.trials[part, None]
                 return found if data is None else found | {"y_probability": expected}
             if not levels or codes is None:
-                return {"y": y, "y_mean": expected}
+                return {"y": y, "y_mean": expected} | ({} if data is None else self.modelled(eta))
             if data is None:
                 return {"y": codes[y], "y_mean": expected @ codes}
             scores = codes if isinstance(levels[0], str) else np.array(levels)

@@ -50,20 +50,20 @@ class PredictorDefaults(Defaults):
 
     @classmethod
     def of_parameter(
-        cls, parameter: Parameter, rough: float, design: Design, rows: Rows
+        cls, parameter: Parameter, prior: Prior | None, rough: float, design: Design, rows: Rows
     ) -> "PredictorDefaults":
-        """About the constant parameter's default prior, or if it has none, its `rough` estimate.
+        """About the `prior` that it would have as a constant, or else its `rough` estimate.
 
         Where the likelihood levels off, that prior's width is all that keeps the tail short.
         """
         centre, unit = rough, 1.0
-        if parameter.default_prior is not None:
-            quantiles = parameter.default_prior.quantile(ONE_SD)
-            low, centre, high = parameter.transform.unconstrain(quantiles)
+        if prior is not None:
+            low, centre, high = parameter.transform.unconstrain(prior.quantile(ONE_SD))
             unit = (high - low) / 2 / WIDTH
         if design.offset is not None:
             centre -= np.average(design.offset, weights=rows.weights)
-        return cls(design, rows, float(centre), unit if parameter.levels_off else max(unit, 1.0))
+        keeps_width = parameter.levels_off or parameter.link == "identity"  # which has units
+        return cls(design, rows, float(centre), unit if keeps_width else max(unit, 1.0))
 
     def learn(self, joint: Information, own: slice) -> None:
         """Take what the fit of all the predictors together determines of these coefficients."""

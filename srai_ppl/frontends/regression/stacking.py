@@ -226,10 +226,13 @@ class ByParameter(Stacking):
 
     def _defaults(self, stated: Stated, levels_off: list[bool]) -> list[PredictorDefaults]:
         """Each parameter's. Widened, a prior could reach a plateau of the likelihood."""
-        rough = dict(zip(self.plain_family.parameter_names, self.family.rough, strict=True))
+        family, rows, rough = self.plain_family, self.rows, self.family.rough
         defaults = [
-            PredictorDefaults.of_parameter(each, rough[each.name], design, self.rows)
-            for each, design in zip(self.family.varying, self.others.values(), strict=True)
+            PredictorDefaults.of_parameter(
+                each, family.default_prior(k, rows), rough[k], self.others[each.name], rows
+            )
+            for k, each in enumerate(family.parameters)
+            if each.name in self.others
         ]
         learns = [
             not is_level and None in stated[f"{name}_beta"]
@@ -312,6 +315,12 @@ class ByCategory(Stacking):
         defaults = CategoryDefaults(self.cells, self.design, self.rows)
         fixed = replace(self.first, factors=()), replace(self.cells, factors=())
         priors = priors_in_force(stated, *fixed, *self._weights, defaults)
+        has_free_total = self.family.predictors == len(self.family.levels)
+        if has_free_total and not all(prior.proper for prior in priors.coefficients):
+            raise ModelError(
+                f"The {self.family.name} likelihood stays level as every category's predictor "
+                "grows, so an improper prior on beta gives an improper posterior."
+            )
         found = [self._factor_priors(stated, k, defaults) for k in range(len(self.design.factors))]
         sds, lkj, centrings = zip(*found, strict=True) if found else ((), (), ())
         return replace(priors, sds=sds, lkj=lkj, centrings=centrings)

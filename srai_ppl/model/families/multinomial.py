@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import rel_entr, softmax
 
 from srai_ppl.model.families.categories import Categories
 from srai_ppl.model.families.pymc_response import observe_counts
@@ -125,6 +125,10 @@ class Multinomial(Categories):
 
     def open_ends(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return rows.y == 0, rows.y == rows.trials
+
+    def deviances(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
+        counts = self.counts(rows).T
+        return 2 * rel_entr(counts, self.mean(eta, rows, extra)).sum(axis=-1)
 
     def curvatures(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
         """trials × (diag p − pp')."""

@@ -86,6 +86,10 @@ class Stacked(Family):
     def log_likelihood(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
         return self.blocks(super().log_likelihood(eta, rows, extra))[0]
 
+    def deviances(self, eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
+        """−2ℓ, since a model that fits each row exactly may have no finite likelihood."""
+        return -2 * self.log_likelihood(eta, rows, extra)
+
     def study_log_likelihood(
         self, outcomes: np.ndarray, n: int, eta: np.ndarray, rows: Rows, extra: np.ndarray
     ) -> np.ndarray:
