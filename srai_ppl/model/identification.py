@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
+from srai_ppl.model.families.base import other_families
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.numerics.newton import Maximum, maximise
@@ -50,6 +51,7 @@ def maximum_likelihood(
     """
     require_full_rank(cells.triangle[:, :-1], terms, remedy)
     likelihood = Likelihood(cells)
+    refuse_spike(likelihood)
     start, tolerance = likelihood.start, 1e-7
     if len(cells.X) > MANY_ROWS:
         # A sample does the first steps. The last leaves an error near the tolerance squared.
@@ -78,8 +80,31 @@ def highest_peak(likelihood: Likelihood, starts: Sequence[np.ndarray], tolerance
         maximise(likelihood.derivatives, start, tolerance=tolerance, iterations=MOST_STEPS)
         for start in starts
     ]
-    broad = [p for p in peaks if np.abs(p.root[: likelihood.width]).max(initial=0) > SPIKE]
+    broad = [peak for peak in peaks if not _is_spike(likelihood, peak)]
     return max(broad or peaks, key=lambda peak: np.fmax(peak.value, -np.inf))
+
+
+def _is_spike(likelihood: Likelihood, peak: Maximum) -> bool:
+    return bool(np.linalg.norm(peak.root, axis=1)[: likelihood.width].min(initial=1) < SPIKE)
+
+
+def refuse_spike(likelihood: Likelihood) -> None:
+    """Refuse tied responses that leave a heavy-tailed likelihood no peak but a spike."""
+    cells = likelihood.cells
+    if not any(start.has_ties for start in cells.starts):
+        return
+    peak = highest_peak(likelihood, [likelihood.start, *likelihood.other_starts], 1e-3)
+    scale = np.sqrt(np.mean((cells.rows.y - cells.rows.offset) ** 2))
+    if _is_spike(likelihood, peak) or cells.unit < OWN_SHARE * scale or not scale:
+        raise ModelError(
+            f"So many rows can be fitted exactly that the {cells.family.name} family takes all the "
+            "others for outliers, and sigma falls to zero."
+            + other_families(
+                ordinal="For a few tied values",
+                hurdle_gamma="For amounts with exact zeros",
+                gaussian="Otherwise",
+            )
+        )
 
 
 def climb_past_outliers(likelihood: Likelihood, point: np.ndarray) -> tuple[Likelihood, Maximum]:

@@ -23,7 +23,7 @@ ROUNDING = 1e-13  # of the response
 class RobustFit(NamedTuple):
     trust: np.ndarray  # each row's weight, which is small for an outlier
     scale: float
-    is_exact: bool  # whether most of the rows have no residual
+    is_exact: bool  # whether a fit near it leaves a quarter of the rows no residual
 
 
 def robust_fits(
@@ -154,10 +154,10 @@ class _Search:
         return moved.take(near > 0.75 * (squares < OUTLYING**2) @ self.counts)
 
     def is_exact(self, gamma: np.ndarray) -> bool:
-        """Whether a fit near this one passes through most of the rows, and more than any would."""
+        """Whether a fit near this one passes through many rows, and more than any would."""
         sizes = np.abs(self.y - gamma @ self.columns)
         order = np.argsort(sizes)
-        enough = max(self.counts.sum() / 2, self.width + 1)
+        enough = max(self.counts.sum() / 4, self.width + 1)
         rows = order[: np.searchsorted(self.counts[order].cumsum(), enough, side="right") + 1]
         columns, y = self.columns[:, rows].T, self.y[rows]
         return bool(np.abs(y - columns @ np.linalg.lstsq(columns, y)[0]).max() < self.least)

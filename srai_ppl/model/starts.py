@@ -15,7 +15,7 @@ class Start(NamedTuple):
 
     trust: np.ndarray  # multiplies each row's working precision
     free: np.ndarray  # the extras, on their links' scales
-    is_exact: bool = False  # whether it leaves no residual in most of the rows
+    has_ties: bool = False  # which could draw a climb into a spike
     shift: np.ndarray | float = 0.0  # of the working response
 
 

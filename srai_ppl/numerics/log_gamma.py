@@ -12,7 +12,7 @@ SHIFT = 8.0
 
 @inlined
 def _series(x: float) -> tuple[float, float, float]:
-    """log Γ(x) − (x − ½) log x + x − ½ log 2π; ψ(x) − log x; and ψ′(x)."""
+    """log Γ(x) − (x − ½) log x + x − ½ log 2π; ψ(x) − log x; and ψ′(x) − 1/x."""
     inverse = 1 / x
     r = inverse * inverse
     value = 1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * (691 / 360360)))
@@ -21,7 +21,7 @@ def _series(x: float) -> tuple[float, float, float]:
     return (
         inverse * (1 / 12 - r * (1 / 360 - r * value)),
         -inverse / 2 - r * (1 / 12 - r * (1 / 120 - r * first)),
-        inverse + r / 2 + r * inverse * (1 / 6 - r * (1 / 30 - r * second)),
+        r / 2 + r * inverse * (1 / 6 - r * (1 / 30 - r * second)),
     )
 
 
@@ -44,7 +44,7 @@ def log_gamma(x: float) -> tuple[float, float, float, float]:
     log_z = log(z)
     value, first, second = _series(z)
     divisor, slope, bend = _product(x, x < SHIFT)
-    return (z - 0.5) * log_z - z + value, divisor, log_z + first - slope, second + bend
+    return (z - 0.5) * log_z - z + value, divisor, log_z + first - slope, 1 / z + second + bend
 
 
 @inlined
@@ -60,5 +60,5 @@ def log_rising(x: float, n: float) -> tuple[float, float, float, float]:
         (z - 0.5) * growth + n * (log(z + n) - 1) + (high[0] - low[0]),
         above[0] / below[0],
         growth + (high[1] - low[1]) - (above[1] - below[1]),
-        (high[2] - low[2]) + (above[2] - below[2]),
+        (high[2] - low[2]) - n / z / (z + n) + (above[2] - below[2]),
     )

@@ -13,7 +13,12 @@ from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.dispersion import overdispersion_at_peak
 from srai_ppl.model.families.binomial import Binomial
-from srai_ppl.model.identification import OWN_SHARE, maximum_likelihood, require_full_rank
+from srai_ppl.model.identification import (
+    OWN_SHARE,
+    maximum_likelihood,
+    refuse_spike,
+    require_full_rank,
+)
 from srai_ppl.model.priors.tails import tail_orders
 from srai_ppl.model.specification import Specification, centred
 from srai_ppl.numerics.qr import triangular_factor
@@ -93,6 +98,13 @@ def _require_residuals(model: Specification, cells: Cells) -> None:
                 "the posterior is improper. Fit one row for each level, without group effects, or "
                 "give sigma a prior that rules out zero, such as InverseGamma."
             )
+
+
+def require_no_spike(coordinates: Coordinates) -> None:
+    """Ties can draw a heavy-tailed family's σ to zero, unless its prior rules that out."""
+    has_ties = any(start.has_ties for start in coordinates.cells.starts)
+    if has_ties and tail_orders(coordinates.model.priors.extras[0])[0] < np.inf:
+        refuse_spike(coordinates.likelihood)
 
 
 def require_representable(coordinates: Coordinates, marginal: Callable[[], Collapsed]) -> None:

@@ -5,6 +5,8 @@ Gaussian. The quadratic is matched to the true slope and curvature, averaged ove
 posterior. Metropolis-Hastings then corrects for what is left of the true likelihood.
 """
 
+from itertools import product
+
 import numpy as np
 
 from srai_ppl.densities.base import Values
@@ -13,11 +15,13 @@ from srai_ppl.densities.linear.elimination import CACHE_CELLS, Elimination
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
+from srai_ppl.model.starts import Start
 from srai_ppl.numerics.jit import compiled, njit
 from srai_ppl.numerics.newton import Maximum
 
 # Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
 ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
+MOST_CAUTIOUS_ROUNDS, CAUTIOUS_DRAWS = 40, 2
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
 FEWEST_AT_ONCE = 8  # draws for each pass over the columns
 MOST_NOISE = 0.8  # of a log correction, measured above its median
@@ -46,7 +50,10 @@ def _weighted_squares(etas: np.ndarray, response: np.ndarray, weights: np.ndarra
 
 
 class ApproximateMarginal(GroupMarginal):
-    """The family's extras join the Gaussian block, as more columns of the working design."""
+    """The family's extras join the Gaussian block, as more columns of the working design.
+
+    Where the likelihood is not concave, `start` says which of its peaks to approximate.
+    """
 
     is_exact = False
     description = (
@@ -54,21 +61,55 @@ class ApproximateMarginal(GroupMarginal):
         "accepted or rejected together with them"
     )
 
-    def __init__(self, coordinates: Coordinates) -> None:
+    def __init__(self, coordinates: Coordinates, start: Start | None = None) -> None:
         super().__init__(coordinates, first_axis=coordinates.fixed_size)
         logs = coordinates.start[coordinates.width : coordinates.fixed_size]
         self.response, self.weights = coordinates.likelihood.working_data()
+        if start is not None:
+            response, precision = coordinates.cells.family.working_data(coordinates.likelihood.rows)
+            self.response = response + start.shift
+            self.weights, logs = precision * start.trust / coordinates.cells.unit**2, start.free
+        self.anchors: np.ndarray | None = None  # each row's own η, if steps must be cautious
         self.extra_columns = np.zeros((len(logs), len(self.response)))
         self._rebuild(np.eye(len(logs)), logs)
         # The stream only places the quadratics: it is part of the proposal, not of the draws.
         rng, self.best = np.random.default_rng(0), super().starts()[0]
         with np.errstate(all="ignore"):
-            for index, count in enumerate(ROUNDS):
+            rounds: tuple[int, ...] = ROUNDS
+            if start is not None or self._has_negative_curvature(logs):
+                self._approach()
+                rounds = ROUNDS[-2:]
+            for index, count in enumerate(rounds):
                 if index % 2:
                     self.best = climb(self, self.best, tolerance=0.3).point
-                self.match(*self._draw_at_best(rng, count))
+                self.match(*self.draw_at_best(rng, count))
         terms = sum(len(factor.terms) for factor in coordinates.cells.factors)
         self.cost = 2 * self.elimination.cost + 1e-9 * len(self.weights) * (1.5 + terms)
+
+    def _has_negative_curvature(self, logs: np.ndarray) -> bool:
+        """At the rough fit, in a family whose extras would then be thrown far."""
+        coordinates, likelihood = self.coordinates, self.coordinates.likelihood
+        eta = coordinates.start[: coordinates.width] @ likelihood.columns
+        return len(logs) > 0 and likelihood.by_row(eta, logs)[1][2].min() < 0
+
+    def _approach(self) -> None:
+        """Steps of the Monte Carlo EM algorithm, in which no row pulls past its own response.
+
+        Newton's would overshoot where curvatures are negative. Each step takes the same random
+        numbers, so that they come to rest.
+        """
+        self.anchors, last = self.response, np.full(len(self.response), np.inf)
+        for index in range(MOST_CAUTIOUS_ROUNDS):
+            if index % 3 == 0:
+                self.best = climb(self, self.best, tolerance=0.3).point
+            fixed, effects = self.draw_at_best(np.random.default_rng(0), CAUTIOUS_DRAWS)
+            fixed[:, self.coordinates.width :] = before = self.extra_centre
+            self.match(fixed, effects, in_turn=True)
+            eta = self.predictors(fixed, effects, slice(1))[0]
+            moves = self.extra_root @ (self.extra_centre - before)
+            if (eta - last) ** 2 @ self.weights + moves @ moves < 1:
+                return
+            last = eta
 
     def _rebuild(self, extra_root: np.ndarray, extra_centre: np.ndarray) -> None:
         coordinates, stand_in = self.coordinates, self.stand_in
@@ -84,40 +125,73 @@ class ApproximateMarginal(GroupMarginal):
             columns, self.response, self.weights, coordinates.cells.factors, prior_rows
         )
 
-    def _draw_at_best(
+    def draw_at_best(
         self, rng: np.random.Generator, count: int
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         roots, _ = self.covariances(np.tile(self.best, (max(count, 1), 1)))
         return self.elimination.draw(rng, np.ones(len(roots[0])), roots, noise=count > 0)
 
-    def match(self, fixed: np.ndarray, effects: list[np.ndarray]) -> None:
-        """Move each quadratic to the likelihood's mean slope and curvature over these draws."""
+    def match(self, fixed: np.ndarray, effects: list[np.ndarray], in_turn: bool = False) -> None:
+        """Move each quadratic to the likelihood's mean slope and curvature over these draws.
+
+        If `in_turn`, the extras and η are each moved as if the other stayed.
+        """
         likelihood, draws = self.coordinates.likelihood, len(fixed)
         extras = slice(self.coordinates.width, None)
         logs = fixed[:, extras]
         eta, slope, curvature = np.zeros((3, len(self.weights)))
         extra_slope = np.zeros(logs.shape[1])
         for m in range(draws):
-            one = self._predictors(fixed, effects, slice(m, m + 1))[0]
+            one = self.predictors(fixed, effects, slice(m, m + 1))[0]
             _, found, by_log = likelihood.by_row(one, logs[m])
             eta, extra_slope = eta + one / draws, extra_slope + by_log / draws
             slope, curvature = slope + found[1] / draws, curvature + found[2] / draws
         centre = logs.mean(axis=0)
         # No row's weight may vanish, or its working response would run away.
-        self.weights = np.maximum(curvature, np.abs(slope) / (100 * likelihood.cells.unit) + 1e-200)
+        farthest = 100 * likelihood.cells.unit
+        if self.anchors is not None:
+            farthest = (np.abs(self.anchors - eta) + farthest / 1000) * (1 if in_turn else 5)
+        self.weights = np.maximum(curvature, np.abs(slope) / farthest + 1e-200)
+        if curvature.min() < 0:  # what some rows gained, the others give back
+            self.weights *= np.clip(curvature.sum() / self.weights.sum(), 0.5, 1)
         cross, own = likelihood.extra_hessian(eta, centre)
-        self.extra_columns = -cross / self.weights
+        if in_turn:
+            cross[:] = 0
+        # On the way to the mode, the curvature that projection removes damps Newton's steps.
+        self.extra_columns = -(self._projected(cross) if draws > 1 else cross / self.weights)
         self.response = eta + centre @ self.extra_columns + slope / self.weights
 
         # The extras' curvature that those columns leave out acts as a Gaussian prior on them.
         _, prior_slope, prior_hessian = self.coordinates.prior.derivatives(fixed.mean(axis=0))
-        hessian = own + prior_hessian[extras, extras] - self.extra_columns @ cross.T
+        implied = (self.extra_columns * self.weights) @ self.extra_columns.T
+        hessian = own + prior_hessian[extras, extras] + implied
         values, axes = np.linalg.eigh(-np.nan_to_num(hessian))
         gradient = (extra_slope + prior_slope[extras] - self.extra_columns @ slope) @ axes
         values = np.maximum(np.abs(values), np.abs(gradient) + 1e-2)
         self._rebuild((axes * np.sqrt(values)).T, centre + axes @ (gradient / values))
 
-    def _predictors(self, fixed: np.ndarray, effects: list[np.ndarray], part: slice) -> np.ndarray:
+    def _projected(self, cross: np.ndarray) -> np.ndarray:
+        """The fit of cross/weights by the coefficients and the effects, by backfitting.
+
+        Only that part couples the extras to them. The rest would add a curvature that the extras
+        don't have: for a scale, twice as much as their own.
+        """
+        weights, factors = self.weights, self.coordinates.cells.factors
+        columns = np.vstack(
+            [self.coordinates.likelihood.columns, *(f.Z.T for f in factors if f.shares_sd)]
+        )
+        fitted = np.zeros(cross.shape)
+        if not len(cross) or not np.isfinite(cross.sum() + weights.sum()):
+            return fitted + cross
+        for factor in (f for f in factors if not f.shares_sd):
+            for z, (own, fit) in product(factor.Z.T, zip(cross, fitted, strict=True)):
+                sizes = np.bincount(factor.codes, weights * z * z)
+                sums = np.bincount(factor.codes, z * (own - weights * fit))
+                fit += z * (sums / (sizes + sizes.mean() / 100))[factor.codes]
+        left = columns @ (cross - weights * fitted).T
+        return fitted + np.linalg.lstsq((columns * weights) @ columns.T, left)[0].T @ columns
+
+    def predictors(self, fixed: np.ndarray, effects: list[np.ndarray], part: slice) -> np.ndarray:
         etas = fixed[part, : self.coordinates.width] @ self.coordinates.likelihood.columns
         for factor, effect in zip(self.coordinates.cells.factors, effects, strict=True):
             if factor.shares_sd:
@@ -182,7 +256,7 @@ class ApproximateMarginal(GroupMarginal):
         step = max(FEWEST_AT_ONCE, CACHE_CELLS // 2 // len(self.weights))
         for start in range(0, len(fixed), step):
             part = slice(start, start + step)
-            etas = self._predictors(fixed, effects, part)
+            etas = self.predictors(fixed, effects, part)
             correction[part] += self.coordinates.likelihood.totals(etas, logs[part])
             if logs.size:
                 etas += logs[part] @ self.extra_columns

@@ -151,7 +151,7 @@ class Distributional(Stacked):
             Start(
                 np.pad(own.trust, (0, len(X) - count), constant_values=1.0),
                 own.free[is_constant],
-                own.is_exact,
+                own.has_ties,
                 np.append(0, (own.free - self.rough)[~is_constant]).repeat(count),
             )
             for own in self.base.starts(first[:, first.any(axis=0)], plain)

@@ -109,10 +109,14 @@ class StudentT(Family):
         return spread_about(rows.y - rows.offset, self.pooled_predictor(rows), rows.sizes)
 
     def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
-        """A start for each set of rows that could be the outliers, and one for none."""
+        """A start for each set of rows that could be the outliers, and one for none.
+
+        The likelihood is unbounded about a fit through many tied rows, so nothing starts there.
+        """
         fits, plain_scale = robust_fits(X, rows.y - rows.offset, rows.precision, rows.weights)
-        starts = [Start(fit.trust, np.log([fit.scale, HEAVY]), fit.is_exact) for fit in fits]
-        return [*starts, Start(np.ones(len(X)), np.log([plain_scale, LIGHT]))]
+        starts = [Start(fit.trust, np.log([fit.scale, HEAVY])) for fit in fits if not fit.is_exact]
+        has_ties = len(starts) < len(fits)
+        return [*starts, Start(np.ones(len(X)), np.log([plain_scale, LIGHT]), has_ties)]
 
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
         return np.log([unit, HEAVY])

@@ -9,6 +9,7 @@ from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.linear.peaks import Peaks, top_modes
+from srai_ppl.densities.linear.several_peaks import SeveralPeaks
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
@@ -40,7 +41,9 @@ class RegressionSweep(Kernel):
             if self.coordinates.scales
             else self.coordinates.size
         )
-        self.jumps = self.peaks is not None and len(self.peaks.modes) > 1
+        self.jumps = self.peaks is not None and (
+            len(self.peaks.modes) > 1 or isinstance(self.peaks.target, SeveralPeaks)
+        )
         self.frames = frames_of(self.peaks.modes) if self.peaks and self.jumps else ()
 
     def advance(
@@ -126,14 +129,14 @@ class RegressionSweep(Kernel):
     def _correction(self, peaks: Peaks, point: np.ndarray) -> float:
         """What the target's `complete` would have returned, had it drawn this point."""
         target, fixed = peaks.target, point[None, : self.coordinates.fixed_size].copy()
-        if isinstance(target, ApproximateMarginal):
+        if isinstance(target, ApproximateMarginal | SeveralPeaks):
             return target.correction(fixed, self._effects(point[None]))[0]
         return target.stand_in.correction(fixed)[0] if isinstance(target, GroupMarginal) else 0.0
 
     def _jump(self, rng: np.random.Generator, peaks: Peaks, chain: Chain) -> None:
         """Propose the point that lies to one mode as the chain does to another."""
         old, new = rng.integers(len(peaks.modes), size=2)
-        if old == new:
+        if old == new and not isinstance(peaks.target, SeveralPeaks):
             return
         here = chain.point[peaks.axes]
         there, log_jacobian = carry(here, *self.frames, old, new)
