@@ -13,7 +13,8 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba import types
+from numba.extending import intrinsic
 
 from srai_ppl.model.extras import LOG, LOGIT
 from srai_ppl.model.families.stacked import StackedLoops
@@ -34,6 +35,23 @@ add_tallied: Any = None
 BLOCKS: tuple[int, ...] = ()  # for each parameter, its block of η, or 0 if it is constant
 LINKS: tuple[int, ...] = ()
 PARAMETERS = PREDICTORS = 0
+
+
+@intrinsic(prefer_literal=True)
+def _column(typing: Any, matrix: Any, index: Any, length: Any) -> Any:
+    """A column of a C-ordered matrix as a tuple. A view would stop a loop from vectorising."""
+    result = types.UniTuple(types.float64, length.literal_value)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, values[0])
+        width = builder.extract_value(array.shape, 1)
+        places = (
+            builder.add(builder.mul(width, width.type(j)), values[1]) for j in range(len(result))
+        )
+        items = [builder.load(builder.gep(array.data, [place])) for place in places]
+        return context.make_tuple(builder, result, items)
+
+    return result(matrix, types.intp, length), generate
 
 
 @compiled
@@ -109,7 +127,7 @@ def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarra
         add_tallied(thetas, y[count:], np.bool_(False), terms)
         for i in range(count):
             observed = Observation(y[i], trials[i], precision[i], bounds_of(bounds, i))
-            extra = to_fixed_tuple(thetas[:, i], PARAMETERS)
+            extra = _column(thetas, i, PARAMETERS)
             value = row(unit * (eta[i] + offset[i]), observed, extra)[0]
             total += weights[i] * (value + terms[0, i])
         for i in range(count):
@@ -127,7 +145,7 @@ def _row_results(etas: np.ndarray, rows: Rows, thetas: np.ndarray) -> np.ndarray
         eta, offset = etas[part], rows.offset[part]
         for i in range(len(eta)):
             observed = Observation(y[i], trials[i], precision[i], bounds_of(bounds, start + i))
-            extra = to_fixed_tuple(thetas[:, start + i], PARAMETERS)
+            extra = _column(thetas, start + i, PARAMETERS)
             found = row(unit * (eta[i] + offset[i]), observed, extra)
             for result in range(len(found)):
                 block[result, i] = found[result]

@@ -210,7 +210,13 @@ class ByParameter(Stacking):
         first = priors_in_force(stated | constant, self.first, self.constant_cells, *self._weights)
         extras = zip(self.plain_family.parameter_names, first.extras, strict=True)
         parts = [replace(first, extras=tuple(p for name, p in extras if name not in self.others))]
-        levels_off = [family.levels_off(self.cells.rows, k) for k in range(1, family.predictors)]
+        levels_off = [
+            not all(
+                prior and prior.proper for prior in stated[f"{name}_beta"]
+            )  # or it can't matter
+            and family.levels_off(self.cells.rows, k)
+            for k, name in enumerate(self.others, 1)
+        ]
         defaults = self._defaults(stated, levels_off)
         for (name, design), own, is_level in zip(
             self.others.items(), defaults, levels_off, strict=True

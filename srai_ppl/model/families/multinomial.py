@@ -1,5 +1,6 @@
 """Counts in unordered categories: y ~ Multinomial(trials, p), where log(pₖ/p₀) = ηₖ."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -13,6 +14,8 @@ from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.constants import TINY
 from srai_ppl.numerics.elementary import exp, log
 from srai_ppl.numerics.jit import compiled
+
+PRODUCT_ROWS = 128  # whose normalisers are multiplied before a logarithm is taken
 
 
 @compiled
@@ -37,16 +40,40 @@ def _log_normalisers(eta: np.ndarray, offset: np.ndarray, top: np.ndarray, out: 
 
 
 @compiled
+def _sum_of_log_normalisers(eta: np.ndarray, offset: np.ndarray, sums: np.ndarray) -> float:
+    """Σᵢ log(1 + Σₖ exp ηₖ) as logarithms of products, which is quicker but may overflow."""
+    count, total = len(sums), 0.0
+    for i in range(count):
+        sums[i] = 1 + exp(eta[i] + offset[i])
+    for start in range(count, len(eta), count):
+        own, shift = eta[start:], offset[start:]
+        for i in range(count):
+            sums[i] += exp(own[i] + shift[i])
+    for start in range(0, count, PRODUCT_ROWS):
+        some, product = sums[start : start + PRODUCT_ROWS], 1.0
+        for i in range(len(some)):
+            product *= some[i]
+        total += math.log(product)
+    return total
+
+
+@compiled
 def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarray) -> None:
     """ℓ = Σₖ yₖηₖ − trials × log(1 + Σₖ exp ηₖ), summed over the rows."""
     y, trials, offset, weights = rows.y, rows.trials, rows.offset, rows.weights
-    count = len(y) // int(rows.precision[0])
+    count, size, are_alike = len(y) // int(rows.precision[0]), weights[0] * trials[0], True
+    for i in range(count):
+        are_alike &= weights[i] * trials[i] == size
     top, normalisers = np.empty(count), np.empty(count)
     for m in range(len(etas)):
         eta, total = etas[m], 0.0
-        _log_normalisers(eta, offset, top, normalisers)
         for i in range(len(y)):
             total += weights[i] * y[i] * (eta[i] + offset[i])
+        quick = _sum_of_log_normalisers(eta, offset, top) if are_alike else np.inf
+        if quick < np.inf:
+            out[m] += total - size * quick
+            continue
+        _log_normalisers(eta, offset, top, normalisers)
         for i in range(count):
             total -= weights[i] * trials[i] * normalisers[i]
         out[m] += total

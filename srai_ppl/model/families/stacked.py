@@ -50,7 +50,9 @@ class Stacked(Family):
 
     def blocks(self, stacked: np.ndarray) -> np.ndarray:
         """A view whose first axis holds the blocks of this array's last axis."""
-        return np.moveaxis(stacked.reshape(*stacked.shape[:-1], self.predictors, -1), -2, 0)
+        *leading, last = range(stacked.ndim)
+        split = stacked.reshape(*stacked.shape[:-1], self.predictors, -1)
+        return split.transpose(last, *leading, last + 1)
 
     def first_block(self, rows: Rows) -> Rows:
         return rows.take(slice(len(rows.weights) // self.predictors))
