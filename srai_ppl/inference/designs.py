@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from srai_ppl.densities.base import Auxiliaries, Density, Mode, Target, Values
+from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import NotApplicable
@@ -57,6 +58,10 @@ class Chains:
         designs = [Design("independent proposals", self._independent)]
         if geometry.suits_quadrature and not self.settings.init:
             designs.append(Design("quadrature over each group", self._by_quadrature))
+        if isinstance(density, LinearDensity) and density.is_hierarchy:
+            designs.append(
+                Design("whitened Hamiltonian proposals", partial(self._whitened, density))
+            )
         if density.differentiable:
             designs.append(Design("Hamiltonian proposals", self._hamiltonian))
         else:
@@ -103,6 +108,11 @@ class Chains:
             return self._proposing(kernel.strengthened(self.settings.rng()), retries - 1)
 
         return self._attempt(kernel, Design("more proposals", stronger) if retries else None)
+
+    def _whitened(self, density: LinearDensity) -> Attempt:
+        from srai_ppl.samplers.whitened.sampler import WhitenedSampler
+
+        return self._attempt(WhitenedSampler(density, self.settings.target_accept))
 
     def _hamiltonian(self) -> Attempt:
         accept = self.settings.target_accept

@@ -72,7 +72,18 @@ def hamiltonian_step(
 
 
 @inner
-def _adapt(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
+def jittered_path(
+    rng: np.random.Generator, tuning: np.ndarray, adapting: bool
+) -> tuple[float, int]:
+    """θ and the number of leaps for one path."""
+    theta = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
+    theta *= 0.7 + 0.5 * rng.random()
+    share = 0.45 + 0.55 * rng.random()  # x² forgets at a quarter turn, and x a little later
+    return theta, max(1, int(min(share * tuning[TURN_TIME] / theta + 0.5, MOST_LEAPS)))
+
+
+@inner
+def adapt_path(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
     """Robbins-Monro steps towards the wanted acceptance, and running means of what they find."""
     tuning[ADAPTED] += 1
     count = tuning[ADAPTED]
@@ -94,10 +105,7 @@ def _transitions(
     log_pi = function((x, data[0], data[1]))[0].copy()
     here = x.copy(), log_pi, force(metric, log_pi[1:])
     for iteration in range(len(rows) * thin):
-        theta = math.exp(tuning[LOG_STEP if adapting else MEAN_LOG_STEP])
-        theta *= 0.7 + 0.5 * rng.random()
-        share = 0.45 + 0.55 * rng.random()  # x² forgets at a quarter turn, and x a little later
-        leaps = max(1, int(min(share * tuning[TURN_TIME] / theta + 0.5, MOST_LEAPS)))
+        theta, leaps = jittered_path(rng, tuning, adapting)
         here, delta_H, turn_time = hamiltonian_step(
             function, data, rng, metric, here, theta, leaps, adapting
         )
@@ -107,7 +115,7 @@ def _transitions(
         stats[1, draw] += alpha / thin
         stats[2, draw] += delta_H == np.inf
         if adapting:
-            _adapt(tuning, target_accept - alpha, turn_time)
+            adapt_path(tuning, target_accept - alpha, turn_time)
             assign(gradients[draw], here[1][1:])
     assign(x, here[0])
 
