@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from srai_ppl.densities.base import Auxiliaries, Density, Mode, Target, Values
+from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
@@ -58,10 +58,8 @@ class Chains:
         designs = [Design("independent proposals", self._independent)]
         if geometry.suits_quadrature and not self.settings.init:
             designs.append(Design("quadrature over each group", self._by_quadrature))
-        if isinstance(density, LinearDensity) and density.is_hierarchy:
-            designs.append(
-                Design("whitened Hamiltonian proposals", partial(self._whitened, density))
-            )
+        if isinstance(density, LinearDensity) and density.is_generalised_mixed:
+            designs.append(Design("whitened proposals", partial(self._whitened, density)))
         if density.differentiable:
             designs.append(Design("Hamiltonian proposals", self._hamiltonian))
         else:
@@ -92,16 +90,14 @@ class Chains:
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
         self.marginal_modes = [] if target is density else modes
-        return self._proposals_for(target, modes)
+        retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
+        return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
 
     def _by_quadrature(self) -> Attempt:
+        """Not tried twice: where its weights are uneven, the design that comes next is the safer."""
         target = self.density.collapsed_by_quadrature(self.marginal_modes)
-        return self._proposals_for(target, target.known_modes())
-
-    def _proposals_for(self, target: Target, modes: list[Mode]) -> Attempt:
-        retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
-        kernel = IndependenceSampler(self.density, target, modes, self.settings)
-        return self._proposing(kernel, retries)
+        kernel = IndependenceSampler(self.density, target, target.known_modes(), self.settings)
+        return self._attempt(kernel)
 
     def _proposing(self, kernel: IndependenceSampler, retries: int) -> Attempt:
         def stronger() -> Attempt:

@@ -73,7 +73,11 @@ def corner(matrix: Arrow) -> np.ndarray:
 
 @inner
 def factorise(pattern: Pattern, matrix: Arrow, least_pivots: np.ndarray) -> float:
-    """Overwrite Q with R, and return log det R. No pivot of M² falls below `least_pivots`."""
+    """Overwrite Q with R, and return log det R.
+
+    A diagonal element of M that would fall below its `least_pivots` is raised to that, and has
+    zeros under it. So R is of moderate size even where Q is not positive definite.
+    """
     values, size, pair = matrix.values, len(pattern.starts) - 1, 0
     below, product, log_determinant = values[size:], 1.0, 0.0
     for j in range(size):
@@ -93,7 +97,10 @@ def factorise(pattern: Pattern, matrix: Arrow, least_pivots: np.ndarray) -> floa
         _solve_sparse(pattern, values, G[i])
         for j in range(i + 1):
             rest = M[i, j] - dot(G[i], G[j]) - dot(M[i, :j], M[j])
-            M[i, j] = rest / M[j, j] if j < i else math.sqrt(max(rest, least_pivots[i]))
+            if j == i:
+                M[i, i] = math.sqrt(rest) if rest > least_pivots[i] ** 2 else least_pivots[i]
+            else:
+                M[i, j] = rest / M[j, j] if M[j, j] > least_pivots[j] else 0.0
         log_determinant += math.log(M[i, i])
     return log_determinant - math.log(product)
 

@@ -77,7 +77,7 @@ class IndependenceSampler(Kernel):
 
         block, rng = self.block, settings.rng()
         # Gradients do better than noisy corrections, but they can't cross between modes.
-        least = 0.1
+        least = 0.6 if target.is_nearly_exact else 0.1
         is_noisy = not (target.is_exact or target.is_nearly_exact)
         if isinstance(target, Collapsed) and is_noisy and len(modes) == 1:
             target.require_steady(rng, modes[0])

@@ -10,7 +10,7 @@ from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout,
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
-from srai_ppl.densities.linear.elimination import dense_size, elimination_cost
+from srai_ppl.densities.linear.elimination import crossed_size, dense_size, elimination_cost
 from srai_ppl.densities.linear.fixed_prior import fixed_priors
 from srai_ppl.densities.linear.gaussian import ResidualMarginal, conjugate_posterior
 from srai_ppl.densities.linear.heavy_tails import ScaleMixture
@@ -34,7 +34,7 @@ from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
-MOST_DENSE_GAUSSIAN, MOST_DENSE_OTHERWISE = 80, 200  # effects outside the largest factor
+MOST_DENSE_GAUSSIAN, MOST_CROSSED = 80, 200  # effects outside the largest factor
 
 
 class LinearDensity(Density):
@@ -57,21 +57,27 @@ class LinearDensity(Density):
             self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
             require_representable(self.coordinates, self.collapsed)
 
+    @property
+    def is_generalised_mixed(self) -> bool:
+        """Whether it has effects that no closed form integrates out."""
+        return bool(self.model.factors) and not self.model.family.is_linear_gaussian
+
     def geometry(self) -> Geometry:
         has_groups = any(not factor.shares_sd for factor in self.model.factors)
-        is_one_row_at_a_time = self.likelihood.loops.row is not None
+        has_row_function = self.likelihood.loops.row is not None
         return Geometry(
             hard_to_approximate=self._why_hard_to_approximate(),
-            suits_quadrature=has_groups
-            and is_one_row_at_a_time
-            and not self.model.family.is_linear_gaussian,
+            suits_quadrature=self.is_generalised_mixed and has_groups and has_row_function,
         )
 
     def _why_hard_to_approximate(self) -> str:
         factors, coordinates = self.model.factors, self.coordinates
         is_gaussian = self.model.family.is_linear_gaussian
-        most = MOST_DENSE_GAUSSIAN if is_gaussian else MOST_DENSE_OTHERWISE
-        if len(factors) > 1 and dense_size(factors, 0) > most:
+        if len(factors) > 1 and (
+            dense_size(factors, 0) > MOST_DENSE_GAUSSIAN
+            if is_gaussian
+            else crossed_size(factors) > MOST_CROSSED
+        ):
             return "integrating out its crossed factors costs the cube of their levels"
         if not is_gaussian and factors and self.bounds():
             return "a Gaussian proposal would ignore the bounds of a prior"

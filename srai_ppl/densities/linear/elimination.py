@@ -78,6 +78,19 @@ def dense_size(factors: Sequence[Factor], width: int) -> int:
     return sum(sizes) + width + 1
 
 
+def crossed_size(factors: Sequence[Factor]) -> int:
+    """The effects of the factors that the largest is not nested in, which fill a sparse S in."""
+    # A factor with a level for each row nests in all the others, crossed or not.
+    factors, size = [factor for factor in factors if len(factor.levels) < len(factor.codes)], 0
+    for factor in factors:
+        largest = max(factors, key=lambda factor: len(factor.levels))
+        parent = np.zeros(len(largest.levels), np.int64)
+        parent[largest.codes] = factor.codes
+        if (parent[largest.codes] != factor.codes).any():
+            size += len(factor.levels) * len(factor.terms)
+    return size
+
+
 def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None = None) -> float:
     """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
     (levels, terms), size = _largest(factors)[1], dense_size(factors, width)

@@ -6,6 +6,7 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.elimination import crossed_size
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.arrow_cholesky import Arrow, Pattern, sparse_order
 from srai_ppl.samplers.whitened.transport import Guide, Structure
@@ -19,7 +20,7 @@ def structure_of(density: LinearDensity) -> Structure:
     """Raises `NotApplicable` where the Cholesky factor would cost far more than the likelihood."""
     coordinates, (fixed, groups) = density.coordinates, density.compiled().data
     factors, count = coordinates.cells.factors, fixed.columns.shape[1]
-    if _crossed_size(factors) > MOST_CROSSED:
+    if crossed_size(factors) > MOST_CROSSED:
         raise NotApplicable("its crossed factors have too many levels")
     # Each factor's axes in a point, shaped (terms, levels).
     own = [
@@ -54,19 +55,6 @@ def structure_of(density: LinearDensity) -> Structure:
         _prior_entries(factors, [index[each] for each in own], pattern, len(dense_axes)),
         axes,
     )
-
-
-def _crossed_size(factors: tuple[Factor, ...]) -> int:
-    # A factor with a level for each row nests in all the others, crossed or not.
-    factors = tuple(factor for factor in factors if len(factor.levels) < len(factor.codes))
-    size = 0
-    for factor in factors:
-        largest = max(factors, key=lambda factor: len(factor.levels))
-        parent = np.zeros(len(largest.levels), np.int64)
-        parent[largest.codes] = factor.codes
-        if (parent[largest.codes] != factor.codes).any():
-            size += len(factor.levels) * len(factor.terms)
-    return size
 
 
 def _design(indices: np.ndarray, columns: np.ndarray, size: int) -> Any:
@@ -128,4 +116,4 @@ def matched_guide(density: LinearDensity, model: Structure, draws: np.ndarray) -
     least_pivots = 1e-14 * np.abs(C.diagonal())
     least_pivots[len(X) :] = np.maximum(LEAST_EXTRA_CURVATURE, 0.01 * C.diagonal()[len(X) :])
     Hu = np.concatenate([A @ u[:size] + u[size:] @ B, B @ u[:size] + C @ u[size:]])
-    return Guide(Arrow(np.append(sparse_values, C), B), Hu + gradient, least_pivots)
+    return Guide(Arrow(np.append(sparse_values, C), B), Hu + gradient, np.sqrt(least_pivots))

@@ -6,7 +6,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -105,8 +105,12 @@ def _sweeps(
     rng: np.random.Generator, model: Structure, guide: Guide, ellipse: Ellipse, metric: Metric,
     tuning: np.ndarray, target_accept: float, point: np.ndarray, out: np.ndarray, thin: int,
     adapting: bool,
-) -> None:  # fmt: skip
-    """Fill each row of `out` with the point after `thin` sweeps. With none, take a Newton step."""
+) -> np.ndarray:  # fmt: skip
+    """Fill each row of `out` with the point after `thin` sweeps. With none, take a Newton step.
+
+    Returns whether a path diverged on the way to each.
+    """
+    diverging = np.zeros(len(out), np.bool_)
     theta = point[model.fixed.size : model.fixed.size + len(ellipse.centre)]
     u, transport = zeros(len(model.axes)), transport_at(model, guide, theta)
     for k, axis in enumerate(model.axes):
@@ -122,6 +126,7 @@ def _sweeps(
             here, delta_H, turn_time = hamiltonian_step(
                 log_density, (model, transport), rng, metric, here, step, leaps, adapting
             )
+            diverging[draw] |= delta_H == np.inf
             if adapting:
                 adapt_path(tuning, target_accept - math.exp(min(0.0, -delta_H)), turn_time)
             for _ in range(min(len(theta), 2)):
@@ -130,6 +135,7 @@ def _sweeps(
         for k, axis in enumerate(model.axes):
             point[axis] = u[k]
         assign(out[draw], point)
+    return diverging
 
 
 @dataclass
@@ -138,10 +144,11 @@ class State:
     guide: Guide
     ellipse: Ellipse
     tuning: np.ndarray
+    diverging: list[np.ndarray] = field(default_factory=list)
 
 
 class WhitenedSampler(RegressionSweep):
-    block = 200
+    block = 200  # each call finds z anew from the point, which rounds it
 
     def __init__(self, density: LinearDensity, target_accept: float | None) -> None:
         self.model, self.target_accept = structure_of(density), target_accept or 0.8
@@ -179,10 +186,18 @@ class WhitenedSampler(RegressionSweep):
     def advance(
         self, rng: np.random.Generator, state: State, out: np.ndarray, thin: int, tuning: bool
     ) -> None:
-        _sweeps(
+        diverging = _sweeps(
             rng, self.model, state.guide, state.ellipse, self.metric, state.tuning,
             self.target_accept, state.chain.point, out, thin, tuning,
         )  # fmt: skip
+        state.diverging.append(diverging)
+
+    def run(
+        self, rng: np.random.Generator, state: State, draws: int, thin: int, tuning: bool
+    ) -> tuple[np.ndarray, Stats]:
+        state.diverging = []
+        rows, _ = super().run(rng, state, draws, thin, tuning)
+        return rows, {"diverging": np.concatenate(state.diverging).reshape(draws, -1).any(axis=1)}
 
     def adapt(self, state: State, rows: np.ndarray, stats: Stats, last: bool) -> None:
         if last:
