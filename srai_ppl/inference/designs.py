@@ -20,6 +20,7 @@ from srai_ppl.samplers.own import EachVariable, Metropolis
 from srai_ppl.samplers.proposal import can_follow_bends
 
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.985, 2000
+MOST_DIVERGING, LEAST_STEP = 0.06, 0.12  # in a pilot of whitened proposals
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Chains:
         return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
 
     def _by_quadrature(self) -> Attempt:
-        """Not tried twice: where its weights are uneven, the design that comes next is the safer."""
+        """Not tried twice: where its weights are uneven, the next design is the safer."""
         target = self.density.collapsed_by_quadrature(self.marginal_modes)
         kernel = IndependenceSampler(self.density, target, target.known_modes(), self.settings)
         return self._attempt(kernel)
@@ -108,7 +109,14 @@ class Chains:
     def _whitened(self, density: LinearDensity) -> Attempt:
         from srai_ppl.samplers.whitened.sampler import WhitenedSampler
 
-        return self._attempt(WhitenedSampler(density, self.settings.target_accept))
+        accept = self.settings.target_accept
+        kernel = WhitenedSampler(density, accept)
+        pilot = replace(self.settings, chains=1, tune=150, draws=60, thin=1, init=(), executor=None)
+        stats = sample(kernel, pilot).stats
+        if stats["diverging"].mean() > MOST_DIVERGING or stats["step_size"].mean() < LEAST_STEP:
+            raise NotApplicable("no Gaussian whitens it, as where groups separate the responses")
+        retry = Design("short steps", lambda: self._attempt(kernel.careful()))
+        return self._attempt(kernel, None if accept else retry)
 
     def _hamiltonian(self) -> Attempt:
         accept = self.settings.target_accept

@@ -94,12 +94,13 @@ class _Chain:
         return kept
 
     def choose_thin(self, draws: int, warmup: list[np.ndarray]) -> tuple[int, list[Run]]:
-        """Thin until a pilot run's slowest coordinate yields about one effective draw in two.
+        """Thin until a pilot run's slowest coordinate mixes as well as the kernel wants.
 
         The last pilot is returned too, if it was thinned as much and so can start the draws.
         """
         affordable = THINNING_BUDGET_SECONDS / (draws * self.kernel.step_cost(self.state))
         cap, thin = int(np.clip(affordable, 4, MOST_THINNING)), 1
+        wanted_time = self.kernel.wanted_time
         earlier = _autocorrelation_times(np.concatenate(warmup[-2:]))
         while True:
             self.progress.expect(PILOT_DRAWS * thin)
@@ -110,7 +111,7 @@ class _Chain:
                 # The worst of many estimates is mostly noise, so an earlier run names the suspects.
                 slowest = max(slowest / 4, *times[np.argsort(earlier)[-SUSPECTS:]])
             # Rounding up from just over a whole number would mostly pay for the pilot's noise.
-            wanted = int(np.clip(math.ceil(thin * slowest / 2.5 - 0.25), 1, cap))
+            wanted = int(np.clip(math.ceil(thin * slowest / wanted_time - 0.25), 1, cap))
             if slowest < 10 or wanted == cap:
                 return wanted, [pilot] if wanted == thin and draws > PILOT_DRAWS else []
             thin, earlier = wanted, times

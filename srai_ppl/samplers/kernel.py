@@ -19,6 +19,7 @@ class Kernel:
     tune: int = 500  # warm-up steps, unless the user chooses
     adapts: bool = True  # if not, warm-up is just the first `tune` draws of the run
     thin: int | None = None  # None: the driver chooses it from a pilot run
+    wanted_time: float = 2.5  # the kept draws for each effective one, at which that choice aims
     cost: float = 1e-5  # rough seconds a step
     compile_seconds: float = 0.0  # that neither numba nor the density accounts for
     finished_size: int = 0  # values that `finish` makes of a row, if more than the row holds

@@ -6,6 +6,7 @@
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from srai_ppl.samplers.gibbs.regression.state import Chain
 from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
 from srai_ppl.samplers.hamiltonian import (
     ADAPTED,
+    MEAN_LOG_STEP,
+    MOST_LEAPS,
+    TURN_TIME,
     Position,
     adapt_path,
     hamiltonian_step,
@@ -149,6 +153,7 @@ class State:
 
 class WhitenedSampler(RegressionSweep):
     block = 200  # each call finds z anew from the point, which rounds it
+    wanted_time = 4.0  # its steps are dear, and all but a scale or two mix far faster
 
     def __init__(self, density: LinearDensity, target_accept: float | None) -> None:
         self.model, self.target_accept = structure_of(density), target_accept or 0.8
@@ -165,6 +170,17 @@ class WhitenedSampler(RegressionSweep):
             f"the other {len(self.model.axes)} parameters: Hamiltonian proposals, whitened by the "
             "sparse Cholesky factor of their Gaussian approximation given the scales",
         ]
+
+    def careful(self) -> "WhitenedSampler":
+        """With shorter steps, a longer warm-up and more thinning."""
+        other = copy(self)
+        other.target_accept, other.tune, other.wanted_time = 0.95, 600, 2.0
+        other.plan = [*self.plan, "Short steps, because longer ones did not converge."]
+        return other
+
+    def step_cost(self, state: State) -> float:
+        leaps = min(state.tuning[TURN_TIME] / math.exp(state.tuning[MEAN_LOG_STEP]), MOST_LEAPS)
+        return self.cost * (1 + leaps / 10)
 
     def init(self, rng: np.random.Generator, start: Values | None) -> State:
         chain = self.first_chain(rng, start)
@@ -197,7 +213,10 @@ class WhitenedSampler(RegressionSweep):
     ) -> tuple[np.ndarray, Stats]:
         state.diverging = []
         rows, _ = super().run(rng, state, draws, thin, tuning)
-        return rows, {"diverging": np.concatenate(state.diverging).reshape(draws, -1).any(axis=1)}
+        return rows, {
+            "diverging": np.concatenate(state.diverging).reshape(draws, -1).any(axis=1),
+            "step_size": np.full(draws, math.exp(state.tuning[MEAN_LOG_STEP])),
+        }
 
     def adapt(self, state: State, rows: np.ndarray, stats: Stats, last: bool) -> None:
         if last:
