@@ -61,6 +61,7 @@ nav:
       - decisions.md
   - Frequentist methods:
       - estimates.md
+      - mixed-models.md
       - tests.md
       - bootstrap.md
       - coverage.md

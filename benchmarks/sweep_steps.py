@@ -108,7 +108,7 @@ def _fit_and_predict(record: Record, case: Case, model: sp.Regression, folder: P
 
 
 def _estimate(record: Record, case: Case) -> None:
-    """`estimate` takes no group effects, so these steps leave them out."""
+    """These steps leave out the group effects, which the statsmodels fits beside them lack."""
     with record.step("estimate"):
         model = sp.Regression(
             case.formula(groups=False), case.data.dropna(), case.family, **case.options

@@ -31,6 +31,13 @@ def test_intervals_cover_with_a_skewed_predictor_and_unequal_spread(name):
     assert_covers(BENCHMARK["coverage"](study, unequal=True), study.runs)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gaussian, 8 groups", "poisson, 10 groups"])
+def test_intervals_cover_with_few_groups(name):
+    study = BENCHMARK["studies"]()[f"estimate: group effects, {name}"]._replace(runs=150)
+    assert_covers(BENCHMARK["coverage"](study), study.runs)
+
+
 @pytest.mark.parametrize("n", [60, 500, 2000])
 def test_a_quantile_s_slope_is_covered_when_the_spread_is_not_linear_in_x(n):
     rng, runs, held = np.random.default_rng(1), 100, []

@@ -206,10 +206,7 @@ class GeneralisedEstimate(LikelihoodEstimate):
         X, rows, index = self._new_rows(data, sized=True)
         eta, se, *ends = self._linear_predictor(X, rows.offset, prob).values()
         if family.response in ORDERED:
-            if interval is not None:
-                raise ModelError("An ordinal prediction is each level's probability: no interval.")
-            levels = self.model.design.response_levels
-            return pd.DataFrame(family.probabilities(eta[None], self._extra)[0], index, levels)
+            return self._level_probabilities(eta, index, interval)
         mean, slope = (
             method(eta[None], rows, self._extra)[0] for method in (family.mean, family.mean_slope)
         )
@@ -222,14 +219,26 @@ class GeneralisedEstimate(LikelihoodEstimate):
             is_positive = (mean > 0).all() and (family.link != "identity" or (slope == mean).all())
             lower, upper = mean * np.exp(margins / mean) if is_positive else mean + margins
         else:
-            bounds = np.array(ends).clip(TINY if family.needs_positive_eta else -np.inf)
-            lower, upper = np.sort(family.mean(bounds, rows, self._extra), axis=0)
+            lower, upper = self._mean_ends(np.array(ends), rows)
         if interval == "prediction":
             lower, upper = self._simulated_ends(eta, se, rows, prob)
         columns = {"estimate": mean, "se": error, "lower": lower, "upper": upper}
         if "trials" in family.roles:
             columns["probability"] = family.inverse_link(eta)
         return predictions(columns, index, interval or "confidence", prob)
+
+    def _level_probabilities(
+        self, eta: np.ndarray, index: pd.Index, interval: str | None
+    ) -> pd.DataFrame:
+        if interval is not None:
+            raise ModelError("An ordinal prediction is each level's probability: no interval.")
+        levels = self.model.design.response_levels
+        return pd.DataFrame(self._family.probabilities(eta[None], self._extra)[0], index, levels)
+
+    def _mean_ends(self, ends: np.ndarray, rows: Rows) -> np.ndarray:
+        """The interval of the mean, from that of η."""
+        ends = ends.clip(TINY if self._family.needs_positive_eta else -np.inf)
+        return np.sort(self._family.mean(ends, rows, self._extra), axis=0)
 
     def _mean_by_extra(self, eta: np.ndarray, rows: Rows) -> np.ndarray:
         """∂E[y]/∂(each extra), by differences, shaped (rows, extras)."""
@@ -271,7 +280,10 @@ class GeneralisedEstimate(LikelihoodEstimate):
 
     def _notes(self) -> list[str]:
         figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic}
-        notes = [*super()._notes(), _listed(figures), *self._cautions()]
+        return [*super()._notes(), _listed(figures), *self._cautions(), *self._edge_notes()]
+
+    def _edge_notes(self) -> list[str]:
+        notes = []
         for name, value in self._at_edges().items():
             parameter = self._family.parameters[self._family.parameter_names.index(name)]
             limit = self._family.limits.get(name) if value == parameter.limit else None

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from srai_ppl.frequentist.mixed.marginal import Marginal
 from srai_ppl.frequentist.mixed.search import Peak, hessian_root, off_zero, turned
 from srai_ppl.numerics.quasi_newton import climb, held
 
@@ -12,22 +13,30 @@ MOST_STEPS = 25
 MOST_ERRORS = 1e4  # an end beyond this many standard errors is infinite
 
 
-def profile_reach(peak: Peak, axis: np.ndarray, prob: float, most: float = np.inf) -> float:
+def profile_reach(
+    peak: Peak, axis: np.ndarray, prob: float, most: float = np.inf, *, adjusted: bool = False
+) -> float:
     """How far axis @ point can rise above its estimate, up to `most`, before the test rejects it.
 
     The root r of the likelihood ratio is nearly linear in the distance, and the gradient gives its
     slope. So this is Newton's method, which bisects where that would leave the bracket.
+
+    An `adjusted` profile gains log |Cov[β]|/2, as in REML (Cox and Reid 1987).
     """
     marginal, z = replace(peak.marginal), ndtri((1 + prob) / 2)
     spread = axis @ peak.root
     se, centre, point = float(np.hypot.reduce(np.abs(spread))), axis @ peak.point, peak.point
     direction, root = peak.root @ (spread / se) / se, held(peak.root, axis)
     near, far, reach = 0.0, np.inf, min(z * se, most)
+    volume = _log_volume(marginal, point) if adjusted else 0.0
     for _ in range(MOST_STEPS):
         start = off_zero(peak, point)
         start += direction * (centre + reach - axis @ start)
         ascent = climb(marginal.value_and_gradient, start, root, marginal.reach, 0.01)
-        r, slope = np.sqrt(2 * max(peak.value - ascent.value, 0)), -ascent.gradient @ direction
+        is_adjusted = adjusted and np.isfinite(ascent.value)
+        gain = _log_volume(marginal, ascent.point) - volume if is_adjusted else 0.0
+        r = np.sqrt(2 * max(peak.value - ascent.value - gain, 0))
+        slope = -ascent.gradient @ direction - gain / reach
         if r < z and (reach == most or reach > MOST_ERRORS * se):
             return most
         if r < 2 * z:
@@ -43,8 +52,17 @@ def profile_reach(peak: Peak, axis: np.ndarray, prob: float, most: float = np.in
     return reach
 
 
+def _log_volume(marginal: Marginal, point: np.ndarray) -> float:
+    root = marginal.joint_precision(marginal.mode(point)).fixed_root
+    return float(np.log(root.diagonal()).sum())
+
+
 def sd_interval(peak: Peak, f: int, term: int, prob: float) -> tuple[float, float]:
-    """That of one term of factor f. With the term's column first, it is a multiple of one θ."""
+    """That of one term of factor f. With the term's column first, it is a multiple of one θ.
+
+    Maximum likelihood understates a variance where groups are few. It is the default for all but
+    Gaussian responses, so there the upper end allows for the fitting of β.
+    """
     covariances = peak.marginal.covariances
     scaling = covariances.scalings[f][term]
     if covariances.factors[f].is_correlated:
@@ -56,7 +74,8 @@ def sd_interval(peak: Peak, f: int, term: int, prob: float) -> tuple[float, floa
     axis[place] = np.copysign(1, peak.point[place])
     centre, unit = abs(peak.point[place]), np.hypot.reduce(np.abs(scaling))
     below = profile_reach(peak, -axis, prob, most=centre) if centre else 0.0
-    return unit * (centre - below), unit * (centre + profile_reach(peak, axis, prob))
+    above = profile_reach(peak, axis, prob, adjusted=not peak.marginal.method.profiled)
+    return unit * (centre - below), unit * (centre + above)
 
 
 def extra_interval(peak: Peak, k: int, prob: float) -> np.ndarray:

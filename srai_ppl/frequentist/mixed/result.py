@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,9 @@ from srai_ppl.frequentist.mixed.covariances import (
 from srai_ppl.frequentist.mixed.profile import extra_interval, sd_interval
 from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.predictors import predictor_for
+from srai_ppl.frontends.regression import Regression
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects, RegressionPredictor
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
-from srai_ppl.model.families.stacked import Stacked
-from srai_ppl.model.predictors import stacked
 from srai_ppl.model.rows import Rows
 from srai_ppl.results.display import format_number, printable
 from srai_ppl.results.tree import dataset, tree
@@ -39,13 +38,20 @@ class MixedEstimate(GeneralisedEstimate):
     """`df` has Satterthwaite's degrees of freedom for each row of the table.
 
     Fitted values, residuals and the deviance include each row's group effects.
+
+    Examples:
+        >>> import srai_ppl as sp
+        >>> data = {"g": list("aabbcc"), "y": [1, 3, 6, 8, 11, 13]}
+        >>> fit = sp.estimate(sp.Regression("y ~ 1 + (1 | g)", data))
+        >>> (fit.group_sd**2).round(1).to_dict()
+        {('g', 'Intercept'): 24.0}
     """
 
     solution: MixedSolution
 
     @classmethod
     def of(
-        cls, model: Any, solution: MixedSolution, prob: float, seed: np.random.SeedSequence
+        cls, model: Regression, solution: MixedSolution, prob: float, seed: np.random.SeedSequence
     ) -> Self:
         table = _table(solution, prob)
         return cls(table, table["df"], prob, seed, model, solution, "model", solution.root)
@@ -192,23 +198,6 @@ class MixedEstimate(GeneralisedEstimate):
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         return f"<p><strong>{escape(self._heading())}</strong></p>{''.join(texts)}{notes}"
 
-    def _level_probabilities(self, eta: np.ndarray, index: pd.Index, interval: Any) -> pd.DataFrame:
-        if interval is not None:
-            raise NotApplicable("An ordinal prediction is each level's probability: no interval.")
-        levels = self.model.design.response_levels
-        return pd.DataFrame(self._family.probabilities(eta[None], self._extra)[0], index, levels)
-
-    def _mean_ends(self, ends: np.ndarray, rows: Rows) -> np.ndarray:
-        ends = ends.clip(1e-300 if self._family.needs_positive_eta else -np.inf)
-        return np.sort(self._family.mean(ends, rows, self._extra), axis=0)
-
-    def _edge_notes(self) -> list[str]:
-        limits = self._family.limits
-        return [
-            f"The peak is at {name} = {value:g}: so this is the {limits.get(name)} fit."
-            for name, value in self._at_edges().items()
-        ]
-
     def _grouped_rows(
         self, data: Table | None, group_effects: GroupEffects
     ) -> tuple[np.ndarray, list[Factor], Rows, pd.Index]:
@@ -219,16 +208,13 @@ class MixedEstimate(GeneralisedEstimate):
         predictor = predictor_for(tree({"posterior": centre}, {"model": model.declaration()}))
         assert isinstance(predictor, RegressionPredictor)
         rows = predictor.new_rows(frame, group_effects)
-        X, own, given = rows.predictors[0].X, tuple(rows.factors), rows.given
-        if isinstance(model.family, Stacked):
-            X, given, own = stacked(model.family, rows.predictors, given)
-        found, count = {factor.name: factor for factor in own}, len(X)
+        found, count = {factor.name: factor for factor in rows.factors}, len(rows.labels)
         factors = [
             found.get(f.name)
             or replace(f, codes=np.zeros(count, np.int64), Z=np.zeros((count, len(f.terms))))
             for f in self.solution.problem.factors
         ]
-        return X, factors, given, frame.index[rows.labels]
+        return rows.predictors[0].X, factors, rows.given, frame.index[rows.labels]
 
     @cached_property
     def _values(self) -> dict[str, float]:

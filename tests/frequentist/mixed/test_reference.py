@@ -97,6 +97,18 @@ def test_equals_r(data, formula, family, options, expected):
         assert fit.sigma == pytest.approx(expected["sigma"], rel=1e-5)
 
 
+@pytest.mark.slow
+def test_thousands_of_crossed_effects_equal_lme4s():
+    """lmer with its default optimiser, which stops at about four digits."""
+    fit = sp.estimate(
+        sp.Regression("y ~ service + (1 | s) + (1 | d) + (1 | dept)", table("InstEval"))
+    )
+    assert_allclose(fit.table["estimate"], [3.282588, -0.09264172], rtol=1e-4)
+    assert_allclose(fit.table["se"], [0.02934552, 0.01338918], rtol=1e-3)
+    assert_allclose([*fit.group_sd, fit.sigma], [0.325573, 0.5149946, 0.08313661, 1.177498], 1e-3)
+    assert fit.log_likelihood == pytest.approx(-118866.917064, abs=1e-4)
+
+
 def test_effects_and_their_correlation_equal_lme4s():
     fit = sp.estimate(sp.Regression(SLEEP, table("sleepstudy")))
     effects = fit.group_effects["Subject"].loc[[308, 309]]
