@@ -129,6 +129,10 @@ class Target:
         """The target with as much as possible integrated out."""
         return self
 
+    def on_easier_axes(self, modes: list[Mode]) -> "tuple[Target, list[Mode]]":
+        """The same target on axes that are easier to sample about these modes, and its modes."""
+        return self, modes
+
     def labels(self) -> list[str]:
         """What each axis is, such as `log(sigma)`."""
         raise NotImplementedError

@@ -69,8 +69,10 @@ class IndependenceSampler(Kernel):
     def __init__(
         self, density: Density, target: Target, modes: list[Mode], settings: Settings
     ) -> None:
-        self.density, self.target = density, target
         moved = "all parameters" if target is density else "the scales"
+        if not settings.init:  # a user's start is found by the density's own axes
+            target, modes = target.on_easier_axes(modes)
+        self.density, self.target = density, target
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost, self.finished_size = target.cost + 2e-7, density.size
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))

@@ -34,6 +34,7 @@ from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
+MOST_SMOOTHS = 16
 MOST_DENSE_GAUSSIAN, MOST_CROSSED = 80, 200  # effects outside the largest factor
 
 
@@ -73,12 +74,15 @@ class LinearDensity(Density):
     def _why_hard_to_approximate(self) -> str:
         factors, coordinates = self.model.factors, self.coordinates
         is_gaussian = self.model.family.is_linear_gaussian
-        if len(factors) > 1 and (
-            dense_size(factors, 0) > MOST_DENSE_GAUSSIAN
+        groups = [factor for factor in factors if not factor.shares_sd]
+        if len(groups) > 1 and (
+            dense_size(groups, 0) > MOST_DENSE_GAUSSIAN
             if is_gaussian
             else crossed_size(factors) > MOST_CROSSED
         ):
             return "integrating out its crossed factors costs the cube of their levels"
+        if is_gaussian and len(factors) - len(groups) > MOST_SMOOTHS:
+            return "integrating out its many smooths costs the cube of their number"
         if not is_gaussian and factors and self.bounds():
             return "a Gaussian proposal would ignore the bounds of a prior"
         if factors and len(self._free_tails[0]):

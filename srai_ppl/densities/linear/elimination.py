@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.densities.linear.level_inverses import level_halves, level_inverses
 from srai_ppl.model.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.jit import njit
@@ -95,7 +96,9 @@ def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None 
     """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
     (levels, terms), size = _largest(factors)[1], dense_size(factors, width)
     cells = (classes or levels) * terms**2
-    return 1e-9 * (200 + 4 * cells * terms + size**2 * (3 + cells / 20 + size / 30))
+    by_level = 200 + 4 * cells * min(terms, 2)  # more terms are compiled
+    roots = sum(len(factor.terms) ** 2 for factor in factors if factor.shares_sd)
+    return 1e-9 * (by_level + 8 * roots + size**2 * (3 + cells / 20 + size / 30))
 
 
 class Conditional(NamedTuple):
@@ -186,18 +189,17 @@ class Elimination:
     def _largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
         return np.zeros((len(roots[0]), 1, 1)) if self.largest is None else roots[self.largest]
 
-    def _loadings(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
-        """A = R L/σ for each point and class of levels, shaped (terms, terms, points, classes)."""
+    def _halves(self, sigma: np.ndarray, roots: list[np.ndarray], transposed: bool) -> np.ndarray:
         root = self._largest_root(roots) / sigma[:, None, None]
-        return np.einsum("cab,mbd->admc", self.level_roots, root, order="C")
+        return level_halves(self.level_roots, root, transposed)
 
     def _factorise(
-        self, sigma: np.ndarray, roots: list[np.ndarray], loadings: np.ndarray
+        self, sigma: np.ndarray, roots: list[np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The Cholesky factor of S, and the log determinants that came before it."""
-        halves = inverse_cholesky(np.einsum("admc,bdmc->abmc", loadings, loadings), ridge=1)
+        halves = self._halves(sigma, roots, transposed=False)
         log_determinant = np.log(np.einsum("aamc->amc", halves)).sum(axis=0) @ self.counts
-        kept = np.einsum("damc,dbmc->abmc", halves, halves)  # (I + AA')⁻¹
+        kept = level_inverses(halves)
         if self.table is not None:
             by_point = kept.transpose(2, 0, 1, 3).reshape(len(sigma), -1)
             matrix = (by_point @ self.table).reshape(-1, self.size, self.size)
@@ -210,10 +212,8 @@ class Elimination:
         matrix += self.prior
         for index, places in self.others.items():
             if self.shares_sd[index]:
-                sd = roots[index][:, 0, 0]
-                np.einsum("mii->mi", matrix)[:, places.min() : places.max() + 1] += (
-                    sd[:, None] ** -2
-                )
+                sd, diagonal = roots[index][:, 0, 0], np.einsum("mii->mi", matrix)
+                diagonal[:, places[0, 0] : places[0, -1] + 1] += 1 / sd[:, None] ** 2
                 log_determinant -= places.size * np.log(sd)
                 continue
             root = roots[index].transpose(1, 2, 0)
@@ -227,9 +227,9 @@ class Elimination:
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
         out = np.empty(len(sigma))
-        for part in self._batches(len(sigma), 2 * self.level_roots.size):
+        for part in self._batches(len(sigma), 2 * self.level_roots[:, 0].size):
             some = [root[part] for root in roots]
-            factor, total = self._factorise(sigma[part], some, self._loadings(sigma[part], some))
+            factor, total = self._factorise(sigma[part], some)
             pivots = np.einsum("mii->im", factor)
             out[part] = total - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
         return out + self.width * LOG_2PI / 2
@@ -256,8 +256,7 @@ class Elimination:
 
     def conditional(self, sigma: np.ndarray, roots: list[np.ndarray], z: np.ndarray) -> Conditional:
         """At z standard deviations from the mean of c and the other factors' effects."""
-        loadings = self._loadings(sigma, roots)
-        factor, _ = self._factorise(sigma, roots, loadings)
+        factor, _ = self._factorise(sigma, roots)
         dense = back_substitute(factor, factor[:, -1, :-1] + z)
         residual = np.column_stack([-dense, np.ones(len(factor))])
         scores = (residual / sigma[:, None] ** 2) @ self.scores
@@ -265,7 +264,7 @@ class Elimination:
             dense,
             -np.log(np.einsum("mii->im", factor)[:-1]).sum(axis=0),
             scores.reshape(len(z), self.largest_shape[1], -1),
-            inverse_cholesky(np.einsum("damc,dbmc->abmc", loadings, loadings), ridge=1),
+            self._halves(sigma, roots, transposed=True),
         )
 
     def split(self, dense: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -1,10 +1,20 @@
 """The marginal of a Gaussian regression's scales, with all its effects integrated out."""
 
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Values
+from srai_ppl.densities.base import Collapsed, Mode, Target, Values
 from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.correlation_axes import (
+    Unfunnelled,
+    best_order,
+    reordered_points,
+    with_order,
+)
 from srai_ppl.densities.linear.elimination import Elimination, dense_size
+from srai_ppl.densities.modes import TOLERANCE, climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.differences import DROP, finite_derivatives
 
@@ -74,6 +84,35 @@ class ScaleMarginal(GroupMarginal):
         log_prior += self.stand_in.constant + self.stand_in.log_extras_prior(points[:, :1])
         integral = self.elimination.log_marginal(np.exp(log_sigma), roots)
         return log_prior + cells.constant - cells.count * log_sigma + integral
+
+    def on_easier_axes(self, modes: list[Mode]) -> tuple[Target, list[Mode]]:
+        """Those of `correlation_axes`, chosen at a lone mode."""
+        if len(modes) != 1 or not any(s.factor.is_correlated for s in self.coordinates.scales):
+            return self, modes
+        ordered, point = self._in_best_order(modes[0].point)
+        coordinates, sizes = ordered.coordinates, self.coordinates.likelihood.rows.sizes
+        factors = []
+        for scales, axes in zip(coordinates.scales, coordinates.scale_axes, strict=True):
+            if scales.factor.is_correlated:
+                squares = sizes @ scales.factor.Z**2 / len(scales.factor.levels)
+                factors.append(
+                    (scales, axes.start - self.axes.start, squares / np.exp(2 * point[0]))
+                )
+        target = Unfunnelled(ordered, factors, point)
+        mode = climb(target, target.start, TOLERANCE)
+        return (target, [mode]) if mode.converged else (self, modes)
+
+    def _in_best_order(self, point: np.ndarray) -> tuple["ScaleMarginal", np.ndarray]:
+        before, roots = self.coordinates.scales, self.covariances(point[None])[0]
+        orders = [best_order(scales, root[0]) for scales, root in zip(before, roots, strict=True)]
+        if all((np.diff(order) > 0).all() for order in orders):
+            return self, point
+        coordinates = copy(self.coordinates)
+        coordinates.scales = list(map(with_order, before, orders))
+        factors = tuple(scales.factor for scales in coordinates.scales)
+        coordinates.cells = replace(coordinates.cells, factors=factors)
+        parts = map(reordered_points, coordinates.scales, roots, orders)
+        return ScaleMarginal(coordinates), np.hstack([point[None, :1], *parts])[0]
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Differences take longer steps where huge effects leave rounding in the log density."""

@@ -1,0 +1,76 @@
+"""Inverses of I + AA' and I + A'A, where A = RL for each class of levels and each point.
+
+R'R is a class's Z'Z, and LL' a point's covariance over σ². Results are shaped (terms, terms,
+points, classes). With few terms NumPy is as quick as compiled loops, and spares their compilation.
+"""
+
+import math
+
+import numpy as np
+
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.stacks import inverse_cholesky
+
+FEWEST_COMPILED = 3  # terms
+
+
+def level_halves(R: np.ndarray, L: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """H, lower triangular, for which H'H inverts I + AA', or I + A'A if `transposed`."""
+    if L.shape[1] >= FEWEST_COMPILED:
+        by_class = np.ascontiguousarray(R.transpose(1, 2, 0))
+        return _halves(by_class, np.ascontiguousarray(L), transposed).transpose(1, 2, 0, 3)
+    A = np.einsum("cab,mbd->damc" if transposed else "cab,mbd->admc", R, L, order="C")
+    return inverse_cholesky(np.einsum("admc,bdmc->abmc", A, A), ridge=1)
+
+
+def level_inverses(H: np.ndarray) -> np.ndarray:
+    """H'H."""
+    if len(H) >= FEWEST_COMPILED:
+        return _squared(H.transpose(2, 0, 1, 3)).transpose(1, 2, 0, 3)
+    return np.einsum("damc,dbmc->abmc", H, H)
+
+
+@compiled
+def _halves(R: np.ndarray, L: np.ndarray, transposed: bool) -> np.ndarray:
+    terms, _, classes = R.shape
+    out = np.zeros((len(L), terms, terms, classes))
+    for m in range(len(L)):
+        A, root = np.zeros(R.shape), np.zeros(R.shape)
+        H = out[m]
+        for a in range(terms):
+            for d in range(terms):
+                row, column = (d, a) if transposed else (a, d)
+                for b in range(terms):
+                    multiple = L[m, b, d]
+                    for c in range(classes if multiple != 0 else 0):
+                        A[row, column, c] += R[a, b, c] * multiple
+        for a in range(terms):  # a row of the Cholesky factor, and then one of its inverse
+            for b in range(a + 1):
+                for d in range(terms):
+                    for c in range(classes):
+                        root[a, b, c] += A[a, d, c] * A[b, d, c]
+                for d in range(b):
+                    for c in range(classes):
+                        root[a, b, c] -= root[a, d, c] * root[b, d, c]
+                for c in range(classes if b < a else 0):
+                    root[a, b, c] *= H[b, b, c]
+            for c in range(classes):
+                H[a, a, c] = 1 / math.sqrt(1 + root[a, a, c])
+            for b in range(a):
+                for d in range(b, a):
+                    for c in range(classes):
+                        H[a, b, c] -= H[a, a, c] * root[a, d, c] * H[d, b, c]
+    return out
+
+
+@compiled
+def _squared(H: np.ndarray) -> np.ndarray:
+    count, terms, _, classes = H.shape
+    out = np.zeros(H.shape)
+    for m in range(count):
+        for a in range(terms):
+            for b in range(terms):
+                for d in range(max(a, b), terms):
+                    for c in range(classes):
+                        out[m, a, b, c] += H[m, d, a, c] * H[m, d, b, c]
+    return out
