@@ -136,7 +136,7 @@ MODELS = {
         for family in families
     },
     **{
-        f"{family} smooth{effects}": (partial(smooth, family, effects), np.arange(ROWS) % 2)
+        f"{family} smooth{effects}": (partial(smooth, family, effects), np.arange(ROWS) % 5)
         for effects in ("", " + (1 | g)")
         for family in ("gaussian", "poisson")
     },
