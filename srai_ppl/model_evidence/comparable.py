@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.data.censoring import INTERVAL
 from srai_ppl.data.terms import parameter_key
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.empirical_bayes import EmpiricalBayes
 from srai_ppl.frontends.units.base import UnitTemplate
+from srai_ppl.model.families.base import Family
 from srai_ppl.results.labels import cell_labels
 
 # One parameter, as different templates call it.
@@ -93,11 +95,22 @@ def _difference(first: Layout, second: Layout) -> str | None:
         return f"they have {len(one):,} and {len(two):,} observed values"
     if not np.allclose(one, two, rtol=1e-12, atol=0, equal_nan=True):
         return "their observed values differ"
+    if not np.array_equal(_censored_rows(first), _censored_rows(second)):
+        return "their rows are not censored alike"
     trials = [layout.constants.get("trials") for layout in (first, second)]
     if trials[0] is None or trials[1] is None or np.size(trials[0]) != np.size(trials[1]):
         return None
     same = np.array_equal(np.sort(trials[0], axis=None), np.sort(trials[1], axis=None))
     return None if same else "their trials differ"
+
+
+def _censored_rows(layout: Layout) -> np.ndarray:
+    """The distinct kinds and ends of the censoring intervals, sorted."""
+    kind = layout.constants.get("censored", np.zeros(0))
+    if not kind.any():
+        return np.zeros((0, 3))
+    upper = np.where(kind == INTERVAL, layout.constants.get("upper", 0), 0)
+    return np.unique(np.column_stack([kind, layout.observed["y"], upper])[kind != 0], axis=0)
 
 
 def _observations(layout: Layout) -> np.ndarray:
@@ -122,12 +135,19 @@ def _require_shared_improper(
             )
 
 
+def scale_of(family: Family) -> str:
+    """The scale of η against the response: its link, or `log` where η is the mean of log y."""
+    return "log" if family.link == "identity" and "identity" in family.ratio_names else family.link
+
+
 def _form(model: Any, label: str) -> tuple[Any, ...]:
     """An improper prior, and the scale on which it is flat."""
     if not isinstance(model, Template):
         return model[label].owner.op.name, *model[label].type.shape
     name, family = label.partition("[")[0], model.family  # type: ignore[attr-defined]
-    scale = getattr(family, "link", "identity" if family == "normal" else family)
+    scale = (
+        {"normal": "identity"}.get(family, family) if isinstance(family, str) else scale_of(family)
+    )
     if name in ("beta", "grand mean", "mu", "cutpoints"):
         return scale, "Flat"
     if name.endswith("_beta"):  # on the scale of its parameter's link

@@ -17,6 +17,7 @@ from srai_ppl.data.terms import parameter_key
 from srai_ppl.frontends.regression.template import Regression
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import Priors
+from srai_ppl.model_evidence.comparable import scale_of
 from srai_ppl.numerics.qr import triangular_factor
 
 INTERCEPT = re.compile(r"cutpoints|\w*beta\[Intercept(, .*)?\]")  # of any predictor or category
@@ -30,7 +31,7 @@ def with_shared_defaults(models: Mapping[Any, Any]) -> dict[Any, Regression]:
         if isinstance(model, Regression) and model.defaulted:
             labels = frozenset(map(parameter_key, model.defaulted))
             categories = model.layout.coords.get("category", ())
-            alike.setdefault((model.family.link, labels, *categories), []).append(name)
+            alike.setdefault((scale_of(model.family), labels, *categories), []).append(name)
     shared: dict[Any, Regression] = {}
     for names in alike.values():
         source = max((models[name] for name in names), key=_width_and_size)
@@ -89,7 +90,8 @@ def _with_coefficients(model: Regression, source: Regression) -> Priors:
 def _with_scales(priors: Priors, model: Regression, source: Regression) -> Priors:
     """With the source's defaults for the family's parameters and the groups' sds."""
     theirs, defaulted = source.specification.priors, set(map(parameter_key, model.defaulted))
-    if model.family.name == source.family.name:
+    families = [(each.family.name, each.family.parameter_names) for each in (model, source)]
+    if families[0] == families[1]:
         constants = model.specification.family.parameter_names
         stated = [prior for name in constants for prior in model.stated[name]]
         pairs = zip(stated, theirs.extras, strict=True)

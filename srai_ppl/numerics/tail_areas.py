@@ -11,6 +11,7 @@ from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import remainder, remainder_slope
 
 SETTLED = 1e-15  # the change in a series or fraction at which it stops
+LOST = 1e-8  # a complement that rounding spoils, which takes a shape about as small
 MOST_TERMS = 1_000_000  # they need a few times the root of their parameters
 
 type Lentz = tuple[float, float, float, float]  # C and D, each with the slope of its logarithm
@@ -56,12 +57,12 @@ def _lentz(state: Lentz, a: float, a_slope: float, b: float, b_slope: float) -> 
 
 @inlined
 def _on_side(
-    is_wanted: bool, value: float, first: float, second: float
+    is_wanted: bool, value: float, first: float, second: float, least: float
 ) -> tuple[float, float, float]:
-    """A log area and two of its slopes, or those of its complement."""
+    """A log area and two of its slopes, or its complement's. One below the `least` is NaN."""
     if is_wanted:
         return value, first, second
-    rest = -math.expm1(value)
+    rest = -math.expm1(value) if value <= -least else math.nan
     odds = math.exp(value) / rest
     return math.log(rest), -odds * first, -odds * second
 
@@ -90,7 +91,9 @@ def gamma_tail(a: float, x: float, above: bool) -> tuple[float, float, float]:
             factor, slope = factor + term, slope + term * term_slope
             if not term > SETTLED * factor:
                 break
-        return _on_side(not above, kernel + math.log(factor), 1 / factor, by_a + slope / factor)
+        return _on_side(
+            not above, kernel + math.log(factor), 1 / factor, by_a + slope / factor, LOST
+        )
     factor = slope = 1 / (x + 1 - a)
     state = math.inf, 0.0, factor, slope
     for n in range(1, MOST_TERMS):
@@ -99,26 +102,30 @@ def gamma_tail(a: float, x: float, above: bool) -> tuple[float, float, float]:
         factor, slope = factor * change, slope + its_slope
         if not abs(change - 1) + abs(its_slope) / 1000 > SETTLED:
             break
-    return _on_side(above, kernel + math.log(factor), -1 / factor, by_a + slope)
+    return _on_side(above, kernel + math.log(factor), -1 / factor, by_a + slope, LOST)
 
 
 @njit(cache=True, nogil=True)
-def _beta_fraction(a: float, b: float, x: float, in_a: bool) -> tuple[float, float]:
-    """The lower area over xᵃ(1 − x)ᵇ/B(a, b), and the slope of its log in a or b (DLMF 8.17.22)."""
+def _beta_fraction(a: float, b: float, x: float, y: float, in_a: bool) -> tuple[float, float]:
+    """The lower area over xᵃ yᵇ/B(a, b) for y = 1 − x, and the slope of its log in a or in b.
+
+    This form of the fraction keeps its digits as x nears 1 (DiDonato and Morris 1992).
+    """
     da, db = (1.0, 0.0) if in_a else (0.0, 1.0)
-    state, factor, slope = (math.inf, 0.0, 1.0, 0.0), 1 / a, -da / a
-    for m in range(MOST_TERMS):
-        first, second, third = 1 / (a + 2 * m), 1 / (a + 2 * m + 1), 1 / (a + 2 * m + 2)
-        odd = -(a + m) * (a + b + m) * x * first * second
-        odd_slope = odd * (da * (1 / (a + m) - first - second) + 1 / (a + b + m))
-        half = _lentz(state, odd, odd_slope, 1.0, 0.0)
-        scale = (m + 1) * x * second * third
-        even = scale * (b - m - 1)
-        state = _lentz(half, even, scale * db - even * da * (second + third), 1.0, 0.0)
-        change = half[0] * half[2] * state[0] * state[2]
-        its_slope = half[1] + half[3] + state[1] + state[3]
+    gap, gap_slope = a * y - b * x + 1, da * y - db * x
+    factor, slope = (a + 1) / (a * gap), -da / (a * (a + 1)) - gap_slope / gap
+    state = math.inf, 0.0, factor, slope
+    for m in range(1, MOST_TERMS):
+        p, q, r, s = 1 / (a + 2 * m - 1), 1 / (a + 2 * m + 1), a + m - 1, a + b + m - 1
+        scale, middle, wide = r * p * s * p * m * x * x, m * x * p, gap + m * (1 + y)
+        top_slope = scale * (db + (b - m) * (da * (1 / r - 2 * p) + 1 / s))
+        bottom = m + middle * (b - m) + (a + m) * q * wide
+        bottom_slope = middle * (db - da * (b - m) * p) + (a + m) * q * gap_slope
+        bottom_slope += da * (m + 1) * q * q * wide
+        state = _lentz(state, scale * (b - m), top_slope, bottom, bottom_slope)
+        change, its_slope = state[0] * state[2], state[1] + state[3]
         factor, slope = factor * change, slope + its_slope
-        if not abs(change - 1) + abs(its_slope) / 1000 > 10 * SETTLED:
+        if not abs(change - 1) + abs(its_slope) / 1000 > SETTLED:
             break
     return factor, slope
 
@@ -129,6 +136,9 @@ def beta_tail(a: float, b: float, odds: float, above: bool) -> tuple[float, floa
     if not 0 < odds < math.inf:
         return (0.0 if (odds == 0) == above else -math.inf), 0.0, 0.0
     x, y, total = odds / (1 + odds), 1 / (1 + odds), a + b
+    if b == 1:  # the lower area is xᵃ, as for counts that are truncated at zero
+        log_x = -math.log1p(1 / odds)
+        return _on_side(not above, a * log_x, a * y, log_x, 0.0)
     # The kernel is xᵃ yᵇ/B(a, b), written about the mean so that huge a and b don't cancel.
     excess = x * b - y * a
     log_x, log_y = _log_ratio(x * total / a, excess / a), _log_ratio(y * total / b, -excess / b)
@@ -136,6 +146,7 @@ def beta_tail(a: float, b: float, odds: float, above: bool) -> tuple[float, floa
     kernel += remainder(total) - remainder(a) - remainder(b)
     by_a = log_x + 0.5 * b / (a * total) + remainder_slope(total) - remainder_slope(a)
     is_below = odds * (b + 1) < a + 1
-    factor, slope = _beta_fraction(a, b, x, True) if is_below else _beta_fraction(b, a, y, False)
+    seen = (a, b, x, y, is_below) if is_below else (b, a, y, x, is_below)
+    factor, slope = _beta_fraction(*seen)
     by_odds = (1 if is_below else -1) / factor
-    return _on_side(is_below != above, kernel + math.log(factor), by_odds, by_a + slope)
+    return _on_side(is_below != above, kernel + math.log(factor), by_odds, by_a + slope, LOST)

@@ -173,5 +173,7 @@ def test_incomplete_gamma_and_beta_functions_are_scipys(above):
                 step = 1e-6 * case * np.eye(len(case))[axis]
                 rise = theirs(*case + step) - theirs(*case - step)
                 assert slope == pytest.approx(rise / 2e-6, rel=1e-5, abs=1e-7)
+    as_poisson = special.pdtrc(4, 7.0) if above else special.pdtr(4, 7.0)
+    assert beta_tail(1e30, 5.0, 1e30 / 7, above)[0] == pytest.approx(np.log(as_poisson))
     assert gamma_tail(1.0, 1e9, True)[0] == pytest.approx(-1e9, rel=1e-14)
     assert beta_tail(500.0, 1.0, 1e-5, False)[0] == pytest.approx(-500 * np.log(1 + 1e5))

@@ -47,10 +47,24 @@ def default_scheme(model: Any, cluster: Any = None) -> str:
     """
     require_estimable(model)
     if has_group_effects(model):
-        return "parametric" if cluster is None else "cluster"
+        if cluster is not None:
+            return "cluster"
+        return "pairs" if is_censored(model.rows).any() else "parametric"
     if isinstance(model, Regression) or model.family in ("binomial", "multinomial"):
         return "pairs"
     return "pairs" if model.units.sizes.min() > 1 else "parametric"
+
+
+def default_cluster(model: Any) -> np.ndarray | None:
+    """Censored responses can't be drawn anew, so a mixed model's fewest groups are resampled."""
+    if not has_group_effects(model) or not is_censored(model.rows).any():
+        return None
+    factors = [f for each in model.designs.values() for f in each.factors if not f.shares_sd]
+    if not factors:
+        return None
+    labels = np.zeros(len(model.data), dtype=int)
+    labels[model.design.rows] = min(factors, key=lambda factor: len(factor.levels)).codes
+    return labels
 
 
 def template_plan(model: Any, scheme: str, cluster: Any, se: Any, quantile: Any) -> Plan:
@@ -114,6 +128,8 @@ def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:
         fault = "a quantile regression assumes nothing about its errors"
     elif is_censored(problem.rows).any():
         fault = "new responses would need a model of how they come to be censored"
+    elif scheme != "parametric" and problem.family.has_known_sigma:
+        fault = "the standard errors are known, and not taken from the residuals"
     elif scheme != "parametric" and not problem.family.is_linear_gaussian:
         fault = f"a {problem.family.name} response is not a mean plus an error"
     elif scheme != "wild" and problem.weights_kind == "survey":

@@ -84,13 +84,19 @@ def bootstrap(
     run = Run(count_resamples(resamples, data), seed, threads, executor, progress)
     plan: Plan
     if isinstance(data, Template):
-        from srai_ppl.frequentist.bootstrap.of_templates import default_scheme, template_plan
+        from srai_ppl.frequentist.bootstrap.of_templates import (
+            default_cluster,
+            default_scheme,
+            template_plan,
+        )
 
         if statistic is not None or family is not None or exact or paired:
             raise ModelError(
                 "A template has its own estimates and family, so it takes no statistic, family, "
                 "exact or paired. For a function of the estimates, use summary(..., transform=)."
             )
+        if scheme is None and cluster is None:
+            cluster = default_cluster(data)
         scheme = choose_scheme(scheme or default_scheme(data, cluster), cluster, None)
         plan = template_plan(data, scheme, cluster, se, quantile)
     else:

@@ -46,6 +46,8 @@ class CheckLoss(Solution):
     """
 
     def __init__(self, problem: Problem, quantile: Any, nid: bool = False) -> None:
+        if problem.rows.bounds.size or problem.family.has_known_sigma:
+            raise ModelError("A quantile regression takes no censored=, truncated= or sigma=.")
         if not problem.family.is_linear_gaussian:
             raise ModelError(
                 "A quantile regression assumes no distribution. Declare it without "

@@ -16,6 +16,7 @@ from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate, wald_
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.regression.rows import ROLES, read_rows
+from srai_ppl.model.families.partly_observed import is_censored
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.transforms import Interval
 
@@ -119,6 +120,8 @@ class RegressionEstimate(Estimate):
     def _rows_note(self) -> str:
         problem, dropped = self.solution.problem, self.model.design.dropped
         rows = f"{self.n:,} observations"
+        if (censored := is_censored(problem.rows)[: len(problem.copies)]).any():
+            rows += f" ({problem.copies @ censored:,.0f} censored)"
         if problem.clusters is not None:
             rows += f" in {problem.units:,} clusters"
         if self.model.weights_kind is not None:

@@ -12,6 +12,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.formula import read_formula
 from srai_ppl.data.layout import match_columns
 from srai_ppl.data.limits import check_limit
+from srai_ppl.data.response import ORDERED
 from srai_ppl.data.syntax import names_in
 from srai_ppl.data.values import Table, as_frame, require
 from srai_ppl.densities.base import Values
@@ -138,7 +139,7 @@ class RegressionPredictor:
         check_limit("stored_values", draws * count * (1 if data is None else 2 + len(levels or ())))
         values, extra = self.values_for(rows, rng), self.family.stacked_extras(self.draws)
 
-        is_unordered = bool(levels) and not self.family.has_cutpoints
+        is_unordered = bool(levels) and self.recipe.response_kind not in ORDERED
 
         def outcomes(part: slice) -> Values:
             eta, given = rows.at(self.family, values, part)

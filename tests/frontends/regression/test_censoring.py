@@ -119,6 +119,18 @@ def test_counts_truncated_at_one_are_vgams(name, estimates, log_likelihood, fitt
     assert_allclose([found.fitted[0], found.predict(table[:1])["estimate"].item()], fitted, 1e-5)
 
 
+@slow
+@pytest.mark.parametrize("name", ["negative_binomial", "student_t"])
+def test_a_censored_estimate_at_the_edge_is_the_simpler_familys(name):
+    table = {"y": [2, 3, 4, 3, 5, 5, 2, 4, 3, 4] * 3}
+    table["cut"] = np.equal(table["y"], 5)
+    model = sp.Regression("y ~ 1", table, name, censored="cut")
+    limit = sp.Regression("y ~ 1", table, *model.family.limits.values(), censored="cut")
+    found, expected = sp.estimate(model), sp.estimate(limit)
+    assert_allclose(found.table["estimate"], [*expected.table["estimate"], np.inf], rtol=1e-6)
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood)
+
+
 def test_a_censored_exponential_has_its_conjugate_posterior(cancer):
     """Under a flat log mean, the rate is Gamma(deaths, total time)."""
     model = sp.Regression("time ~ 1", cancer, "exponential", prior="flat", censored="alive")
@@ -201,6 +213,24 @@ def test_the_bootstrap_resamples_censored_rows_and_redraws_truncated_ones(cancer
         assert_allclose(found["se"], sp.estimate(model).table["se"], rtol=0.25)
     with pytest.raises(sp.ModelError, match=r"how they come to be censored. Use 'pairs'"):
         sp.bootstrap(censored, scheme="parametric")
+
+
+@slow
+def test_the_bootstrap_of_a_censored_mixed_model_resamples_its_groups(cancer):
+    options = {"censored": "alive", "missing": "drop"}
+    model = sp.Regression("time ~ sex + (1 | inst)", cancer, "weibull", **options)
+    default = sp.bootstrap(model, resamples=200, seed=1)
+    assert default.attrs["scheme"] == "cluster"
+    assert "(63 censored)" in str(sp.estimate(model))
+
+
+def test_evidences_compare_only_for_rows_that_are_censored_alike(cancer):
+    models = {
+        str(column): sp.Regression("time ~ 1", cancer, "exponential", censored=column)
+        for column in ("alive", None)
+    }
+    with pytest.raises(sp.DataError, match="not censored alike"):
+        sp.bayes_factor(*models.values())
 
 
 def test_the_command_line_reads_the_columns(cancer, tmp_path, capsys):
