@@ -41,6 +41,7 @@ nav:
       - conjugate.md
       - hierarchical.md
       - regression.md
+      - families.md
       - survival.md
       - meta-analysis.md
       - priors.md

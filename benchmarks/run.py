@@ -9,7 +9,16 @@ from importlib import import_module
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
-SECTIONS = ["samplers", "startup", "threads", "own_samplers", "evidence", "frequentist", "verbs"]
+SECTIONS = [
+    "samplers",
+    "families",
+    "startup",
+    "threads",
+    "own_samplers",
+    "evidence",
+    "frequentist",
+    "verbs",
+]
 VERDICTS = ("Ratio", "Goal", "Target")  # shown first, where a narrow screen has room for them
 
 

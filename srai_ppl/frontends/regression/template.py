@@ -57,9 +57,10 @@ class Regression(Template):
             family's other parameters, as in `["y ~ x", "sigma ~ x"]`.
         data: A pandas or Polars frame, or a dict of columns. A Gaussian model without group
             effects also takes a Dask DataFrame.
-        family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative_binomial` (variance
-            μ + μ²/α), `ordinal` (P(y ≤ k) = F(cutpoint k − xβ)) or `gamma` (variance μ²/α).
-        link: `logit` or `probit` for binary and ordinal responses. The others have one link.
+        family: The response's distribution, such as `gaussian`, `student_t`, `gamma`, `beta`,
+            `bernoulli`, `binomial`, `poisson`, `zero_inflated_poisson` or `ordinal`. The manual's
+            "Choosing a family" lists them all.
+        link: The function of the mean that the formula models. Each family has a default.
         prior: A `Prior` for every coefficient, `"flat"`, or a dict by posterior variable, in which
             `"beta"` and a group's `"g_sd"` may be dicts by term. The key `"slopes"` covers
             every coefficient but the intercept. Defaults fill the rest.
@@ -77,8 +78,8 @@ class Regression(Template):
             is a number, a column or None.
         missing: `"drop"` leaves out rows with a missing value, instead of refusing them.
 
-    The posterior holds `beta[term]`, and `sigma` (Gaussian), `alpha` (negative binomial and gamma)
-    or `cutpoints` (ordinal); for each grouping `g`, `g_effect`, `g_sd` and, with several terms,
+    The posterior holds `beta[term]`, and the family's other parameters, such as `sigma`, `p_zero`
+    or `cutpoints`; for each grouping `g`, `g_effect`, `g_sd` and, with several terms,
     `g_corr`. `Prior("Horseshoe")` adds `horseshoe_global`, `horseshoe_slab` and `horseshoe_local`.
     A formula for `sigma` puts `sigma_beta[sigma_term]`, `sigma_g_effect` and so on in its place,
     on the scale of its link. Unordered categories have `beta[term, category]`.

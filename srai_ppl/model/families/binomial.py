@@ -93,6 +93,7 @@ class Binomial(Family):
     ratio_names = {"logit": "odds ratio", "cloglog": "hazard ratio"}
     canonical_link = "logit"
     pools = True
+    overdispersed = "beta_binomial"
     latents = {"logit": "polya_gamma", "probit": "truncated_normal"}
 
     def law(self, columns: Mapping[str, str]) -> str:
