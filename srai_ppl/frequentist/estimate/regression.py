@@ -152,9 +152,9 @@ def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float
 
 
 def term_table(
-    solution: Any, root: np.ndarray, df: float, prob: float, jackknife: JackknifeMargins | None
+    solution: Any, root: np.ndarray, df: Any, prob: float, jackknife: JackknifeMargins | None
 ) -> pd.DataFrame:
-    """The table of a solution whose covariance has this root."""
+    """The table of a solution whose covariance has this root. `df` may differ by row."""
     se = row_lengths(root)
     terms, layout = solution.problem.terms, solution.layout
     if "quantile" in layout.dims.get("beta", ()):

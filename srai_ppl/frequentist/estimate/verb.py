@@ -1,6 +1,6 @@
 """`estimate`, the frequentist fit of a template, and `wald_test` of its parameters."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from numpy.typing import ArrayLike
 
@@ -94,8 +94,8 @@ def estimate(
                 "without group effects or smooths. Leave those out, or resample whole groups with "
                 f"bootstrap and {option('cluster')}."
             )
-        kind = StackedMixedEstimate if model.stacking else MixedEstimate
-        return kind.of(model, MixedSolution(Problem.of(model), reml, nodes), prob, seeds)
+        result = StackedMixedEstimate if model.stacking else MixedEstimate
+        return result.of(model, MixedSolution(Problem.of(model), reml, nodes), prob, seeds)
     refuse_integration(reml, nodes)
     if isinstance(model, Conjugate):
         if cov not in (None, "model") or cluster is not None or quantile is not None:
@@ -162,7 +162,7 @@ def require_estimable(model: object) -> None:
         )
 
 
-def has_group_effects(model: Template) -> bool:
+def has_group_effects(model: Template) -> TypeGuard[Regression]:
     """Smooths count as such."""
     return isinstance(model, Regression) and any(each.factors for each in model.designs.values())
 

@@ -304,11 +304,13 @@ class MixedEstimate(GeneralisedEstimate):
         return notes + self._edge_notes()
 
     def _cautions(self) -> list[str]:
+        """Overdispersion given the effects. A sandwich covariance is no remedy here."""
         problem, family = self.solution.problem, self.model.family
         if not has_fixed_variance(family, problem.rows):
             return []
         rows, used = problem.rows._replace(weights=problem.copies), self.solution.leverage.sum()
-        return overdispersion(family, rows, self._eta[problem.positions], round(used))
+        cautions = overdispersion(family, rows, self._eta[problem.positions], round(used))
+        return [each.split(", or estimate with")[0].removesuffix(".") + "." for each in cautions]
 
 
 def _table(solution: MixedSolution, prob: float) -> pd.DataFrame:

@@ -52,6 +52,9 @@ class MixedSolution(MaximumLikelihood):
     all the parameters, and `peak` its part for γ and the extras.
     """
 
+    log_likelihood: float
+    known: np.ndarray
+
     @np.errstate(all="ignore")
     def __init__(self, problem: Problem, reml: bool | None, nodes: int | None) -> None:
         self.problem, self.ordinal = problem, problem.family.has_cutpoints
@@ -226,19 +229,16 @@ class MixedSolution(MaximumLikelihood):
         cells = self._cells(resample)
         require_full_rank(cells.triangle[:, :-1], self._labels, REMEDY)
         likelihood = Likelihood(cells)
-        scalings = self.marginal.covariances.scalings
-        marginal = Marginal(
-            likelihood, Covariances(cells.factors, scalings, len(cells.X)), self.method
-        )
+        covariances = Covariances(cells.factors, self.marginal.covariances.scalings, len(cells.X))
+        marginal = Marginal(likelihood, covariances, self.method)
         point = off_zero(summit, self.centre)
         point[:width] = likelihood.root @ (old.coefficients(point) - likelihood.origin)
         if summit.limits.any():
             point[width : old.size] = np.where(summit.limits, old.start[width:], self.mode.free)
             start = first_guess(marginal, point, 0 * summit.limits)
         else:
-            root = np.vstack(
-                [likelihood.root @ old.basis @ summit.root[:width], summit.root[width:]]
-            )
+            root = summit.root.copy()
+            root[:width] = likelihood.root @ old.basis @ root[:width]
             start = Peak(marginal, point, root, summit.limits)
         peak, ascent = approach(start, tolerance=0.01)
         before, after = (np.linalg.norm(each.root[:width]) for each in (start, peak))
@@ -275,9 +275,7 @@ class MixedSolution(MaximumLikelihood):
         return covariance, np.reshape(changes, (-1, width, width))
 
     def _cells(self, problem: Problem) -> Cells:
-        if self.ordinal and np.count_nonzero(np.bincount(problem.rows.y.astype(int))) <= len(
-            problem.cutpoints
-        ):
+        if self.ordinal and len(np.unique(problem.rows.y)) <= len(problem.cutpoints):
             raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
         return Cells.of(problem.family, problem.X, problem.rows, problem.factors)
 

@@ -204,3 +204,21 @@ def test_methods_that_would_ignore_the_groups_are_refused():
         sp.bootstrap(model_of("y ~ x + (1 | g)"), scheme="pairs")
     with pytest.raises(ModelError, match="Survey weights"):
         sp.estimate(model_of("y ~ x + (1 | g)", schools().assign(w=2), survey_weights="w"))
+
+
+def test_overdispersion_is_noted_only_beyond_the_group_effects():
+    table = schools()
+    assert "vary" not in str(sp.estimate(model_of("count ~ x + (1 | g)", table, "poisson")))
+    wider = model_of("count ~ x + (1 | g)", table.assign(count=5 * table["count"]), "poisson")
+    assert str(sp.estimate(wider)).endswith("Use family='negative_binomial'.")
+
+
+def test_rows_without_trials_change_nothing():
+    table = schools().assign(n=lambda rows: 30 * (rows["g"] != 3), k=lambda rows: rows["count"])
+    table["k"] = table["k"].clip(upper=table["n"])
+    whole, used = (
+        sp.estimate(model_of("k ~ x + (1 | g)", rows, "binomial", trials="n"))
+        for rows in (table, table[table["n"] > 0])
+    )
+    assert_allclose(whole.group_sd, used.group_sd, rtol=1e-5)
+    assert whole.group_effects["g"].loc[3].item() == 0
