@@ -67,6 +67,8 @@ def observe(pm, name, eta, y, trials, **extra):
         "student_t": partial(pm.StudentT, mu=eta, **extra),
         "gamma": partial(pm.Gamma, alpha=alpha, beta=alpha * pm.math.exp(-eta)),
         "lognormal": partial(pm.LogNormal, mu=eta, **extra),
+        "weibull": partial(pm.Weibull, alpha=alpha, beta=mu),
+        "exponential": partial(pm.Exponential, lam=pm.math.exp(-eta)),
         "beta": partial(pm.Beta, alpha=p * kappa, beta=(1 - p) * kappa),
         "beta_binomial": partial(pm.BetaBinomial, alpha=p * kappa, beta=(1 - p) * kappa, n=trials),
         "zero_inflated_poisson": partial(pm.ZeroInflatedPoisson, psi=psi, mu=mu),
@@ -125,6 +127,8 @@ TRUTHS = {
     "student_t": [1, 4],
     "gamma": [2],
     "lognormal": [0.7],
+    "weibull": [1.5],
+    "exponential": [],
     "beta": [10],
     "beta_binomial": [8],
     "zero_inflated_poisson": [0.3],
@@ -141,11 +145,38 @@ def family_case(name, rows, groups, goal):
     return Case(simulated(name, TRUTHS[name], rows, groups), hand_written, goal)
 
 
+def observe_censored(pm, name, eta, y, trials, alpha=1.0, sigma=None):
+    """Each kind of row by itself, on the log scale, which is much quicker than `pm.Censored`."""
+    seen, cut = np.flatnonzero(y < y.max()), np.flatnonzero(y == y.max())
+    y = y if name == "gaussian" else np.log(y)
+    if sigma is None:
+        z = alpha * (y - eta)
+        pm.Potential("y", len(seen) * pm.math.log(alpha) + z[seen].sum() - pm.math.exp(z).sum())
+    else:
+        pm.Normal("y", eta[seen], sigma, observed=y[seen])
+        pm.Potential("cut", pm.logccdf(pm.Normal.dist(eta[cut], sigma), y[cut]).sum())
+
+
+def censored_case(name, rows, groups, goal):
+    """The largest 30% of the responses are right-censored."""
+    whole = simulated(name, TRUTHS.get(name, [1]), rows, groups)
+    formula, table, _ = whole.args
+    limit = table["y"].quantile(0.7)
+    table = table.assign(y=table["y"].clip(upper=limit), cut=table["y"] >= limit)
+    template = partial(sp.Regression, formula, table, name, prior=PRIOR, censored="cut")
+    return Case(template, partial(hand_written, observe=observe_censored), goal)
+
+
 # By name, a function that makes the case. Any other model may add its own.
 CASES = {
     f"{name}, {size}": partial(family_case, name, *shape)
     for size, shape in SIZES.items()
     for name in TRUTHS
+}
+CASES |= {
+    f"censored {name}, {size}": partial(censored_case, name, *shape)
+    for size, shape in SIZES.items()
+    for name in ("gaussian", "lognormal", "weibull", "exponential")
 }
 
 
