@@ -8,6 +8,7 @@ import numpy as np
 
 from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
 from srai_ppl.densities.linear.density import LinearDensity
+from srai_ppl.densities.linear.several_peaks import SeveralPeaks
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import NotApplicable
@@ -19,6 +20,7 @@ from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.own import EachVariable, Metropolis
 from srai_ppl.samplers.proposal import can_follow_bends
 
+SLIGHT_LOG_MASS = 7.0  # of a mode below the heaviest, at which chains may miss it
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.985, 2000
 MOST_DIVERGING, LEAST_STEP = 0.06, 0.12  # in a pilot of whitened proposals
 
@@ -49,6 +51,7 @@ class Chains:
         self.settings = settings
         self.mode: Mode | None = None  # of the whole density, once that is known
         self.marginal_modes: list[Mode] = []
+        self.needs_jumps = False  # between a regression's modes, as its sweeps make
 
     def gibbs(self) -> list[Design]:
         return [Design("a sweep", self._sweep)]
@@ -91,6 +94,10 @@ class Chains:
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
         self.marginal_modes = [] if target is density else modes
+        rivals = [mode for mode in modes[1:] if mode.log_mass > modes[0].log_mass - SLIGHT_LOG_MASS]
+        self.needs_jumps = isinstance(target, SeveralPeaks) or (
+            isinstance(density, LinearDensity) and bool(rivals)
+        )
         retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
         return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
 
@@ -119,6 +126,8 @@ class Chains:
         return self._attempt(kernel, None if accept else retry)
 
     def _hamiltonian(self) -> Attempt:
+        if self.needs_jumps:
+            raise NotApplicable("it has several modes, which gradients can't weigh")
         accept = self.settings.target_accept
         retry = None if accept else Design("short steps", self._careful_hamiltonian)
         return self._attempt(HamiltonianSampler(self.density, self.mode, accept), retry)

@@ -19,10 +19,12 @@ from srai_ppl.densities.linear.mixed import ScaleMarginal
 from srai_ppl.densities.linear.propriety import (
     cautions,
     improper_labels,
+    require_no_spike,
     require_proper_posterior,
     require_representable,
 )
 from srai_ppl.densities.linear.row_space import RowSpace, has_unseen_directions
+from srai_ppl.densities.linear.several_peaks import approximate_marginal
 from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
 from srai_ppl.densities.linear.small_groups import SmallGroupMarginal
 from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
@@ -48,6 +50,7 @@ class LinearDensity(Density):
         self.model, self.layout, self._to_pymc = model, layout, to_pymc
         self.coordinates = Coordinates(model, cells)
         self.likelihood, self.size = self.coordinates.likelihood, self.coordinates.size
+        require_no_spike(self.coordinates)
         self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
         width, count = self.likelihood.columns.shape
         terms = sum(len(factor.terms) for factor in model.factors)
@@ -245,7 +248,7 @@ class LinearDensity(Density):
     def _collapsed(self) -> Collapsed:
         gaussian = self.model.family.is_linear_gaussian
         if self.model.factors:
-            return (ScaleMarginal if gaussian else ApproximateMarginal)(self.coordinates)
+            return (ScaleMarginal if gaussian else approximate_marginal)(self.coordinates)
         if self.model.priors.shared:
             return SharedScaleMarginal(self.model, self.coordinates.cells)
         if len(self._free_tails[0]):
