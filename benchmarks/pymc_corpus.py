@@ -545,10 +545,11 @@ def prestige_measurement_error():
 # In the style of Bambi's gallery.
 
 
-def _bambi(formula, table, **options):
+def _bambi(formula, table, aliases=None, **options):
     import bambi as bmb
 
     built = bmb.Model(formula, table, **options)
+    built.set_alias(aliases or {})
     built.build()
     return built.backend.model
 
@@ -600,7 +601,8 @@ def bambi_articles_hurdle():
 
 @model
 def bambi_spline():
-    return _bambi("accel ~ bs(times, df=8)", data("MASS", "mcycle"))
+    aliases = {"bs(times, df=8)": "spline"}  # nutpie can't take a comma in a dimension's name
+    return _bambi("accel ~ bs(times, df=8)", data("MASS", "mcycle"), aliases)
 
 
 @model
@@ -608,7 +610,9 @@ def bambi_poverty_cumulative():
     d = data("carData", "WVS")[::6]
     levels = ["Too Little", "About Right", "Too Much"]
     d = d.assign(poverty=pd.Categorical(d.poverty, levels, ordered=True))
-    return _bambi("poverty ~ gender + scale(age) + country", d, family="cumulative")
+    m = _bambi("poverty ~ gender + scale(age) + country", d, family="cumulative")
+    m.deterministics.remove(m["p"])  # as Bambi does, since its dims don't fit it
+    return m
 
 
 @model

@@ -69,12 +69,13 @@ def run_ours(name, folder):
     except NotApplicable as reason:
         print(f"{name} is not recognised, because {reason}.", flush=True)
         return None
-    _, first = timed(lambda: sp.fit(copy(template), seed=1, threads=1))  # loads the kernels
-    model, other = MODELS[name](), MODELS[name]()
+    warm, model, other = (MODELS[name]() for _ in range(3))
+    _, first = timed(lambda: sp.fit(warm, seed=1, threads=1))  # loads the kernels
     fit, seconds = timed(lambda: sp.fit(model, seed=1, threads=1))
     _, alone = timed(lambda: sp.fit(copy(template), seed=1, threads=1))
     ours = {key: np.array(value) for key, value in summaries(model, fit).items()}
     row = {"method": fit.attrs["method"], "converged": fit.attrs["converged"], "seconds": seconds}
+    row["recognised"] = fit.attrs["recognised"]
     row |= {"reading": timed(lambda: read(other))[1], "template": alone, "ess": ours["ess"].min()}
     if (path := folder / f"{name}.json").exists():
         theirs = json.loads(path.read_text())

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from srai_ppl.densities.base import Density
+from srai_ppl.densities.reweighted import Reweighted
 
 if TYPE_CHECKING:
     from srai_ppl.densities.pymc.adapter import PyMCDensity
@@ -16,6 +17,11 @@ class Recognised(Density):
     """A `pm.Model` that is a template in other words. Engines run on `template_density`."""
 
     template_density: Density
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether a prior stands in for the model's, which leaves few engines that can run."""
+        return isinstance(self.template_density, Reweighted)
 
 
 def general_density(density: Density) -> "PyMCDensity":

@@ -13,6 +13,7 @@ from srai_ppl.inference.recognition import recognise, without_bambi
 from srai_ppl.results.display import printable
 
 WIDTH = 100
+STAND_IN = "The model is a template but for a prior, and this method can't use a stand-in for that."
 
 
 class Explanation(str):
@@ -43,16 +44,24 @@ def explain(model: Model, method: Method = "auto") -> Explanation:
           rate: Gamma(alpha + events, beta + exposure)
     """
     with single_threaded_blas():
-        model = without_bambi(model)
-        reading, found = recognise(model, method)
-        density = reading.template_density if reading else density_of(model)
-        lines = _lines(Planner(density, method, Settings(np.random.SeedSequence(0))))
-    lines = [*found, *map(reading.renamed, lines)] if reading else [*lines, *found]
+        lines = _lines(without_bambi(model), method)
     wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent="      ", break_on_hyphens=False)
     return Explanation("\n".join(map(wrapper.fill, lines)))
 
 
-def _lines(planner: Planner) -> list[str]:
+def _lines(model: Model, method: Method) -> list[str]:
+    settings, (reading, found) = Settings(np.random.SeedSequence(0)), recognise(model, method)
+    if reading:
+        planner = Planner(reading.template_density, method, settings)
+        if (plan := _plan(planner)) or not reading.may_fail:
+            return [*found, *map(reading.renamed, plan or _refusal(planner))]
+        found = [STAND_IN]
+    planner = Planner(density_of(model), method, settings)
+    return [*(_plan(planner) or _refusal(planner)), *found]
+
+
+def _plan(planner: Planner) -> list[str]:
+    """Empty if the method does not apply."""
     while attempt := planner.next_attempt():
         try:
             plan = "\n".join([*attempt.plan(), *planner.notes]).splitlines()
@@ -62,6 +71,10 @@ def _lines(planner: Planner) -> list[str]:
         name = planner.engine.name
         heading = f"auto chooses {name}:" if planner.name == "auto" else f"{name}:"
         return [heading, *(f"  {line}" for line in plan), *_alternatives(planner)]
+    return []
+
+
+def _refusal(planner: Planner) -> list[str]:
     reason, others = planner.why_none()
     return [f"{planner.name} does not apply, because {reason}.", f"These do: {others}."]
 

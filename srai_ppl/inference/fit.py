@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -29,6 +29,8 @@ from srai_ppl.inference.recognition import recognise, without_bambi
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from srai_ppl.frontends.graph.reading import Reading
 
 
 def fit(
@@ -117,12 +119,11 @@ def fit(
             target_accept=target_accept and as_probability(target_accept, "target_accept"),
             progress=bar,
         )
-        sampled = reading.template_density if reading else density
-        name, result, problems = _first_converged(Planner(sampled, method, settings))
-        warning = advice(name, problems, result, sampled) if problems else ""
-        if reading:
-            result = reading.translated(result, settings.rng())
-            problems, warning = [*map(reading.renamed, problems)], reading.renamed(warning)
+        answer = _by_template(reading, method, settings) if reading else None
+        if answer is None:
+            density = density_of(model) if reading else density
+            answer = _first_converged(Planner(density, method, settings))
+        name, result, problems, warning = answer
         if isinstance(model, Template):
             result.groups.update(model.further_groups)
         tree = assemble(density, result, log_likelihood, log_prior)
@@ -140,7 +141,7 @@ def fit(
     if isinstance(model, Template):
         tree.attrs["model"] = model.declaration()
     else:
-        tree.attrs["recognised"] = int(reading is not None)
+        tree.attrs["recognised"] = int(density is reading)
     for caution in cautions:
         warn(caution, ModelWarning)
     if warning:
@@ -148,8 +149,31 @@ def fit(
     return tree
 
 
-def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
-    """The first answer that passes the screen, or else the last: its engine, draws and problems."""
+class Answer(NamedTuple):
+    engine: str
+    draws: Draws
+    problems: list[str]
+    warning: str = ""  # the problems, with what would mend them
+
+
+def _by_template(reading: "Reading", method: Method, settings: Settings) -> Answer | None:
+    """In the model's own terms, or None if a stand-in for one of its priors proved too poor."""
+    try:
+        found = _first_converged(Planner(reading.template_density, method, settings))
+    except NotApplicable:
+        if reading.may_fail:
+            return None
+        raise
+    if reading.may_fail and found.problems and not is_too_short(found.draws):
+        return None
+    draws, problems = reading.translated(found.draws, settings.rng()), found.problems
+    return Answer(
+        found.engine, draws, [*map(reading.renamed, problems)], reading.renamed(found.warning)
+    )
+
+
+def _first_converged(planner: Planner) -> Answer:
+    """The first answer that passes the screen, or else the last."""
     density, settings, answer = planner.density, planner.settings, None
     # A run whose length or start the user fixed is theirs to see, converged or not.
     is_fixed = planner.name != "auto" and (settings.init or settings.tune is not None)
@@ -163,7 +187,7 @@ def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
             result.attrs["plan"] = "\n".join([result.attrs["plan"], *planner.notes])
         problems = convergence_problems(result, density.may_be_constant, settings.threads)
         problems = problems or density.doubts(result.values, result.stats)
-        answer = planner.engine.name, result, problems
+        answer = Answer(planner.engine.name, result, problems)
         if not problems or is_fixed or is_too_short(result):
             break
     if answer is None:
@@ -171,5 +195,9 @@ def _first_converged(planner: Planner) -> tuple[str, Draws, list[str]]:
         raise NotApplicable(
             f"The method {planner.name!r} does not apply to this model: {reason}. "
             f"These do: {others}."
+        )
+    if answer.problems:
+        return answer._replace(
+            warning=advice(answer.engine, answer.problems, answer.draws, density)
         )
     return answer

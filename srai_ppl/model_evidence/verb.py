@@ -86,7 +86,8 @@ def evidence(
 
 def density_to_integrate(model: Model, method: object) -> Density:
     """A `pm.Model` as its template where it has one. Laplace's answer is for it as written."""
-    return (recognise(model)[0] if method != "laplace" else None) or density_of(model)
+    reading = recognise(model)[0] if method != "laplace" else None
+    return reading if reading and not reading.may_fail else density_of(model)
 
 
 def effort_of(draws: int | None, seed: Seed) -> Effort:

@@ -151,7 +151,7 @@ class Interpreter:
             inner = copy(self)
             inner.values = dict(zip(op.inner_inputs, inputs, strict=True))
             return [inner(output) for output in op.inner_outputs]
-        if isinstance(op, Elemwise):
+        if isinstance(op, Elemwise) and len(inputs) > 1 and node.outputs[0].ndim:
             _refuse_stretching(node, inputs)
         if any(isinstance(value, Varying) for value in inputs):
             return self.apply(node, inputs)

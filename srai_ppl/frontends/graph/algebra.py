@@ -15,6 +15,7 @@ from scipy.special import expit
 
 from srai_ppl.densities.pymc.interpreter import Index, Varying
 from srai_ppl.errors import NotApplicable
+from srai_ppl.frontends.graph.functions import EXP, LOGIT, Function, Line
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.unknowns import ONE, Map, Unknowns
 
@@ -93,9 +94,9 @@ def add(first: Tensor, second: Tensor) -> Tensor:
 
 
 def multiply(first: Tensor, second: Tensor) -> Tensor:
-    if isinstance(first, Polynomial) and not first.is_positive:
+    if _has_signed_unknowns(first):
         second = _as_scale(second)
-    elif isinstance(second, Polynomial) and not second.is_positive:
+    elif _has_signed_unknowns(second):
         first = _as_scale(first)
     match _aligned(first, second):
         case [Polynomial() as one, Polynomial() | np.ndarray() as other]:
@@ -120,6 +121,12 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
         if base.has_single_terms and base.is_positive and exponent.item():
             return base.power(exponent.item())
     return applied(np.power, base, exponent, positive=is_positive(base))
+
+
+def log(tensor: Tensor) -> Tensor:
+    if isinstance(tensor, Polynomial) and tensor.has_single_terms and tensor.is_positive:
+        return tensor.log()
+    return applied(np.log, tensor)
 
 
 def select(choice: np.ndarray, options: Sequence[Tensor]) -> Tensor:
@@ -153,11 +160,12 @@ def gather(parts: Sequence[Tensor], index: Index) -> Tensor:
 
 
 def as_polynomial(unknowns: Unknowns, tensor: Tensor) -> Polynomial:
-    if isinstance(tensor, Expression):
+    linear = linearised(tensor, np.asarray)
+    if linear is None:
         raise NotApplicable("it is not linear")
-    if isinstance(tensor, Polynomial):
-        return tensor
-    return Polynomial.of_constants(unknowns, np.asarray(tensor, float))
+    if isinstance(linear, Polynomial):
+        return linear
+    return Polynomial.of_constants(unknowns, linear.astype(float))
 
 
 def evaluated(tensor: Tensor, value_of: Callable[[Polynomial], np.ndarray]) -> np.ndarray:
@@ -188,33 +196,37 @@ def linearised(tensor: Tensor, link: Map) -> np.ndarray | Polynomial | None:
     if isinstance(tensor, Polynomial) and link is np.asarray:
         return tensor
     arguments: list[Polynomial] = []
-    place = {each: _place_among(arguments, each) for each in _polynomials_in(tensor)}
+    relations = {each: _relation(arguments, each) for each in _polynomials_in(tensor)}
     if len(arguments) > MOST_ARGUMENTS:
         return None
     # The origin, a step along each argument, and some points that test the plane through those.
-    count = len(arguments)
+    count, size = len(arguments), math.prod(tensor.shape)
     points = np.hstack([np.zeros((count, 1)), np.eye(count), np.sin(7.0 + places((count, 3)) * 2)])
     for spellings in product(*map(_spellings, arguments)):
-        values = [inverse(row)[None] for (inverse, _), row in zip(spellings, points, strict=True)]
-        found = link(evaluated(tensor, {each: values[k] for each, k in place.items()}.__getitem__))
+        at = [inverse(row)[None] for (inverse, _), row in zip(spellings, points, strict=True)]
+        values = {each: shift + ratio * at[k] for each, (k, shift, ratio) in relations.items()}
+        found = link(evaluated(tensor, values.__getitem__))
         origin, slopes = found[:, :1], found[:, 1 : count + 1] - found[:, :1]
         if np.abs(origin + slopes @ points - found).max() < TOLERANCE:
-            columns = np.broadcast_to(
-                np.hstack([origin, slopes]), (math.prod(tensor.shape), count + 1)
-            )
-            offset, *factors = (_tidied(column).reshape(tensor.shape) for column in columns.T)
+            columns = np.broadcast_to(_tidied(np.hstack([origin, slopes])), (size, count + 1))
+            offset, *factors = (column.reshape(tensor.shape) for column in columns.T)
             pairs = zip(spellings, factors, strict=True)
             terms = [linear().times(factor) for (_, linear), factor in pairs if factor.any()]
             return reduce(Polynomial.plus, terms).plus(offset) if terms else offset
     return None
 
 
-def _place_among(known: list[Polynomial], polynomial: Polynomial) -> int:
+def _relation(known: list[Polynomial], polynomial: Polynomial) -> tuple[int, float, float]:
+    """k, shift and ratio, such that it is shift + ratio · known[k]. It is added if need be."""
     for place, other in enumerate(known):
-        if other is polynomial or not (other.matrix != polynomial.matrix).nnz:
-            return place
+        if other is polynomial:
+            return place, 0.0, 1.0
+        for ratio in (1.0, -1.0) if other.held == polynomial.held else ():
+            rest = polynomial.plus(other.times(np.full(other.shape, -ratio)))
+            if not rest.held and not np.ptp(shift := rest.column(ONE)):
+                return place, float(shift[0]), ratio
     known.append(polynomial)
-    return len(known) - 1
+    return len(known) - 1, 0.0, 1.0
 
 
 def _tidied(numbers: np.ndarray) -> np.ndarray:
@@ -225,25 +237,30 @@ def _tidied(numbers: np.ndarray) -> np.ndarray:
 
 def _spellings(argument: Polynomial) -> list[tuple[Map, Callable[[], Polynomial]]]:
     """The ways to write it as a function of something linear: that function, and the something."""
-    found: list[tuple[Map, Callable[[], Polynomial]]] = [(np.asarray, lambda: argument)]
+    itself: tuple[Map, Callable[[], Polynomial]] = np.asarray, lambda: argument
     if argument.has_single_terms and argument.is_positive:
-        found.insert(0, (np.exp, argument.log))
-    if all(argument.unknowns.supports[unknown] == (0, 1) for unknown in argument.held):
-        unknowns, constant = argument.unknowns, argument.column(ONE)
-        share = argument.plus(-constant).times(1 - 2 * constant)  # p, whether it was p or 1 − p
-        is_plain = share.has_single_terms and (share.stored.data == 1).all()
-        if (
-            is_plain
-            and np.isin(constant, (0, 1)).all()
-            and (own := lone_unknowns(share)) is not None
-        ):
+        found = [(np.exp, argument.log), itself]
+    else:
+        found = [itself]
+    unknowns, constant = argument.unknowns, argument.column(ONE)
+    if not all(map(unknowns.is_positive, argument.held)):
+        return found
+    varying = argument.plus(-constant)
+    if (own := lone_unknowns(varying)) is None:
+        return found
+    slopes = varying.stored.data
 
-            def log_odds() -> Polynomial:
-                derived = np.array([unknowns.derived("logit", unknown) for unknown in own.tolist()])
-                odds = Polynomial.of_unknowns(unknowns, derived.reshape(argument.shape))
-                return odds.times(1 - 2 * constant)
+    def derived(function: Function) -> Polynomial:
+        distinct, which = np.unique(own, return_inverse=True)
+        numbers = np.array([unknowns.derived(function, unknown) for unknown in distinct.tolist()])
+        return Polynomial.of_unknowns(unknowns, numbers).take(which.reshape(argument.shape))
 
-            found.append((expit, log_odds))
+    is_share = all(unknowns.supports[unknown][1] <= 1 for unknown in argument.held)
+    if is_share and np.isin(constant, (0, 1)).all() and (slopes == 1 - 2 * constant).all():
+        found.append((expit, lambda: derived(LOGIT).times(slopes)))  # p or 1 − p
+    shifts = constant / slopes
+    if argument.is_positive and shifts[0] and not np.ptp(shifts):  # such as nu_minus_one + 1
+        found.append((np.exp, lambda: derived(Line(shifts[0])).times(slopes).log()))
     return found
 
 
@@ -261,17 +278,21 @@ def lone_unknowns(tensor: Tensor) -> np.ndarray | None:
     return numbers[tensor.stored.indices]
 
 
+def _has_signed_unknowns(tensor: Tensor) -> bool:
+    return isinstance(tensor, Polynomial) and not all(map(tensor.unknowns.is_positive, tensor.held))
+
+
 def _as_scale(tensor: Tensor) -> Tensor:
     """exp(a) as an unknown of its own, so that exp(a) · z is a polynomial."""
     if not (isinstance(tensor, Expression) and tensor.is_positive):
         return tensor
-    if not isinstance(log := linearised(tensor, np.log), Polynomial):
+    if not isinstance(linear := linearised(tensor, np.log), Polynomial):
         return tensor
-    constant, unknowns = log.column(ONE), log.unknowns
-    varying = log.plus(-constant)
+    constant, unknowns = linear.column(ONE), linear.unknowns
+    varying = linear.plus(-constant)
     own, powers = lone_unknowns(varying), varying.stored.data
     if own is None or not np.isin(powers, SCALE_POWERS).all():
         return tensor
     pairs = zip(own.tolist(), powers.tolist(), strict=True)
-    products = [unknowns.number_of(((unknowns.derived("exp", u), p),)) for u, p in pairs]
+    products = [unknowns.number_of(((unknowns.derived(EXP, u), p),)) for u, p in pairs]
     return Polynomial.of_terms(unknowns, tensor.shape, np.exp(constant), np.array(products))

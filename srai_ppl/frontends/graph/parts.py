@@ -4,27 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import logit
 
-from srai_ppl.densities.base import Values
+from srai_ppl.densities.base import Values, finite_or_impossible, listed
 from srai_ppl.densities.linear.effects import Effects
 from srai_ppl.frontends.base import Template
-from srai_ppl.frontends.graph.algebra import lone_unknowns
-from srai_ppl.frontends.graph.polynomials import Polynomial
-from srai_ppl.frontends.graph.unknowns import ONE, Map, Unknowns
+from srai_ppl.frontends.graph.functions import Chain, log_slope, through
+from srai_ppl.frontends.graph.unknowns import Unknowns
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 
 ABSENT = -1  # in place of an unknown's number, for an effect that the model has no use for
-STATED_ON = {1.0: None, 0.5: "variance", -0.5: "precision"}  # by the power that gives the scale
+
+
+def element(values: Values, name: str, place: int) -> np.ndarray:
+    return values[name].reshape(len(values[name]), -1)[:, place]
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some unknowns that are the elements of one of the template's variables."""
+    """Some unknowns that are the elements of one of the template's variables.
+
+    Where the template lacks their priors, `stand_ins` has the variable, the element and the prior
+    of each that it has instead.
+    """
 
     name: str
     numbers: np.ndarray
+    stand_ins: tuple[tuple[str, int, Prior], ...] = field(default=(), kw_only=True)
 
     def unknowns_at(self, values: Values) -> np.ndarray:
         """Shaped (draws, numbers)."""
@@ -39,16 +45,30 @@ class Part:
 class Element(Part):
     """One unknown that is a function of one element."""
 
-    function: Map
+    chain: Chain
     place: int = 0
 
     def unknowns_at(self, values: Values) -> np.ndarray:
-        return self.function(super().unknowns_at(values)[:, [self.place]])
+        return through(self.chain, element(values, self.name, self.place))[:, None]
 
     def log_volume(self, values: Values) -> np.ndarray:
-        x = super().unknowns_at(values)[:, self.place]
-        step = 1e-5 * np.minimum(np.abs(x), np.abs(1 - x) + 1e-4)
-        return np.log(np.abs(self.function(x + step) - self.function(x - step)) / (2 * step))
+        return log_slope(self.chain, element(values, self.name, self.place))
+
+
+@dataclass(frozen=True)
+class BetaShapes(Part):
+    """Two unknowns that follow from a Beta population's shapes, mu kappa and (1 − mu) kappa."""
+
+    chains: tuple[Chain, Chain]
+
+    def _shapes(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        return values["mu"] * values["kappa"], (1 - values["mu"]) * values["kappa"]
+
+    def unknowns_at(self, values: Values) -> np.ndarray:
+        return np.column_stack(list(map(through, self.chains, self._shapes(values))))
+
+    def log_volume(self, values: Values) -> np.ndarray:
+        return np.log(values["kappa"]) + sum(map(log_slope, self.chains, self._shapes(values)))
 
 
 @dataclass(frozen=True)
@@ -106,6 +126,26 @@ class Spare(Part):
         return self.prior.log_density(super().unknowns_at(values)).sum(axis=1)
 
 
+class PriorRatio:
+    """log(the model's prior / the template's), from the parts that have stand-ins."""
+
+    def __init__(self, unknowns: Unknowns, parts: Sequence[Part]) -> None:
+        self.parts = [part for part in parts if part.stand_ins]
+        self.log_priors = {k: unknowns.log_prior(k) for part in self.parts for k in part.numbers}
+        self.labels = listed([*map(unknowns.label, self.log_priors)])
+
+    def __call__(self, values: Values) -> np.ndarray:
+        total = np.zeros(len(next(iter(values.values()))))
+        with np.errstate(all="ignore"):
+            for part in self.parts:
+                for unknown, x in zip(part.numbers, part.unknowns_at(values).T, strict=True):
+                    total += self.log_priors[unknown](x)
+                total += part.log_volume(values)
+                for name, place, prior in part.stand_ins:
+                    total -= prior.log_density(element(values, name, place))
+        return finite_or_impossible(total)
+
+
 @dataclass
 class Match:
     """A template that is the model, and how the two correspond."""
@@ -115,82 +155,3 @@ class Match:
     lines: list[str]  # that say what was found
     names: dict[str, str] = field(default_factory=dict)  # the model's, by the template's
     log_mass: float = 0.0  # of the part of its prior to which the model is confined
-
-
-@dataclass(frozen=True)
-class Scalar:
-    """A parameter that is a function of one unknown, with the prior that follows for it."""
-
-    prior: Prior
-    unknown: int
-    to_unknown: Map
-    label: str
-
-    def part(self, name: str) -> Element:
-        return Element(name, np.array([self.unknown]), self.to_unknown)
-
-
-def as_scalar(linear: np.ndarray | Polynomial | None, link: str) -> Scalar | None:
-    """The parameter whose link is `linear`, if that is offset + slope · unknown in every row."""
-    if not isinstance(linear, Polynomial):
-        return None
-    offset = linear.column(ONE)
-    varying = linear.plus(-offset)
-    own, slopes = lone_unknowns(varying), varying.stored.data
-    if own is None or np.ptp(own) or np.ptp(slopes) or np.ptp(offset):
-        return None
-    return scalar_of(linear.unknowns, int(own[0]), link, float(slopes[0]), float(offset[0]))
-
-
-def scalar_of(
-    unknowns: Unknowns, unknown: int, link: str, slope: float, offset: float = 0.0
-) -> Scalar | None:
-    """The parameter whose link is offset + slope · unknown, if the engines know its prior."""
-    root, to_root = unknowns.root(unknown)
-    stated, on_link = unknowns.priors[root], unknowns.priors[unknown]
-    is_own = unknowns.origins.get(unknown) == (link, root) and not offset
-    prior, label = None, unknowns.label(root)
-    if stated and is_own:
-        prior = _of_power(stated, slope) if link == "log" else _of_share(stated, slope)
-    if not prior and on_link and link == "log":
-        if on_link.name == "Normal":
-            mu, sigma = offset + slope * on_link["mu"], abs(slope) * on_link["sigma"]
-            prior = Prior("LogNormal", mu=mu, sigma=sigma)
-        elif on_link.name == "Flat":
-            prior = Prior("LogFlat")
-    if not prior:
-        return None
-    if not (is_own and slope == 1):
-        label = f"a function of {label}"
-    apply = np.log if link == "log" else logit
-    return Scalar(prior, root, lambda value: to_root((apply(value) - offset) / slope), label)
-
-
-def _of_power(prior: Prior, power: float) -> Prior | None:
-    """The prior of a positive variable to this power."""
-    if power in STATED_ON:
-        return Prior(prior.name, on=STATED_ON[power], **prior.parameters)
-    if power == -1 and prior.name == "Exponential":
-        return Prior("InverseGamma", alpha=1, beta=prior["lam"])
-    if power == -1 and prior.name in ("Gamma", "InverseGamma"):
-        return Prior(
-            "Gamma" if prior.name == "InverseGamma" else "InverseGamma", **prior.parameters
-        )
-    return None
-
-
-def _of_share(prior: Prior, sign: float) -> Prior | None:
-    """The prior of p, or for a negative sign of 1 − p."""
-    if sign == -1 and prior.name == "Beta":
-        return Prior("Beta", alpha=prior["beta"], beta=prior["alpha"])
-    return prior if abs(sign) == 1 else None
-
-
-def side_by_side(priors: Sequence[Prior | None]) -> Prior | None:
-    """One prior with a value of each parameter for each of these, if they are of one kind."""
-    first = priors[0]
-    if not first or any(not prior or prior.name != first.name for prior in priors):
-        return None
-    if len(set(priors)) == 1:
-        return first
-    return Prior(first.name, **{key: [p[key] for p in priors if p] for key in first.parameters})

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from srai_ppl.densities.pymc.interpreter import Index, Varying
 from srai_ppl.errors import NotApplicable
+from srai_ppl.frontends.graph.functions import LOG
 from srai_ppl.frontends.graph.unknowns import ONE, Product, Unknowns
 
 MOST_TERMS = 50_000_000
@@ -51,6 +52,8 @@ class Polynomial(Varying):
     @classmethod
     def joined(cls, parts: Sequence["Polynomial"]) -> "Polynomial":
         """A vector of all their elements."""
+        if len(parts) == 1:
+            return cls(parts[0].unknowns, parts[0].stored.shape[:1], parts[0].stored)
         matrix = sparse.vstack([part.matrix for part in parts], format="csr")
         return cls(parts[0].unknowns, (matrix.shape[0],), matrix)
 
@@ -83,7 +86,7 @@ class Polynomial(Varying):
 
     def column(self, product: int) -> np.ndarray:
         """What multiplies one product, in each element."""
-        return self.matrix[:, [product]].toarray()[:, 0]
+        return self.matrix @ (np.arange(len(self.unknowns.products)) == product)
 
     def take(self, index: Index) -> "Polynomial":
         is_in_order = np.array_equal(index.ravel(), np.arange(self.stored.shape[0]))
@@ -98,11 +101,15 @@ class Polynomial(Varying):
 
     def plus(self, other: "Polynomial | np.ndarray") -> "Polynomial":
         if not isinstance(other, Polynomial):
+            if not other.any():
+                return self
             other = Polynomial.of_constants(self.unknowns, other)
         return Polynomial(self.unknowns, self.shape, self.matrix + other.matrix)
 
     def times(self, other: "Polynomial | np.ndarray") -> "Polynomial":
         """Element by element."""
+        if not isinstance(other, Polynomial) and (other == 1).all():
+            return self
         own, counts = self.stored, np.diff(self.stored.indptr).astype(np.int64)
         if not isinstance(other, Polynomial):
             factors = own.data * np.repeat(other.ravel(), counts)
@@ -128,13 +135,16 @@ class Polynomial(Varying):
     def log(self) -> "Polynomial":
         """For single terms that are positive: log(c aᵖ) = log c + p log a."""
         unknowns, own = self.unknowns, self.stored
-        powers = sparse.dok_array((own.shape[1], len(unknowns.products) + len(self.held)))
-        for used in self.used:
-            for unknown, power in unknowns.products[used]:
-                powers[used, unknowns.number_of(((unknowns.derived("log", unknown), 1),))] = power
-        logs = powers.tocsr()[own.indices]
-        found = Polynomial.of_terms(unknowns, self.shape, logs.data, logs.indices, logs.indptr)
-        return found.plus(np.log(own.data))
+        factors = {used: unknowns.products[used] for used in self.used}
+        lengths = np.zeros(own.shape[1] + 1, np.int64)
+        lengths[1:][self.used] = list(map(len, factors.values()))
+        flat = [factor for product in factors.values() for factor in product]
+        logs = [unknowns.number_of(((unknowns.derived(LOG, unknown), 1),)) for unknown, _ in flat]
+        powers = np.array([power for _, power in flat], float)
+        by_product = Polynomial.of_terms(
+            unknowns, (), powers, np.array(logs, int), lengths.cumsum()
+        )
+        return by_product.take(own.indices.reshape(self.shape)).plus(np.log(own.data))
 
     def _renumbered(self, change: Callable[[Product], Product]) -> np.ndarray:
         """For each term, the number of its product once that is changed."""

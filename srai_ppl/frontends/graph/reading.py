@@ -4,34 +4,37 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from pymc.logprob.abstract import _logprob
-from pymc.logprob.censoring import clip_logprob
 
 from srai_ppl.alerts import collected_warnings
-from srai_ppl.densities.base import Values, summed
+from srai_ppl.densities.base import Layout, Values, summed
 from srai_ppl.densities.general import Recognised
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.propriety import conflicts
 from srai_ppl.densities.pymc.indices import array_lookups
-from srai_ppl.densities.pymc.interpreter import AllDraws, Interpreter
+from srai_ppl.densities.pymc.interpreter import AllDraws, Batch, Interpreter
 from srai_ppl.densities.pymc.layout import layout_of
 from srai_ppl.densities.pymc.memo import LOCK, memo_of
+from srai_ppl.densities.reweighted import Reweighted
 from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.graph.algebra import Tensor, evaluated
-from srai_ppl.frontends.graph.parts import ABSENT, Match
+from srai_ppl.frontends.graph.laws import ScalarLaw, law_of, pointwise_graph
+from srai_ppl.frontends.graph.parts import ABSENT, Match, PriorRatio
 from srai_ppl.frontends.graph.regression import as_regression
-from srai_ppl.frontends.graph.responses import response_of
+from srai_ppl.frontends.graph.responses import FAMILIES, response_of
 from srai_ppl.frontends.graph.symbolic import Symbolic
 from srai_ppl.frontends.graph.units import as_units
-from srai_ppl.frontends.graph.variables import law_of, unfold
+from srai_ppl.frontends.graph.variables import OTHER_PRIORS, PRIORS, unfold
 from srai_ppl.model.priors.prior import Prior
 
 DISTANCES = (0.3, 1.0, 2.0, 3.0)  # of the points that are checked, along every axis at once
+MOST_STAND_INS = 40
+ELEMENTWISE = {*PRIORS, *OTHER_PRIORS, *FAMILIES}
 TOLERANCE = 1e-5
 FAR_TAIL = -20.0  # below it, PyMC's log(1 − p) has lost its digits unless it is compiled
 
@@ -71,6 +74,11 @@ class Reading(Recognised):
         self.match = _match(graph, model)
         self.idle = self._unclaimed()
         self.template_density = self.match.template.density
+        self.ratio = PriorRatio(self.unknowns, self.match.parts)
+        if len(self.ratio.parts) > MOST_STAND_INS:
+            raise NotApplicable(f"the fast engines lack the priors of {self.ratio.labels}")
+        if self.ratio.parts:
+            self.template_density = Reweighted(self.template_density, self.ratio)
         shared = {v: value for v, value in graph.values.items() if v.owner is None}
         self.constants = data.values | shared | self.observed
         self.size = sum(np.prod(each.value.shape, dtype=int) for each in self.free.values())
@@ -78,6 +86,7 @@ class Reading(Recognised):
         observed = {rv.name: value for rv, value in self.observed.items()}
         self.layout = layout_of(model, observed, {v.name: graph(v) for v in model.data_vars})
         self._check()
+        self.layout = _with_fitting_dims(self.layout, self._example)
 
     def _unclaimed(self) -> dict[Prior, list[int]]:
         """By prior, the unknowns on which the data have no bearing. No other may have two roles."""
@@ -107,20 +116,28 @@ class Reading(Recognised):
     def _free_values(self, unknowns: np.ndarray) -> Values:
         return {rv.name: _draws(own.value, unknowns) for rv, own in self.free.items()}
 
-    def _evaluate(self, graphs: dict[str, Any], free: Values) -> Values:
-        draws = AllDraws(self.constants, {rv: free[rv.name] for rv in self.free})
-        with np.errstate(all="ignore"):
-            return {name: draws.draws_of(graph) for name, graph in graphs.items()}
+    def _at(self, free: Values) -> AllDraws:
+        return AllDraws(self.constants, {rv: free[rv.name] for rv in self.free})
 
     def with_derived(self, free: Values) -> Values:
-        return free | self._evaluate({v.name: v for v in self.model.deterministics}, free)
+        draws = self._at(free)
+        with np.errstate(all="ignore"):
+            return free | {each.name: draws.draws_of(each) for each in self.model.deterministics}
 
     def _log_densities(self, variables: Iterable[Any], values: Values) -> Values:
-        memo = memo_of(self.model)
-        graphs = {
-            rv.name: memo.get((_pointwise, rv), lambda rv=rv: _pointwise(rv)) for rv in variables
-        }  # type: ignore[misc]
-        return self._evaluate(graphs, values)
+        draws, found = self._at(values), {}
+        with np.errstate(all="ignore"):
+            for rv in variables:
+                if law_of(rv.owner.op) in ELEMENTWISE:
+                    given = map(draws, rv.owner.op.dist_params(rv.owner))
+                    parameters = [_by_draw(each, rv.ndim) for each in given]
+                    found[rv.name] = ScalarLaw.of(rv).log_density(parameters, draws.draws_of(rv))
+                else:
+                    graph = memo_of(self.model).get(
+                        (pointwise_graph, rv), partial(pointwise_graph, rv)
+                    )
+                    found[rv.name] = draws.draws_of(graph)
+        return found
 
     def example_values(self) -> Values:
         return self._example
@@ -136,17 +153,30 @@ class Reading(Recognised):
             raise NotApplicable("a PyMC model doesn't say which variable to integrate out")
         return self._log_densities(self.observed, values)
 
+    def _far_apart(self, rng: np.random.Generator) -> Values:
+        """The template's values at a few points, all within the bounds of the model's priors."""
+        template = self.match.template.density
+        distances = np.repeat(DISTANCES, 20 if self.ratio.parts else 1)[:, None]
+        steps = distances * rng.uniform(-1, 1, (len(distances), template.size))
+        values = template.constrain(template.starts()[0] + steps)
+        if not self.ratio.parts:
+            return values
+        (inside,) = np.nonzero(self.ratio(values) > -np.inf)
+        if len(inside) < len(DISTANCES):
+            raise NotApplicable(f"the data press {self.ratio.labels} against a bound")
+        chosen = inside[np.linspace(0, len(inside) - 1, len(DISTANCES)).astype(int)]
+        return {name: value[chosen] for name, value in values.items()}
+
     def _check(self) -> None:
         """Hold PyMC's log density against the template's: each row's, and then the prior's."""
-        template, rng = self.template_density, np.random.default_rng(0)
-        steps = rng.uniform(-1, 1, (len(DISTANCES), template.size)) * np.c_[list(DISTANCES)]
-        values = template.constrain(template.starts()[0] + steps)
+        template, rng = self.match.template.density, np.random.default_rng(0)
+        values = self._far_apart(rng)
         unknowns = self._unknowns_at(values, rng)
         own = self.with_derived(self._free_values(unknowns))
         self._example = {name: value[:1] for name, value in own.items()}
         self._width = len(unknowns) + sum(value[0].size for value in own.values())
 
-        theirs = np.hstack([v.reshape(len(steps), -1) for v in self.log_likelihood(own).values()])
+        theirs = np.hstack([v.reshape(len(v), -1) for v in self.log_likelihood(own).values()])
         ours = template.log_likelihood(values)["y"].reshape(theirs.shape)
         agrees = np.isclose(ours, theirs, TOLERANCE, TOLERANCE)
         if not (agrees | (np.maximum(ours, theirs) < FAR_TAIL)).all() or agrees.mean() < 0.5:
@@ -158,6 +188,7 @@ class Reading(Recognised):
         theirs = summed(self.log_prior(own).values())
         theirs += summed(np.log(_draws(stretch, unknowns)) for stretch in stretches)
         ours = summed(template.log_prior(values).values()) + self.match.log_mass
+        ours += self.ratio(values)
         ours -= sum(part.log_volume(values) for part in self.match.parts)
         ours += summed(prior.log_density(unknowns[own].T) for prior, own in self.idle.items())
         if not np.allclose(ours, theirs, TOLERANCE / 1000, TOLERANCE):
@@ -184,13 +215,15 @@ class Reading(Recognised):
 
     def cautions(self) -> list[str]:
         """Of a regression's, only those that don't advise on how to write a formula."""
-        template = self.template_density
+        template = self.match.template.density
         is_linear = isinstance(template, LinearDensity)
         found = conflicts(template.coordinates) if is_linear else template.cautions()  # type: ignore[attr-defined]
         return list(map(self.renamed, found))
 
     def description(self) -> list[str]:
         title, *lines = self.match.lines
+        if self.ratio.parts:
+            lines.append(f"{self.ratio.labels}: proposed under a wider prior, and corrected")
         if self.idle:
             numbers = sorted(number for each in self.idle.values() for number in each)
             names = dict.fromkeys(self.unknowns.sources[number].name for number in numbers)
@@ -216,16 +249,26 @@ def _match(graph: Symbolic, model: Any) -> Match:
     return as_units(graph, responses) or as_regression(graph, responses)
 
 
+def _with_fitting_dims(layout: Layout, example: Values) -> Layout:
+    """Bambi gives a deterministic of an ordinal model a dimension that is one too long for it."""
+    misfits = {
+        name
+        for name, value in example.items()
+        for dim, length in zip(layout.dims.get(name, ()), value.shape[1:], strict=False)
+        if dim in layout.coords and len(layout.coords[dim]) != length
+    }
+    return replace(layout, dims={k: dims for k, dims in layout.dims.items() if k not in misfits})
+
+
+def _by_draw(value: Any, axes: int) -> np.ndarray:
+    """A parameter, ready to broadcast against the draws of a variable with this many axes."""
+    if not isinstance(value, Batch):
+        return value
+    return np.expand_dims(value.draws, tuple(range(1, 1 + axes - len(value.shape))))
+
+
 def _draws(tensor: Tensor, unknowns: np.ndarray) -> np.ndarray:
     found = evaluated(tensor, lambda polynomial: polynomial.at(unknowns))
     return (
         np.broadcast_to(found, (len(found), unknowns.shape[1])).T.reshape(-1, *tensor.shape).copy()
     )
-
-
-def _pointwise(variable: Any) -> Any:
-    """PyMC's own log density of a variable at its value, without the rewrites of `model.logp`."""
-    op, inputs = variable.owner.op, variable.owner.inputs
-    if law_of(op) == "Censored":
-        return clip_logprob(op, (variable,), *inputs)
-    return _logprob(op, (variable,), *inputs)

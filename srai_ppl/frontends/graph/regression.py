@@ -13,9 +13,10 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.pymc.interpreter import kind_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.frontends.graph.algebra import Tensor, as_polynomial, broadcast, linearised, places
-from srai_ppl.frontends.graph.parts import Match, Part, as_scalar, side_by_side
+from srai_ppl.frontends.graph.parts import Match, Part
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.responses import Response, matrices_behind
+from srai_ppl.frontends.graph.scalars import as_scalar, side_by_side
 from srai_ppl.frontends.graph.symbolic import Symbolic, spelt
 from srai_ppl.frontends.graph.terms import Declaration, Predictor, add_coefficients
 from srai_ppl.frontends.graph.unknowns import ONE, Unknowns

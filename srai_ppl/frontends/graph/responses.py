@@ -22,8 +22,8 @@ from srai_ppl.frontends.graph.algebra import (
     subtract,
     take,
 )
+from srai_ppl.frontends.graph.laws import law_of
 from srai_ppl.frontends.graph.symbolic import Symbolic
-from srai_ppl.frontends.graph.variables import law_of
 
 UNIT = np.array(1.0)
 
@@ -86,6 +86,9 @@ def response_of(graph: Symbolic, variable: Any) -> Response:
         return replace(found, name=variable.name, y=y)
     if unknown := [role for role, column in found.columns.items() if isinstance(column, Varying)]:
         raise NotApplicable(f"{variable.name} has an unknown as its {unknown[0].replace('_', ' ')}")
+
+    if law_of(variable.owner.op) in FAMILIES and graph.batch_shape(variable.owner) != y.shape:
+        raise NotApplicable(f"{variable.name} does not have the shape of its observations")
 
     def by_row(tensor: Tensor) -> Tensor:
         return take(broadcast(tensor, y.shape), np.arange(y.size))

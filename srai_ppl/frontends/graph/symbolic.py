@@ -33,6 +33,7 @@ _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "Sub": algebra.subtract,
     "TrueDiv": algebra.divide,
     "Pow": algebra.power,
+    "Log": algebra.log,
     "Neg": lambda x: algebra.multiply(x, np.array(-1.0)),
     "Sqr": lambda x: algebra.power(x, np.array(2.0)),
     "Sqrt": lambda x: algebra.power(x, np.array(0.5)),
@@ -42,7 +43,7 @@ _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
 }
 # Analytic functions. One with a kink could match a link wherever it was tested, and not elsewhere.
 _POSITIVE = {"Exp", "Sigmoid", "Softplus", "Erfc"}
-_ANALYTIC = {*_POSITIVE, "Log", "Log1p", "Expm1", "Log1mexp", "Erf", "Tanh", "Gamma", "GammaLn"}
+_ANALYTIC = {*_POSITIVE, "Log1p", "Expm1", "Log1mexp", "Erf", "Tanh", "Gamma", "GammaLn"}
 _SIGNS = {"Add": " + ", "Sub": " − ", "Mul": "·", "TrueDiv": "/", "Pow": "^", "Dot": " @ "}
 
 

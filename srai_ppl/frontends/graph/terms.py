@@ -9,16 +9,16 @@ from scipy import sparse
 
 from srai_ppl.densities.base import listed
 from srai_ppl.errors import NotApplicable
+from srai_ppl.frontends.graph.functions import EXP, LOG, Line
 from srai_ppl.frontends.graph.parts import (
     ABSENT,
     Cholesky,
-    Element,
     Part,
     Scores,
     Spare,
-    scalar_of,
 )
 from srai_ppl.frontends.graph.polynomials import Polynomial
+from srai_ppl.frontends.graph.scalars import scalar_of
 from srai_ppl.frontends.graph.unknowns import ONE, Product, Source, Unknowns
 from srai_ppl.model.priors.prior import Prior
 
@@ -177,9 +177,7 @@ class Predictor:
             raise NotApplicable(
                 f"the term {unknowns.label(scale)}·{unknowns.label(terms[0][0])} is not linear"
             )
-        sd = scalar_of(unknowns, unknowns.derived("log", scale), "log", power)
-        if not sd:
-            raise NotApplicable(f"no template has the prior of the scale {unknowns.label(scale)}")
+        sd = scalar_of(unknowns, scale, (LOG, Line(slope=power), EXP))
         numbers, _, widths = self._scores(terms)
         if found := _one_to_a_row(self.columns(terms), widths):
             name, text, _ = self._grouping(*found)
@@ -243,17 +241,12 @@ def add_coefficients(
     """Declare these unknowns as the template's coefficients, which have these labels."""
     name, priors, plain = f"{prefix}beta", {}, numbers.copy()
     for place, (unknown, label) in enumerate(zip(numbers.tolist(), labels, strict=True)):
-        prior, own = unknowns.priors[unknown], unknowns.label(unknown)
-        if unknowns.sources[unknown].is_ordered:
-            raise NotApplicable(f"the coefficient {own} is held in order")
-        if not prior or prior.support != (-np.inf, np.inf):
-            raise NotApplicable(f"the fast engines don't take the prior of the coefficient {own}")
-        priors[label], declaration.names[f"{name}[{label}]"] = prior, own
+        own = scalar_of(unknowns, unknown)
+        priors[label], declaration.names[f"{name}[{label}]"] = own.prior, own.label
         if label != "Intercept":
-            declaration.names[label] = own
-        if unknown in unknowns.origins:
-            root, function = unknowns.root(unknown)
-            declaration.parts.append(Element(name, np.array([root]), function, place))
+            declaration.names[label] = own.label
+        if own.chain or own.is_stand_in:
+            declaration.parts.append(own.part(name, place))
             plain[place] = ABSENT
     owners = listed([*dict.fromkeys(unknowns.sources[unknown].name for unknown in numbers)])
     declaration.prior[name], declaration.names[name] = priors, owners

@@ -10,11 +10,13 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.graph import algebra
 from srai_ppl.frontends.graph.algebra import Tensor, linearised, lone_unknowns
-from srai_ppl.frontends.graph.parts import Match, Part, as_scalar, side_by_side
+from srai_ppl.frontends.graph.functions import LOG, inverse
+from srai_ppl.frontends.graph.parts import BetaShapes, Match, Part
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.responses import UNIT, Response
+from srai_ppl.frontends.graph.scalars import UNIFORM, Scalar, as_scalar, covering, side_by_side
 from srai_ppl.frontends.graph.symbolic import Symbolic
-from srai_ppl.frontends.graph.unknowns import Source
+from srai_ppl.frontends.graph.unknowns import Source, Unknowns
 from srai_ppl.frontends.hierarchical import Hierarchical
 from srai_ppl.model.links import LINKS
 from srai_ppl.model.priors.prior import Prior
@@ -54,7 +56,7 @@ def as_units(graph: Symbolic, responses: Sequence[Response]) -> Match | None:
     if first.columns:
         sizes["trials"] = np.concatenate([np.asarray(each.columns["trials"]) for each in responses])
     if len(sources) == 1 and sources[0].law == POPULATIONS.get(family):
-        return _hierarchy(sources[0], numbers, y, family, codes, sizes)
+        return _hierarchy(unknowns, sources[0], numbers, y, family, codes, sizes)
     if not (prior := side_by_side([unknowns.priors[unknown] for unknown in numbers])):
         return None
     template = Conjugate(y, family, codes if len(numbers) > 1 else None, {name: prior}, **sizes)
@@ -63,8 +65,8 @@ def as_units(graph: Symbolic, responses: Sequence[Response]) -> Match | None:
 
 
 def _hierarchy(
-    source: Source, numbers: np.ndarray, y: np.ndarray, family: str, codes: np.ndarray,
-    sizes: dict[str, Any],
+    unknowns: Unknowns, source: Source, numbers: np.ndarray, y: np.ndarray, family: str,
+    codes: np.ndarray, sizes: dict[str, Any],
 ) -> Match:  # fmt: skip
     first, second = source.parameters
     population: dict[str, tuple[Tensor, str]] = {
@@ -76,13 +78,37 @@ def _hierarchy(
         population = {"mu": (algebra.divide(first, kappa), "logit"), "kappa": (kappa, "log")}
     parts, names, priors = [Part("theta", numbers)], {"theta": source.name}, {}
     lines = [f"a {source.law.lower()}-{family} hierarchy of {len(numbers):,} units, {source.name}"]
-    for name, (tensor, link) in population.items():
-        if not (scalar := as_scalar(linearised(tensor, LINKS[link].apply), link)):
-            raise NotApplicable(f"the {name} of {source.name} has no prior that a template takes")
-        parts.append(scalar.part(name))
-        priors[name], names[name] = scalar.prior, scalar.label
-        lines.append(f"{scalar.label}: the population's {name}")
+    found = {name: own for name, each in population.items() if (own := _scalar(*each))}
+    shapes = [_scalar(shape, "log") for shape in source.parameters]
+    if len(found) == len(population):
+        for name, scalar in found.items():
+            parts.append(scalar.part(name))
+            priors[name], names[name] = scalar.prior, scalar.label
+            lines.append(f"{scalar.label}: the population's {name}")
+    elif family == "binomial" and shapes[0] and shapes[1]:
+        priors, part = _by_shapes(unknowns, shapes[0], shapes[1])
+        parts.append(part)
+        lines.append(f"{shapes[0].label}, {shapes[1].label}: the population's shapes")
+    else:
+        raise NotApplicable(f"the population of {source.name} is not set by two single numbers")
     return Match(Hierarchical(y, family, codes, priors, **sizes), parts, lines, names)
+
+
+def _scalar(tensor: Tensor, link: str) -> Scalar | None:
+    return as_scalar(linearised(tensor, LINKS[link].apply), link)
+
+
+def _by_shapes(unknowns: Unknowns, *shapes: Scalar) -> tuple[dict[str, Prior], Part]:
+    """The template's priors are on mu and kappa, so they only stand in for those on the shapes."""
+    first, second = (covering(unknowns, each.unknown, (*each.chain, LOG)) for each in shapes)
+    mu, sigma = np.logaddexp(first["mu"], second["mu"]), max(first["sigma"], second["sigma"])
+    priors = {"mu": UNIFORM[1], "kappa": Prior("LogNormal", mu=mu, sigma=sigma)}
+    numbers, chains = (
+        np.array([each.unknown for each in shapes]),
+        [inverse(s.chain) for s in shapes],
+    )
+    stand_ins = tuple((name, 0, prior) for name, prior in priors.items())
+    return priors, BetaShapes("kappa", numbers, (chains[0], chains[1]), stand_ins=stand_ins)
 
 
 def _dirichlet(graph: Symbolic, response: Response) -> Match | None:

@@ -5,19 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
+from srai_ppl.frontends.graph.functions import Chain, Function, spelt
 from srai_ppl.model.priors.prior import Prior
 
 type Product = tuple[tuple[int, float], ...]  # unknowns by number, in order, each with its power
 type Map = Callable[[np.ndarray], np.ndarray]
 
 ONE = 0  # the number of the empty product
-FUNCTIONS: dict[str, tuple[Map, Map]] = {  # each with its inverse
-    "log": (np.log, np.exp),
-    "exp": (np.exp, np.log),
-    "logit": (logit, expit),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +43,12 @@ class Unknowns:
 
     sources: list[Source] = field(default_factory=list)
     priors: list[Prior | None] = field(default_factory=list)
+    other_priors: dict[int, Map] = field(default_factory=dict)  # log densities that only PyMC has
     supports: list[tuple[float, float]] = field(default_factory=list)
-    origins: dict[int, tuple[str, int]] = field(default_factory=dict)  # of the derived ones
+    origins: dict[int, tuple[Function, int]] = field(default_factory=dict)  # of the derived ones
     products: list[Product] = field(default_factory=lambda: [()])
     _places: dict[Product, int] = field(default_factory=lambda: {(): ONE})
-    _derived: dict[tuple[str, int], int] = field(default_factory=dict)
+    _derived: dict[tuple[Function, int], int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.priors)
@@ -67,31 +63,34 @@ class Unknowns:
         self.priors += priors
         self.supports += [support] * len(priors)
 
-    def derived(self, function: str, unknown: int) -> int:
-        """The unknown that is this function of another."""
-        inner, parent = self.origins.get(unknown, ("", unknown))
-        if {inner, function} == {"log", "exp"}:
+    def derived(self, function: Function, unknown: int) -> int:
+        """The unknown that is this increasing function of another."""
+        inner, parent = self.origins.get(unknown, (None, unknown))
+        if inner == function.inverse:
             return parent
         if (function, unknown) not in self._derived:
             self._derived[function, unknown] = len(self)
             self.origins[len(self)] = function, unknown
-            with np.errstate(divide="ignore"):
-                lower, upper = FUNCTIONS[function][0](np.array(self.supports[unknown]))
-            prior = _prior_of(function, self.priors[unknown])
-            self.add(self.sources[unknown], [prior], (lower, upper))
+            lower, upper = function(np.array(self.supports[unknown]))
+            self.add(self.sources[unknown], [None], (lower, upper))
         return self._derived[function, unknown]
 
-    def root(self, unknown: int) -> tuple[int, Map]:
-        """The model's own unknown behind this one, and the function that gives it."""
+    def root(self, unknown: int) -> tuple[int, Chain]:
+        """The model's own unknown behind this one, and the functions that lead from it."""
         if unknown not in self.origins:
-            return unknown, np.asarray
+            return unknown, ()
         function, parent = self.origins[unknown]
-        return parent, FUNCTIONS[function][1]
+        root, chain = self.root(parent)
+        return root, (*chain, function)
 
     def fill_derived(self, values: np.ndarray) -> None:
         """`values` has a row for each unknown."""
         for unknown, (function, parent) in self.origins.items():
-            values[unknown] = FUNCTIONS[function][0](values[parent])
+            values[unknown] = function(values[parent])
+
+    def log_prior(self, unknown: int) -> Map:
+        prior = self.priors[unknown]
+        return prior.log_density if prior else self.other_priors[unknown]
 
     def is_positive(self, unknown: int) -> bool:
         return self.supports[unknown][0] >= 0
@@ -111,24 +110,9 @@ class Unknowns:
 
     def label(self, unknown: int) -> str:
         """Such as `b[2]` or `log(rate)`."""
-        if unknown in self.origins:
-            function, parent = self.origins[unknown]
-            return f"{function}({self.label(parent)})"
-        source = self.sources[unknown]
-        place = np.unravel_index(unknown - source.numbers.flat[0], source.numbers.shape)
-        return f"{source.name}[{', '.join(map(str, place))}]" if place else source.name
-
-
-def _prior_of(function: str, prior: Prior | None) -> Prior | None:
-    """The law of a function of an unknown, where the engines know it."""
-    match function, prior and prior.name:
-        case ("exp", "Normal") | ("log", "LogNormal") if prior:
-            return Prior("LogNormal" if function == "exp" else "Normal", **prior.parameters)
-        case "exp", "Flat":
-            return Prior("LogFlat")
-        case "logit", "Uniform" | "Beta" if prior in _UNIFORM:
-            return Prior("Logistic")
-    return None
-
-
-_UNIFORM = (Prior("Uniform"), Prior("Beta", alpha=1, beta=1))
+        root, chain = self.root(unknown)
+        source = self.sources[root]
+        place = np.unravel_index(root - source.numbers.flat[0], source.numbers.shape)
+        return spelt(
+            chain, f"{source.name}[{', '.join(map(str, place))}]" if place else source.name
+        )

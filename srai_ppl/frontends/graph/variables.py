@@ -7,10 +7,12 @@ unfolds into one sum, however it was written.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pymc.distributions import transforms
+from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from scipy import sparse
 
@@ -18,6 +20,7 @@ from srai_ppl.densities.pymc.interpreter import Varying, kind_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.frontends.graph import algebra
 from srai_ppl.frontends.graph.algebra import Tensor, broadcast, places
+from srai_ppl.frontends.graph.laws import ScalarLaw, law_of
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.symbolic import Symbolic
 from srai_ppl.frontends.graph.unknowns import Source
@@ -45,6 +48,11 @@ PRIORS: dict[str, Callable[..., Prior]] = {
     "Flat": lambda: Prior("Flat"),
     "HalfFlat": lambda: Prior("HalfFlat"),
 }
+# PyMC's densities serve for these, with a prior of the engines' standing in.
+OTHER_PRIORS = {
+    "TruncatedNormal", "WeibullBeta", "Pareto", "Wald", "Gumbel", "SkewNormal", "SkewStudentT",
+    "Triangular", "Kumaraswamy", "AsymmetricLaplace", "ExGaussian", "Moyal", "Rice",
+}  # fmt: skip
 LOCATIONS = {"Normal": 0, "StudentT": 1, "Cauchy": 0, "Laplace": 0, "Logistic": 0}  # by place
 POPULATIONS = {"Beta": SHARE, "Gamma": POSITIVE}  # which `units.py` reads
 
@@ -57,14 +65,11 @@ class Unfolded:
     stretches: tuple[Tensor, ...] = ()
 
 
-def law_of(op: Any) -> str:
-    """PyMC's name for a distribution, such as `Normal`."""
-    return type(op).__name__.strip("_").removesuffix("RV").replace("BetaClipped", "Beta")
-
-
 def unfold(graph: Symbolic, variable: Any, transform: Any) -> Unfolded:
     """Add the variable's unknowns to the graph's. Its parents must have been unfolded."""
     law = law_of(variable.owner.op)
+    if law in OTHER_PRIORS:
+        return _other(graph, variable, transform)
     if law not in PRIORS and law not in _MULTIVARIATE:
         raise NotApplicable(f"{variable.name} is {law}, which no template takes as a prior")
     return _MULTIVARIATE.get(law, _univariate)(graph, variable, transform)
@@ -119,7 +124,7 @@ def _univariate(graph: Symbolic, variable: Any, transform: Any) -> Unfolded:
         deviation = _new(graph, Source(variable, numbers), _priors(law, parameters, shape))
         return Unfolded(algebra.add(location, deviation))
     if law not in ("Normal", "LogNormal"):
-        raise NotApplicable(f"{variable.name} is {law} given other variables, and not Normal")
+        raise _not_normal(variable)
     _require_reach(graph, variable, transform, [PRIORS[law](0.0, 1.0)])
     mu, sigma = parameters
     _require_positive(variable, sigma)
@@ -128,6 +133,28 @@ def _univariate(graph: Symbolic, variable: Any, transform: Any) -> Unfolded:
         return Unfolded(value, (broadcast(sigma, shape),))
     value = algebra.applied(np.exp, value, positive=True)
     return Unfolded(value, (broadcast(sigma, shape), value))
+
+
+def _other(graph: Symbolic, variable: Any, transform: Any) -> Unfolded:
+    parameters, shape = _parameters(graph, variable), graph.batch_shape(variable.owner)
+    if any(isinstance(each, Varying) for each in parameters):
+        raise _not_normal(variable)
+    usual = _reach(graph, variable, _default_transform(variable.owner.op, variable))
+    lowers, uppers = (np.broadcast_to(end, shape).ravel() for end in usual)
+    _require_covered(graph, variable, transform, lowers, uppers)
+    source = Source(variable, graph.unknowns.next_numbers(shape))
+    value = _new(graph, source, [None] * len(lowers))
+    columns = [np.broadcast_to(each, shape).ravel() for each in parameters]
+    for k, unknown in enumerate(source.numbers.ravel().tolist()):
+        own = [column[k] for column in columns]
+        graph.unknowns.supports[unknown] = float(lowers[k]), float(uppers[k])
+        graph.unknowns.other_priors[unknown] = partial(ScalarLaw.of(variable).log_density, own)
+    return Unfolded(value)
+
+
+def _not_normal(variable: Any) -> NotApplicable:
+    law = law_of(variable.owner.op)
+    return NotApplicable(f"{variable.name} is {law} given other variables, and not Normal")
 
 
 def _require_positive(variable: Any, scale: Tensor) -> None:
@@ -140,21 +167,27 @@ def _orders(transform: Any) -> bool:
 
 
 def _require_reach(graph: Symbolic, variable: Any, transform: Any, priors: list[Prior]) -> None:
+    if transform is not None:
+        supports = {prior: prior.support for prior in set(priors)}
+        _require_covered(graph, variable, transform, *np.array([supports[p] for p in priors]).T)
+
+
+def _require_covered(
+    graph: Symbolic, variable: Any, transform: Any, lowers: np.ndarray, uppers: np.ndarray
+) -> None:
     """A transform changes the model if it can't reach all of the prior's support."""
-    if transform is None:
-        return
-    reach: Any = (math.nan, math.nan)
-    if type(transform) in (LogTransform, transforms.LogExpM1):
-        reach = POSITIVE
-    elif type(transform) is LogOddsTransform:
-        reach = SHARE
-    elif type(transform) in (IntervalTransform, transforms.Interval):
-        bounds = zip(transform.args_fn(*variable.owner.inputs), REAL, strict=True)
-        reach = [end if bound is None else _bound(graph, bound) for bound, end in bounds]
-    supports = {prior: prior.support for prior in set(priors)}
-    lowers, uppers = np.array([supports[prior] for prior in priors]).T
-    if not ((np.ravel(reach[0]) <= lowers) & (np.ravel(reach[1]) >= uppers)).all():
+    lower, upper = _reach(graph, variable, transform)
+    if not ((np.ravel(lower) <= lowers) & (np.ravel(upper) >= uppers)).all():
         raise NotApplicable(f"the transform of {variable.name} may confine it to part of its prior")
+
+
+def _reach(graph: Symbolic, variable: Any, transform: Any) -> Any:
+    """The least and the greatest values that a transform gives, or NaN if they aren't known."""
+    if type(transform) in (IntervalTransform, transforms.Interval):
+        bounds = zip(transform.args_fn(*variable.owner.inputs), REAL, strict=True)
+        return [end if bound is None else _bound(graph, bound) for bound, end in bounds]
+    known = {type(None): REAL, LogTransform: POSITIVE, transforms.LogExpM1: POSITIVE}
+    return (known | {LogOddsTransform: SHARE}).get(type(transform), (math.nan, math.nan))
 
 
 def _bound(graph: Symbolic, bound: Any) -> Any:
