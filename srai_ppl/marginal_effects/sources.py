@@ -14,12 +14,12 @@ from scipy.special import stdtrit
 
 from srai_ppl.data.layout import match_columns
 from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.mixed.covariances import with_correlation_matrices
+from srai_ppl.frequentist.estimate.mixed.result import MixedEstimate
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
 from srai_ppl.frequentist.estimate.solution import row_lengths
-from srai_ppl.frequentist.mixed.covariances import with_correlation_matrices
-from srai_ppl.frequentist.mixed.result import MixedEstimate
 from srai_ppl.frontends.predictors import predictor_for, read_declaration
 from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.predictor import RegressionPredictor

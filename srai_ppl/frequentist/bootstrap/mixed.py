@@ -13,9 +13,9 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
 from srai_ppl.frequentist.bootstrap.samples import Sample
 from srai_ppl.frequentist.clusters import cluster_starts
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.layout import Layout
-from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.numerics.sparse_cholesky import is_nested
 
 MOST_KEPT_EFFECTS = 2000

@@ -20,11 +20,11 @@ from srai_ppl.frequentist.estimate.covariance import (
     covariance_root,
 )
 from srai_ppl.frequentist.estimate.jackknife import deleted_scores
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
 from srai_ppl.frequentist.estimate.solution import FULL_LEVERAGE, LeastSquares, row_lengths
 from srai_ppl.frequentist.estimate.verb import has_group_effects, require_estimable, solution_of
-from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.model.families.partly_observed import is_censored
 

@@ -13,6 +13,9 @@ from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.conjugate import unit_fit
 from srai_ppl.frequentist.estimate.likelihood import solve
+from srai_ppl.frequentist.estimate.mixed.nesting import Added, comparable_fits, total_added
+from srai_ppl.frequentist.estimate.mixed.result import MixedEstimate
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.regression import RegressionEstimate
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
@@ -20,9 +23,6 @@ from srai_ppl.frequentist.estimate.solution import REMEDY, row_lengths
 from srai_ppl.frequentist.estimate.verb import require_estimable
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest, Interval
 from srai_ppl.frequentist.hypothesis.tails import frozen
-from srai_ppl.frequentist.mixed.nesting import Added, comparable_fits, total_added
-from srai_ppl.frequentist.mixed.result import MixedEstimate
-from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.frontends.regression.formulas import FIRST

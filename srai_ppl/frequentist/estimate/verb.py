@@ -17,6 +17,9 @@ from srai_ppl.frequentist.estimate.covariance import (
 from srai_ppl.frequentist.estimate.jackknife import JackknifeMargins
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate, LinearEstimate
 from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood, StackedLikelihood, solve
+from srai_ppl.frequentist.estimate.mixed.result import MixedEstimate
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
+from srai_ppl.frequentist.estimate.mixed.stacked import StackedMixedEstimate
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
 from srai_ppl.frequentist.estimate.quantiles import CheckLoss
@@ -26,9 +29,6 @@ from srai_ppl.frequentist.estimate.solution import LeastSquares, Solution
 from srai_ppl.frequentist.estimate.stacked import StackedEstimate
 from srai_ppl.frequentist.estimate.wald import Hypothesis
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
-from srai_ppl.frequentist.mixed.result import MixedEstimate
-from srai_ppl.frequentist.mixed.solution import MixedSolution
-from srai_ppl.frequentist.mixed.stacked import StackedMixedEstimate
 from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.conjugate import Conjugate
 from srai_ppl.frontends.regression import Regression

@@ -14,9 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srai_ppl.frequentist.mixed.covariances import Covariances
-from srai_ppl.frequentist.mixed.integrals import Laplace, Mode, Quadrature, RowTerms, row_terms
-from srai_ppl.frequentist.mixed.precision import Design, Precision, concave_precision, weighted
+from srai_ppl.frequentist.estimate.mixed.covariances import Covariances
+from srai_ppl.frequentist.estimate.mixed.integrals import (
+    Laplace,
+    Mode,
+    Quadrature,
+    RowTerms,
+    row_terms,
+)
+from srai_ppl.frequentist.estimate.mixed.precision import (
+    Design,
+    Precision,
+    concave_precision,
+    weighted,
+)
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.glm import STEP, Likelihood
 from srai_ppl.numerics.constants import LOG_2PI

@@ -8,10 +8,10 @@ from srai_ppl.alerts import option
 from srai_ppl.data.factors import Factor
 from srai_ppl.data.values import as_whole
 from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.mixed.integrals import row_terms
+from srai_ppl.frequentist.estimate.mixed.marginal import Method, is_normal
+from srai_ppl.frequentist.estimate.mixed.precision import weighted
 from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.mixed.integrals import row_terms
-from srai_ppl.frequentist.mixed.marginal import Method, is_normal
-from srai_ppl.frequentist.mixed.precision import weighted
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import require_full_rank
 from srai_ppl.numerics.qr import triangular_factor

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from srai_ppl.frequentist.mixed.precision import Precision
+from srai_ppl.frequentist.estimate.mixed.precision import Precision
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.glm import Likelihood
 

@@ -14,16 +14,16 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.values import Table, as_frame, as_probability, one_of
 from srai_ppl.errors import NotApplicable
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate
-from srai_ppl.frequentist.estimate.regression import predictions, response_notes, term_table
-from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
-from srai_ppl.frequentist.layout import Layout
-from srai_ppl.frequentist.mixed.covariances import (
+from srai_ppl.frequentist.estimate.mixed.covariances import (
     correlation_matrices,
     pair_labels,
     with_correlation_matrices,
 )
-from srai_ppl.frequentist.mixed.profile import extra_interval, sd_interval
-from srai_ppl.frequentist.mixed.solution import MixedSolution
+from srai_ppl.frequentist.estimate.mixed.profile import extra_interval, sd_interval
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
+from srai_ppl.frequentist.estimate.regression import predictions, response_notes, term_table
+from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
+from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects, RegressionPredictor

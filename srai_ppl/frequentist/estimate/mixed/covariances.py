@@ -16,7 +16,7 @@ import xarray as xr
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.data.limits import check_limit
-from srai_ppl.frequentist.mixed.precision import Design
+from srai_ppl.frequentist.estimate.mixed.precision import Design
 from srai_ppl.numerics.qr import triangular_factor
 from srai_ppl.numerics.sparse_cholesky import Pattern
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.errors import ModelError
+from srai_ppl.frequentist.estimate.mixed.marginal import Method
+from srai_ppl.frequentist.estimate.mixed.methods import choose_method, same_groups, takes_quadrature
+from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
 from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.mixed.marginal import Method
-from srai_ppl.frequentist.mixed.methods import choose_method, same_groups, takes_quadrature
-from srai_ppl.frequentist.mixed.solution import MixedSolution
 from srai_ppl.numerics.qr import triangular_factor
 
 

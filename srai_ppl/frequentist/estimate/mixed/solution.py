@@ -11,21 +11,18 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Layout as ModelLayout
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.likelihood import MaximumLikelihood
-from srai_ppl.frequentist.estimate.problem import Problem
-from srai_ppl.frequentist.estimate.solution import REMEDY
-from srai_ppl.frequentist.layout import Layout
-from srai_ppl.frequentist.mixed.covariances import Covariances, first_scalings, pair_labels
-from srai_ppl.frequentist.mixed.integrals import Mode, row_terms
-from srai_ppl.frequentist.mixed.marginal import Marginal, Method
-from srai_ppl.frequentist.mixed.methods import (
+from srai_ppl.frequentist.estimate.mixed.covariances import Covariances, first_scalings, pair_labels
+from srai_ppl.frequentist.estimate.mixed.integrals import Mode, row_terms
+from srai_ppl.frequentist.estimate.mixed.marginal import Marginal, Method
+from srai_ppl.frequentist.estimate.mixed.methods import (
     NODES,
     choose_method,
     require_curvature,
     require_identified,
 )
-from srai_ppl.frequentist.mixed.precision import Precision, concave_precision
-from srai_ppl.frequentist.mixed.profile import extra_interval, profile_reach
-from srai_ppl.frequentist.mixed.search import (
+from srai_ppl.frequentist.estimate.mixed.precision import Precision, concave_precision
+from srai_ppl.frequentist.estimate.mixed.profile import extra_interval, profile_reach
+from srai_ppl.frequentist.estimate.mixed.search import (
     NO_PEAK,
     Peak,
     approach,
@@ -33,6 +30,9 @@ from srai_ppl.frequentist.mixed.search import (
     first_guess,
     off_zero,
 )
+from srai_ppl.frequentist.estimate.problem import Problem
+from srai_ppl.frequentist.estimate.solution import REMEDY
+from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.identification import maximum_likelihood, require_full_rank

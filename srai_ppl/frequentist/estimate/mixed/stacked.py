@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from srai_ppl.data.values import Table, one_of
+from srai_ppl.frequentist.estimate.mixed.result import MixedEstimate
 from srai_ppl.frequentist.estimate.stacked import Displaced, StackedEstimate
-from srai_ppl.frequentist.mixed.result import MixedEstimate
 from srai_ppl.frontends.regression.predictor import GroupEffects
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from srai_ppl.errors import ModelError
-from srai_ppl.frequentist.mixed.marginal import Marginal
+from srai_ppl.frequentist.estimate.mixed.marginal import Marginal
 from srai_ppl.numerics.quasi_newton import Ascent, climb, curvatures, held
 
 ROUNDS = 8

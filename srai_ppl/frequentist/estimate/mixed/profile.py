@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from srai_ppl.frequentist.mixed.marginal import Marginal
-from srai_ppl.frequentist.mixed.search import Peak, hessian_root, off_zero, turned
+from srai_ppl.frequentist.estimate.mixed.marginal import Marginal
+from srai_ppl.frequentist.estimate.mixed.search import Peak, hessian_root, off_zero, turned
 from srai_ppl.numerics.quasi_newton import climb, held
 
 MOST_STEPS = 25
