@@ -42,6 +42,7 @@ nav:
       - hierarchical.md
       - regression.md
       - families.md
+      - several-predictors.md
       - survival.md
       - meta-analysis.md
       - priors.md

@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from stacked_workloads import categories, modelled_sigma
 
 import srai_ppl as sp
 from srai_ppl.execution.tasks import single_threaded_blas
@@ -168,6 +169,10 @@ def censored_case(name, rows, groups, goal):
 
 
 # By name, a function that makes the case. Any other model may add its own.
+def stacked_case(make, rows, goal):
+    return Case(*make(rows), goal)
+
+
 CASES = {
     f"{name}, {size}": partial(family_case, name, *shape)
     for size, shape in SIZES.items()
@@ -177,6 +182,15 @@ CASES |= {
     f"censored {name}, {size}": partial(censored_case, name, *shape)
     for size, shape in SIZES.items()
     for name in ("gaussian", "lognormal", "weibull", "exponential")
+}
+CASES |= {
+    f"{name}, {rows}x{COLUMNS}": partial(stacked_case, make, rows, goal)
+    for name, make, goals in [
+        ("categorical", partial(categories, "categorical"), (10, 30)),
+        ("multinomial", partial(categories, "multinomial"), (10, 30)),
+        ("modelled sigma", modelled_sigma, (10, 10)),
+    ]
+    for rows, goal in zip((200, 20_000), goals, strict=True)
 }
 
 
