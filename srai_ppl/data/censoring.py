@@ -49,8 +49,8 @@ def with_open_bounds(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _kinds(column: pd.Series, name: str) -> np.ndarray:
-    if pd.api.types.infer_dtype(column.astype(object)) == "boolean":
-        return column.astype(object).map({True: RIGHT, False: NOT_CENSORED}).to_numpy(dtype=float)
+    if pd.api.types.infer_dtype(np.asarray(column)) == "boolean":
+        return RIGHT * column.to_numpy(dtype=float, na_value=np.nan)
     codes, levels = labels_with_gaps(column, name)
     words = [str(level).strip().lower() for level in levels]
     if words and pd.to_numeric(pd.Series(words), errors="coerce").notna().all():

@@ -73,8 +73,8 @@ def read_rows(family: Family, design: Design, columns: dict[str, str]) -> Rows:
         check(given["exposure"] > 0, given["exposure"], columns["exposure"], "must be positive")
         offset = offset + np.log(given["exposure"])
     if "sigma" in given:
-        remedy = " Leave out a row whose standard error is not known."
-        check(given["sigma"] > 0, given["sigma"], columns["sigma"], "must be positive", remedy)
+        advice = " Leave out a row whose standard error is not known."
+        check(given["sigma"] > 0, given["sigma"], columns["sigma"], "must be positive", advice)
     if isinstance(family, PartlyObserved):
         check_ranges(design, given | family.ends.numbers)
     trials, precision = given.get("trials", ones), precision_of(family, given, ones)

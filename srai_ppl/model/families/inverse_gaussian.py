@@ -75,7 +75,8 @@ class InverseGaussian(Family):
         return (3 - 2 * rows.y / mu) / mu**2 - rows.offset, rows.weights * (mu / _mean(rows)) ** 3
 
     def pooled_predictor(self, rows: Rows) -> float:
-        return float(self.apply_link(_mean(rows)) - np.average(rows.offset, weights=rows.weights))
+        pooled = self.apply_link(np.array(_mean(rows)))
+        return float(pooled - np.average(rows.offset, weights=rows.weights))
 
     def large_effect(self, rows: Rows) -> float:
         return 1.0 if self.link == "log" else 2 / _mean(rows) ** 2

@@ -198,8 +198,8 @@ class PartlyObserved(Family):
         return self.plain.default_prior(k, self._filled(rows))
 
     def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
-        """Rows at one limit of detection look like an exact fit, which they are not."""
-        return [start for start in self.plain.starts(X, self._filled(rows)) if not start.is_exact]
+        """Rows at one limit of detection look like ties, which they are not."""
+        return [Start(each.trust, each.free) for each in self.plain.starts(X, self._filled(rows))]
 
     def _filled(self, rows: Rows) -> Rows:
         """The rows with a response that the plain family can take, in each censored one."""

@@ -252,6 +252,8 @@ INTERVALS = {"censored": "kind", "upper": "hi"}
         ({"kind": [0, 1, 1]}, {"censored": "kind"}, "holds numbers.*== 0"),
         ({"kind": ["none", "dead", "left"]}, {"censored": "kind"}, "row 2 is 'dead'"),
         ({"kind": ["none", None, "left"]}, {"censored": "kind"}, "kind is missing in row 2"),
+        ({"kind": [True, None, False]}, {"censored": "kind"}, "kind is missing in row 2"),
+        ({"kind": pd.array([True, None, False])}, {"censored": "kind"}, "missing in row 2"),
         ({}, {"censored": "kind"}, "'interval' in row 2.*Give upper="),
         ({}, {"upper": "hi"}, "needs censored="),
         ({}, {"censored": "knid"}, "Did you mean 'kind'"),
