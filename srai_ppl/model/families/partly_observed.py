@@ -199,7 +199,7 @@ class PartlyObserved(Family):
 
     def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
         """Rows at one limit of detection look like ties, which they are not."""
-        return [Start(each.trust, each.free) for each in self.plain.starts(X, self._filled(rows))]
+        return [each._replace(has_ties=False) for each in self.plain.starts(X, self._filled(rows))]
 
     def _filled(self, rows: Rows) -> Rows:
         """The rows with a response that the plain family can take, in each censored one."""
