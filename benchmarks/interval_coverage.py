@@ -1,6 +1,6 @@
 """How often each default 95% interval of `estimate` and `bootstrap` holds the truth.
 
-    python benchmarks/interval_coverage.py           # the whole table, in about seven CPU minutes
+    python benchmarks/interval_coverage.py           # the whole table, in about twelve CPU minutes
     python benchmarks/interval_coverage.py quantile  # the rows whose names contain a word
 
 The method is described in docs/coverage.md. The exit status is 1 if a figure is under 90%.

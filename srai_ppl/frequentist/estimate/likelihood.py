@@ -213,7 +213,8 @@ class MaximumLikelihood(Solution):
         return jacobian
 
     def _layout(self) -> Layout:
-        problem, coords = self.problem, {"term": self.problem.terms}
+        problem = self.problem
+        coords: dict[str, list] = {"term": problem.terms}
         dims = {"beta": ["term"]} if problem.terms and not problem.predictors else {}
         for each in (each for each in problem.predictors if each.terms):
             dims[f"{each.prefix}beta"] = [f"{each.prefix}term", "category"][: len(each.shape)]
