@@ -21,6 +21,7 @@ from srai_ppl.model.identification import (
 )
 from srai_ppl.model.priors.tails import tail_orders
 from srai_ppl.model.specification import Specification, centred
+from srai_ppl.numerics.constants import TINY
 from srai_ppl.numerics.qr import triangular_factor
 
 REMEDY = "Under a flat prior the posterior is improper: remove the term, or give it a proper prior."
@@ -89,15 +90,28 @@ def _require_residuals(model: Specification, cells: Cells) -> None:
     for factor in model.factors:
         if factor.terms[0] != "Intercept" or cells.count - len(factor.levels) < order:
             continue
-        by_level = np.zeros(len(factor.levels))
-        by_level[factor.codes] = y
-        if cells.fits_exactly or (by_level[factor.codes] == y).all():
+        if cells.fits_exactly or _fits_within_levels(model.X, y, factor.codes, order):
             cause = "" if cells.fits_exactly else f" within each level of {factor.name}"
             raise ModelError(
                 f"The response has no variation left{cause}, so the data drive sigma to zero and "
                 "the posterior is improper. Fit one row for each level, without group effects, or "
                 "give sigma a prior that rules out zero, such as InverseGamma."
             )
+
+
+def _fits_within_levels(X: np.ndarray, y: np.ndarray, codes: np.ndarray, order: float) -> bool:
+    """Whether X and a constant for each level fit y exactly, with `order` rows to spare."""
+    partner = np.zeros(codes.max() + 1, dtype=np.int64)
+    partner[codes] = np.arange(len(codes))
+    rows = np.flatnonzero(partner[codes] != np.arange(len(codes)))
+    # Nearly every model already fails on the first few rows.
+    for some in (rows[: 2 * X.shape[1] + 10], rows):
+        columns, response = (each[some] - each[partner[codes[some]]] for each in (X, y))
+        columns = columns / np.maximum(np.abs(columns).max(axis=0, initial=0), TINY)
+        beta, _, rank, _ = np.linalg.lstsq(columns, response)
+        if np.linalg.norm(response - columns @ beta) > CURVE_ROUNDING * np.linalg.norm(response):
+            return False
+    return bool(len(rows) - rank >= order)
 
 
 def require_no_spike(coordinates: Coordinates) -> None:

@@ -143,3 +143,10 @@ def test_a_single_draw_comes_from_the_first_engine():
     with pytest.warns(sp.ConvergenceWarning, match="too short to judge"):
         fit = sp.fit(sp.Regression("y ~ x", {"y": NOISE, "x": X}), draws=1, seed=1)
     assert fit.attrs["method"] == "metropolis"
+
+
+def test_a_response_that_the_columns_and_the_groups_fix_together_is_refused():
+    before, change = np.random.default_rng(0).normal(size=30), np.arange(30) % 5
+    data = {"after": before + change**2, "before": before, "change": change}
+    with pytest.raises(sp.ModelError, match="no variation left within each level of change"):
+        sp.fit(sp.Regression("after ~ before + (before | change)", data))
