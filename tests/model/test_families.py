@@ -19,7 +19,11 @@ import srai_ppl as sp
 from srai_ppl.cli import main
 from srai_ppl.model.families.registry import FAMILIES
 
-pytestmark = pytest.mark.parametrize(("name", "link"), LINKS)
+RARER = ("laplace", "asymmetric_laplace", "inverse_gaussian", "ex_gaussian", "von_mises")
+pytestmark = pytest.mark.parametrize(
+    ("name", "link"),
+    [pytest.param(*pair, marks=pytest.mark.slow) if pair[0] in RARER else pair for pair in LINKS],
+)
 
 
 def ordinal_law(cdf, eta, cutpoints):
