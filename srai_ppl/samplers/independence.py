@@ -5,6 +5,7 @@ min(1, w(x′)/w(x)). No proposal waits for the last decision, so thousands are 
 once, by matrix products. `proposal` fits q to the posterior.
 """
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.jit import njit
+from srai_ppl.samplers.audited import Audited
 from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.proposal import (
     Pilot,
@@ -38,7 +40,8 @@ from srai_ppl.samplers.straightened import Straightened
 
 MOST_THINNING = 12
 LONG_PILOT = 20_000
-WORTH_STRAIGHTENING = 1e-6  # seconds a point. Below it, more proposals are cheaper
+# Seconds a point. Below these, more proposals or plain scores are the cheaper.
+WORTH_STRAIGHTENING, WORTH_A_POLYNOMIAL = 1e-6, 5e-6
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 
@@ -72,12 +75,16 @@ class IndependenceSampler(Kernel):
         moved = "all parameters" if target is density else "the scales"
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
+        rng = settings.rng()
+        if len(modes) == 1 and not settings.init and _is_dear_and_smooth(density, target):
+            with suppress(NotApplicable):
+                target = Audited(target, modes[0], rng)
         self.density, self.target = density, target
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost, self.finished_size = target.cost + 2e-7, density.size
         self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
 
-        block, rng = self.block, settings.rng()
+        block = self.block
         # Gradients do better than noisy corrections, but they can't cross between modes.
         least = 0.6 if target.is_nearly_exact else 0.1
         is_noisy = not (target.is_exact or target.is_nearly_exact)
@@ -126,7 +133,9 @@ class IndependenceSampler(Kernel):
     def _score(self, rng: np.random.Generator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density at each point, and the row that the chain would keep."""
         with np.errstate(all="ignore"):
-            if self.target.is_exact:
+            if isinstance(self.target, Audited):
+                scores = self.target.estimated(rng, points)
+            elif self.target.is_exact:
                 scores = self.target.log_density(points)
             else:  # the rest must be drawn before a point can be scored
                 values, scores = self.target.estimate(rng, points)
@@ -169,6 +178,13 @@ class IndependenceSampler(Kernel):
         ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes.values()])
         parts = zip(self.shapes.items(), np.split(rows, ends[:-1], axis=1), strict=True)
         return {name: part.reshape(len(rows), *shape) for (name, shape), part in parts}
+
+
+def _is_dear_and_smooth(density: Density, target: Target) -> bool:
+    """A user's own graph may have an edge that no pilot would meet."""
+    if target.cost < WORTH_A_POLYNOMIAL or not target.is_exact or target.bounds():
+        return False
+    return density.geometry().has_known_structure
 
 
 def _score_part(
