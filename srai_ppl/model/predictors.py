@@ -96,8 +96,8 @@ def stacked(
     for each in predictors:
         before, after = first * count, (family.predictors - first - each.blocks) * count
         for factor in each.factors:
-            is_spread = factor.shares_sd and each.spread is not None
-            Z = by_block(factor.Z, each.spread if is_spread else np.eye(each.blocks))
+            spread = each.spread if factor.shares_sd else None
+            Z = by_block(factor.Z, np.eye(each.blocks) if spread is None else spread)
             factors.append(
                 replace(
                     factor,

@@ -37,10 +37,10 @@ def regression_model(model: Specification, layout: Layout) -> Any:
                 for k, each in enumerate(predictors)
             ]
         priors = model.priors
-        effects = {
-            f.name: variables.group_effects(rough, f, *own, layout.dims[f"{f.name}_effect"])
-            for f, *own in zip(model.factors, priors.sds, priors.lkj, priors.centrings, strict=True)
-        }
+        effects = {}
+        for own in zip(model.factors, priors.sds, priors.lkj, priors.centrings, strict=True):
+            name = own[0].name
+            effects[name] = variables.group_effects(rough, *own, layout.dims[f"{name}_effect"])
         pairs = zip(predictors, betas, strict=True)
         etas = [_linear_predictor(each, beta, effects, data, y.shape[0]) for each, beta in pairs]
         family.observe(etas if len(etas) > 1 else etas[0], extras, data | {"codes": model.codes}, y)

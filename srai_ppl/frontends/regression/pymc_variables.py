@@ -93,7 +93,8 @@ def coefficients(model: Specification, rough: RoughFit, scale: Any = None, index
     Of several predictors, it is the part that belongs to the one at `index`.
     """
     priors, own = model.priors, slice(int(model.has_cutpoints), None)
-    prefix, shape = "", (len(model.terms),)
+    prefix = ""
+    shape: tuple[int, ...] = (len(model.terms),)
     if model.predictors:
         own, predictor = coefficient_slices(model.predictors)[index], model.predictors[index]
         prefix, shape = predictor.prefix, predictor.shape

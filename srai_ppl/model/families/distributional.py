@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.model.distributional_loops import distributional_loops
 from srai_ppl.model.extras import Parameter
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.families.distributional_loops import distributional_loops
 from srai_ppl.model.families.stacked import Stacked
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Rows
