@@ -131,7 +131,7 @@ class RegressionPredictor:
     ) -> Prediction:
         """Draws of y and its expectation, for the fitted rows or for new ones."""
         if data is None:
-            rows = self._regrouped(self._fitted_rows(), group_effects)
+            rows = self._regrouped(self.fitted_rows(), group_effects)
         else:
             rows = self.new_rows(data, group_effects)
         draws, count = len(next(iter(self.draws.values()))), len(rows.labels)
@@ -208,7 +208,7 @@ class RegressionPredictor:
         is_smooth = f"{name}_sd" in self.draws and self.draws[f"{name}_sd"].ndim == 1
         return Factor(name, codes, self._groups(name), [], Z, shares_sd=is_smooth)
 
-    def _fitted_rows(self) -> PredictedRows:
+    def fitted_rows(self) -> PredictedRows:
         if "observed_data" not in self.fit.children or (
             "constant_data" not in self.fit.children
             and set(self.draws) != set(self.family.parameter_names)

@@ -86,10 +86,10 @@ class Stacking:
     def cells(self) -> Cells:
         return Cells.of(self.family, *stacked(self.family, self.predictors, self.rows))
 
-    def specification(self, stated: Stated) -> Specification:
+    def specification(self, priors: Priors) -> Specification:
         X, rows, factors = stacked(self.family, self.predictors, self.rows)
         labels = [label for each in self.predictors for label in each.labels]
-        codes, priors = self.designs[FIRST].recipe.response_codes, self.priors(stated)
+        codes = self.designs[FIRST].recipe.response_codes
         return Specification(self.family, X, labels, rows, factors, priors, codes, self.predictors)
 
     @property

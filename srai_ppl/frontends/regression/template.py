@@ -11,6 +11,8 @@ import xarray as xr
 
 from srai_ppl.data.design import Design, build_design
 from srai_ppl.data.formula import read_formula
+from srai_ppl.data.subsets import rows_of
+from srai_ppl.data.syntax import Name, names_in
 from srai_ppl.data.values import Table, as_frame
 from srai_ppl.densities.base import Density, Layout
 from srai_ppl.densities.linear.density import LinearDensity
@@ -39,6 +41,7 @@ from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, 
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
 from srai_ppl.frontends.regression.stacking import Stacking, stacking_of
+from srai_ppl.frontends.saved_priors import priors_to_json
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families import any_distribution
 from srai_ppl.model.families.base import Family
@@ -46,7 +49,7 @@ from srai_ppl.model.families.registry import family_named
 from srai_ppl.model.priors.horseshoe import horseshoe_places
 from srai_ppl.model.priors.prior import PriorLike
 from srai_ppl.model.rows import Rows
-from srai_ppl.model.specification import Specification, centred
+from srai_ppl.model.specification import Priors, Specification, centred
 
 
 class Regression(Template):
@@ -163,16 +166,19 @@ class Regression(Template):
             likelihood = observed_family(likelihood, design, columns, numbers)
         if not (design.terms or design.factors or likelihood.parameters):
             raise ModelError(f"The formula {formula!r} leaves nothing to estimate.")
-        likelihood = with_levels(likelihood, design.response_levels)
-        rows = read_rows(likelihood, design, columns)
-        self._set(formula=formula, family=likelihood, design=design, columns=columns)
-        stacking = stacking_of(likelihood, designs, rows)
-        self._set(designs=designs, stacking=stacking)
-        layout = stacking.layout() if stacking else regression_layout(likelihood, design, rows)
+        self._set(formula=formula)
+        self._adopt(with_levels(likelihood, design.response_levels), designs, columns)
+        self._state(prior)
+
+    def _adopt(self, family: Family, designs: dict[str, Design], columns: dict[str, str]) -> None:
+        design = designs[FIRST]
+        rows = read_rows(family, design, columns)
+        stacking = stacking_of(family, designs, rows)
+        self._set(family=family, design=design, designs=designs, columns=columns, stacking=stacking)
+        layout = stacking.layout() if stacking else regression_layout(family, design, rows)
         if self._reduction:
             layout = replace(layout, observed={}, constants={})
         self._set(_rows=rows, _layout=layout)
-        self._state(prior)
 
     def _completed(self, design: Design) -> Design:
         """A subclass may add what no formula can state."""
@@ -180,15 +186,33 @@ class Regression(Template):
 
     def _state(self, prior: PriorLike) -> None:
         if self.stacking:
-            (stated, defaulted), terms = self.stacking.read_prior(prior), self.stacking.first.terms
+            stated, defaulted = self.stacking.read_prior(prior)
         else:
-            stated, terms = read_prior(prior, self.family, self.design), self.design.terms
+            stated = read_prior(prior, self.family, self.design)
             defaulted = defaulted_labels(stated, self.family, self.design)
         if getattr(stated.get("joint"), "name", None) == "JZS":
             self._require_rows()
+        self._set(defaulted=defaulted)
+        self._hold(stated)
+
+    def _hold(self, stated: dict[str, Any]) -> None:
+        terms = (self.stacking.first if self.stacking else self.design).terms
         shrunk = [terms[k] for k in horseshoe_places(stated["beta"])]
-        self._set(layout=with_horseshoe(self._layout, shrunk))
-        self._set(stated=stated, defaulted=defaulted)
+        self._set(stated=stated, layout=with_horseshoe(self._layout, shrunk))
+
+    def _with_frequencies(self, weights: np.ndarray) -> "Regression":
+        """The model of rows that count so often, with the same columns and the priors in force."""
+        kept, columns = np.flatnonzero(weights), dict(self.columns)
+        designs = {name: rows_of(design, kept) for name, design in self.designs.items()}
+        if "frequency_weights" in columns:
+            given = designs[FIRST].columns | {"frequency_weights": weights[kept]}
+            designs = {name: replace(design, columns=given) for name, design in designs.items()}
+        other = object.__new__(Regression)
+        other._set(formula=self.formula, formulas=self.formulas, data=self.data, further_groups={})
+        other._adopt(self.family, designs, columns)
+        other._hold(self.stated)
+        other._set(specification=other._under(self.specification.priors))
+        return other
 
     def with_prior(self, prior: PriorLike) -> "Regression":
         """The same data under another prior."""
@@ -218,23 +242,29 @@ class Regression(Template):
     def specification(self) -> Specification:
         """The arrays, with every prior in force."""
         if self.stacking:
-            return self.stacking.specification(self.stated)
-        design, rows = self.design, self._rows
-        weights = rows.sizes
+            return self._under(self.stacking.priors(self.stated))
+        design, weights = self.design, self._rows.sizes
         weight = self._reduction.weight if self._reduction else float(weights.sum())
         priors = priors_in_force(self.stated, design, self.cells, weight, weights / weight)
-        codes = design.recipe.response_codes
+        return self._under(priors)
+
+    def _under(self, priors: Priors) -> Specification:
+        if self.stacking:
+            return self.stacking.specification(priors)
+        design, codes = self.design, self.design.recipe.response_codes
         return Specification(
-            self.family, design.X, design.terms, rows, design.factors, priors, codes
+            self.family, design.X, design.terms, self._rows, design.factors, priors, codes
         )
 
     @cached_property
     def further_groups(self) -> dict[str, xr.Dataset]:
         if self._reduction:
             return {}
-        formulas = (read_formula(d.recipe.formula, d.recipe.dot) for d in self.designs.values())
-        names = list(dict.fromkeys(name for f in formulas for name in f.columns(False)))
-        kept = columns_to_keep(self.data, self.design, names)
+        formulas = [read_formula(d.recipe.formula, d.recipe.dot) for d in self.designs.values()]
+        names = [name for formula in formulas for name in formula.columns(False)]
+        if self.family.response == "numeric" and not isinstance(formulas[0].response, Name):
+            names += names_in(formulas[0].response)  # cross-validation undoes its transform
+        kept = columns_to_keep(self.data, self.design, list(dict.fromkeys(names)))
         return {GROUP: kept} if kept.data_vars else {}
 
     def equations(self) -> list[str]:
@@ -297,9 +327,11 @@ class Regression(Template):
 
     def _declaration(self) -> dict[str, Any]:
         declared = {
+            "template": Regression.__name__,  # of a subclass too
             **self.family.declared,
             "columns": self.columns,
             "recipe": self.design.recipe.to_json(),
+            "priors": priors_to_json(self.stated),
         }
         parameters = {
             name: {"recipe": design.recipe.to_json(), "factors": [f.name for f in design.factors]}

@@ -8,6 +8,7 @@ from srai_ppl.data.values import one_of
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.units import Units
 from srai_ppl.frontends.base import Template
+from srai_ppl.frontends.saved_priors import priors_to_json
 from srai_ppl.frontends.units.data import SIZED_BY, read_units
 from srai_ppl.model.priors.prior import Prior
 
@@ -78,7 +79,9 @@ class UnitTemplate(Template):
         )
 
     def _declaration(self) -> dict[str, Any]:
-        return {"family": self.family, "usual_size": self._usual_size()}
+        stated = {name: prior for name, prior in self.priors.items() if name not in self.defaulted}
+        priors = priors_to_json(stated)
+        return {"family": self.family, "usual_size": self._usual_size(), "priors": priors}
 
     def _general_density(self) -> Density:
         """The way for a prior that only PyMC knows."""
