@@ -34,6 +34,7 @@ plugins:
             docstring_options: {warnings: false}
 nav:
   - Quick start: index.md
+  - workflow.md
   - Every method: methods.md
   - Gallery: gallery.md
   - Coming from other packages: coming-from.md
@@ -57,6 +58,7 @@ nav:
       - integration.md
       - prediction.md
       - effects.md
+      - model-choice.md
       - results.md
   - Evidence and decisions:
       - evidence.md

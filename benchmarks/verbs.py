@@ -90,6 +90,10 @@ JOBS = {
     "predict": lambda i: sp.predict(i.fit, seed=1),
     "means": lambda i: sp.means(i.logistic_fit, {"x0": [-1, 0, 1]}),
     "effects": lambda i: sp.effects(i.logistic_fit, "x0"),
+    "log_likelihood(fit)": lambda i: sp.log_likelihood(i.logistic_fit),
+    "cross_validate": lambda i: sp.cross_validate(i.logistic_fit, seed=1),
+    "cross_validate, groups": lambda i: sp.cross_validate(i.fit, by="g0", seed=1),
+    "report(fit)": lambda i: sp.report(i.fit, i.folder / "fit.html"),
     "simulate": lambda i: sp.simulate(i.mixed, seed=1),
     "save": lambda i: sp.save(i.fit, i.saved),
     "load": lambda i: sp.load(i.saved),
@@ -112,6 +116,9 @@ JOBS = {
     "ks_test": lambda i: sp.ks_test(i.x, i.z),
     "adjust_pvalues": lambda i: sp.adjust_pvalues(np.abs(np.tanh(i.x))),
     "srai-ppl fit": lambda i: i.command("fit", i.csv, "--formula", i.formula),
+    "srai-ppl fit, rivals": lambda i: i.command(
+        "fit", i.csv, "--formula", i.formula, "--formula", i.binary[0]
+    ),
     "srai-ppl estimate": lambda i: i.command("estimate", i.csv, "--formula", i.binary[0]),
     "srai-ppl predict": lambda i: i.command("predict", i.saved, i.csv),
     "srai-ppl effects": lambda i: i.command("effects", i.saved_logistic, "x0"),

@@ -5,6 +5,7 @@ from .approximate.rejection import Rejection as Rejection
 from .comparison.calibration import calibrate as calibrate
 from .comparison.checking.verb import check as check
 from .comparison.compare import compare as compare
+from .comparison.report import report as report
 from .comparison.widths import proposal_widths as proposal_widths
 from .decisions.bayes_table import bayes_table as bayes_table
 from .decisions.decide import decide as decide
@@ -53,5 +54,7 @@ from .samplers.own import Gibbs as Gibbs
 from .samplers.own import Metropolis as Metropolis
 from .samplers.own_kernel import Kernel as Kernel
 from .samplers.own_sampler import Sampler as Sampler
+from .validation.pointwise import log_likelihood as log_likelihood
+from .validation.verb import cross_validate as cross_validate
 
 __version__: str

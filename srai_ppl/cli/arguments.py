@@ -31,7 +31,11 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, parts in [
         ("demo", "compare the methods on the eight schools", [_methods, _sampling]),
-        ("fit", "draw from a model's posterior", [_method, _sampling, _prob, _model, _table]),
+        (
+            "fit",
+            "draw from a model's posterior, or rank rival formulas",
+            [_method, _sampling, _rivals, _prob, _model, _table],
+        ),
         ("compare", "fit by several methods and judge each", [_methods, _sampling, _model, _table]),
         (
             "estimate",
@@ -58,7 +62,8 @@ def _model(command: ArgumentParser) -> None:
     add(
         "--formula",
         action="append",
-        help='as in R: "y ~ x + (1 | g)"; repeat for a parameter, as in "sigma ~ x"',
+        help='as in R: "y ~ x + (1 | g)"; repeat for a parameter, as in "sigma ~ x", or in fit '
+        "for a rival model",
     )
     add(
         "--family",
@@ -109,6 +114,12 @@ def _table(command: ArgumentParser) -> None:
 def _method(command: ArgumentParser) -> None:
     command.add_argument(
         "--method", help="auto (default), exact, gibbs, metropolis, laplace, vi, nuts..."
+    )
+
+
+def _rivals(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--by", metavar="COLUMN", help="rank rival formulas by leaving out these groups, not rows"
     )
 
 

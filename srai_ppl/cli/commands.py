@@ -7,8 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import srai_ppl as sp
-from srai_ppl.cli.inputs import eight_schools, given, load_model, load_new_rows, load_sample, refuse
+from srai_ppl.cli.inputs import (
+    eight_schools,
+    given,
+    load_labels,
+    load_model,
+    load_new_rows,
+    load_rivals,
+    load_sample,
+    refuse,
+    rival_formulas,
+)
 from srai_ppl.cli.outputs import Answer, Folder, table_text
+from srai_ppl.data.levels import tidy
 from srai_ppl.data.values import as_probability, one_of
 from srai_ppl.errors import ModelError
 from srai_ppl.frontends.base import Template
@@ -20,8 +31,12 @@ def fit(options: Namespace) -> Answer:
     """Draw from the posterior, and write the draws and a report."""
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["fit.nc", "report.html"])
+    sample = partial(sp.fit, **given(options, "method", "draws", "chains", "seed"))
+    if len(rival_formulas(options)) > 1:
+        return _rank(options, sample, folder, prob)
+    refuse(options, ["by"], "it is for ranking the models of several --formula options")
     model = load_model(options)
-    result = sp.fit(model, **given(options, "method", "draws", "chains", "seed"))
+    result = sample(model)
     table, method = sp.summary(result, prob=prob), result.attrs["method"]
 
     from srai_ppl.comparison.report import fit_report
@@ -35,6 +50,26 @@ def fit(options: Namespace) -> Answer:
     return Answer(
         table, heading.strip(), table_text(table, _SHOWN_ROWS), facts, files=folder.write(writers)
     )
+
+
+def _rank(options: Namespace, sample: Callable[[Any], Any], folder: Folder, prob: float) -> Answer:
+    """Cross-validate rival formulas, and write the draws and the report of the best."""
+    from srai_ppl.comparison.report import fit_report
+
+    models, by = load_rivals(options), None
+    if options.by is not None:
+        by = load_labels(options, tidy(options.by), next(iter(models.values())))
+    fitted = {name: (model, sample(model)) for name, model in models.items()}
+    ranking = sp.cross_validate(fitted, by, seed=options.seed)
+    model, result = fitted[best := ranking.table.index[0]]
+    writers = {
+        "fit.nc": partial(sp.save, result),
+        "report.html": partial(fit_report, result, model, prob=prob, ranking=ranking),
+    }
+    summary = table_text(sp.summary(result, prob=prob), _SHOWN_ROWS)
+    shown = f"{ranking}\n\n{model}\n\n{summary}"
+    notes = [ranking.title, *ranking._notes()]
+    return Answer(ranking.table, "", shown, {"best": best}, folder.write(writers), notes)
 
 
 def compare(options: Namespace) -> Answer:

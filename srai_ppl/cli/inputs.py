@@ -8,6 +8,7 @@ import sys
 import traceback
 from argparse import Namespace
 from dataclasses import fields
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,44 @@ def refuse(options: Namespace, names: list[str], reason: str) -> None:
         raise ModelError(f"Leave out {', '.join(unused)}: {reason}.")
 
 
-def load_model(options: Namespace) -> Any:
+def rival_formulas(options: Namespace) -> list[list[str]]:
+    """Each model's formulas. One for a parameter joins the response's formula before it.
+
+    Those that come before any response's formula join every model.
+    """
+    texts = [tidy(text) for text in options.formula or []]
+    if len(texts) < 2:
+        return [texts]
+    named = tidy(options.family or FAMILIES[0])
+    family = family_named(_read_family(named) if "(" in named else named)
+    shared: list[str] = []
+    models: list[list[str]] = []
+    for text in texts:
+        if tidy(text.partition("~")[0]).strip() not in family.parameter_names:
+            models.append([text, *shared])
+        else:
+            (models[-1] if models else shared).append(text)
+    return models or [shared]
+
+
+def load_rivals(options: Namespace) -> dict[str, Any]:
+    """The regression of each of `rival_formulas`, by name, on the rows that all can use."""
+    models = {}
+    for texts in rival_formulas(options):
+        if (name := "; ".join(texts)) in models:
+            raise ModelError(f"--formula states {name} twice.")
+        models[name] = load_model(Namespace(**vars(options) | {"formula": texts}))
+    common = reduce(np.intersect1d, (model.design.rows for model in models.values()))
+    if all(len(model.design.rows) == len(common) for model in models.values()):
+        return models
+    warn(f"The models are compared on the {len(common):,} rows that all can use.", ModelWarning)
+    return {
+        name: load_model(Namespace(**vars(options) | {"formula": list(model.formulas)}), common)
+        for name, model in models.items()
+    }
+
+
+def load_model(options: Namespace, rows: np.ndarray | None = None) -> Any:
     """The `model` of a Python file, or the regression of a table."""
     if Path(options.source).suffix == ".py":
         refuse(options, MODEL_OPTIONS + _TABLE_OPTIONS, "a Python file states its own model")
@@ -55,6 +93,11 @@ def load_model(options: Namespace) -> Any:
         columns = list(_read(options, [], {}))[:20]
         raise ModelError(
             f'A table needs a model, such as --formula "y ~ x". Its columns are {columns}.'
+        )
+    if len(rival_formulas(options)) > 1:
+        raise ModelError(
+            f"{options.command} takes one model, but --formula states several responses' formulas. "
+            "The command fit ranks rival models."
         )
     texts = formulas = [tidy(text) for text in options.formula]
     keywords: dict[str, Any] = {
@@ -81,7 +124,7 @@ def load_model(options: Namespace) -> Any:
         _order_levels(table, name, order)
     model = sp.Regression(
         texts if len(texts) > 1 else texts[0],
-        table,
+        table if rows is None else table.iloc[rows],
         prior=_read_priors(options.prior or []),
         **keywords,
     )
@@ -146,6 +189,13 @@ def _explain_marks(table: pd.DataFrame, used: list[str], drop: bool) -> None:
             if not drop:
                 raise DataError(f"{message} If not, remove those rows, or fit with --missing drop.")
             warn(message, ModelWarning)
+
+
+def load_labels(options: Namespace, name: str, model: Any) -> Any:
+    """A column of labels, in the rows of the table that `model` was fitted to."""
+    table = _read(options, [name], {name: []})
+    require_columns([name], list(table))
+    return table[name].loc[model.data.index[model.design.rows]]
 
 
 def _report_dropped(count: int) -> None:

@@ -26,8 +26,8 @@ USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
 SPARE_REFERENCES = ("nuts", "gibbs", "metropolis")
 SEVERAL_MODELS = (
     "compare fits one model by several methods, but was given several models. To compare models, "
-    "use sp.bayes_factor(model1, model0), sp.model_probabilities(models), sp.lr_test, or "
-    "az.compare on fits made with log_likelihood=True."
+    "use sp.cross_validate(models), sp.bayes_factor(model1, model0), "
+    "sp.model_probabilities(models) or sp.lr_test."
 )
 
 
@@ -37,7 +37,7 @@ def read_methods(model: Any, methods: Any) -> dict[str, Any]:
         raise ModelError(
             "compare takes a model first, not a fit. To hold one fit against another of the same "
             "model, use sp.compare(None, {'name': fit}, reference=other). To compare the fits of "
-            "different models, use az.compare."
+            "different models, use sp.cross_validate."
         )
     if isinstance(model, list | tuple | dict) and any(map(is_model, _by_name(model).values())):
         raise ModelError(SEVERAL_MODELS)

@@ -27,12 +27,15 @@ from srai_ppl.comparison.panels import (
     tidy,
     wrapped,
 )
+from srai_ppl.comparison.predictive import Check
+from srai_ppl.marginal_effects.result import Findings
 from srai_ppl.numerics.diagnostics import effective_size
 
 WIDTH = 3.7  # inches; about a phone's width on screen
 LETTER = 0.068  # inches for each letter of a label
 MOST_CHAINS, MOST_DRAWS, MOST_LAGS = 8, 2000, 40
 LEAST_CHAIN_ESS = 40
+MOST_CURVES = 40
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -72,6 +75,61 @@ def scatter_picture(series: Sequence[Series], labels: Sequence[str]) -> str:
     figure = Figure((WIDTH, 2.3), layout="constrained")
     draw_scatters(figure, series, labels)
     return _address(figure, "png")
+
+
+def means_picture(found: Findings) -> str:
+    axes = _panel(2.8)
+    found.plot(axes)
+    return _finished(axes)
+
+
+def check_picture(check: Check) -> str:
+    """The data in ink, over the replicates: as curves, or as the range of 95% of them."""
+    axes, x, (observed, *replicated) = _panel(2.5), check.places, check.summaries
+    if check.is_curve:
+        shown = np.transpose(replicated[:: max(1, len(replicated) // MOST_CURVES)])
+        axes.plot(x, shown, color=COLOURS[0], linewidth=0.6, alpha=0.25)
+        axes.plot(x, observed, color=INK, linewidth=1.8)
+    else:
+        low, high = np.quantile(replicated, [0.025, 0.975], axis=0)
+        width = min(9, 150 / len(x))
+        axes.vlines(x, low, high, color=COLOURS[0], linewidth=width, alpha=0.35)
+        axes.plot(x, observed, "o", color=INK, markersize=4, clip_on=False)
+    axes.set_xscale(check.scales[0])
+    if check.scales[1] == "root":
+        axes.set_ylim(0, 1.08 * check.summaries.max())
+        axes.set_yscale("function", functions=(lambda v: np.sqrt(np.abs(v)), np.square))
+    if check.labels:
+        turn = 90 * (sum(map(len, check.labels)) > 40)
+        axes.set_xticks(
+            x, [shortened(k, 14) for k in check.labels], parse_math=False, rotation=turn
+        )
+        axes.set_xlim(-0.5, len(x) - 0.5)
+    elif x.dtype.kind == "f" and check.scales[1] == "root":
+        axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set_xlabel(shortened(check.axes[0], 40), parse_math=False)
+    axes.set_ylabel(check.axes[1])
+    return _finished(axes)
+
+
+def influence_picture(rows: np.ndarray, influence: np.ndarray, marked: np.ndarray) -> str:
+    axes = _panel(2.3)
+    axes.plot(rows, influence, ".", color=COLOURS[0], markersize=5 if len(rows) < 500 else 2.5)
+    axes.plot(rows[marked], influence[marked], "o", color=COLOURS[2], markersize=5)
+    axes.set(xlabel="Row", ylabel="Influence")
+    return _finished(axes)
+
+
+def _panel(height: float) -> Axes:
+    return Figure((WIDTH, height), layout="constrained").subplots()
+
+
+def _finished(axes: Axes) -> str:
+    """Text stays text for the browser to draw, and thousands of marks become pixels."""
+    tidy(axes, with_y_axis=True)
+    for marks in (*axes.collections, *axes.lines):
+        marks.set_rasterized(True)
+    return _address(axes.figure, "svg")
 
 
 def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str, str]:

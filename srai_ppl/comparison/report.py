@@ -1,6 +1,7 @@
 """One self-contained HTML page about a comparison, or about a single fit."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from srai_ppl import __version__
+from srai_ppl.alerts import collected_warnings
 from srai_ppl.comparison import pictures, verdict
 from srai_ppl.comparison.arguments import is_model
 from srai_ppl.comparison.dependence import Pair
@@ -24,14 +27,30 @@ from srai_ppl.comparison.findings import (
 from srai_ppl.comparison.panels import Series, series_of
 from srai_ppl.comparison.rows import in_units
 from srai_ppl.comparison.runs import Run
-from srai_ppl.errors import ModelError
+from srai_ppl.comparison.sections import (
+    attempted,
+    effect_figures,
+    leave_one_out_section,
+    predictive_section,
+    prior_section,
+)
+from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.frontends.base import Template
+from srai_ppl.inference.engines import Model
+from srai_ppl.inference.recognition import without_bambi
+from srai_ppl.model.priors.horseshoe import LOCAL
 from srai_ppl.results.columns import Names, Transform, as_draws, flatten, transformed
 from srai_ppl.results.files import PathLike, replacing
 from srai_ppl.results.summary import describe, summary
+from srai_ppl.validation.of_regression import RegressionScorer
+from srai_ppl.validation.of_units import HierarchyScorer
+from srai_ppl.validation.reading import require_posterior, scorer_of
+from srai_ppl.validation.result import CrossValidation
+from srai_ppl.validation.scorer import Scorer
+from srai_ppl.validation.verb import APPROXIMATIONS
 
 PANELS, FOREST_ROWS, TABLE_ROWS, CHAIN_VARIABLES = 6, 18, 20, 3
-APPROXIMATIONS = ("laplace", "vi", "advi")
 
 
 def comparison_report(result: Findings, path: PathLike) -> Path:
@@ -73,6 +92,47 @@ def comparison_report(result: Findings, path: PathLike) -> Path:
     )
 
 
+def report(
+    fit: xr.DataTree,
+    path: PathLike,
+    model: "Model | None" = None,
+    *,
+    var_names: Names = None,
+    transform: Transform = None,
+    prob: float = 0.95,
+) -> Path:
+    """Write one HTML file that says what a fit found, and whether to believe it.
+
+    It shows each predictor's effect over the data, the main variables, posterior predictive checks,
+    the rows that sway the fit, the influence of the priors, and convergence. A check that can't be
+    made says why. The file has no scripts, and loads nothing from outside.
+
+    Args:
+        fit: What `fit` or `load` returned.
+        path: The file to write.
+        model: The `pm.Model` that was fitted, without which its fit has no checks against the data.
+            A template's fit carries its own declaration.
+        var_names: The variables for the table and the posteriors, as in `summary`.
+        transform: A function of their draws, as in `summary`.
+        prob: The level of the intervals.
+
+    Returns:
+        The file's path.
+
+    Examples:
+        >>> import tempfile
+        >>> import srai_ppl as sp
+        >>> fit = sp.fit(sp.Conjugate(7, "binomial", trials=20), seed=1)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sp.report(fit, f"{folder}/fit.html").name
+        'fit.html'
+    """
+    model = without_bambi(model)
+    if model is not None and not is_model(model):
+        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+    return fit_report(fit, model, path, var_names=var_names, transform=transform, prob=prob)
+
+
 def fit_report(
     fit: xr.DataTree,
     model: Any,
@@ -81,10 +141,16 @@ def fit_report(
     var_names: Names = None,
     transform: Transform = None,
     prob: float = 0.95,
+    ranking: CrossValidation | None = None,
 ) -> Path:
-    """Write one fit's report, and return its path. `model` gives the equations, and may be None."""
-    if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
-        raise ModelError("fit_report needs a fit, which is a DataTree with the group posterior.")
+    """`report`, in which `model` may also be the equations as text, with any rivals' `ranking`."""
+    require_posterior(fit, "report")
+    scorer = None
+    if "observed_data" in fit.children and (is_model(model) or "model" in fit.attrs):
+        scorer = scorer_of(fit, model if is_model(model) else None)
+    if scorer and model is None:
+        with suppress(NotApplicable):
+            model = scorer.model
     run = Run(str(fit.attrs.get("method", "draws")), fit, fit)
     run.draws = transformed(run.posterior, transform)
     run.intervals = table = summary(fit, var_names, transform, prob=prob)
@@ -94,14 +160,22 @@ def fit_report(
     worst = [problem[0]] if problem else []
     by_speed = distinct(table, [*worst, *moving["ess_bulk"].sort_values(kind="stable").index])
     slowest, badness = list(islice(by_speed, CHAIN_VARIABLES)), -table["ess_bulk"]
-    labels = main_and_worst(table, badness, slowest, TABLE_ROWS)
-    shown = table[table.index.isin(labels)]
-    panels = main_and_worst(table, badness, worst, PANELS)
-    series = series_of([run], list(dict.fromkeys([*labels, *panels])))
-    with pictures.report_style():
+    of_groups = _of_groups(table.index, scorer) & (var_names is None)
+    main, groups = table[~of_groups | of_groups.all()], table[of_groups & ~of_groups.all()]
+    labels = main_and_worst(main, badness, [], TABLE_ROWS)
+    shown = table[table.index.isin([*labels, *worst])]
+    panels = main_and_worst(table.loc[shown.index], badness, worst, PANELS)
+    # The groups at either end are those that a reader looks for.
+    ranked = varying(groups)["mean"].sort_values().index
+    half = FOREST_ROWS // 2
+    extremes = list(ranked if len(ranked) <= FOREST_ROWS else ranked[np.r_[:half, -half:0]])
+    forest = list(dict.fromkeys([*shown.index, *extremes]))
+    series = series_of([run], forest)
+    with pictures.report_style(), collected_warnings(), single_threaded_blas():
         content = {
+            **_data_sections(scorer, labels if transform is None else None, prob),
             "panels": [(label, pictures.posterior_picture(series, label), []) for label in panels],
-            "forests": _forests_by_variable(series, list(shown.index)),
+            "forests": _forests_by_variable(series, forest),
             "chains": _chains([run], slowest),
         }
     ends = {key: list(map(in_units, shown[key], shown["sd"] / 3)) for key in shown.columns[:4]}
@@ -116,6 +190,8 @@ def fit_report(
         path,
         model,
         run=run,
+        ranking=ranking,
+        hidden_groups=len(ranked) > len(extremes),
         problem=problem and problem[1],
         approximate=run.name in APPROXIMATIONS,
         ess=moving["ess_bulk"].min(),
@@ -125,6 +201,31 @@ def fit_report(
         count=len(varying(table)),
         **content,
     )
+
+
+def _of_groups(labels: pd.Index, scorer: Scorer | None) -> np.ndarray:
+    """Which labels are of one group, unit or curve among many, and so not the main variables."""
+    variables = pd.Index([label.partition("[")[0] for label in labels])
+    if isinstance(scorer, RegressionScorer):
+        return variables.str.endswith("_effect") | (variables == LOCAL)
+    return (variables == "theta") & isinstance(scorer, HierarchyScorer)
+
+
+def _data_sections(scorer: Scorer | None, labels: list[str] | None, prob: float) -> dict[str, Any]:
+    if scorer is None:
+        return {"effects": [], "effects_remark": "", "checks": {}}
+    effects, remark = (
+        effect_figures(scorer, prob) if isinstance(scorer, RegressionScorer) else ([], "")
+    )
+    if labels is None:  # a transform may have renamed them
+        table = summary(scorer.fit)
+        labels = main_and_worst(table, -table["ess_bulk"], [], TABLE_ROWS)
+    checks = {
+        "predictive": attempted(lambda: predictive_section(scorer)),
+        "rows": attempted(lambda: leave_one_out_section(scorer)),
+        "priors": attempted(lambda: prior_section(scorer, labels)),
+    }
+    return {"effects": effects, "effects_remark": remark, "checks": checks}
 
 
 def _least_trusted(result: Findings) -> list[str]:

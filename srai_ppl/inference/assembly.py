@@ -32,7 +32,7 @@ def assemble(
         pointwise = _pointwise(density, flat, marginal=log_likelihood == "marginal")
         groups["log_likelihood"] = by_chain(pointwise, *shape)
     if log_prior:
-        groups["log_prior"] = by_chain(_stated_priors(density, flat), *shape)
+        groups["log_prior"] = by_chain(stated_priors(density, flat), *shape)
     datasets = {
         name: dataset(group, _fitting(layout.dims, group), layout.coords)
         for name, group in groups.items()
@@ -53,7 +53,7 @@ def _independent_stats(shape: tuple[int, ...]) -> Values:
     return {"accepted": np.ones(shape)}
 
 
-def _stated_priors(density: Density, values: Values) -> Values:
+def stated_priors(density: Density, values: Values) -> Values:
     """The terms to power-scale: no population and no Jacobian (Kallioinen and others 2023)."""
     layout = density.layout
     stated_on = {original: name for name, original in layout.restated.items()}
