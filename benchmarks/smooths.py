@@ -22,7 +22,7 @@ SHAPES = {"a": lambda x: np.sin(6 * x), "b": lambda x: 4 * (x - 0.5) ** 2, "c": 
 
 
 def peer_model(template, centred):
-    """The same basis and priors, with every curve's column in one matrix product."""
+    """The same basis and priors, in one matrix product. The named smooths are centred."""
     design = template.design
     curves = np.hstack([factor.Z for factor in design.factors])
     with pm.Model() as model:
@@ -30,7 +30,7 @@ def peer_model(template, centred):
         for factor in design.factors:
             name, shape = factor.name, (1, len(factor.terms))
             sd = pm.HalfNormal(f"{name}_sd", 2.5)
-            if centred:
+            if name in centred:
                 effects.append(pm.Normal(f"{name}_effect", 0, sd, shape=shape))
             else:
                 z = pm.Normal(f"{name}_z", shape=shape)
@@ -57,7 +57,7 @@ def smooths(family, rows, count):
     prior["beta"] = Prior("Normal", sigma=2.5)
     formula = "y ~ " + " + ".join(f"s({name})" for name in names)
     template = partial(sp.Regression, formula, data, family, prior=prior)
-    forms = {", non-centred": False, ", centred": True}
+    forms = {", non-centred": [], ", centred where curved": ["s(a)", "s(b)"]}
     return Workload(template, lambda: {k: peer_model(template(), c) for k, c in forms.items()})
 
 
