@@ -12,6 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 SECTIONS = [
     "samplers",
     "families",
+    "smooths",
     "startup",
     "threads",
     "own_samplers",

@@ -144,6 +144,10 @@ WORKLOADS = {
         for name, family in (("beta-binomial", "binomial"), ("gamma-Poisson", "poisson"))
         for units in (20, 5000)
     },
+    "random intercept, 150 groups of 60": (
+        partial(simulated, "gaussian", 9000, 3, groups=[150], centred=(True,)),
+        30,
+    ),
     "correlated slopes, 100 groups of 20": (
         partial(simulated, "gaussian", 2000, 2, groups=[100], slopes=True, centred=(True, False)),
         3,

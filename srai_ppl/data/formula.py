@@ -129,7 +129,8 @@ def _read_smooths(
             raise ModelError(f"{_show(smooth.term)} is in the formula twice. Keep one.")
         smooths[smooth.term] = smooth
         fixed.append(smooth.term)
-    smoothed = {(s.x,) for s in smooths.values() if s.by is None and s.x in map(Name, dot)}
+    dotted = [Name(name) for name in dot]
+    smoothed = {(s.x,) for s in smooths.values() if s.by is None and s.x in dotted}
     fixed = [term for term in fixed if term not in smoothed]
     alone = [term[0] for term in (*fixed, *(group.grouping for group in groups)) if len(term) == 1]
     for by in (smooth.by for smooth in smooths.values() if smooth.by):
