@@ -23,6 +23,7 @@ ROUNDING = 1e-13  # of the response
 class RobustFit(NamedTuple):
     trust: np.ndarray  # each row's weight, which is small for an outlier
     scale: float
+    distance: float  # from least squares, in that fit's standard errors
     is_exact: bool  # whether a fit near it leaves a quarter of the rows no residual
 
 
@@ -46,7 +47,9 @@ def robust_fits(
     fits = whole.with_neighbours(whole.settled(fits))
     trusts, pairs = whole.trust(fits), zip(fits.gammas, fits.scales, strict=True)
     return [
-        RobustFit(trust, float(scale), whole.is_exact(gamma))
+        RobustFit(
+            trust, float(scale), float(np.linalg.norm(gamma)) / plain_scale, whole.is_exact(gamma)
+        )
         for trust, (gamma, scale) in zip(trusts, pairs, strict=True)
     ], plain_scale
 
@@ -88,6 +91,11 @@ class _Search:
     def _squares(self, fits: _Fits) -> np.ndarray:
         return ((self.y - fits.gammas @ self.columns) / fits.scales[:, None]) ** 2
 
+    def _falls(self, fits: _Fits, squares: np.ndarray) -> np.ndarray:
+        """Minus each fit's log-likelihood, but for a constant."""
+        by_rows = (self.nu + 1) / 2 * np.log(self.nu + squares) @ self.counts
+        return by_rows + self.counts.sum() * np.log(fits.scales)
+
     def trust(self, fits: _Fits) -> np.ndarray:
         return (self.nu + 1) / (self.nu + self._squares(fits))
 
@@ -104,9 +112,7 @@ class _Search:
     def best(self, fits: _Fits) -> _Fits:
         """Those that are distinct, likeliest first."""
         squares, total = self._squares(fits), self.counts.sum()
-        falls = (self.nu + 1) / 2 * np.log(self.nu + squares) @ self.counts
-        falls += total * np.log(fits.scales)
-        precision = self.counts / (self.nu + squares)
+        falls, precision = self._falls(fits, squares), self.counts / (self.nu + squares)
         left, kept = np.argsort(falls), []
         left = left[falls[left] < falls[left[0]] + NEGLIGIBLE + total / 10]
         while len(left) and len(kept) < MOST_FITS:
@@ -149,9 +155,8 @@ class _Search:
         chosen = chosen[leverages[chosen] > 0]
         gammas = fit.gammas + ways[chosen] * (residuals / leverages.clip(1e-300))[chosen, None]
         moved = _Fits(gammas, fit.scales.repeat(len(chosen)))
-        # A move that makes outliers of most of the rows would only slide back.
-        near = (self._squares(moved) < OUTLYING**2) @ self.counts
-        return moved.take(near > 0.75 * (squares < OUTLYING**2) @ self.counts)
+        falls = self._falls(moved, self._squares(moved))
+        return moved.take(falls < self._falls(fit, squares[None]) + NEGLIGIBLE)
 
     def is_exact(self, gamma: np.ndarray) -> bool:
         """Whether a fit near this one passes through many rows, and more than any would."""

@@ -55,7 +55,7 @@ class Peak(NamedTuple):
 def approximate_marginal(coordinates: Coordinates) -> GroupMarginal:
     """One approximation, or a mixture of those at the distinct peaks of any weight."""
     starts = coordinates.cells.starts
-    if len(starts) < 2:
+    if not starts:
         return ApproximateMarginal(coordinates)
     with np.errstate(all="ignore"):
         peaks = _distinct(_climbed(coordinates, [*starts[:-1][:MOST_STARTS], starts[-1]]))

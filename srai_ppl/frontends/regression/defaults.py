@@ -189,16 +189,16 @@ class Defaults:
             return Prior("HalfStudentT", nu=4, sigma=self.noise)
         if self.cells.family.has_cutpoints:
             return self._cutpoints()
-        prior, found = self.cells.family.default_prior(k, self.cells.rows), self._information
+        prior = self.cells.family.default_prior(k, self.cells.rows)
         if prior is None:  # a scale in the response's units
             rows = self.cells.rows
             pooled = self.cells.family.inverse_link(self.centre + rows.offset)
             noise = spread_about(rows.y, pooled, rows.sizes)
             noise *= np.sqrt(rows.sizes.sum() / self.cells.count)
-            if rows.bounds.size and found and found.logs.size:  # the records hide some spread
-                noise = max(noise, np.exp(found.logs[k]))
+            if rows.bounds.size and (found := self._information) and found.logs.size:
+                noise = max(noise, np.exp(found.logs[k]))  # the records hide some spread
             return Prior("HalfStudentT", nu=4, sigma=noise)
-        if prior.name != "LogNormal" or not found or not found.logs.size:
+        if prior.name != "LogNormal" or not (found := self._information) or not found.logs.size:
             return prior
         # Moved towards a clear estimate. Widened, it could reach a plateau of the likelihood.
         error = np.sqrt(found.covariance.diagonal()[k - len(found.logs)])

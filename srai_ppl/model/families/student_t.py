@@ -20,7 +20,9 @@ from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.stirling import remainder, remainder_slope
 from srai_ppl.numerics.tail_areas import beta_tail
 
-HEAVY, LIGHT = 2.0, 30.0  # the ν at which a robust start and the least-squares start begin
+# The first ν of a robust start, of the least-squares start, and of one that stands for both.
+HEAVY, LIGHT, MILD = 2.0, 30.0, 5.0
+MOST_SCALE_RATIO = 3.0  # of least squares to a robust fit, for the two to share a peak
 
 
 @inlined
@@ -116,6 +118,10 @@ class StudentT(Family):
         fits, plain_scale = robust_fits(X, rows.y - rows.offset, rows.precision, rows.weights)
         starts = [Start(fit.trust, np.log([fit.scale, HEAVY])) for fit in fits if not fit.is_exact]
         has_ties = len(starts) < len(fits)
+        if len(starts) == len(fits) == 1:
+            is_near = fits[0].distance ** 2 < 4 + 2 * X.shape[1]
+            if is_near and plain_scale < MOST_SCALE_RATIO * fits[0].scale:
+                return [Start(fits[0].trust, np.log([np.sqrt(plain_scale * fits[0].scale), MILD]))]
         return [*starts, Start(np.ones(len(X)), np.log([plain_scale, LIGHT]), has_ties)]
 
     def first_extras(self, rows: Rows, unit: float) -> np.ndarray:
