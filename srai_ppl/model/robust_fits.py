@@ -113,7 +113,8 @@ class _Search:
         """Those that are distinct, likeliest first."""
         squares, total = self._squares(fits), self.counts.sum()
         falls, precision = self._falls(fits, squares), self.counts / (self.nu + squares)
-        left, kept = np.argsort(falls), []
+        left = np.argsort(falls)
+        kept: list[int] = []
         left = left[falls[left] < falls[left[0]] + NEGLIGIBLE + total / 10]
         while len(left) and len(kept) < MOST_FITS:
             kept.append(first := left[0])

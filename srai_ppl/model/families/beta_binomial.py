@@ -20,14 +20,14 @@ from srai_ppl.numerics.log_gamma import log_rising
 from srai_ppl.numerics.stirling import log_rising_ratio
 
 BINOMIAL = Binomial("logit")
-LEAST_SHAPE = 1e-100  # so that a certain outcome keeps a likelihood of 1
+LEAST_SHARE = 1e-100  # so that a certain outcome keeps a likelihood of 1
 
 
 @inlined
 def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, ...]:
     """ℓ = log Γ(a + y)/Γ(a) + log Γ(b + n − y)/Γ(b) − n log κ, where a = pκ and b = (1 − p)κ."""
     kappa, trials, (p, rest) = extra[0], observed.trials, shares(eta)
-    a, b = max(p * kappa, LEAST_SHAPE), max(rest * kappa, LEAST_SHAPE)
+    a, b = max(p, LEAST_SHARE) * kappa, max(rest, LEAST_SHARE) * kappa
     of_a, of_b = log_rising(a, observed.y), log_rising(b, trials - observed.y)
     value = of_a[0] + of_b[0] - log(of_a[1] * of_b[1]) - trials * log(kappa)
     pace = p * rest * kappa  # ∂a/∂η
