@@ -25,7 +25,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape
 
-from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.pymc.calling import SIGNATURE, CompiledGraph
 from srai_ppl.densities.pymc.memo import LOCK, Memo
 from srai_ppl.densities.pymc.packing import Packing, is_whole, tensor
 from srai_ppl.errors import ModelError
@@ -33,12 +33,6 @@ from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.linking import PrivateCallees
 
 type Data = Mapping[Any, np.ndarray]  # values by symbolic variable
-
-_FLOATS, _INTEGERS = numba.float64[::1], numba.int64[::1]
-# PyTensor's entry point is `def f(*args)`: to numba, one argument that is a tuple.
-SIGNATURE = numba.types.UniTuple(numba.float64[:], 1)(
-    numba.types.Tuple((_FLOATS, _FLOATS, _INTEGERS))
-)
 
 
 def without_c(mode: str) -> Any:
@@ -100,9 +94,9 @@ class GraphFunction:
         """Each output at one vector, in its own shape, without waiting for numba."""
         return self._interpreted(data, vector)
 
-    def compiled(self, data: Data) -> Compiled:
+    def compiled(self, data: Data) -> CompiledGraph:
         with LOCK:
-            return Compiled(self._jitted, self._buffers(data))
+            return CompiledGraph(self._jitted, self._buffers(data))
 
     def evaluate(self, data: Data, vectors: np.ndarray) -> list[np.ndarray]:
         """Each output at each of the vectors."""

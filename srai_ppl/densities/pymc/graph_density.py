@@ -18,8 +18,8 @@ from pytensor.graph.utils import MethodNotDefined
 
 from srai_ppl.densities.axes import hessian_from_gradients
 from srai_ppl.densities.base import Density, Layout, Values
-from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.pymc import simulation
+from srai_ppl.densities.pymc.calling import PortableGraph
 from srai_ppl.densities.pymc.functions import GraphFunction, without_c
 from srai_ppl.densities.pymc.indices import explaining_shapes, warn_of_negative_codes
 from srai_ppl.densities.pymc.layout import axis_labels, layout_of
@@ -141,21 +141,22 @@ class GraphDensity(Density):
             found = [self._log_density().interpret(self._shared, point) for point in points]
         return np.ravel(found)
 
-    def compiled(self, gradient: bool = False) -> Compiled:
+    def compiled(self, gradient: bool = False) -> PortableGraph:
         self.require_continuous()
         if gradient and not self.differentiable:
             raise NotApplicable("its log density has no gradient")
-        return self._compiled_gradient if gradient else self._compiled_value
+        return self._compiled_gradient if gradient else self.unchecked_value
 
     @cached_property
-    def _compiled_value(self) -> Compiled:
+    def unchecked_value(self) -> PortableGraph:
+        """The log density, in which a discrete variable had better be a valid index."""
         found = self._log_density().compiled(self._shared)
-        return _Portable(found.function, found.data, self, gradient=False)
+        return PortableGraph(found.function, found.data, self, gradient=False)
 
     @cached_property
-    def _compiled_gradient(self) -> Compiled:
+    def _compiled_gradient(self) -> PortableGraph:
         found = self._log_density(_with_gradient).compiled(self._shared)
-        return _Portable(found.function, found.data, self, gradient=True)
+        return PortableGraph(found.function, found.data, self, gradient=True)
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         if self.size <= DIFFERENCES_UP_TO or not self.differentiable:
@@ -289,17 +290,6 @@ class GraphDensity(Density):
 
     def to_pymc(self) -> Any:
         return self.model
-
-
-@dataclass(frozen=True)
-class _Portable(Compiled):
-    """Travels to another process as its model, and is found there in numba's cache."""
-
-    density: GraphDensity
-    gradient: bool
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.density.compiled, (self.gradient,)
 
 
 def _with_gradient(outputs: list[Any], vector: Any) -> list[Any]:
