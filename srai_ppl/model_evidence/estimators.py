@@ -1,10 +1,10 @@
-"""Six ways to the integral of a density. Here a prior may be improper or unnormalised."""
+"""The ways to the integral of a density. Here a prior may be improper or unnormalised."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,16 +16,20 @@ from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick
 from srai_ppl.approximate.sources import Automatic, FromPrior, Source, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Density, Target
+from srai_ppl.densities.general import general_density
 from srai_ppl.errors import ConvergenceWarning, ModelError, NotApplicable
 from srai_ppl.inference.fit import fit
 from srai_ppl.model_evidence.results import Evidence
 from srai_ppl.results.draws import flat_draws
 
+if TYPE_CHECKING:
+    from srai_ppl.densities.pymc.discrete import DiscreteParts
+
 WANTED_SE = 0.002
 GOOD_ENOUGH_SE = 0.02  # `auto` tries no further method
 BUDGET_SECONDS = 2.0
 FEWEST_DRAWS, MOST_DRAWS = 4000, 400_000
-PRIOR_DRAWS = 100_000
+PRIOR_DRAWS = SUMMED_DRAWS = 100_000
 BRIDGE_CHAINS, BRIDGE_DRAWS = 4, 12_000
 MOST_DIVERGENT_SHARE = 0.005
 
@@ -113,9 +117,7 @@ def by_bridge(target: Target, effort: Effort) -> Evidence:
     density = _whole(target)
     density.require_continuous()
     drawn = _posterior(density, effort) if effort.fit is None else effort.fit
-    values, sizes = flat_draws(drawn), drawn["posterior"].sizes
-    with np.errstate(all="ignore"):
-        points = density.unconstrain(values).reshape(sizes["chain"], sizes["draw"], -1)
+    points = _points(density, drawn)
     log_value, se, problems = bridge(density, points, effort.rng)
     if effort.fit is not None and not could_be_drawn_from(density, points, effort.rng):
         problems.append("fit does not follow this model's posterior, as if its priors were others")
@@ -123,8 +125,49 @@ def by_bridge(target: Target, effort: Effort) -> Evidence:
         problems.append("the chains behind it have not converged")
     if (share := _divergent_share(drawn)) > MOST_DIVERGENT_SHARE:
         problems.append(f"{share:.1%} of its draws diverged, so they may miss part of the mass")
-    diagnostics = {"draws": sizes["chain"] * sizes["draw"]}
+    diagnostics = {"draws": math.prod(points.shape[:2])}
     return Evidence(log_value, se, "bridge", tuple(problems), diagnostics=diagnostics)
+
+
+def by_sum(target: Target, effort: Effort) -> Evidence:
+    parts = _discrete_parts(target)
+    from srai_ppl.model_evidence.summation import sum_over
+
+    return sum_over(parts, parts.all_states(), _proposals(parts, effort), effort.rng)
+
+
+def by_chib(target: Target, effort: Effort) -> Evidence:
+    parts = _discrete_parts(target)
+    from srai_ppl.model_evidence.summation import chib
+
+    drawn = _posterior(parts.density, effort) if effort.fit is None else effort.fit
+    points = _points(parts.density, drawn)
+    found = chib(parts, points, _proposals(parts, effort), GOOD_ENOUGH_SE, effort.rng)
+    if drawn.attrs.get("converged", True):
+        return found
+    return replace(found, problems=(*found.problems, "the chains behind it have not converged"))
+
+
+def _discrete_parts(target: Target) -> "DiscreteParts":
+    if not target.discrete:
+        raise NotApplicable("it has no discrete variable")
+    from srai_ppl.densities.pymc.discrete import DiscreteParts
+    from srai_ppl.samplers.gibbs.blocks.planning import check_discrete_indices
+
+    density = general_density(_whole(target))
+    check_discrete_indices(density)
+    return DiscreteParts(density)
+
+
+def _proposals(parts: "DiscreteParts", effort: Effort) -> int:
+    return effort.draws or int(np.clip(BUDGET_SECONDS / parts.cost, FEWEST_DRAWS, SUMMED_DRAWS))
+
+
+def _points(density: Density, drawn: Any) -> np.ndarray:
+    """A fit's draws, as points[chain, draw, axis]."""
+    sizes = drawn["posterior"].sizes
+    with np.errstate(all="ignore"):
+        return density.unconstrain(flat_draws(drawn)).reshape(sizes["chain"], sizes["draw"], -1)
 
 
 def _posterior(density: Density, effort: Effort) -> Any:
@@ -159,8 +202,18 @@ ESTIMATORS: dict[str, Callable[[Target, Effort], Evidence]] = {
     "prior": by_prior,
     "importance": by_importance,
     "bridge": by_bridge,
+    "sum": by_sum,
+    "chib": by_chib,
 }
 METHODS = ["auto", *ESTIMATORS]
+FOR_DISCRETE = ["sum", "chib", "prior"]  # best first
+
+
+def candidates(target: Target) -> list[str]:
+    """The methods that `"all"` tries."""
+    if target.discrete:
+        return FOR_DISCRETE
+    return [method for method in ESTIMATORS if method not in ("sum", "chib")]
 
 
 def estimate(target: Target, method: str, effort: Effort) -> Evidence:
@@ -181,7 +234,7 @@ def _most_accurate(target: Target, effort: Effort) -> Evidence:
         return by_closed_form(target, effort)
     order = ["quadrature", "importance", "bridge"] if is_quick(target) else ["importance", "bridge"]
     found, reasons = [], []
-    for method in ["prior"] if target.discrete else order:
+    for method in FOR_DISCRETE if target.discrete else order:
         try:
             found.append(ESTIMATORS[method](target, effort))
         except NotApplicable as reason:

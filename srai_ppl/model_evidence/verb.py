@@ -19,9 +19,9 @@ from srai_ppl.inference.engines import Model, density_of
 from srai_ppl.inference.recognition import recognise, without_bambi
 from srai_ppl.model_evidence.comparable import require_full_model, require_own_fit
 from srai_ppl.model_evidence.estimators import (
-    ESTIMATORS,
     METHODS,
     Effort,
+    candidates,
     estimate,
     warn_if_unreliable,
 )
@@ -43,11 +43,12 @@ def evidence(
     Args:
         model: A template or a `pm.Model`, with proper priors.
         method: `exact`, `quadrature`, `laplace`, `prior` (the mean likelihood of prior draws),
-            `importance` or `Importance(proposal)`, or `bridge`. `auto` takes the most accurate.
+            `importance` or `Importance(proposal)`, or `bridge`. With discrete variables, `sum`
+            (over their values), `chib` or `prior`. `auto` takes the most accurate.
             `"all"` or a list of names gives a table that sets them side by side.
         draws: For the Monte Carlo methods. By default importance sampling goes on until its error
             is 0.002, or for a few seconds.
-        fit: Posterior draws of this model for `bridge`, which otherwise makes its own.
+        fit: Posterior draws of this model for `bridge` or `chib`, which otherwise make their own.
         seed: The same seed gives the same answer.
 
     Returns:
@@ -78,7 +79,8 @@ def evidence(
         effort = replace(effort, proposal=method.proposal)
         method = "importance"
     if isinstance(method, list | tuple) or method == "all":
-        return _side_by_side(model, density, [*ESTIMATORS] if method == "all" else method, effort)
+        methods = candidates(density) if method == "all" else method
+        return _side_by_side(model, density, methods, effort)
     result = integral_of(model, density, one_of(method, [*METHODS, "all"], "method"), effort)
     warn_if_unreliable(result)
     return result
