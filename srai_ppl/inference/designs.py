@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from srai_ppl.densities.base import Auxiliaries, Density, Mode, Values
+from srai_ppl.densities.base import Auxiliaries, Density, Geometry, Mode, Values
+from srai_ppl.densities.general import general_density
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.several_peaks import SeveralPeaks
 from srai_ppl.densities.modes import find_modes
@@ -20,6 +22,10 @@ from srai_ppl.samplers.kernel import Kernel
 from srai_ppl.samplers.own import EachVariable, Metropolis
 from srai_ppl.samplers.proposal import can_follow_bends
 
+if TYPE_CHECKING:
+    from srai_ppl.densities.pymc.series import Series
+
+STANDARDISED_TUNE = 300
 SLIGHT_LOG_MASS = 7.0  # of a mode below the heaviest, at which chains may miss it
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.985, 2000
 MOST_DIVERGING, LEAST_STEP = 0.06, 0.12  # in a pilot of whitened proposals
@@ -59,6 +65,9 @@ class Chains:
     def metropolis(self) -> list[Design]:
         """Walks serve in a funnel, between modes, and where there is no gradient to follow."""
         density, geometry = self.density, self.density.geometry()
+        is_plain = not (geometry.is_simple or geometry.has_funnel or geometry.has_separated_modes)
+        if not geometry.has_known_structure and density.differentiable and is_plain:
+            return self._for_a_large_graph(geometry)
         designs = [Design("independent proposals", self._independent)]
         if geometry.suits_quadrature and not self.settings.init:
             designs.append(Design("quadrature over each group", self._by_quadrature))
@@ -75,6 +84,23 @@ class Chains:
         elif geometry.has_separated_modes:
             designs.append(self._walk(EachVariable(Metropolis()), "it has separated modes"))
         return designs
+
+    def _for_a_large_graph(self, geometry: Geometry) -> list[Design]:
+        """Gradients show a hierarchy's neck by diverging, where independent proposals miss it."""
+        density, designs = self.density, []
+        self.mode = next(iter(density.known_modes()), None)
+        if (series := general_density(density).series) and not self.settings.init:
+            designs.append(Design("a standardised series", partial(self._standardised, series)))
+        if not geometry.may_have_funnel:
+            designs.append(Design("independent proposals", self._independent))
+        return [*designs, Design("Hamiltonian proposals", self._hamiltonian)]
+
+    def _standardised(self, series: "Series") -> Attempt:
+        from srai_ppl.samplers.standardised import Standardised
+
+        kernel = HamiltonianSampler(Standardised(series), None, self.settings.target_accept)
+        kernel.tune = STANDARDISED_TUNE
+        return self._attempt(kernel)
 
     def _sweep(self) -> Attempt:
         """The model's own, or else one from the conditionals found in its PyMC form."""
@@ -99,7 +125,10 @@ class Chains:
             isinstance(density, LinearDensity) and bool(rivals)
         )
         retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
-        return self._proposing(IndependenceSampler(density, target, modes, self.settings), retries)
+        is_graph = not density.geometry().has_known_structure
+        spent = general_density(density).landscape.spent if is_graph else 0.0
+        kernel = IndependenceSampler(density, target, modes, self.settings, spent)
+        return self._proposing(kernel, retries)
 
     def _by_quadrature(self) -> Attempt:
         """Not tried twice: where its weights are uneven, the next design is the safer."""

@@ -8,10 +8,12 @@ not seconds, so the same seed makes the same choice on any machine.
 from collections import deque
 
 from srai_ppl.densities.base import FEW_IN_A_HIERARCHY, Density
+from srai_ppl.densities.general import general_density
 from srai_ppl.densities.run import Settings
 from srai_ppl.errors import NotApplicable
 from srai_ppl.inference.designs import Attempt, Design
 from srai_ppl.inference.engines import Method, applicable, engine_of, method_name
+from srai_ppl.samplers.metric import MOST_DENSE
 
 
 def ranking(density: Density) -> tuple[list[str], str]:
@@ -39,9 +41,14 @@ def ranking(density: Density) -> tuple[list[str], str]:
     reason = "it is faster on a large or hierarchical model"
     if geometry.has_separated_modes:
         return ["nuts", "metropolis"], reason
+    order = ["nuts"]
     if geometry.may_have_funnel and density.size <= FEW_IN_A_HIERARCHY:
-        return ["nuts", "gibbs"], reason
-    return ["nuts"], reason
+        order.append("gibbs")
+    if series := general_density(density).series:
+        return ["metropolis", *order], f"it can standardise the series {series.name}"
+    if density.size <= MOST_DENSE and density.known_modes():
+        return ["metropolis", *order], "the curvature at its one mode can guide the proposals"
+    return order, reason
 
 
 class Planner:

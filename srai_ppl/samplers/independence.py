@@ -70,8 +70,10 @@ class IndependenceSampler(Kernel):
     thin: int
 
     def __init__(
-        self, density: Density, target: Target, modes: list[Mode], settings: Settings
-    ) -> None:
+        self, density: Density, target: Target, modes: list[Mode], settings: Settings,
+        spent: float = 0.0,
+    ) -> None:  # fmt: skip
+        """The more rough seconds were `spent` on finding the modes, the more thinning repays."""
         moved = "all parameters" if target is density else "the scales"
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
@@ -108,7 +110,8 @@ class IndependenceSampler(Kernel):
             )
 
         pilot = fit_proposal(target, modes, score, rng)
-        self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, least)
+        draw_cost = DRAW_COST + spent / (settings.chains * settings.draws)
+        self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, draw_cost, least)
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
             f"{moved} ({listed(target.labels())}): independent proposals from a mixture of "
@@ -194,7 +197,7 @@ def _score_part(
     return kernel._score(*task)[0]
 
 
-def _thinning(pilot: Pilot, cost: float, least_efficiency: float) -> int:
+def _thinning(pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float) -> int:
     """The thinning that gives effective draws soonest, among those that give enough of them."""
     weights = np.sort(pilot.weights)
     count = len(weights)
@@ -209,5 +212,5 @@ def _thinning(pilot: Pilot, cost: float, least_efficiency: float) -> int:
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
         )
-    seconds = times * (DRAW_COST + thins * cost)
+    seconds = times * (draw_cost + thins * cost)
     return int(thins[enough][seconds[enough].argmin()])

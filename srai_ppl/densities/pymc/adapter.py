@@ -9,6 +9,7 @@ from srai_ppl.densities.base import Geometry, Layout, Mode, Stats, Values
 from srai_ppl.densities.pymc.graph_density import GraphDensity
 from srai_ppl.densities.pymc.landscape import Landscape
 from srai_ppl.densities.pymc.memo import LOCK
+from srai_ppl.densities.pymc.series import Series, series_of
 
 
 class PyMCDensity(GraphDensity):
@@ -23,6 +24,10 @@ class PyMCDensity(GraphDensity):
     @cached_property
     def _landscape(self) -> Landscape:
         return Landscape(self)
+
+    @cached_property
+    def series(self) -> Series | None:
+        return series_of(self)
 
     def geometry(self) -> Geometry:
         return Geometry(

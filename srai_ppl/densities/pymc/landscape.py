@@ -36,6 +36,7 @@ class Landscape:
     def __init__(self, density: GraphDensity) -> None:
         self.density, profile = density, profile_of(density)
         self._search = ProfileSearch(profile, density.start, _guesses(density)) if profile else None
+        self.spent = profile.spent if profile else 0.0  # rough seconds
         self.separated: list[ConditionalMode] = []
         for mode in self._search.modes if self._search else []:
             if is_separated(mode, self.separated):

@@ -1,12 +1,13 @@
 """The search for modes, for a model of unknown structure: it climbs the marginal of the scales."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from srai_ppl.densities.modes import ModeSearch, distant_peaks, is_peak
+from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, ModeSearch, distant_peaks, is_peak
 from srai_ppl.densities.pymc.profile import ConditionalMode, Profile
 from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.newton import Maximum, maximise
@@ -37,6 +38,7 @@ class ProfileSearch(ModeSearch[ConditionalMode]):
         self.budget = SECONDS + EVALUATIONS * profile.target.cost
         self.rivals: list[tuple[ConditionalMode, ConditionalMode]] = []
         self.narrowing: set[int] = set()
+        self.joint_is_a_guide = True  # until its mode proves to lie far from the marginal's
         with np.errstate(all="ignore"):
             self._begin(start, guesses)
             self.explore()
@@ -119,8 +121,36 @@ class ProfileSearch(ModeSearch[ConditionalMode]):
         """Climb the scales' marginal from here, and keep the mode if it is a new one."""
         if start is None or not self._is_worth_a_climb(start):
             return None
-        mode = self._climb(start) if len(self.scales) else self._moved(start, start.point[:0])
+        near = self._shortcut(start)
+        if near is None or not self._is_worth_a_climb(near):
+            return None
+        mode = self._climb(near) if len(self.scales) else self._moved(near, near.point[:0])
+        if mode and near is not start and mode.distance(near.point) > SEPARATION:
+            self.joint_is_a_guide = False
         return mode if mode and self.keep(mode) else None
+
+    def _shortcut(self, start: ConditionalMode) -> ConditionalMode | None:
+        """Where the joint density leads from a start of no weight, if the marginal is higher there.
+
+        Without a gradient, a step on the joint density costs a tenth of one on the marginal.
+        None if it leads to no maximum and no weight, as into a spike at tied data.
+        """
+        profile = self.profile
+        if profile.gradient or not (len(self.scales) and self.joint_is_a_guide):
+            return start
+        least = self.modes[0].log_mass - NEGLIGIBLE_LOG_MASS if self.modes else np.inf
+        if start.log_mass > least:
+            return start
+        top = maximise(
+            partial(finite_derivatives, profile.log_density),
+            start.point,
+            value=lambda point: profile.log_density(point[None])[0],
+            tolerance=ROUGH,
+        )
+        found = profile.given_scales(top.point, start, ROUGH)
+        if not top.converged:
+            return None if self.modes and not (found and found.log_mass > least) else start
+        return found if found and found.log_mass > start.log_mass else start
 
     def _is_worth_a_climb(self, found: ConditionalMode) -> bool:
         return is_separated(found, self.modes)
@@ -140,13 +170,7 @@ class ProfileSearch(ModeSearch[ConditionalMode]):
                 near = found
             return found.log_mass if found else -np.inf
 
-        def derivatives(scales: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            value, gradient, hessian = finite_derivatives(
-                lambda points: np.array([*map(marginal, points * LONGER)]) / DEEPER, scales / LONGER
-            )
-            return value * DEEPER, gradient * DEEPER / LONGER, hessian * DEEPER / LONGER**2
-
-        top = maximise(derivatives, near.point[self.scales], value=marginal, tolerance=0.2)
+        top = climb_marginal(marginal, near.point[self.scales])
         return self._spread(near, top) if top.converged else None
 
     def _spread(self, near: ConditionalMode, top: Maximum) -> ConditionalMode | None:
@@ -164,6 +188,16 @@ class ProfileSearch(ModeSearch[ConditionalMode]):
         widths[self.scales] = np.linalg.norm(top.root, axis=1)
         columns = np.hstack([(above - below).T / 2, mode.columns])
         return replace(mode, log_mass=top.log_mass, columns=columns, widths=widths)
+
+
+def climb_marginal(marginal: Callable[[np.ndarray], float], start: np.ndarray) -> Maximum:
+    def derivatives(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, gradient, hessian = finite_derivatives(
+            lambda points: np.array([*map(marginal, points * LONGER)]) / DEEPER, point / LONGER
+        )
+        return value * DEEPER, gradient * DEEPER / LONGER, hessian * DEEPER / LONGER**2
+
+    return maximise(derivatives, start, value=marginal, tolerance=0.2)
 
 
 def is_separated(found: ConditionalMode, modes: list[ConditionalMode]) -> bool:

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 TUNE = 600
 TARGET_ACCEPT, CAREFUL_ACCEPT = 0.8, 0.95
 TOLERATED_DIVERGENCES = 0.002  # as a share of the draws
-WANTED_SHARE = 0.3  # effective draws for each kept draw
+# Effective draws for each kept draw: worth a richer metric, and enough to pass `fit`'s screen.
+WANTED_SHARE, ENOUGH_SHARE = 0.3, 0.12
 MOST_THINNING = 10
 MOST_REPEATS = 2
 MOST_STORED = 50_000_000  # numbers that a thinned chain may hold before it is thinned
@@ -188,12 +189,14 @@ def _improved(form: "PyMCDensity", run: Run, draws: Draws, settings: Settings) -
         return run
     if can_learn and not diverged and steps > LONG_TRAJECTORY and run.thin == (settings.thin or 1):
         return replace(run, adaptation="low_rank")
+    if share >= ENOUGH_SHARE:
+        return run
     affordable = min(
         THINNING_BUDGET_SECONDS / (run.draws * steps * form.cost),
         MOST_STORED / (run.draws * form.size),
         MOST_THINNING,
     )
-    wanted = math.ceil(1.5 * run.thin * WANTED_SHARE / max(share, 1e-3))
+    wanted = math.ceil(1.5 * run.thin * ENOUGH_SHARE / max(share, 1e-3))
     return replace(run, thin=settings.thin or max(min(wanted, int(affordable)), run.thin))
 
 
