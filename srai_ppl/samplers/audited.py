@@ -88,7 +88,8 @@ class Audited(Target):
         f, q = self._polynomial(points)
         audited = np.flatnonzero(rng.random(len(points)) < q)
         log_p, q = self.inner.safe_log_density(points[audited]), q[audited]
-        correction = np.log1p(np.maximum(np.expm1(log_p - f[audited]) / q, -1))
+        with np.errstate(all="ignore"):  # far out, where q is 1, the polynomial is wild
+            correction = np.log1p(np.maximum(np.expm1(log_p - f[audited]) / q, -1))
         f[audited] = np.where(q < 1, f[audited] + correction, log_p)
         return f
 
