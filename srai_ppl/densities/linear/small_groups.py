@@ -128,7 +128,7 @@ class SmallGroupMarginal(Collapsed):
                 self._other_terms(fixed, effects),
                 _points_last(extras),
                 _points_last(some[self.index]),
-                halves.transpose(3, 0, 1, 2).take(elimination.classes, axis=0),
+                np.ascontiguousarray(halves.transpose(3, 0, 1, 2)[elimination.classes]),
                 np.ascontiguousarray(scores.T),
                 rng.random(shape) if rng else np.broadcast_to(self.shifts, shape).copy(),
             )  # fmt: skip

@@ -20,8 +20,8 @@ from srai_ppl.results.tree import dataset
 GROUP = "model_data"
 
 
-def columns_to_keep(table: pd.DataFrame, design: Design, names: list[str]) -> xr.Dataset:
-    """The fitted rows of those of the named columns that the design matrix lacks."""
+def columns_to_keep(table: pd.DataFrame, design: Design, names: list[str]) -> xr.Dataset | None:
+    """The fitted rows of those of the named columns that the design matrix lacks, if any."""
     table = match_columns(table, names)
     keys = {str(key): key for key in table.columns}
     plain = set(design.terms).difference(*(term.categorical for term in design.term_columns))
@@ -44,6 +44,8 @@ def columns_to_keep(table: pd.DataFrame, design: Design, names: list[str]) -> xr
                 attrs[variable]["levels"] = json.dumps(levels)
         arrays[variable] = np.array(values)
         arrays[variable].flags.writeable = False  # results share it
+    if not arrays:
+        return None
     kept = dataset(arrays, dict.fromkeys(arrays, ("obs",)), sampled=False)
     for variable, own in attrs.items():
         kept.variables[variable].attrs.update(own)

@@ -265,7 +265,7 @@ class Regression(Template):
         if self.family.response == "numeric" and not isinstance(formulas[0].response, Name):
             names += names_in(formulas[0].response)  # cross-validation undoes its transform
         kept = columns_to_keep(self.data, self.design, list(dict.fromkeys(names)))
-        return {GROUP: kept} if kept.data_vars else {}
+        return {} if kept is None else {GROUP: kept}
 
     def equations(self) -> list[str]:
         if self.stacking:
