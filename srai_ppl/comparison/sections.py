@@ -28,7 +28,7 @@ from srai_ppl.validation.verb import APPROXIMATIONS, total_and_error
 
 MOST_PREDICTORS, MOST_LEVELS, MOST_CONTRASTS = 9, 15, 5
 LISTED_ROWS, LISTED_COLUMNS = 5, 4
-PICTURED_ROWS, PICTURED_DRAWS = 2000, 400
+PICTURED_ROWS, PICTURED_DRAWS, PICTURED_POINTS = 1000, 400, 24
 SCORED_ROWS, SCORED_VALUES, SCORED_DRAWS = 20_000, 20_000_000, 1000
 LARGE_SHIFT, LARGE_NARROWING = 0.25, 0.15  # in sds, and as a share of the sd
 
@@ -76,7 +76,7 @@ def effect_figures(scorer: RegressionScorer, prob: float) -> tuple[list[dict[str
                 f"Of {name}, the first {MOST_LEVELS} of {len(levels):,} levels are shown."
             )
         try:
-            found = means(few, {name: levels[:MOST_LEVELS] or None}, prob=prob)
+            found = means(few, {name: levels[:MOST_LEVELS] or _grid(source.table[name])}, prob=prob)
         except (ModelError, DataError) as reason:
             remarks.append(f"{name} has no picture: {reason}")
             continue
@@ -86,6 +86,12 @@ def effect_figures(scorer: RegressionScorer, prob: float) -> tuple[list[dict[str
                 lines = _changes(fit, name, bool(levels), prob)
         figures.append({"title": name, "picture": pictures.means_picture(found), "lines": lines})
     return figures, " ".join(remarks)
+
+
+def _grid(column: pd.Series) -> np.ndarray:
+    """A small picture needs few points, and each is an average over all the rows."""
+    seen = np.unique(column)
+    return seen if len(seen) <= PICTURED_POINTS else np.linspace(seen[0], seen[-1], PICTURED_POINTS)
 
 
 def _clearest(fit: xr.DataTree, names: list[str]) -> list[str]:
