@@ -80,7 +80,7 @@ class CrossValidation(Displayed):
         ax.set_yticks(places, [str(name).replace("$", r"\$") for name in self.table.index])
         ax.set(xlabel="elpd less the best model's (±1 and ±2 se)", ylim=(len(places) - 0.5, -0.5))
         ax.spines[["top", "right"]].set_visible(False)
-        return ax.figure
+        return ax.figure  # type: ignore[return-value]
 
     def _heading(self) -> str:
         return self.title
