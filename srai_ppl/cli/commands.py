@@ -31,12 +31,12 @@ def fit(options: Namespace) -> Answer:
     """Draw from the posterior, and write the draws and a report."""
     prob = as_probability(options.prob, "--prob")
     folder = Folder(options.out, ["fit.nc", "report.html"])
-    sample = partial(sp.fit, **given(options, "method", "draws", "chains", "seed"))
+    keywords = given(options, "method", "draws", "chains", "seed")
     if len(rival_formulas(options)) > 1:
-        return _rank(options, sample, folder, prob)
+        return _rank(options, keywords, folder, prob)
     refuse(options, ["by"], "it is for ranking the models of several --formula options")
     model = load_model(options)
-    result = sample(model)
+    result = sp.fit(model, **keywords)
     table, method = sp.summary(result, prob=prob), result.attrs["method"]
 
     from srai_ppl.comparison.report import fit_report
@@ -52,14 +52,14 @@ def fit(options: Namespace) -> Answer:
     )
 
 
-def _rank(options: Namespace, sample: Callable[[Any], Any], folder: Folder, prob: float) -> Answer:
+def _rank(options: Namespace, keywords: dict[str, Any], folder: Folder, prob: float) -> Answer:
     """Cross-validate rival formulas, and write the draws and the report of the best."""
     from srai_ppl.comparison.report import fit_report
 
     models, by = load_rivals(options), None
     if options.by is not None:
         by = load_labels(options, tidy(options.by), next(iter(models.values())))
-    fitted = {name: (model, sample(model)) for name, model in models.items()}
+    fitted = {name: (model, sp.fit(model, **keywords)) for name, model in models.items()}
     ranking = sp.cross_validate(fitted, by, seed=options.seed)
     model, result = fitted[best := ranking.table.index[0]]
     writers = {

@@ -61,4 +61,4 @@ class PyMCScorer(Scorer):
 
     def column(self, name: str) -> Any:
         values = self.density.layout.constants.get(name)
-        return values if np.shape(values) == self.response.y.shape else None
+        return values if values is not None and values.shape == self.response.y.shape else None

@@ -134,5 +134,5 @@ def _merged(units: Units, cell: np.ndarray, codes: np.ndarray) -> Units:
         means = np.bincount(cell, units.row_weights * units.y) / weights
         return replace(units, y=means, codes=codes, sigma=weights**-0.5)
     sizes = {name: size for name in SIZES if (size := getattr(units, name)) is not None}
-    totals = {name: np.bincount(cell, size) for name, size in sizes.items()}
+    totals: dict[str, Any] = {name: np.bincount(cell, size) for name, size in sizes.items()}
     return replace(units, y=np.bincount(cell, units.y), codes=codes, **totals)
