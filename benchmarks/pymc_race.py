@@ -9,6 +9,7 @@ Both sides keep 4 chains of 1,000 draws, on one thread. Times are CPU seconds. n
 its compilation, and ours include reading the graph of a model that was just built.
 """
 
+import gc
 import json
 import sys
 import time
@@ -27,6 +28,7 @@ from srai_ppl.errors import NotApplicable
 
 
 def timed(job):
+    gc.collect()  # or the garbage of earlier models is charged to this one
     began = time.process_time()
     return job(), time.process_time() - began
 

@@ -1,5 +1,7 @@
 """Prediction for a plain `pm.Model`. Importing this module imports PyMC."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,13 @@ from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import one_of
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
-from srai_ppl.densities.pymc.functions import build
+from srai_ppl.densities.pymc.functions import build, is_dense
+from srai_ppl.densities.pymc.simulation import draw_at_once
+from srai_ppl.inference.recognition import recognise
 from srai_ppl.densities.pymc.memo import LOCK
-from srai_ppl.densities.pymc.natural import NaturalModel
+from srai_ppl.densities.pymc.natural import holders
 from srai_ppl.densities.pymc.packing import is_whole, tensor
-from srai_ppl.errors import DataError, ModelError
+from srai_ppl.errors import DataError, ModelError, NotApplicable
 from srai_ppl.frontends.base import Prediction
 from srai_ppl.inference.pymc_rows import Changed, NewRows
 from srai_ppl.results.draws import flat_draws
@@ -35,9 +39,10 @@ class PyMCPredictor:
     def __init__(self, model: Any, fit: Any) -> None:
         if not model.observed_RVs:
             raise ModelError("The model has no observed variable, so there is nothing to predict.")
-        self.model, self.density, self.draws = model, PyMCDensity(model), flat_draws(fit)
+        self.model, self.draws, self.reading = model, flat_draws(fit), recognise(model)[0]
+        self.density = self.reading or PyMCDensity(model)
         layout = self.density.layout
-        for name, shape in self.density.natural.packing.shapes.items():
+        for name, shape in self.density.free_shapes().items():
             if name not in self.draws or self.draws[name].shape[1:] != shape:
                 raise ModelError(
                     f"The model needs {name} with the shape {shape}; the fit lacks it."
@@ -48,8 +53,8 @@ class PyMCPredictor:
                     raise ModelError(
                         f"The fit and the model label the dimension {dim} differently."
                     )
-        self.current = self.density.natural.constants
-        self.fitted = _fitted_data(self.density.natural, fit)
+        self.current = {v.name: np.asarray(v.get_value()) for v in model.data_vars if is_dense(v)}
+        self.fitted = _fitted_data(model, layout.observed, self.current, fit)
         self.count = len(self.draws[model.free_RVs[0].name])
 
     def predict(self, rng: np.random.Generator, data: Any) -> Prediction:
@@ -127,6 +132,11 @@ class PyMCPredictor:
             )
             first = _first_draw(draw, next(rows))
             check_limit("stored_values", count * sum(map(np.size, first)))
+            if self.reading:
+                with suppress(NotApplicable):
+                    free = {symbol: self.draws[rv.name][:count] for rv, symbol in inputs.items()}
+                    drawn = draw_at_once(rng, outputs, {}, free)
+                    return dict(zip(self.density.layout.observed, drawn, strict=True))
             columns = zip(first, *(draw(*row) for row in rows), strict=True)
         return {rv.name: np.stack(c) for rv, c in zip(model.observed_RVs, columns, strict=True)}
 
@@ -173,17 +183,17 @@ class PyMCPredictor:
         return by_dim | {model[name]: value for name, value in data.items()}
 
 
-def _fitted_data(natural: NaturalModel, fit: Any) -> Values:
+def _fitted_data(model: Any, observed: Mapping[str, np.ndarray], current: Values, fit: Any) -> Values:
     """Each `pm.Data` as the fit recorded it, since `pm.set_data` may have changed the model's."""
     groups = [fit[name] for name in ("constant_data", "observed_data") if name in fit.children]
     recorded = {str(name): v.values for group in groups for name, v in group.data_vars.items()}
-    for name in natural.observed.keys() & recorded.keys():
-        recorded |= {holder.name: recorded[name] for holder in natural.holders(name)}
+    for name in observed.keys() & recorded.keys():
+        recorded |= {holder.name: recorded[name] for holder in holders(model, name, observed[name], current)}
     return {
         name: recorded[name].reshape(())
         if name in recorded and not now.ndim
         else recorded.get(name, now)
-        for name, now in natural.constants.items()
+        for name, now in current.items()
     }
 
 

@@ -17,8 +17,10 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant
+from pytensor.tensor.basic import MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from srai_ppl.errors import NotApplicable
@@ -31,6 +33,16 @@ _ARRANGEMENTS = {
     "ExtractDiag", "Split", "JoinDims", "SplitDims", "ViewOp", "DeepCopyOp", "Assert",
     "CheckAndRaise", "CheckParameterValue",
 }  # fmt: skip
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    """In place, and by NumPy's exp, which is several times quicker than SciPy's."""
+    out = np.negative(x, out=np.empty_like(x, float))
+    np.exp(out, out=out)
+    out += 1
+    return np.reciprocal(out, out=out)
+
+
 _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
@@ -38,6 +50,7 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "Identity": np.asarray,
     "Cast": np.asarray,
     "Clip": np.clip,
+    "Sigmoid": _sigmoid,
     "Softplus": partial(np.logaddexp, 0),
     "Log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     "Reciprocal": partial(np.divide, 1),
@@ -51,14 +64,18 @@ def kind_of(op: Any) -> str:
     return type(getattr(op, "core_op", op)).__name__
 
 
-@cache
 def numpy_function(scalar_op: Any) -> Callable[..., np.ndarray]:
     """What an operation on single numbers does to whole arrays."""
     if known := _FUNCTIONS.get(type(scalar_op).__name__):
         return known
     if spec := getattr(scalar_op, "nfunc_spec", None):
-        return resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
+        return _named(spec[0])
     return np.vectorize(scalar_op.impl)
+
+
+@cache
+def _named(name: str) -> Callable[..., np.ndarray]:
+    return resolve_name(name if "." in name else f"numpy.{name}")
 
 
 def elementwise(node: Any, arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -110,52 +127,68 @@ class Interpreter:
 
     def __call__(self, variable: Any) -> Any:
         if variable not in self.values:
-            if isinstance(variable, Constant):
+            if node := variable.owner:
+                self.values.update(zip(node.outputs, self._outputs(node), strict=True))
+            elif isinstance(variable, Constant):
                 self.values[variable] = variable.data
             elif isinstance(variable, SharedVariable):
                 self.values[variable] = variable.get_value()
-            elif variable.owner is None or isinstance(variable.owner.op, RNGConsumerOp):
-                raise NotApplicable(f"{variable} is random, and no variable of the model")
             else:
-                node = variable.owner
-                self.values.update(zip(node.outputs, self._outputs(node), strict=True))
+                raise NotApplicable(f"{variable} has no value")
         return self.values[variable]
 
     def apply(self, node: Any, inputs: list[Any]) -> list[Any]:
         """The outputs of a node of which some input is `Varying`."""
         raise NotImplementedError
 
+    def random(self, node: Any) -> list[Any]:
+        """The outputs of a node that draws random numbers."""
+        raise NotApplicable(f"{node.outputs[-1]} is random, and no variable of the model")
+
+    def inside(self, op: Any, inputs: list[Any]) -> list[Any]:
+        """The outputs of an operation that is itself a graph."""
+        inner = copy(self)
+        inner.values = dict(zip(op.inner_inputs, inputs, strict=True))
+        return [inner(output) for output in op.inner_outputs]
+
     def shape_of(self, variable: Any) -> tuple[int, ...]:
         """A distribution that is part of another has a shape, but no value."""
         if None not in variable.type.shape:
             return variable.type.shape
         op = variable.owner and variable.owner.op
-        if variable in self.values or not isinstance(op, RNGConsumerOp):
+        is_plain = (
+            isinstance(op, RNGConsumerOp) and op.ndims_params is not None and not op.ndim_supp
+        )
+        if variable in self.values or not is_plain:
             return self(variable).shape
         return self.batch_shape(variable.owner)
 
     def batch_shape(self, node: Any) -> tuple[int, ...]:
-        """The shape of the draws of a distribution of single numbers."""
+        """The shape of a distribution's draws, before any axes of its own."""
         size = node.op.size_param(node)
         if size is not None and self(size) is not None:
             return tuple(map(int, self(size)))
-        return np.broadcast_shapes(*map(self.shape_of, node.op.dist_params(node)))
+        shapes = map(self.shape_of, node.op.dist_params(node))
+        pairs = zip(shapes, node.op.ndims_params, strict=True)
+        return np.broadcast_shapes(*(shape[: len(shape) - own] for shape, own in pairs))
 
     def _outputs(self, node: Any) -> list[Any]:
         op = node.op
-        if isinstance(op, Shape | Shape_i):
-            shape = np.array(self.shape_of(node.inputs[0]), dtype=np.int64)
-            return [shape if isinstance(op, Shape) else np.asarray(shape[op.i])]
+        is_elementwise = type(op) is Elemwise
+        if not is_elementwise:
+            if any(isinstance(variable.type, RandomType) for variable in node.inputs):
+                return self.random(node)
+            if isinstance(op, Shape | Shape_i):
+                shape = np.array(self.shape_of(node.inputs[0]), dtype=np.int64)
+                return [shape if isinstance(op, Shape) else np.asarray(shape[op.i])]
         inputs = [self(variable) for variable in node.inputs]
-        if isinstance(op, OpFromGraph):
-            inner = copy(self)
-            inner.values = dict(zip(op.inner_inputs, inputs, strict=True))
-            return [inner(output) for output in op.inner_outputs]
-        if isinstance(op, Elemwise) and len(inputs) > 1 and node.outputs[0].ndim:
+        if is_elementwise and len({value.shape for value in inputs}) > 1:
             _refuse_stretching(node, inputs)
+        if not is_elementwise and isinstance(op, OpFromGraph):
+            return self.inside(op, inputs)
         if any(isinstance(value, Varying) for value in inputs):
             return self.apply(node, inputs)
-        return [elementwise(node, inputs)] if isinstance(op, Elemwise) else perform(node, inputs)
+        return [elementwise(node, inputs)] if is_elementwise else perform(node, inputs)
 
 
 def _refuse_stretching(node: Any, inputs: list[Any]) -> None:
@@ -189,6 +222,17 @@ class AllDraws(Interpreter):
         """Its value at each draw, even if they are all the same."""
         return self._stacked(self(variable))
 
+    def parameters_of(self, node: Any, axes: int) -> list[np.ndarray]:
+        """A distribution's, ready to broadcast over the draws and this many further axes."""
+        pairs = zip(node.op.dist_params(node), node.op.ndims_params, strict=True)
+        return [self.padded(parameter, axes + own) for parameter, own in pairs]
+
+    def padded(self, variable: Any, axes: int) -> np.ndarray:
+        """Its value, ready to broadcast over the draws and this many further axes."""
+        if not isinstance(value := self(variable), Batch):
+            return value
+        return np.expand_dims(value.draws, tuple(range(1, 1 + axes - len(value.shape))))
+
     def _stacked(self, value: Any) -> np.ndarray:
         if isinstance(value, Batch):
             return value.draws
@@ -198,7 +242,7 @@ class AllDraws(Interpreter):
         return [Batch(output) for output in self._arrays(node, inputs)]
 
     def _arrays(self, node: Any, inputs: list[Any]) -> list[np.ndarray]:
-        op, arranged = node.op, arranged_inputs(node)
+        op = node.op
         arrays = [value.draws if isinstance(value, Batch) else value for value in inputs]
         if isinstance(op, Elemwise):
             return [elementwise(node, arrays)]
@@ -211,12 +255,19 @@ class AllDraws(Interpreter):
             return [arrays[0].transpose(order).reshape(self.count, *shape)]
         if isinstance(op, CAReduce) and (ufunc := _REDUCTIONS.get(type(op.scalar_op).__name__)):
             axes = range(len(inputs[0].shape)) if op.axis is None else op.axis
-            return [ufunc.reduce(arrays[0], tuple(a + 1 for a in axes), node.outputs[0].dtype)]
+            return [_reduced(ufunc, arrays[0], [axis + 1 for axis in axes], node.outputs[0].dtype)]
+        if isinstance(op, ScalarFromTensor | TensorFromScalar):
+            return arrays
+        if isinstance(op, MakeVector):
+            return [np.column_stack(list(map(self._stacked, inputs))).astype(op.dtype)]
         if kind_of(op) == "Dot" and min(len(value.shape) for value in inputs) > 1:
             return [_matrix_product(*arrays)]
+        arranged = arranged_inputs(node)
         how = [value for place, value in enumerate(inputs) if place not in arranged]
         is_double = getattr(node.outputs[0], "dtype", "") == "float64"
-        if arranged and is_double and not any(isinstance(value, Batch) for value in how):
+        if (arranged == [0] or (arranged and is_double)) and not any(
+            isinstance(value, Batch) for value in how
+        ):
             parts = [self._stacked(inputs[place]).reshape(self.count, -1) for place in arranged]
             elements = np.hstack(parts, dtype=float) if len(parts) > 1 else parts[0]
             return [elements.take(index, axis=1) for index in arrangement(node, inputs)]
@@ -235,6 +286,13 @@ _REDUCTIONS: dict[str, np.ufunc] = {
     "Maximum": np.maximum,
     "Minimum": np.minimum,
 }
+
+
+def _reduced(ufunc: np.ufunc, array: np.ndarray, axes: list[int], dtype: str) -> np.ndarray:
+    """NumPy is slow to reduce a short axis, such as that of a few categories."""
+    if len(axes) == 1 and 0 < array.shape[axes[0]] < 10:
+        return reduce(ufunc, np.moveaxis(array.astype(dtype, copy=False), axes[0], 0))
+    return ufunc.reduce(array, tuple(axes), dtype)
 
 
 def _matrix_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

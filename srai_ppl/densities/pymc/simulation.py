@@ -1,21 +1,29 @@
 """Draws from a model's prior, and of its data given the parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pymc import SymbolicRandomVariable
+from pymc.distributions.truncated import TruncatedRV
 from pymc.pytensorf import collect_default_updates, find_rng_nodes
 from pytensor.graph import graph_replace
 from pytensor.tensor.random import shared_rng
+from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
 
 from srai_ppl.densities.base import Values
-from srai_ppl.densities.pymc.functions import build
+from srai_ppl.densities.pymc.functions import Data, build
+from srai_ppl.densities.pymc.interpreter import AllDraws, Batch
 from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.densities.pymc.packing import tensor
 from srai_ppl.errors import NotApplicable
+from srai_ppl.execution.chunks import in_chunks
 
 COMPILED_FROM = 20_000  # draws; fewer are done before numba would be
+_VECTORISED = ("pytensor.", "pymc.distributions.continuous", "pymc.distributions.discrete")
 MOST_TRIES = 1000  # for each draw that must respect a transform
 
 
@@ -32,6 +40,65 @@ class _Sampler:
     def seed(self, rng: np.random.Generator) -> None:
         for generator in self.generators:
             generator.set_value(np.random.default_rng(rng.integers(2**63)), borrow=True)
+
+
+class _AtOnce(AllDraws):
+    """Each distribution in a graph is drawn from once, for all the draws of its parameters."""
+
+    rng: np.random.Generator
+
+    def random(self, node: Any) -> list[Any]:
+        op = node.op
+        if isinstance(op, TruncatedRV):
+            return [Batch(self._truncated(node)), *[None] * (len(node.outputs) - 1)]
+        if isinstance(op, SymbolicRandomVariable):
+            inputs = [None if isinstance(v.type, RandomType) else self(v) for v in node.inputs]
+            return self.inside(op, inputs)
+        size, parameters = self._settings(node)
+        if isinstance(op, CategoricalRV):  # its own function loops over the rows
+            drawn = (parameters[0].cumsum(axis=-1)[..., :-1] < self.rng.random((*size, 1))).sum(-1)
+        else:
+            drawn = op.rng_fn(self.rng, *parameters, size)
+        return [None, Batch(np.asarray(drawn, node.outputs[1].dtype))]
+
+    def _settings(self, node: Any) -> tuple[tuple[int, ...], list[np.ndarray]]:
+        """The size and the parameters of all the draws."""
+        op = node.op
+        if not (isinstance(op, RandomVariable) and type(op).__module__.startswith(_VECTORISED)):
+            raise NotApplicable(f"{op} makes one draw at a time")
+        shape = self.batch_shape(node)
+        return (self.count, *shape), self.parameters_of(node, len(shape))
+
+    def _truncated(self, node: Any) -> np.ndarray:
+        """Whatever falls outside the bounds is drawn again."""
+        *inputs, lower, upper = node.inputs
+        base = node.op.base_rv_op.make_node(*inputs)
+        size, parameters = self._settings(base)
+        given = [*parameters, *(self.padded(bound, len(size) - 1) for bound in (lower, upper))]
+        *parameters, lower, upper = (np.broadcast_to(each, size).ravel() for each in given)
+        drawn, left = np.empty(len(lower), node.outputs[0].dtype), np.arange(len(lower))
+        for _ in range(MOST_TRIES):
+            new = base.op.rng_fn(self.rng, *(each[left] for each in parameters), left.shape)
+            drawn[left] = new
+            left = left[(new < lower[left]) | (new > upper[left])]
+            if not len(left):
+                return drawn.reshape(size)
+        raise NotApplicable("its bounds leave little of the distribution")
+
+
+def draw_at_once(
+    rng: np.random.Generator, outputs: Sequence[Any], data: Data, free: Mapping[Any, np.ndarray]
+) -> list[np.ndarray]:
+    """The outputs for each draw of `free`. Raises `NotApplicable` if the graph has a loop."""
+
+    def some(part: slice) -> Values:
+        graph = _AtOnce(data, {variable: draws[part] for variable, draws in free.items()})
+        graph.rng = rng
+        return {str(k): graph.draws_of(output) for k, output in enumerate(outputs)}
+
+    with np.errstate(all="ignore"):
+        width = sum(map(np.size, some(slice(1)).values()))
+        return list(in_chunks(some, len(next(iter(free.values()))), width).values())
 
 
 def _mode(count: int) -> str:

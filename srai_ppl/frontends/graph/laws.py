@@ -34,11 +34,10 @@ class ScalarLaw:
     graph: Any
 
     @classmethod
-    def of(cls, variable: Any) -> "ScalarLaw":
+    def of(cls, variable: Any, parameters: list[Any]) -> "ScalarLaw":
         op = variable.owner.op
         # A truncated Normal leaves out the terms of an end that is a constant infinity.
-        ends = [getattr(each, "unique_value", None) for each in op.dist_params(variable.owner)]
-        ends = [end if end is not None and np.isinf(end) else None for end in ends]
+        ends = [next((e for e in (-np.inf, np.inf) if np.all(p == e)), None) for p in parameters]
         with LOCK:
             if (key := (type(op), *ends)) not in _LAWS:
                 value, symbols = pt.scalar(dtype=variable.dtype), [pt.dscalar() for _ in ends]

@@ -99,6 +99,17 @@ class Scores(Part):
 
 
 @dataclass(frozen=True)
+class Relative(Part):
+    """Coefficients in units of the noise's sigma."""
+
+    def unknowns_at(self, values: Values) -> np.ndarray:
+        return values[self.name] / values["sigma"][:, None]
+
+    def log_volume(self, values: Values) -> np.ndarray:
+        return -len(self.numbers) * np.log(values["sigma"])
+
+
+@dataclass(frozen=True)
 class Cholesky(Part):
     """The lower triangle L of a factor's covariance, row by row."""
 

@@ -13,6 +13,7 @@ from srai_ppl.frontends.graph.functions import LOG
 from srai_ppl.frontends.graph.unknowns import ONE, Product, Unknowns
 
 MOST_TERMS = 50_000_000
+DENSE_UP_TO = 20  # cells for each term, for which a dense product is the quicker
 MOST_PRODUCTS = 1_000_000
 
 
@@ -155,18 +156,25 @@ class Polynomial(Varying):
 
     def at(self, values: np.ndarray) -> np.ndarray:
         """Its elements, given a row of draws for each unknown: shaped (elements, draws)."""
-        matrix, places, powers = self._compact
+        matrix, batches = self._compact
         products = np.ones((matrix.shape[1], values.shape[1]))
-        for (which, unknowns), power in zip(places, powers, strict=True):
+        for (_, power), (which, unknowns) in batches.items():
             products[which] *= values[unknowns] if power == 1 else values[unknowns] ** power
-        return matrix @ products
+        # The dense product leaves each draw's elements side by side, as a result holds them.
+        return (products.T @ matrix.T).T if isinstance(matrix, np.ndarray) else matrix @ products
 
     @cached_property
-    def _compact(self) -> tuple[sparse.csr_array, list[np.ndarray], list[float]]:
+    def _compact(self) -> tuple[sparse.csr_array | np.ndarray, dict[tuple[int, float], np.ndarray]]:
         """The used columns, and their products' factors in batches of one position and power."""
         batches: dict[tuple[int, float], list[tuple[int, int]]] = {}
         for column, used in enumerate(self.used):
             for position, (unknown, power) in enumerate(self.unknowns.products[used]):
                 batches.setdefault((position, power), []).append((column, unknown))
-        places = [np.array(pairs).T for pairs in batches.values()]
-        return self.matrix[:, self.used], places, [power for _, power in batches]
+        own, size = self.stored, (self.stored.shape[0], len(self.used))
+        matrix = sparse.csr_array(
+            (own.data, np.searchsorted(self.used, own.indices), own.indptr), size
+        )
+        is_dense = size[0] * size[1] < DENSE_UP_TO * own.nnz
+        return matrix.toarray() if is_dense else matrix, {
+            k: np.array(v).T for k, v in batches.items()
+        }

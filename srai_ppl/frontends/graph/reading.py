@@ -8,16 +8,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from srai_ppl.alerts import collected_warnings
 from srai_ppl.densities.base import Layout, Values, summed
 from srai_ppl.densities.general import Recognised
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.propriety import conflicts
+from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.indices import array_lookups
-from srai_ppl.densities.pymc.interpreter import AllDraws, Batch, Interpreter
+from srai_ppl.densities.pymc.interpreter import AllDraws, Interpreter, Varying
 from srai_ppl.densities.pymc.layout import layout_of
 from srai_ppl.densities.pymc.memo import LOCK, memo_of
+from srai_ppl.densities.pymc.simulation import draw_at_once
 from srai_ppl.densities.reweighted import Reweighted
 from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.errors import NotApplicable
@@ -48,6 +51,8 @@ def read(model: Any) -> "Reading":
         raise NotApplicable("it needs both free and observed variables")
     if model.potentials:
         raise NotApplicable(f"{model.potentials[0].name} is a Potential")
+    if dimensioned := [rv for rv in model.basic_RVs if not isinstance(rv, TensorVariable)]:
+        raise NotApplicable(f"{dimensioned[0].name} comes from pymc.dims")
     try:
         with LOCK, np.errstate(all="ignore"), collected_warnings():
             return Reading(model)
@@ -79,6 +84,11 @@ class Reading(Recognised):
             raise NotApplicable(f"the fast engines lack the priors of {self.ratio.labels}")
         if self.ratio.parts:
             self.template_density = Reweighted(self.template_density, self.ratio)
+        self.tensors = {
+            variable: graph.values[variable]
+            for variable in (*self.free, *model.deterministics)
+            if isinstance(graph.values.get(variable), Varying)
+        }
         shared = {v: value for v, value in graph.values.items() if v.owner is None}
         self.constants = data.values | shared | self.observed
         self.size = sum(np.prod(each.value.shape, dtype=int) for each in self.free.values())
@@ -113,11 +123,14 @@ class Reading(Recognised):
         self.unknowns.fill_derived(found)
         return found
 
-    def _free_values(self, unknowns: np.ndarray) -> Values:
-        return {rv.name: _draws(own.value, unknowns) for rv, own in self.free.items()}
+    def _values_at(self, unknowns: np.ndarray) -> Values:
+        """Every variable of the model. Those that were read are quickest from their polynomials."""
+        values = {v.name: _draws(tensor, unknowns) for v, tensor in self.tensors.items()}
+        return self.with_derived(values)
 
-    def _at(self, free: Values) -> AllDraws:
-        return AllDraws(self.constants, {rv: free[rv.name] for rv in self.free})
+    def _at(self, values: Values) -> AllDraws:
+        known = (*self.free, *self.model.deterministics)
+        return AllDraws(self.constants, {v: values[v.name] for v in known if v.name in values})
 
     def with_derived(self, free: Values) -> Values:
         draws = self._at(free)
@@ -129,15 +142,25 @@ class Reading(Recognised):
         with np.errstate(all="ignore"):
             for rv in variables:
                 if law_of(rv.owner.op) in ELEMENTWISE:
-                    given = map(draws, rv.owner.op.dist_params(rv.owner))
-                    parameters = [_by_draw(each, rv.ndim) for each in given]
-                    found[rv.name] = ScalarLaw.of(rv).log_density(parameters, draws.draws_of(rv))
+                    parameters = draws.parameters_of(rv.owner, rv.ndim)
+                    found[rv.name] = ScalarLaw.of(rv, parameters).log_density(
+                        parameters, draws.draws_of(rv)
+                    )
                 else:
                     graph = memo_of(self.model).get(
                         (pointwise_graph, rv), partial(pointwise_graph, rv)
                     )
                     found[rv.name] = draws.draws_of(graph)
         return found
+
+    def draw_data(self, rng: np.random.Generator, values: Values) -> Values:
+        data = {v: value for v, value in self.constants.items() if v not in self.observed}
+        free = {rv: values[rv.name] for rv in self.free}
+        try:
+            drawn = draw_at_once(rng, list(self.observed), data, free)
+        except NotApplicable:
+            return PyMCDensity(self.model).draw_data(rng, values)
+        return dict(zip(self.layout.observed, drawn, strict=True))
 
     def example_values(self) -> Values:
         return self._example
@@ -172,27 +195,33 @@ class Reading(Recognised):
         template, rng = self.match.template.density, np.random.default_rng(0)
         values = self._far_apart(rng)
         unknowns = self._unknowns_at(values, rng)
-        own = self.with_derived(self._free_values(unknowns))
+        own = self._values_at(unknowns)
+        by_graph = self.with_derived({rv.name: own[rv.name] for rv in self.free})
+        for name in (each.name for each in self.model.deterministics):
+            if not np.allclose(own[name], by_graph[name], equal_nan=True):
+                raise NotApplicable(f"{name} is not what it was read as")
         self._example = {name: value[:1] for name, value in own.items()}
         self._width = len(unknowns) + sum(value[0].size for value in own.values())
 
-        theirs = np.hstack([v.reshape(len(v), -1) for v in self.log_likelihood(own).values()])
+        theirs = np.hstack([v.reshape(len(v), -1) for v in self.log_likelihood(by_graph).values()])
         ours = template.log_likelihood(values)["y"].reshape(theirs.shape)
         agrees = np.isclose(ours, theirs, TOLERANCE, TOLERANCE)
         if not (agrees | (np.maximum(ours, theirs) < FAR_TAIL)).all() or agrees.mean() < 0.5:
             names = ", ".join(self.layout.observed)
-            raise NotApplicable(f"the log density of {names} is not that of {self.match.lines[0]}")
+            raise NotApplicable(
+                f"the log density of {names} is not that of the {self.match.lines[0]}"
+            )
 
         # Both sides as densities of the unknowns.
         stretches = (stretch for each in self.free.values() for stretch in each.stretches)
-        theirs = summed(self.log_prior(own).values())
+        theirs = summed(self.log_prior(by_graph).values())
         theirs += summed(np.log(_draws(stretch, unknowns)) for stretch in stretches)
         ours = summed(template.log_prior(values).values()) + self.match.log_mass
         ours += self.ratio(values)
         ours -= sum(part.log_volume(values) for part in self.match.parts)
         ours += summed(prior.log_density(unknowns[own].T) for prior, own in self.idle.items())
         if not np.allclose(ours, theirs, TOLERANCE / 1000, TOLERANCE):
-            raise NotApplicable(f"its prior is not that of {self.match.lines[0]}")
+            raise NotApplicable(f"its prior is not that of the {self.match.lines[0]}")
 
     def translated(self, draws: Draws, rng: np.random.Generator) -> Draws:
         """An engine's draws of the template's variables, as draws of the model's."""
@@ -203,9 +232,10 @@ class Reading(Recognised):
 
             def some(part: slice) -> Values:
                 unknowns = self._unknowns_at({name: v[part] for name, v in flat.items()}, rng)
-                return self.with_derived(self._free_values(unknowns))
+                return self._values_at(unknowns)
 
-            return by_chain(in_chunks(some, chains * count, self._width), chains, count)
+            with np.errstate(all="ignore"):
+                return by_chain(in_chunks(some, chains * count, 2 * self._width), chains, count)
 
         attrs = {
             k: self.renamed(v) if k in ("plan", "notes") else v for k, v in draws.attrs.items()
@@ -228,7 +258,8 @@ class Reading(Recognised):
             numbers = sorted(number for each in self.idle.values() for number in each)
             names = dict.fromkeys(self.unknowns.sources[number].name for number in numbers)
             lines.append(f"{', '.join(names)}: drawn from the prior where no row bears on them")
-        return [f"The model is recognised as {title}:", *(f"  {line}" for line in lines)]
+        article = "an" if title[0] in "aeiou" else "a"
+        return [f"The model is recognised as {article} {title}:", *(f"  {line}" for line in lines)]
 
     def renamed(self, text: str) -> str:
         """An engine's words, with the model's names in place of the template's."""
@@ -260,15 +291,8 @@ def _with_fitting_dims(layout: Layout, example: Values) -> Layout:
     return replace(layout, dims={k: dims for k, dims in layout.dims.items() if k not in misfits})
 
 
-def _by_draw(value: Any, axes: int) -> np.ndarray:
-    """A parameter, ready to broadcast against the draws of a variable with this many axes."""
-    if not isinstance(value, Batch):
-        return value
-    return np.expand_dims(value.draws, tuple(range(1, 1 + axes - len(value.shape))))
-
-
 def _draws(tensor: Tensor, unknowns: np.ndarray) -> np.ndarray:
     found = evaluated(tensor, lambda polynomial: polynomial.at(unknowns))
-    return (
-        np.broadcast_to(found, (len(found), unknowns.shape[1])).T.reshape(-1, *tensor.shape).copy()
-    )
+    if not isinstance(tensor, Varying):
+        found = np.repeat(found, unknowns.shape[1], axis=1)
+    return np.ascontiguousarray(found.T).reshape(-1, *tensor.shape)

@@ -57,8 +57,14 @@ def as_regression(graph: Symbolic, responses: Sequence[Response]) -> Match:
             break
     else:
         raise _not_linear(graph, first, family.predicted, list(family.links))
-    formulas = [f"y ~ {Predictor(linear, declaration).formula()}"]
-    options = _roles(declaration, responses)
+    predictor, options = Predictor(linear, declaration), _roles(declaration, responses)
+    if first.family == "gaussian" and link == "identity" and not options and predictor.scaled:
+        sigma = as_scalar(
+            _linear(unknowns, [each.extras["sigma"] for each in responses], "log"), "log"
+        )
+        if sigma and (formula := predictor.conjugate_formula(sigma)):
+            return _match(declaration, [f"y ~ {formula}"], first.family, link, options)
+    formulas = [f"y ~ {predictor.formula()}"]
     for parameter in family.parameters:
         extra = _linear(
             unknowns, [each.extras[parameter.name] for each in responses], parameter.link
@@ -79,8 +85,7 @@ def _match(
     data, prior = declaration.data, declaration.prior
     template = RegressionWithBases(declaration.bases, formula, data, family, link, prior, **options)
     kinds = [kind for kind in ("censored", "truncated") if kind in options]
-    title = f"a {' '.join([*kinds, family])} regression with the {link} link"
-    title = title.replace("a ", "an ", 1) if title[2] in "aeiou" else title
+    title = f"{' '.join([*kinds, family])} regression with the {link} link"
     lines = [f"{title}, on {len(template.rows.y):,} rows", *declaration.lines]
     return Match(template, declaration.parts, lines, declaration.names)
 

@@ -65,6 +65,12 @@ FAMILIES: dict[str, Callable[..., Response]] = {
     "Gamma": lambda alpha, scale: Response("gamma", multiply(alpha, scale), {"alpha": alpha}),
     "WeibullBeta": lambda alpha, beta: Response("weibull", beta, {"alpha": alpha}),
     "Exponential": lambda scale: Response("exponential", scale),
+    "Laplace": lambda mu, b: Response("laplace", mu, {"b": b}),
+    "AsymmetricLaplace": lambda b, kappa, mu: Response(
+        "asymmetric_laplace", mu, {"b": b, "kappa": kappa}
+    ),
+    "ExGaussian": lambda mu, sigma, nu: Response("ex_gaussian", mu, {"sigma": sigma, "nu": nu}),
+    "Wald": lambda mu, lam, _: Response("inverse_gaussian", mu, {"lam": lam}),
     "Beta": lambda alpha, beta: _beta("beta", alpha, beta),
     "Bernoulli": lambda p: Response("bernoulli", p),
     "Binomial": lambda n, p: Response("binomial", p, columns={"trials": n}),

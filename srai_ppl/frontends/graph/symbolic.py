@@ -68,7 +68,9 @@ class Symbolic(Interpreter):
         try:
             return self._tensors(node, inputs)
         except NotApplicable as reason:
-            raise NotApplicable(f"of {spelt(node.outputs[0])}: {reason}") from None
+            raise NotApplicable(
+                f"{spelt(node.outputs[0])} {str(reason).removeprefix('it ')}"
+            ) from None
 
     def _tensors(self, node: Any, inputs: list[Any]) -> list[Tensor]:
         op, kind, arranged = node.op, kind_of(node.op), arranged_inputs(node)

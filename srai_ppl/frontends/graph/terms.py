@@ -14,13 +14,15 @@ from srai_ppl.frontends.graph.parts import (
     ABSENT,
     Cholesky,
     Part,
+    Relative,
     Scores,
     Spare,
 )
 from srai_ppl.frontends.graph.polynomials import Polynomial
-from srai_ppl.frontends.graph.scalars import scalar_of
+from srai_ppl.frontends.graph.scalars import Scalar, scalar_of
 from srai_ppl.frontends.graph.unknowns import ONE, Product, Source, Unknowns
 from srai_ppl.model.priors.prior import Prior
+from srai_ppl.model.priors.tails import precision_gamma
 
 MOST_COLUMNS = 1000
 MOST_SHARING = 300  # coefficients under one scale that are not one to a row
@@ -103,6 +105,24 @@ class Predictor:
             terms.append(f"offset({self.declaration.column(self.offset)})")
         return " + ".join(terms)
 
+    def conjugate_formula(self, sigma: Scalar) -> str | None:
+        """The same, if the coefficients and sigma have the normal-inverse-gamma prior."""
+        precision = precision_gamma(sigma.prior)
+        if self.fixed or len(self.scaled) != 1 or not precision or sigma.is_stand_in:
+            return None
+        ((scale, power), terms), declaration = *self.scaled.items(), self.declaration
+        if self.unknowns.sources[scale].law or _scale(self.unknowns, scale, power) != sigma:
+            return None
+        numbers, _, widths = self._scores(terms)
+        columns = [declaration.column(column) for column in self._dense(terms, MOST_COLUMNS).T]
+        declaration.prior["beta"] = Prior(
+            "NormalInverseGamma", precision=widths**-2, alpha=precision[0], beta=precision[1]
+        )
+        declaration.parts += [Relative("beta", numbers), sigma.part("sigma")]
+        declaration.names |= {"beta": self._named(terms), "sigma": sigma.label}
+        declaration.lines.append(f"{self._named(terms)}, {sigma.label}: normal-inverse-gamma")
+        return " + ".join(["0", *columns, f"offset({declaration.column(self.offset)})"])
+
     def columns(self, terms: list[Term]) -> sparse.csr_array:
         return self.matrix[:, [product for _, product in terms]].tocsr()
 
@@ -177,7 +197,7 @@ class Predictor:
             raise NotApplicable(
                 f"the term {unknowns.label(scale)}·{unknowns.label(terms[0][0])} is not linear"
             )
-        sd = scalar_of(unknowns, scale, (LOG, Line(slope=power), EXP))
+        sd = _scale(unknowns, scale, power)
         numbers, _, widths = self._scores(terms)
         if found := _one_to_a_row(self.columns(terms), widths):
             name, text, _ = self._grouping(*found)
@@ -253,6 +273,10 @@ def add_coefficients(
     declaration.parts.append(Part(name, plain))
     count = f"{len(numbers):,} coefficients" if len(numbers) > 1 else "a coefficient"
     declaration.lines.append(f"{owners}: {count}" + (f" for {prefix[:-1]}" if prefix else ""))
+
+
+def _scale(unknowns: Unknowns, unknown: int, power: float) -> Scalar:
+    return scalar_of(unknowns, unknown, (LOG, Line(slope=power), EXP))
 
 
 def _one_to_a_row(

@@ -60,7 +60,10 @@ def as_units(graph: Symbolic, responses: Sequence[Response]) -> Match | None:
     if not (prior := side_by_side([unknowns.priors[unknown] for unknown in numbers])):
         return None
     template = Conjugate(y, family, codes if len(numbers) > 1 else None, {name: prior}, **sizes)
-    lines = [f"a {family} model without pooling, on {len(y):,} rows", f"{owners}: its {name}"]
+    lines = [
+        f"{family} model without pooling",
+        f"{owners}: its {name}",
+    ]
     return Match(template, [Part(name, numbers)], lines, {name: owners})
 
 
@@ -77,7 +80,7 @@ def _hierarchy(
         kappa = algebra.add(first, second)
         population = {"mu": (algebra.divide(first, kappa), "logit"), "kappa": (kappa, "log")}
     parts, names, priors = [Part("theta", numbers)], {"theta": source.name}, {}
-    lines = [f"a {source.law.lower()}-{family} hierarchy of {len(numbers):,} units, {source.name}"]
+    lines = [f"{source.law.lower()}-{family} hierarchy of {len(numbers):,} units, {source.name}"]
     found = {name: own for name, each in population.items() if (own := _scalar(*each))}
     shapes = [_scalar(shape, "log") for shape in source.parameters]
     if len(found) == len(population):
@@ -124,6 +127,9 @@ def _dirichlet(graph: Symbolic, response: Response) -> Match | None:
         return None
     counts = response.y if response.y.ndim > 1 else np.eye(count)[response.y]
     prior = Prior("Dirichlet", a=source.parameters[0].ravel())
-    lines = [f"a multinomial model, on {len(counts):,} rows", f"{source.name}: its probabilities"]
+    lines = [
+        "multinomial model",
+        f"{source.name}: its probabilities",
+    ]
     template = Conjugate(counts, "multinomial", prior=prior)
     return Match(template, [Part("p", numbers)], lines, {"p": source.name})

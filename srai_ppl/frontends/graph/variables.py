@@ -148,7 +148,7 @@ def _other(graph: Symbolic, variable: Any, transform: Any) -> Unfolded:
     for k, unknown in enumerate(source.numbers.ravel().tolist()):
         own = [column[k] for column in columns]
         graph.unknowns.supports[unknown] = float(lowers[k]), float(uppers[k])
-        graph.unknowns.other_priors[unknown] = partial(ScalarLaw.of(variable).log_density, own)
+        graph.unknowns.other_priors[unknown] = partial(ScalarLaw.of(variable, own).log_density, own)
     return Unfolded(value)
 
 

@@ -191,8 +191,8 @@ def test_a_misread_prior_fails_the_check(monkeypatch):
 
 
 def test_a_misread_response_fails_the_check(monkeypatch):
-    monkeypatch.setitem(responses.FAMILIES, "Laplace", responses.FAMILIES["Normal"])
+    monkeypatch.setitem(responses.FAMILIES, "Gumbel", responses.FAMILIES["Normal"])
     with pm.Model() as model:
-        pm.Laplace("y", slope(), pm.HalfNormal("s"), observed=Y)
+        pm.Gumbel("y", slope(), pm.HalfNormal("s"), observed=Y)
     with pytest.raises(NotApplicable, match="log density of y"):
         read(model)

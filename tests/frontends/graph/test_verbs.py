@@ -11,6 +11,7 @@ from pymc_examples import EFFECTS, ERRORS, new_schools
 from scipy import stats
 
 import srai_ppl as sp
+from srai_ppl.densities.pymc.simulation import draw_at_once
 from srai_ppl.frontends.graph.reading import read
 
 RNG = np.random.default_rng(0)
@@ -83,6 +84,16 @@ def test_a_beta_population_given_by_its_shapes_matches_a_grid():
         assert_moments(fit["posterior"][name], np.average(grid, weights=weights))
 
 
+def test_a_normal_inverse_gamma_prior_is_exact():
+    with pm.Model() as model:
+        variance = pm.InverseGamma("variance", 3, 2)
+        pm.Normal("y", pm.Normal("mu", 1, (variance / 4) ** 0.5), variance**0.5, observed=Y)
+    marginal = stats.multivariate_t(np.ones(20), 2 / 3 * (np.eye(20) + 1 / 4), df=6)
+    fit = sp.fit(model, "exact", seed=1)
+    assert_moments(fit["posterior"]["mu"], (4 + Y.sum()) / 24)
+    assert sp.evidence(model, "exact").log_value == pytest.approx(marginal.logpdf(Y))
+
+
 def test_new_data_are_read_afresh():
     with pm.Model() as model:
         counts = pm.Data("counts", [3, 1, 4])
@@ -145,6 +156,33 @@ def test_a_prediction_adds_the_noise_to_each_draw():
         pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=[1.0, 2.0])
     predicted = sp.predict(sp.fit(model, seed=1), model=model, seed=1)["posterior_predictive"]["y"]
     assert_elements(predicted.values, [1, 1], [np.sqrt(4 / 3)] * 2)
+
+
+@pytest.mark.parametrize("law", ["HurdlePoisson", "ZeroInflatedPoisson"])
+def test_extra_zeros_are_drawn_at_once_with_their_own_law(law):
+    with pm.Model():
+        rate = pm.HalfNormal("rate")
+        y = getattr(pm, law)("y", 0.6, rate * np.array([1, 2]))
+    (drawn,) = draw_at_once(np.random.default_rng(1), [y], {}, {rate: np.full(4000, 0.5)})
+    rates = np.array([0.5, 1])
+    means = 0.6 * rates / (-np.expm1(-rates) if law == "HurdlePoisson" else 1)
+    for k, mean in enumerate(means):
+        assert_moments(drawn[:, k].reshape(4, -1), mean)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [("TruncatedNormal", {"mu": 1, "sigma": 2, "lower": 0}), ("Pareto", {"alpha": 1, "m": 0.1})],
+)
+def test_a_scale_with_a_prior_that_only_pymc_has_matches_a_grid(prior):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), getattr(pm, prior[0])("sigma", **prior[1]), observed=Y[:6])
+    grid = np.linspace(0.1, 30, 20_000)
+    density = stats.norm(1, 2).pdf(grid) if prior[0] == "TruncatedNormal" else grid**-2
+    weights = density * grid**-5 * np.exp(-6 * Y[:6].var() / (2 * grid**2))
+    fit = sp.fit(model, seed=1)
+    assert fit.attrs["recognised"] == 1
+    assert_moments(fit["posterior"]["sigma"], np.average(grid, weights=weights))
 
 
 @pytest.mark.slow
