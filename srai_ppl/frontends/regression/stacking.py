@@ -22,6 +22,7 @@ from srai_ppl.frontends.regression.equations import likelihood_lines, predictor_
 from srai_ppl.frontends.regression.formulas import FIRST, predictors_of, prefixed
 from srai_ppl.frontends.regression.layout import regression_layout
 from srai_ppl.frontends.regression.priors import (
+    FLAT,
     LKJ_DEFAULT,
     SLOPES,
     centring_in_force,
@@ -206,7 +207,8 @@ class ByParameter(Stacking):
         return found
 
     def priors(self, stated: Stated) -> Priors:
-        family, constant = self.family, {name: [None] for name in self.others}
+        # These are dropped again, so any prior spares the work of finding their defaults.
+        family, constant = self.family, {name: [FLAT] for name in self.others}
         first = priors_in_force(stated | constant, self.first, self.constant_cells, *self._weights)
         extras = zip(self.plain_family.parameter_names, first.extras, strict=True)
         parts = [replace(first, extras=tuple(p for name, p in extras if name not in self.others))]
