@@ -84,6 +84,7 @@ def run_ours(name, folder):
         for key in ("mean", "sd"):
             error = np.hypot(ours[f"{key}_error"], theirs[f"{key}_error"])
             row[f"{key}_z"] = np.max(np.abs(ours[key] - theirs[key]) / error)
+        row["divergences"] = theirs["divergences"]
         row |= {"nutpie": theirs["seconds"], "nutpie_ess": min(theirs["ess"])}
         row["ratio"] = (row["ess"] / seconds) / (row["nutpie_ess"] / row["nutpie"])
     print(f"{name}: {first:.2f} s at first, then {seconds:.3f} s", flush=True)

@@ -37,4 +37,4 @@ def recognise(model: Any, method: Any = "auto") -> "tuple[Reading | None, list[s
         reading = read(model)
     except NotApplicable as reason:
         return None, [f"The model is not recognised as a template, because {reason}."]
-    return reading, reading.description()
+    return reading, reading.explained()

@@ -237,11 +237,9 @@ def _tidied(numbers: np.ndarray) -> np.ndarray:
 
 def _spellings(argument: Polynomial) -> list[tuple[Map, Callable[[], Polynomial]]]:
     """The ways to write it as a function of something linear: that function, and the something."""
-    itself: tuple[Map, Callable[[], Polynomial]] = np.asarray, lambda: argument
+    found: list[tuple[Map, Callable[[], Polynomial]]] = [(np.asarray, lambda: argument)]
     if argument.has_single_terms and argument.is_positive:
-        found = [(np.exp, argument.log), itself]
-    else:
-        found = [itself]
+        found.insert(0, (np.exp, argument.log))
     unknowns, constant = argument.unknowns, argument.column(ONE)
     if not all(map(unknowns.is_positive, argument.held)):
         return found

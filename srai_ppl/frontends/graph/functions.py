@@ -1,12 +1,13 @@
 """The one-to-one functions that lead from a model's unknowns to a template's, and back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
 # For each: the function, the logarithm of its slope, and the name of its inverse.
-_CURVES = {
+_CURVES: dict[str, tuple[Callable, Callable, str]] = {
     "log": (np.log, lambda x: -np.log(x), "exp"),
     "exp": (np.exp, np.asarray, "log"),
     "logit": (logit, lambda x: -np.log(x * (1 - x)), "expit"),

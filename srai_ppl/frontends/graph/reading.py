@@ -250,7 +250,7 @@ class Reading(Recognised):
         found = conflicts(template.coordinates) if is_linear else template.cautions()  # type: ignore[attr-defined]
         return list(map(self.renamed, found))
 
-    def description(self) -> list[str]:
+    def explained(self) -> list[str]:
         title, *lines = self.match.lines
         if self.ratio.parts:
             lines.append(f"{self.ratio.labels}: proposed under a wider prior, and corrected")

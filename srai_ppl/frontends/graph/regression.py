@@ -113,7 +113,8 @@ def _not_linear(graph: Symbolic, response: Response, name: str, links: list[str]
 
 def _roles(declaration: Declaration, responses: Sequence[Response]) -> dict[str, Any]:
     """The arguments of `Regression` that name further columns."""
-    y, options = declaration.data["y"], {}
+    y = declaration.data["y"]
+    options: dict[str, Any] = {}
     columns = {
         role: np.concatenate([np.asarray(each.columns[role]) for each in responses])
         for role in responses[0].columns

@@ -74,9 +74,11 @@ def scalar_of(unknowns: Unknowns, unknown: int, then: Chain = ()) -> Scalar:
     if prior and not prior.proper and not chain:
         stand_in = Prior("Flat")
     elif not then:
-        stand_in = Prior("Normal", **covering(unknowns, root, chain))
+        mu, sigma = covering(unknowns, root, chain)
+        stand_in = Prior("Normal", mu=mu, sigma=sigma)
     elif then[-1] == EXP:
-        stand_in = Prior("LogNormal", **covering(unknowns, root, (*chain, LOG)))
+        mu, sigma = covering(unknowns, root, (*chain, LOG))
+        stand_in = Prior("LogNormal", mu=mu, sigma=sigma)
     else:
         stand_in = UNIFORM[1]
     return Scalar(root, chain, label, stand_in, is_stand_in=True)
@@ -111,15 +113,15 @@ def _known_prior(prior: Prior | None, chain: Chain) -> Prior | None:
     return None
 
 
-def covering(unknowns: Unknowns, root: int, chain: Chain) -> dict[str, float]:
-    """A Normal that is wider than the prior of this function of an unknown, in body and tails."""
+def covering(unknowns: Unknowns, root: int, chain: Chain) -> tuple[float, float]:
+    """The mean and sd of a Normal that is wider than the prior of this function of an unknown."""
     prior = unknowns.priors[root]
     if prior and not prior.proper:
         raise NotApplicable(f"the prior of {spelt(chain, unknowns.label(root))} is improper")
     quantiles = prior.quantile(SHARES) if prior else _quantiles(unknowns, root)
     lowest, low, median, high, highest = through(chain, np.where(quantiles, quantiles, 1e-300))
     reach = max(abs(highest - median), abs(median - lowest))
-    return {"mu": float(median), "sigma": float(max(0.75 * abs(high - low), reach / 3))}
+    return float(median), float(max(0.75 * abs(high - low), reach / 3))
 
 
 def _quantiles(unknowns: Unknowns, root: int) -> np.ndarray:
@@ -146,4 +148,5 @@ def side_by_side(priors: Sequence[Prior | None]) -> Prior | None:
         return None
     if len(set(priors)) == 1:
         return first
-    return Prior(first.name, **{key: [p[key] for p in priors if p] for key in first.parameters})
+    columns = {key: [prior[key] for prior in priors if prior] for key in first.parameters}
+    return Prior(first.name, on=None, **columns)

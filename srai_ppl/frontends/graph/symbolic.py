@@ -27,7 +27,7 @@ from srai_ppl.frontends.graph.unknowns import Unknowns
 
 MOST_PROBED = 2000  # elements, for an operation whose matrix is found a column at a time
 
-_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+_ARITHMETIC: dict[str, Callable] = {
     "Add": lambda *terms: reduce(algebra.add, terms),
     "Mul": lambda *factors: reduce(algebra.multiply, factors),
     "Sub": algebra.subtract,
@@ -102,10 +102,10 @@ class Symbolic(Interpreter):
         at_left, at_right = np.broadcast_arrays(
             places(left.shape)[..., :, None, :], places(right.shape).mT[..., None, :, :]
         )
-        if isinstance(left, Varying) and isinstance(right, Varying):
+        if not (isinstance(left, np.ndarray) or isinstance(right, np.ndarray)):
             terms = algebra.multiply(algebra.take(left, at_left), algebra.take(right, at_right))
             return _summed(as_polynomial(self.unknowns, terms), [at_left.ndim - 1])
-        if isinstance(left, Varying):
+        if isinstance(right, np.ndarray):
             left, right, at_left, at_right = right, left, at_right, at_left
         return _combined(as_polynomial(self.unknowns, right), at_right, left.take(at_left))
 

@@ -104,7 +104,7 @@ def _scalar(tensor: Tensor, link: str) -> Scalar | None:
 def _by_shapes(unknowns: Unknowns, *shapes: Scalar) -> tuple[dict[str, Prior], Part]:
     """The template's priors are on mu and kappa, so they only stand in for those on the shapes."""
     first, second = (covering(unknowns, each.unknown, (*each.chain, LOG)) for each in shapes)
-    mu, sigma = np.logaddexp(first["mu"], second["mu"]), max(first["sigma"], second["sigma"])
+    mu, sigma = np.logaddexp(first[0], second[0]), max(first[1], second[1])
     priors = {"mu": UNIFORM[1], "kappa": Prior("LogNormal", mu=mu, sigma=sigma)}
     numbers, chains = (
         np.array([each.unknown for each in shapes]),
