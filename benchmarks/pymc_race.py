@@ -2,6 +2,7 @@
 
     python benchmarks/pymc_race.py nutpie FOLDER [NAME ...]   # once for each model; it resumes
     python benchmarks/pymc_race.py ours FOLDER [NAME ...]     # prints the table
+    python benchmarks/pymc_race.py long FOLDER NAME ...       # against ten times as many draws
     python benchmarks/pymc_race.py first FOLDER NAME          # one fit in this new process
     python benchmarks/pymc_race.py first-pymc FOLDER NAME
 
@@ -49,6 +50,25 @@ def summaries(model, fit):
     }
 
 
+def distances(ours, theirs):
+    """The largest difference in a mean and in an sd, in Monte Carlo standard errors."""
+    errors = {key: np.hypot(ours[f"{key}_error"], theirs[f"{key}_error"]) for key in ("mean", "sd")}
+    return {
+        f"{key}_z": float(np.max(np.abs(np.subtract(ours[key], theirs[key])) / error))
+        for key, error in errors.items()
+    }
+
+
+def run_long(name):
+    """For a model on which nutpie's usual run diverges or mixes slowly."""
+    model, options = MODELS[name](), {"draws": 10_000, "chains": 4}
+    theirs = pm.sample(
+        model=model, target_accept=0.95, cores=1, random_seed=2, quiet=True, **options
+    )
+    ours = sp.fit(model, seed=2, **options)
+    print(name, distances(summaries(model, ours), summaries(model, theirs)), flush=True)
+
+
 def run_nutpie(name, folder):
     import nutpie
 
@@ -81,9 +101,7 @@ def run_ours(name, folder):
     row |= {"reading": timed(lambda: read(other))[1], "template": alone, "ess": ours["ess"].min()}
     if (path := folder / f"{name}.json").exists():
         theirs = json.loads(path.read_text())
-        for key in ("mean", "sd"):
-            error = np.hypot(ours[f"{key}_error"], theirs[f"{key}_error"])
-            row[f"{key}_z"] = np.max(np.abs(ours[key] - theirs[key]) / error)
+        row |= distances(ours, theirs)
         row["divergences"] = theirs["divergences"]
         row |= {"nutpie": theirs["seconds"], "nutpie_ess": min(theirs["ess"])}
         row["ratio"] = (row["ess"] / seconds) / (row["nutpie_ess"] / row["nutpie"])
@@ -123,6 +141,9 @@ def main(task, folder, *names):
                 run_nutpie(name, folder)
     elif task == "ours":
         report({name: run_ours(name, folder) for name in names or MODELS})
+    elif task == "long":
+        for name in names:
+            run_long(name)
     elif task == "first":
         first_fit(names[0], sp.fit)
     else:

@@ -17,7 +17,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant
-from pytensor.tensor.basic import MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
@@ -258,6 +258,10 @@ class AllDraws(Interpreter):
             return [_reduced(ufunc, arrays[0], [axis + 1 for axis in axes], node.outputs[0].dtype)]
         if isinstance(op, ScalarFromTensor | TensorFromScalar):
             return arrays
+        if isinstance(op, Join):
+            return [
+                np.concatenate(list(map(self._stacked, inputs)), op.axis % node.outputs[0].ndim + 1)
+            ]
         if isinstance(op, MakeVector):
             return [np.column_stack(list(map(self._stacked, inputs))).astype(op.dtype)]
         if kind_of(op) == "Dot" and min(len(value.shape) for value in inputs) > 1:
