@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from pytensor.graph import Constant, ancestors
 from pytensor.tensor.random.op import RNGConsumerOp
@@ -61,4 +62,4 @@ def _is_standard(rv: Any) -> bool:
     if place is None or not rv.ndim:
         return False
     leaves = [v for v in ancestors([rv.owner.inputs[place]]) if v.owner is None]
-    return all(isinstance(v, Constant) and (v.data == 1).all() for v in leaves)
+    return all(isinstance(v, Constant) and np.all(v.data == 1) for v in leaves)

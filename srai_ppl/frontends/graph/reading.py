@@ -25,7 +25,7 @@ from srai_ppl.densities.reweighted import Reweighted
 from srai_ppl.densities.run import Draws, by_chain
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.chunks import in_chunks
-from srai_ppl.frontends.graph.algebra import Tensor, evaluated
+from srai_ppl.frontends.graph.algebra import Expression, Tensor, evaluated
 from srai_ppl.frontends.graph.laws import ScalarLaw, law_of, pointwise_graph
 from srai_ppl.frontends.graph.parts import ABSENT, Match, PriorRatio
 from srai_ppl.frontends.graph.regression import as_regression
@@ -84,10 +84,10 @@ class Reading(Recognised):
             raise NotApplicable(f"the fast engines lack the priors of {self.ratio.labels}")
         if self.ratio.parts:
             self.template_density = Reweighted(self.template_density, self.ratio)
-        self.tensors = {
+        self.tensors = {rv: own.value for rv, own in self.free.items()} | {
             variable: graph.values[variable]
-            for variable in (*self.free, *model.deterministics)
-            if isinstance(graph.values.get(variable), Varying)
+            for variable in model.deterministics
+            if _is_quick(graph.values.get(variable))
         }
         shared = {v: value for v, value in graph.values.items() if v.owner is None}
         self.constants = data.values | shared | self.observed
@@ -291,8 +291,15 @@ def _with_fitting_dims(layout: Layout, example: Values) -> Layout:
     return replace(layout, dims={k: dims for k, dims in layout.dims.items() if k not in misfits})
 
 
+def _is_quick(tensor: Tensor | None) -> bool:
+    """A long expression repeats its parts, so the graph itself is quicker to evaluate."""
+    if isinstance(tensor, Expression):
+        return tensor.operations <= 3
+    return isinstance(tensor, Varying)
+
+
 def _draws(tensor: Tensor, unknowns: np.ndarray) -> np.ndarray:
     found = evaluated(tensor, lambda polynomial: polynomial.at(unknowns))
-    if not isinstance(tensor, Varying):
+    if not isinstance(tensor, Varying):  # a fixed scale
         found = np.repeat(found, unknowns.shape[1], axis=1)
     return np.ascontiguousarray(found.T).reshape(-1, *tensor.shape)

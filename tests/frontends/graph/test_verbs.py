@@ -187,9 +187,20 @@ def test_a_scale_with_a_prior_that_only_pymc_has_matches_a_grid(prior):
 
 @pytest.mark.slow
 def test_compare_holds_the_template_against_the_models_own_graph():
-    result = sp.compare(new_schools(), ["gibbs", "metropolis"], "nuts", seed=1)
+    result = sp.compare(new_schools(), ["nuts", "gibbs", "metropolis"], "nuts", seed=1)
     assert [result.fits[name].attrs["recognised"] for name in ("nuts", "gibbs")] == [0, 1]
-    assert set(result.table["verdict"]) == {"agrees"}
+    assert list(result.table.loc[["gibbs", "metropolis"], "verdict"]) == ["agrees"] * 2
+
+
+@pytest.mark.slow
+def test_a_bambi_model_runs_under_nuts_and_predicts():
+    import bambi as bmb
+
+    model = bmb.Model("y ~ x", pd.DataFrame({"x": X, "y": Y}))
+    result = sp.compare(model, ["nuts", "metropolis"], "nuts", seed=1)
+    assert result.table.loc["metropolis", "verdict"] == "agrees"
+    predicted = sp.predict(result.fits["nuts"], model=model, seed=1)["posterior_predictive"]["y"]
+    assert_moments(predicted.mean("__obs__"), Y.mean())
 
 
 @pytest.mark.slow
