@@ -1,7 +1,7 @@
 """Interpret a model's graph with symbols in place of its free variables."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
@@ -27,7 +27,7 @@ from srai_ppl.frontends.graph.unknowns import Unknowns
 
 MOST_PROBED = 2000  # elements, for an operation whose matrix is found a column at a time
 
-_ARITHMETIC: dict[str, Callable] = {
+_ARITHMETIC: dict[str, Any] = {
     "Add": lambda *terms: reduce(algebra.add, terms),
     "Mul": lambda *factors: reduce(algebra.multiply, factors),
     "Sub": algebra.subtract,
