@@ -16,14 +16,14 @@ from srai_ppl.data.values import one_of
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.functions import build, is_dense
-from srai_ppl.densities.pymc.simulation import draw_at_once
-from srai_ppl.inference.recognition import recognise
 from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.natural import holders
 from srai_ppl.densities.pymc.packing import is_whole, tensor
+from srai_ppl.densities.pymc.simulation import draw_at_once
 from srai_ppl.errors import DataError, ModelError, NotApplicable
 from srai_ppl.frontends.base import Prediction
 from srai_ppl.inference.pymc_rows import Changed, NewRows
+from srai_ppl.inference.recognition import recognise
 from srai_ppl.results.draws import flat_draws
 
 MISFIT = (
@@ -183,12 +183,16 @@ class PyMCPredictor:
         return by_dim | {model[name]: value for name, value in data.items()}
 
 
-def _fitted_data(model: Any, observed: Mapping[str, np.ndarray], current: Values, fit: Any) -> Values:
+def _fitted_data(
+    model: Any, observed: Mapping[str, np.ndarray], current: Values, fit: Any
+) -> Values:
     """Each `pm.Data` as the fit recorded it, since `pm.set_data` may have changed the model's."""
     groups = [fit[name] for name in ("constant_data", "observed_data") if name in fit.children]
     recorded = {str(name): v.values for group in groups for name, v in group.data_vars.items()}
     for name in observed.keys() & recorded.keys():
-        recorded |= {holder.name: recorded[name] for holder in holders(model, name, observed[name], current)}
+        recorded |= {
+            holder.name: recorded[name] for holder in holders(model, name, observed[name], current)
+        }
     return {
         name: recorded[name].reshape(())
         if name in recorded and not now.ndim
