@@ -16,6 +16,7 @@ from srai_ppl.data.values import one_of
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.adapter import PyMCDensity
 from srai_ppl.densities.pymc.functions import build, is_dense
+from srai_ppl.densities.pymc.loops import has_loop
 from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.natural import holders
 from srai_ppl.densities.pymc.packing import is_whole, tensor
@@ -132,7 +133,7 @@ class PyMCPredictor:
             )
             first = _first_draw(draw, next(rows))
             check_limit("stored_values", count * sum(map(np.size, first)))
-            if self.reading:
+            if self.reading or has_loop(outputs):
                 with suppress(NotApplicable):
                     free = {symbol: self.draws[rv.name][:count] for rv, symbol in inputs.items()}
                     drawn = draw_at_once(rng, outputs, {}, free)

@@ -220,7 +220,7 @@ class AllDraws(Interpreter):
 
     def draws_of(self, variable: Any) -> np.ndarray:
         """Its value at each draw, even if they are all the same."""
-        return self._stacked(self(variable))
+        return self.stacked(self(variable))
 
     def parameters_of(self, node: Any, axes: int) -> list[np.ndarray]:
         """A distribution's, ready to broadcast over the draws and this many further axes."""
@@ -233,7 +233,7 @@ class AllDraws(Interpreter):
             return value
         return np.expand_dims(value.draws, tuple(range(1, 1 + axes - len(value.shape))))
 
-    def _stacked(self, value: Any) -> np.ndarray:
+    def stacked(self, value: Any) -> np.ndarray:
         if isinstance(value, Batch):
             return value.draws
         return np.repeat(np.asarray(value)[None], self.count, axis=0)
@@ -247,8 +247,8 @@ class AllDraws(Interpreter):
         if isinstance(op, Elemwise):
             return [elementwise(node, arrays)]
         if isinstance(op, CheckParameterValue):
-            holds = np.all([self._stacked(condition) for condition in inputs[1:]], axis=0)
-            return [np.where(holds, self._stacked(inputs[0]).T, -np.inf).T]
+            holds = np.all([self.stacked(condition) for condition in inputs[1:]], axis=0)
+            return [np.where(holds, self.stacked(inputs[0]).T, -np.inf).T]
         if isinstance(op, DimShuffle):
             order = [0, *(axis + 1 for axis in [*op.shuffle, *op.drop])]
             shape = [1 if axis == "x" else inputs[0].shape[axis] for axis in op.new_order]
@@ -263,7 +263,7 @@ class AllDraws(Interpreter):
                 np.concatenate(list(map(self._stacked, inputs)), op.axis % node.outputs[0].ndim + 1)
             ]
         if isinstance(op, MakeVector):
-            return [np.column_stack(list(map(self._stacked, inputs))).astype(op.dtype)]
+            return [np.column_stack(list(map(self.stacked, inputs))).astype(op.dtype)]
         if kind_of(op) == "Dot" and min(len(value.shape) for value in inputs) > 1:
             return [_matrix_product(*arrays)]
         arranged = arranged_inputs(node)
@@ -272,7 +272,7 @@ class AllDraws(Interpreter):
         if (arranged == [0] or (arranged and is_double)) and not any(
             isinstance(value, Batch) for value in how
         ):
-            parts = [self._stacked(inputs[place]).reshape(self.count, -1) for place in arranged]
+            parts = [self.stacked(inputs[place]).reshape(self.count, -1) for place in arranged]
             elements = np.hstack(parts, dtype=float) if len(parts) > 1 else parts[0]
             return [elements.take(index, axis=1) for index in arrangement(node, inputs)]
         each = (

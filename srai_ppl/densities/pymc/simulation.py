@@ -1,6 +1,7 @@
 """Draws from a model's prior, and of its data given the parameters."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from pymc import SymbolicRandomVariable
 from pymc.distributions.truncated import TruncatedRV
 from pymc.pytensorf import collect_default_updates, find_rng_nodes
 from pytensor.graph import graph_replace
+from pytensor.scan.op import Scan
 from pytensor.tensor.random import shared_rng
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
@@ -16,14 +18,16 @@ from pytensor.tensor.random.type import RandomType
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.pymc.functions import Data, build
 from srai_ppl.densities.pymc.interpreter import AllDraws, Batch
+from srai_ppl.densities.pymc.loops import has_loop, run_loop
 from srai_ppl.densities.pymc.memo import LOCK
 from srai_ppl.densities.pymc.natural import NaturalModel
 from srai_ppl.densities.pymc.packing import tensor
 from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.chunks import in_chunks
 
-COMPILED_FROM = 20_000  # draws; fewer are done before numba would be
+COMPILED_FROM, LOOPS_COMPILED_FROM = 20_000, 200  # draws; fewer are done before numba would be
 _VECTORISED = ("pytensor.", "pymc.distributions.continuous", "pymc.distributions.discrete")
+LOOP_CHUNKS = 20  # are drawn as one, since a loop pays for every step of each
 MOST_TRIES = 1000  # for each draw that must respect a transform
 
 
@@ -51,15 +55,20 @@ class _AtOnce(AllDraws):
         op = node.op
         if isinstance(op, TruncatedRV):
             return [Batch(self._truncated(node)), *[None] * (len(node.outputs) - 1)]
-        if isinstance(op, SymbolicRandomVariable):
+        if isinstance(op, SymbolicRandomVariable | Scan):
             inputs = [None if isinstance(v.type, RandomType) else self(v) for v in node.inputs]
-            return self.inside(op, inputs)
+            return run_loop(self, op, inputs) if isinstance(op, Scan) else self.inside(op, inputs)
         size, parameters = self._settings(node)
         if isinstance(op, CategoricalRV):  # its own function loops over the rows
             drawn = (parameters[0].cumsum(axis=-1)[..., :-1] < self.rng.random((*size, 1))).sum(-1)
         else:
             drawn = op.rng_fn(self.rng, *parameters, size)
         return [None, Batch(np.asarray(drawn, node.outputs[1].dtype))]
+
+    def apply(self, node: Any, inputs: list[Any]) -> list[Any]:
+        if isinstance(node.op, Scan):
+            return run_loop(self, node.op, inputs)
+        return super().apply(node, inputs)
 
     def _settings(self, node: Any) -> tuple[tuple[int, ...], list[np.ndarray]]:
         """The size and the parameters of all the draws."""
@@ -89,7 +98,7 @@ class _AtOnce(AllDraws):
 def draw_at_once(
     rng: np.random.Generator, outputs: Sequence[Any], data: Data, free: Mapping[Any, np.ndarray]
 ) -> list[np.ndarray]:
-    """The outputs for each draw of `free`. Raises `NotApplicable` if the graph has a loop."""
+    """The outputs for each draw of `free`. Raises `NotApplicable` if they must be drawn singly."""
 
     def some(part: slice) -> Values:
         graph = _AtOnce(data, {variable: draws[part] for variable, draws in free.items()})
@@ -98,6 +107,7 @@ def draw_at_once(
 
     with np.errstate(all="ignore"):
         width = sum(map(np.size, some(slice(1)).values()))
+        width //= LOOP_CHUNKS if has_loop(outputs, list(free)) else 1
         return list(in_chunks(some, len(next(iter(free.values()))), width).values())
 
 
@@ -150,6 +160,12 @@ def draw_data(natural: NaturalModel, rng: np.random.Generator, values: Values) -
         return {}
     columns = [values[rv.name] for rv in model.free_RVs]
     mode = _mode(len(columns[0]))
+    if has_loop(model.observed_RVs, model.free_RVs):  # interpreted singly, it would take minutes
+        with suppress(NotApplicable):
+            free = dict(zip(model.free_RVs, columns, strict=True))
+            drawn = draw_at_once(rng, [*map(tensor, model.observed_RVs)], {}, free)
+            return dict(zip(natural.observed, drawn, strict=True))
+        mode = "NUMBA" if len(columns[0]) >= LOOPS_COMPILED_FROM else mode
 
     def make() -> _Sampler:
         given = {rv: natural.symbols[rv] for rv in model.free_RVs}
