@@ -25,7 +25,6 @@ from srai_ppl.samplers.proposal import can_follow_bends
 if TYPE_CHECKING:
     from srai_ppl.densities.pymc.series import Series
 
-STANDARDISED_TUNE = 300
 SLIGHT_LOG_MASS = 7.0  # of a mode below the heaviest, at which chains may miss it
 CAREFUL_ACCEPT, CAREFUL_TUNE = 0.985, 2000
 MOST_DIVERGING, LEAST_STEP = 0.06, 0.12  # in a pilot of whitened proposals
@@ -96,11 +95,10 @@ class Chains:
         return [*designs, Design("Hamiltonian proposals", self._hamiltonian)]
 
     def _standardised(self, series: "Series") -> Attempt:
-        from srai_ppl.samplers.standardised import Standardised
+        from srai_ppl.samplers.series import SeriesSampler
 
-        kernel = HamiltonianSampler(Standardised(series), None, self.settings.target_accept)
-        kernel.tune = STANDARDISED_TUNE
-        return self._attempt(kernel)
+        settings = self.settings
+        return self._attempt(SeriesSampler(series, settings.target_accept, settings.rng()))
 
     def _sweep(self) -> Attempt:
         """The model's own, or else one from the conditionals found in its PyMC form."""

@@ -4,29 +4,138 @@ Each element of a *series* meets only its near neighbours in the log density. So
 band, which a few gradients give however long the series is.
 """
 
-from contextlib import suppress
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve_banded, cholesky_banded
 
+from srai_ppl.densities.base import Target
+from srai_ppl.densities.pymc.calling import call_graph
 from srai_ppl.densities.pymc.graph_density import GraphDensity
 from srai_ppl.densities.pymc.search import climb_marginal
 from srai_ppl.errors import NotApplicable
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.numerics.newton import Maximum
 
 MOST_LAG, MOST_SHARED = 13, 12
 NUDGE = 1e-4  # a difference's step, in conditional standard deviations
-MOST_STEPS, LEAST_GAIN = 60, 1e-7  # of Newton's method
+MOST_STEPS, MOST_SHORTENINGS = 50, 12  # of Newton's method
+ROUGH, FINE = 1.0, 1e-7  # the squared length of its last step, in standard deviations
 
 
-@dataclass(frozen=True)
-class SeriesGaussian:
-    """The series' mode at some values of the shared axes, and −H = L L' there."""
+class Graph(NamedTuple):
+    """A model's log density and gradient, and which of its axes are the series and the rest."""
 
-    mean: np.ndarray
-    bands: np.ndarray  # [lag, i] is L[i + lag, i]
-    log_mass: float  # up to a constant
+    address: int
+    floats: np.ndarray
+    integers: np.ndarray
+    axes: np.ndarray
+    shared: np.ndarray
+
+
+class Gaussian(NamedTuple):
+    """A point whose series is at its mode given the rest, and −H = L L' there."""
+
+    centre: np.ndarray
+    bands: np.ndarray  # [i, lag] is L[i + lag, i]
+    log_mass: float  # up to a constant; −inf if the density is not finite
+
+
+@inner
+def value_and_gradient(graph: Graph, point: np.ndarray) -> np.ndarray:
+    return call_graph(graph.address, ((point, graph.floats, graph.integers),))[0].copy()
+
+
+@inner
+def whitened_gradient(graph: Graph, bands: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """The log density, and then L⁻¹ times the series' gradient."""
+    out = np.empty(1 + len(bands))
+    out[0] = found[0]
+    for i in range(len(bands)):
+        slope = found[1 + graph.axes[i]]
+        for lag in range(1, min(bands.shape[1], i + 1)):
+            slope -= bands[i - lag, lag] * out[1 + i - lag]
+        out[1 + i] = slope / bands[i, 0]
+    return out
+
+
+@inner
+def placed(graph: Graph, centre: np.ndarray, bands: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The centre, with L'⁻¹ z added to its series."""
+    point, offsets = centre.copy(), np.empty(len(z))
+    for i in range(len(z) - 1, -1, -1):
+        offset = z[i]
+        for lag in range(1, min(bands.shape[1], len(z) - i)):
+            offset -= bands[i, lag] * offsets[i + lag]
+        offsets[i] = offset / bands[i, 0]
+        point[graph.axes[i]] += offsets[i]
+    return point
+
+
+@inner
+def log_determinant(bands: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(bands)):
+        total += math.log(bands[i, 0])
+    return total
+
+
+@inner
+def _factor(graph: Graph, point: np.ndarray, found: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """Cholesky's L of −H, by differences. Elements that share no neighbour move together."""
+    (length, width), axes = like.shape, graph.axes
+    bands, period = np.zeros((length, width)), 2 * width - 1
+    for first in range(period):
+        moved = point.copy()
+        for i in range(first, length, period):
+            moved[axes[i]] += NUDGE / like[i, 0]
+        beside = value_and_gradient(graph, moved)
+        for i in range(first, length, period):
+            for lag in range(min(width, length - i)):
+                axis = 1 + axes[i + lag]
+                bands[i, lag] = (found[axis] - beside[axis]) * like[i, 0] / NUDGE
+    for i in range(length):
+        diagonal = abs(bands[i, 0])
+        for back in range(1, min(width, i + 1)):
+            for lag in range(width - back):
+                bands[i, lag] -= bands[i - back, back] * bands[i - back, back + lag]
+        # Where the density is not concave, any positive pivot gives a step that climbs.
+        pivot = math.sqrt(bands[i, 0] if bands[i, 0] > 1e-12 * diagonal else diagonal + 1e-12)
+        bands[i, 0] = pivot
+        for lag in range(1, width):
+            bands[i, lag] /= pivot
+    return bands
+
+
+@compiled
+def gaussian_at(graph: Graph, shared: np.ndarray, near: Gaussian, tolerance: float) -> Gaussian:
+    """At these values of the shared axes, by Newton's method from `near`."""
+    point, bands = near.centre.copy(), near.bands
+    for j in range(len(shared)):
+        point[graph.shared[j]] = shared[j]
+    found, square = value_and_gradient(graph, point), 0.0
+    for _ in range(MOST_STEPS):
+        bands = _factor(graph, point, found, bands)
+        step = whitened_gradient(graph, bands, found)[1:]
+        square, trial, ahead = 0.0, placed(graph, point, bands, step), found
+        for i in range(len(step)):
+            square += step[i] ** 2
+        if not tolerance < square < np.inf:
+            point = trial
+            break
+        for _ in range(MOST_SHORTENINGS):
+            ahead = value_and_gradient(graph, trial)
+            if ahead[0] >= found[0] - 1e-12 * abs(found[0]):
+                break
+            for axis in graph.axes:
+                trial[axis] = 0.3 * trial[axis] + 0.7 * point[axis]
+        else:
+            square = 0.0
+            break
+        point, found, square = trial, ahead, 0.0
+    log_mass = found[0] + square / 2 - log_determinant(bands)
+    return Gaussian(point, bands, log_mass if abs(log_mass) < np.inf else -np.inf)
 
 
 @dataclass(frozen=True)
@@ -39,69 +148,36 @@ class Series:
     shared: np.ndarray
     lags: int
 
-    def marginal_mode(self) -> tuple[Maximum, SeriesGaussian]:
-        """The mode of the shared axes once Laplace's method has integrated out the series."""
-        start = self.density.start
-        best = self.given(start[self.shared], None)
+    @property
+    def graph(self) -> Graph:
+        """For this process only."""
+        function = self.density.compiled(gradient=True)
+        return Graph(function.address, *function.data, self.axes, self.shared)
+
+
+class SeriesMarginal(Target):
+    """The shared axes, with the series integrated out by Laplace's method."""
+
+    def __init__(self, series: Series) -> None:
+        self.series, self.size = series, len(series.shared)
+        self.cost = 4 * (series.lags + 1) * series.density.cost
+        start, graph = series.density.start, series.graph
+        best = Gaussian(start, np.full((len(series.axes), series.lags + 1), 10.0), -np.inf)
 
         def marginal(shared: np.ndarray) -> float:
             nonlocal best
-            found = best and self.given(shared, best)
-            if found and best and found.log_mass > best.log_mass:
-                best = found
-            return found.log_mass if found else -np.inf
+            found = gaussian_at(graph, shared, best, FINE)
+            best = found if found.log_mass > best.log_mass else best
+            return found.log_mass
 
-        top = climb_marginal(marginal, start[self.shared])
-        if not (top.converged and (found := self.given(top.point, best))):
-            raise NotApplicable(f"no mode was found with {self.name} integrated out")
-        return top, found
+        self.mode: Maximum = climb_marginal(marginal, start[series.shared])
+        if not self.mode.converged:
+            raise NotApplicable(f"no mode was found with {series.name} integrated out")
+        self.usual = gaussian_at(graph, self.mode.point, best, FINE)
 
-    def given(self, shared: np.ndarray, near: SeriesGaussian | None) -> SeriesGaussian | None:
-        """By Newton's method from `near`. None if no maximum is found."""
-        point = self.density.start.copy()
-        point[self.shared], widths = shared, np.full(len(self.axes), 0.1)
-        if near:
-            point[self.axes], widths = near.mean, 1 / near.bands[0]
-        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, ValueError):
-            for _ in range(MOST_STEPS):
-                log_p, slope, precision = self._derivatives(point, NUDGE * widths)
-                bands = _damped_factor(precision)
-                step, widths = cho_solve_banded((bands, True), slope), 1 / bands[0]
-                if step @ slope < LEAST_GAIN:
-                    return SeriesGaussian(point[self.axes], bands, log_p + np.log(widths).sum())
-                point = self._climbed(point, step, log_p)
-        return None
-
-    def _climbed(self, point: np.ndarray, step: np.ndarray, log_p: float) -> np.ndarray:
-        trial = point.copy()
-        for length in 0.3 ** np.arange(12):
-            trial[self.axes] = point[self.axes] + length * step
-            if self.density.gradients(trial[None])[0][0] >= log_p - 1e-12 * abs(log_p):
-                break
-        return trial
-
-    def _derivatives(
-        self, point: np.ndarray, steps: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Value, gradient and the bands of −H. Elements that share no neighbour move together."""
-        period, index = 2 * self.lags + 1, np.arange(len(self.axes))
-        points = np.tile(point, (period + 1, 1))
-        points[index % period, self.axes] += steps
-        values, gradients = self.density.gradients(points)
-        slopes = gradients[:, self.axes]
-        falls = np.pad(slopes[-1] - slopes[:-1], [(0, 0), (0, self.lags)])
-        bands = falls[index % period, index + np.arange(self.lags + 1)[:, None]] / steps
-        return values[-1], slopes[-1], bands
-
-
-def _damped_factor(precision: np.ndarray) -> np.ndarray:
-    """Cholesky's factor, of a matrix whose diagonal is raised if that is needed."""
-    diagonal = np.abs(precision[0])
-    for damping in (1e-3, 0.1, 10):
-        with suppress(np.linalg.LinAlgError):
-            return cholesky_banded(precision, lower=True)
-        precision = np.vstack([(1 + damping) * diagonal, precision[1:]])
-    return cholesky_banded(precision, lower=True)
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        graph, points = self.series.graph, np.ascontiguousarray(points)
+        return np.array([gaussian_at(graph, point, self.usual, ROUGH).log_mass for point in points])
 
 
 def series_of(density: GraphDensity) -> Series | None:

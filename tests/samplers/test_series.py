@@ -10,7 +10,7 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl.densities.pymc.adapter import PyMCDensity
-from srai_ppl.samplers.standardised import Standardised
+from srai_ppl.densities.pymc.series import SeriesMarginal
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,7 @@ def local_level():
 
 def test_a_local_level_agrees_with_its_closed_form_without_much_thinning():
     fit = sp.fit(local_level(), seed=1)
-    assert "level is standardised" in fit.attrs["plan"]
+    assert "carry level with them" in fit.attrs["plan"]
     assert fit.attrs["thin"] <= 2
     steps, times = np.arange(0.002, 0.6, 0.004), np.arange(LENGTH)
     priors = 4 + steps[:, None, None] ** 2 * np.minimum.outer(times, times)
@@ -41,18 +41,24 @@ def test_a_local_level_agrees_with_its_closed_form_without_much_thinning():
         assert (abs(errors) < 4.5 * mcse(fit["posterior"][name])).all()
 
 
-def test_the_gradient_is_that_of_the_density_with_two_lags_and_in_another_process():
+def test_the_marginal_of_a_gaussian_autoregression_is_exact_also_in_another_process():
+    rho, y = np.array([0.5, 0.2]), Y[:40]
     with pm.Model() as model:
-        rho, first = pm.Normal("rho", [0.5, 0.2], 0.1), pm.Normal.dist(0, 1)
-        level = pm.AR("level", rho, pm.LogNormal("step", -1, 0.3), init_dist=first, shape=40)
-        pm.Poisson("y", pm.math.exp(level), observed=np.arange(40) % 4)
+        step, first = pm.LogNormal("step", -1, 0.3), pm.Normal.dist(0, 1)
+        pm.Normal("y", pm.AR("level", rho, step, init_dist=first, shape=40), 1, observed=y)
     series = PyMCDensity(model).series
     assert (series.name, series.lags) == ("level", 2)
-    target = Standardised(series)
-    point, moves = np.random.default_rng(1).normal(size=target.size), 1e-5 * np.eye(target.size)
-    differences = (target.log_density(point + moves) - target.log_density(point - moves)) / 2e-5
-    copy = pickle.loads(pickle.dumps(target.compiled(gradient=True)))
-    assert copy.evaluate(point[None])[0, 1:] == pytest.approx(differences, abs=1e-5)
+    marginal = pickle.loads(pickle.dumps(SeriesMarginal(series)))
+    differences = np.eye(40)
+    differences[2:] -= (rho[0] * np.eye(40, k=-1) + rho[1] * np.eye(40, k=-2))[2:]
+
+    def exact(log_step):
+        root = np.linalg.inv(differences) * np.r_[1, 1, np.full(38, np.exp(log_step))]
+        likelihood = stats.multivariate_normal.logpdf(y, cov=root @ root.T + np.eye(40))
+        return likelihood + stats.norm.logpdf(log_step, -1, 0.3)
+
+    found = marginal.log_density(np.array([[-3.0], [-1.0], [1.0]])) + 20 * np.log(2 * np.pi)
+    assert found == pytest.approx([exact(-3), exact(-1), exact(1)], abs=1e-4)
 
 
 def test_a_sum_of_innovations_is_no_series():
