@@ -260,7 +260,7 @@ class AllDraws(Interpreter):
             return arrays
         if isinstance(op, Join):
             return [
-                np.concatenate(list(map(self._stacked, inputs)), op.axis % node.outputs[0].ndim + 1)
+                np.concatenate(list(map(self.stacked, inputs)), op.axis % node.outputs[0].ndim + 1)
             ]
         if isinstance(op, MakeVector):
             return [np.column_stack(list(map(self.stacked, inputs))).astype(op.dtype)]
