@@ -28,9 +28,13 @@ def match_levels(
     Numbers meet text by value, since a file's 007 is read as 7 unless its column also has words.
     A number that could be either of two labels, such as 1.1 and 1.10, is an error.
     """
-    if not all(isinstance(level, str) for level in (*levels, *known)):
-        key = _by_value
     exact = {str(level): place for place, level in enumerate(known)}
+    kinds = {*map(type, levels), *map(type, known)}
+    places = [exact.get(str(level), -1) for level in levels]
+    if len(kinds) == 1 and -1 not in places:
+        return places
+    if not all(issubclass(kind, str) for kind in kinds):
+        key = _by_value
     loose = {key(level): place for place, level in enumerate(known)}
     spellings = Counter(map(key, known))
     for level in levels:

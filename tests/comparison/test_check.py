@@ -102,6 +102,7 @@ UNUSUAL = {
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
+@pytest.mark.slow
 def test_right_updates_that_defeat_one_test_raise_no_alarm(name):
     result = check_precision(UNUSUAL[name])
     assert result.passed
@@ -109,6 +110,7 @@ def test_right_updates_that_defeat_one_test_raise_no_alarm(name):
 
 
 @pytest.mark.parametrize("update", [redrawn(correction=0), walk_on_log(jacobian=0, steps=3)])
+@pytest.mark.slow
 def test_simulation_finds_bugs_that_the_exact_test_cannot_follow(update):
     result = check_precision(update)
     assert result.failed == ["precision"]
@@ -195,6 +197,7 @@ def shifted_kernel(concentration=(2, 2, 4), weighted=1):
     ("bug", "failed"),
     [({}, []), ({"concentration": (1, 1, 1)}, ["shares"]), ({"weighted": 0}, ["k"])],
 )
+@pytest.mark.slow
 def test_whole_numbers_and_shares_under_an_improper_prior(bug, failed):
     result = sp.check(shifted(), shifted_kernel(**bug), seed=1)
     assert result.failed == failed and not result.untested
@@ -219,6 +222,7 @@ def test_a_series_that_predicts_itself_raises_no_alarm():
     assert "don't follow its density" in result.skipped["slope"]["joint"]
 
 
+@pytest.mark.slow
 def test_an_executor_gives_the_serial_result():
     kernel = normal_kernel(mu=mean_update(power=1))
     serial = sp.check(normal(), kernel, seed=3)

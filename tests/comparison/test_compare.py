@@ -147,7 +147,7 @@ LINE = sp.Regression("y ~ x", {"x": [1, 2, 3, 4], "y": [1.0, 3.0, 2.0, 5.0]})
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((LINE, LINE), {}, "To compare models, use sp.bayes_factor"),
+        ((LINE, LINE), {}, "To compare models, use sp.cross_validate"),
         ((LINE, {"other": LINE}), {}, "several models"),
         ((LINE, "gibbs", LINE), {}, "several models"),
         (([LINE, LINE],), {}, "several models"),

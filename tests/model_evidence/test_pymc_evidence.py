@@ -43,6 +43,7 @@ def test_an_ordered_prior_is_normalised_by_the_number_of_orders():
     assert "renormalised" in repr(found)
 
 
+@pytest.mark.slow
 def test_draws_of_a_discrete_and_ordered_prior_are_normalised_once():
     with pm.Model() as model:
         pm.Normal("cuts", shape=2, transform=pm.distributions.transforms.ordered, initval=[-1, 1])

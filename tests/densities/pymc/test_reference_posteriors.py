@@ -67,7 +67,9 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if n == "gp_poisson" else n for n in MODELS]
+)
 def test_metropolis_matches_published_draws(name):
     case, data = load_case(f"posterior_{name}")
     fit = sp.fit(MODELS[name](data), "metropolis", seed=1)
