@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -106,7 +107,7 @@ def check_picture(check: Check) -> str:
         )
         axes.set_xlim(-0.5, len(x) - 0.5)
     elif x.dtype.kind == "f" and check.scales[1] == "root":
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
     axes.set_xlabel(shortened(check.axes[0], 40), parse_math=False)
     axes.set_ylabel(check.axes[1])
     return _finished(axes)
@@ -129,7 +130,7 @@ def _finished(axes: Axes) -> str:
     tidy(axes, with_y_axis=True)
     for marks in (*axes.collections, *axes.lines):
         marks.set_rasterized(True)
-    return _address(axes.figure, "svg")
+    return _address(cast(Figure, axes.figure), "svg")
 
 
 def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str, str]:

@@ -33,6 +33,13 @@ def assign(out: np.ndarray, vector: np.ndarray) -> None:
 
 
 @inner
+def copy(vector: np.ndarray) -> np.ndarray:
+    out = zeros(len(vector))
+    assign(out, vector)
+    return out
+
+
+@inner
 def add_rows(out: np.ndarray, scale: float, shares: np.ndarray, matrix: np.ndarray) -> None:
     """out += scale × matrix' shares."""
     for k in range(len(matrix)):

@@ -19,7 +19,7 @@ from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.densities.linear.scales import read_scales
 from srai_ppl.model.compiled_likelihood import value_and_slopes
 from srai_ppl.numerics import arrow_cholesky as arrow
-from srai_ppl.numerics.algebra import add, add_rows, assign, dot, solve_lower, zeros
+from srai_ppl.numerics.algebra import add, add_rows, copy, dot, solve_lower, zeros
 from srai_ppl.numerics.arrow_cholesky import Arrow, Pattern
 from srai_ppl.numerics.jit import inner, merged
 
@@ -57,21 +57,14 @@ class Transport(NamedTuple):
 @inner
 def transport_at(model: Structure, guide: Guide, theta: np.ndarray) -> Transport:
     precisions, constant = _precisions(model.groups, theta, model.fixed.size)
-    R = Arrow(_copy(guide.H.values), guide.H.border.copy())
+    R = Arrow(copy(guide.H.values), guide.H.border.copy())
     places, sources = model.prior_entries[2], model.prior_entries[3]
     for k in range(len(places)):
         R.values[places[k]] += precisions[sources[k]]
     constant -= arrow.factorise(model.pattern, R, guide.least_pivots)
-    centre = _copy(guide.b)
+    centre = copy(guide.b)
     arrow.solve(model.pattern, R, centre)
     return Transport(R, centre, precisions, constant)
-
-
-@inner
-def _copy(vector: np.ndarray) -> np.ndarray:
-    out = zeros(len(vector))
-    assign(out, vector)
-    return out
 
 
 @inner
@@ -97,7 +90,7 @@ def _precisions(groups: Groups, theta: np.ndarray, first_axis: int) -> tuple[np.
 @inner
 def carried(model: Structure, transport: Transport, z: np.ndarray) -> np.ndarray:
     """u."""
-    u = _copy(transport.centre)
+    u = copy(transport.centre)
     add(u, 1.0, z)
     arrow.solve_transposed(model.pattern, transport.R, u)
     return u
@@ -106,7 +99,7 @@ def carried(model: Structure, transport: Transport, z: np.ndarray) -> np.ndarray
 @inner
 def whitened(model: Structure, transport: Transport, u: np.ndarray) -> np.ndarray:
     """z."""
-    z = _copy(u)
+    z = copy(u)
     arrow.times_transposed(model.pattern, transport.R, z)
     add(z, -1.0, transport.centre)
     return z

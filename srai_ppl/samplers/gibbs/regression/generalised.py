@@ -15,7 +15,7 @@ from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.model.compiled_likelihood import extras_at, row_derivatives
 from srai_ppl.model.priors.log_priors import KIND, STUDENT
-from srai_ppl.numerics.algebra import add_rows, assign, solve_upper, zeros
+from srai_ppl.numerics.algebra import add_rows, assign, copy, solve_upper, zeros
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import inverse_root
@@ -190,7 +190,7 @@ def _reweight(fixed: Fixed, chain: Chain, guide: Guide) -> None:
 
 @inner
 def _guide_prior(guide: Guide, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    precision, gradient = guide.prior_precision, moves.copy(guide.prior_gradient)
+    precision, gradient = guide.prior_precision, copy(guide.prior_gradient)
     add_rows(gradient, -1.0, point, precision)
     return precision.copy(), gradient
 

@@ -18,6 +18,7 @@ from srai_ppl.numerics.algebra import (
     add_noise,
     add_rows,
     assign,
+    copy,
     dot,
     solve_upper,
     zeros,
@@ -39,13 +40,6 @@ LINE_WIDTH = 2.0  # the least of a slice's first interval, in the stand-in's sta
 TAIL_FREEDOM = 5.0  # of the t that proposes a level's effects
 WALK_SHARE = 0.15
 STRETCHES = 4
-
-
-@inner
-def copy(vector: np.ndarray) -> np.ndarray:
-    out = zeros(len(vector))
-    assign(out, vector)
-    return out
 
 
 @inner
