@@ -122,9 +122,9 @@ class Defaults:
         if found is None or not len(found.axes):
             parts = [self._narrowed(np.eye(size))]
         elif len(found.axes) == size:
-            parts = [_widened(found)]
+            parts = [self._widened(found)]
         else:
-            parts = [_widened(found), self._narrowed(null_space(found.axes).T)]
+            parts = [self._widened(found), self._narrowed(null_space(found.axes).T)]
         return triangular_factor([np.vstack(parts)]) @ self.g_root
 
     @property
@@ -136,6 +136,16 @@ class Defaults:
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The design of each η that the prior should keep moderate, and their shares of weight."""
         return self.cells.X, self.shares
+
+    def _widened(self, found: Information) -> np.ndarray:
+        """A root of the precision along the determined axes, where the g-prior's is the identity.
+
+        Under a prior with k times an estimate's variance, one z errors away moves by z/k errors.
+        """
+        _, errors, axes = np.linalg.svd(found.errors)
+        distance = np.linalg.norm(axes @ found.estimate / errors)
+        ratio = max(distance / LARGEST_SHIFT, LEAST_VARIANCE_RATIO)
+        return axes @ found.axes / np.maximum(np.sqrt(ratio) * errors, 1)[:, None]
 
     def _narrowed(self, silent: np.ndarray) -> np.ndarray:
         """A root of the precision along these orthonormal axes, on which the data are silent.
@@ -252,17 +262,6 @@ def _made_proper(triangle: np.ndarray, sds: np.ndarray, rank: int) -> np.ndarray
     _, sizes, axes = np.linalg.svd(triangle / sds)
     sizes[rank:] = 1
     return triangular_factor([sizes[:, None] * axes]) * sds
-
-
-def _widened(found: Information) -> np.ndarray:
-    """A root of the precision along the determined axes, where the g-prior's is the identity.
-
-    Under a prior with k times an estimate's variance, one z errors away moves by z/k errors.
-    """
-    _, errors, axes = np.linalg.svd(found.errors)
-    distance = np.linalg.norm(axes @ found.estimate / errors)
-    ratio = max(distance / LARGEST_SHIFT, LEAST_VARIANCE_RATIO)
-    return axes @ found.axes / np.maximum(np.sqrt(ratio) * errors, 1)[:, None]
 
 
 def _events(cells: Cells) -> float:

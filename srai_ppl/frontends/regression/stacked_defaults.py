@@ -26,6 +26,7 @@ from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.qr import triangular_factor
 
 ONE_SD = np.array([0.1587, 0.5, 0.8413])  # as quantiles of a Normal
+CHANCE = 2.0  # how many standard errors of an estimate may be noise
 
 
 class PredictorDefaults(Defaults):
@@ -76,6 +77,39 @@ class PredictorDefaults(Defaults):
 
     def shares_for(self, factor: Factor) -> np.ndarray:
         return self.shares
+
+
+class PlateauDefaults(PredictorDefaults):
+    """Those of a parameter at whose extreme the likelihood levels off, as when `p_zero` falls.
+
+    A prior wide enough to move no estimate would put most of the posterior on that plateau. So it
+    is widened only along the axes where an estimate lies clearly outside it, and only that far.
+    """
+
+    def learn(self, joint: Information, own: slice) -> None:
+        super().learn(joint, own)
+        found = self._information
+        assert found is not None
+        if not len(found.axes):
+            return
+        _, errors, axes = np.linalg.svd(found.errors)
+        estimate = axes @ found.estimate
+        outside = _clear_squares(estimate, errors) > 1
+        self._information = replace(
+            found,
+            axes=axes[outside] @ found.axes,
+            estimate=estimate[outside],
+            errors=np.diag(errors[outside]),
+        )
+
+    def _widened(self, found: Information) -> np.ndarray:
+        variances = _clear_squares(found.estimate, found.errors.diagonal())
+        return found.axes / np.sqrt(variances)[:, None]
+
+
+def _clear_squares(estimate: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The squares of estimates, less what chance might have added."""
+    return estimate**2 - (CHANCE * errors) ** 2
 
 
 class CategoryDefaults(Defaults):

@@ -31,7 +31,11 @@ from srai_ppl.frontends.regression.priors import (
     priors_in_force,
     read_prior,
 )
-from srai_ppl.frontends.regression.stacked_defaults import CategoryDefaults, PredictorDefaults
+from srai_ppl.frontends.regression.stacked_defaults import (
+    CategoryDefaults,
+    PlateauDefaults,
+    PredictorDefaults,
+)
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.categories import Categories
@@ -233,19 +237,20 @@ class ByParameter(Stacking):
         return _side_by_side(parts)
 
     def _defaults(self, stated: Stated, levels_off: list[bool]) -> list[PredictorDefaults]:
-        """Each parameter's. Widened, a prior could reach a plateau of the likelihood."""
+        """Each parameter's, widened by what the fit of all the predictors together determines."""
         family, rows, rough = self.plain_family, self.rows, self.family.rough
+        kinds = {
+            name: PlateauDefaults if is_level else PredictorDefaults
+            for name, is_level in zip(self.others, levels_off, strict=True)
+        }
         defaults = [
-            PredictorDefaults.of_parameter(
+            kinds[each.name].of_parameter(
                 each, family.default_prior(k, rows), rough[k], self.others[each.name], rows
             )
             for k, each in enumerate(family.parameters)
             if each.name in self.others
         ]
-        learns = [
-            not is_level and None in stated[f"{name}_beta"]
-            for name, is_level in zip(self.others, levels_off, strict=True)
-        ]
+        learns = [None in stated[f"{name}_beta"] for name in self.others]
         cells, places = self.cells, coefficient_slices(self.predictors)[1:]
         if not any(learns) or cells.X.shape[1] >= cells.count:
             return defaults

@@ -171,3 +171,24 @@ def test_a_dot_leaves_out_the_response():
 def test_a_mistake_is_named(formulas, options, message):
     with pytest.raises(sp.ModelError, match=message):
         sp.fit(sp.Regression(formulas, pd.DataFrame(table()), **options))
+
+
+def test_a_skewed_predictor_of_extra_zeros_is_not_shrunk_by_its_default():
+    rng = np.random.default_rng(1)
+    x = np.exp(2 * rng.normal(size=600))
+    y = rng.poisson(4, 600) * (rng.random(600) > 1 / (1 + np.exp(x - 1)))
+    model = sp.Regression(["y ~ 1", "p_zero ~ x"], {"x": x, "y": y}, "zero_inflated_poisson")
+    slope = sp.estimate(model).table.loc["p_zero_beta[x]"]
+    found = sp.summary(sp.fit(model, seed=1)).loc["p_zero_beta[x]"]
+    assert abs(slope["estimate"] + 1) < 3 * slope["se"]
+    assert abs(found["mean"] - slope["estimate"]) < 0.25 * slope["se"]
+    assert found["sd"] == pytest.approx(slope["se"], rel=0.1)
+
+
+def test_without_extra_zeros_their_default_stays_off_the_plateau():
+    rng = np.random.default_rng(2)
+    data = {"x": rng.normal(size=150), "y": rng.poisson(2, 150)}
+    model = sp.Regression(["y ~ x", "p_zero ~ x"], data, "zero_inflated_poisson")
+    *_, intercept, slope = model.specification.priors.coefficients
+    assert intercept["sigma"] < 2.6
+    assert slope["sigma"] * data["x"].std() == pytest.approx(intercept["sigma"])
