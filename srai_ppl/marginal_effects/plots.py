@@ -37,6 +37,7 @@ class Picture:
     null: float | None
     numeric: list[str]
     observed: Observed | None
+    groups: str
 
     @cached_property
     def keys(self) -> pd.DataFrame:
@@ -186,7 +187,8 @@ class Picture:
             x = x + shift + rng.uniform(-0.08, 0.08, len(x))
         y, alpha = data.response[:, 0], 0.6 if count < 500 else 0.25
         exact, bounds = rows[~data.censored[rows]], rows[data.censored[rows]]
-        self._scatter(panel, x[exact], y[exact], s=12, color=colour, alpha=alpha, linewidths=0)
+        areas = _areas(data.precisions[exact], self.data)
+        self._scatter(panel, x[exact], y[exact], s=areas, color=colour, alpha=alpha, linewidths=0)
         if len(bounds):
             self._scatter(panel, x[bounds], y[bounds], s=22, color=colour, marker="+", lw=0.8)
 
@@ -228,12 +230,20 @@ class Picture:
     def _caption(self) -> str:
         parts = [f"{'Bands' if self.curve_axis else 'Bars'}: {self.interval}s."]
         if self.data is not None:
-            parts.append("×: observed shares." if self.data.is_binary else "Dots: observed rows.")
+            sized = ", the more precise larger" if self.data.varies_in_precision else ""
+            dots = f"Dots: observed rows{sized}."
+            parts.append("×: observed shares." if self.data.is_binary else dots)
             if self.data.censored.any():
                 parts.append("+: censored rows.")
         if not self.curve_axis and (count := self.keys[self.axis].nunique()) > MOST_LEVELS:
             parts.append(f"The first {MOST_LEVELS} of {count:,} levels.")
-        return " ".join(parts)
+        return f"{' '.join(parts)}\n{self.groups}".strip()
+
+
+def _areas(precisions: np.ndarray, every: Observed) -> np.ndarray:
+    """Dots' areas, in proportion to their precisions as far as they stay visible."""
+    typical = 24 if every.varies_in_precision else 12
+    return np.clip(typical * precisions / np.median(every.precisions), 4, 300)
 
 
 def _columns(panels: int) -> int:

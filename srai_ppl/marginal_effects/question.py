@@ -141,9 +141,8 @@ class Question:
         idata = tree({"table": saved, **intervals.groups}, intervals.attrs | {"prob": self.prob})
         numeric = [key for key in (*self.at, *self.by) if self._is_numeric(key)]
         observed = self._observed() if null is None else None
-        return Findings(
-            table, idata, title, self.prob, (*self._notes(), *notes), null, numeric, observed
-        )
+        notes, groups = (*self._notes(), *notes), self._group_note
+        return Findings(table, idata, title, self.prob, notes, null, numeric, observed, groups)
 
     def _population(self, example: Setting) -> Population:
         """The rows, checked under one setting while a message can still give their numbers."""
@@ -206,14 +205,26 @@ class Question:
         if "censored" in source.roles:
             censored = table[source.roles["censored"]].to_numpy() != NOT_CENSORED
         shown = table[[name for name in keys if name in table]]
-        return Observed(shown, y, weights, censored, is_share).take(np.flatnonzero(weights))
+        observed = Observed(shown, y, weights, censored, self._precisions(), is_share)
+        return observed.take(np.flatnonzero(weights))
+
+    def _precisions(self) -> np.ndarray:
+        """How much each fitted row says, by its standard error, weight or number of trials."""
+        table, roles = self.source.table, self.source.roles
+        if roles.get("sigma") in table:
+            return table[roles["sigma"]].to_numpy(float) ** -2
+        if roles.get("precision_weights") in table:
+            return table[roles["precision_weights"]].to_numpy(float)
+        return trials_of(self.source, table)
+
+    @property
+    def _group_note(self) -> str:
+        return _GROUP_NOTES[self.group_effects] if self.variables.groupings else ""
 
     def _notes(self) -> list[str]:
         rows = f"{len(self.table):,} {'fitted' if self.is_fitted else 'given'} rows"
         weighted = ", weighted" if np.ptp(self.weights) else ""
-        notes = [f"Averaged over the {rows}{weighted}."]
-        if self.variables.groupings:
-            notes[0] += f" {_GROUP_NOTES[self.group_effects]}"
+        notes = [f"Averaged over the {rows}{weighted}. {self._group_note}".strip()]
         if self.source.holds_effects and self.group_effects == "fitted":
             notes.append("The effects are held at their estimates: only the other parameters vary.")
         return notes

@@ -34,6 +34,7 @@ class Findings(Displayed):
     _null: float | None  # the value of no effect
     _numeric: list[str]  # the levels of the index that are numbers, and can be a curve's axis
     _observed: Observed | None
+    _groups: str  # whose response is meant, if the model has group effects
 
     def plot(self, ax: "Axes | None" = None, *, data: bool = True) -> "Figure":
         """Draw curves with bands along a number, or else an interval for each level.
@@ -52,7 +53,13 @@ class Findings(Displayed):
 
         observed = self._observed if data else None
         picture = Picture(
-            self.table, self.title, self._interval, self._null, self._numeric, observed
+            self.table,
+            self.title,
+            self._interval,
+            self._null,
+            self._numeric,
+            observed,
+            self._groups,
         )
         return picture.draw(ax)
 

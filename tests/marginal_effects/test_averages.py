@@ -202,3 +202,22 @@ def test_plots_draw_the_table_over_the_data(counts, data):
     (panel,) = found.plot().axes
     np.testing.assert_allclose(panel.lines[0].get_xdata(), found.table["estimate"])
     plt.close("all")
+
+
+@pytest.mark.parametrize("role", ["sigma", "precision_weights"])
+def test_a_plot_shows_which_rows_are_precise(role):
+    studies = {"x": [1, 2, 3, 4], "y": [0.1, 0.5, 0.2, 0.9], "sigma": [1, 0.5, 1, 2]}
+    studies["precision_weights"] = [1, 4, 1, 0.25]
+    model = sp.Regression("y ~ x", studies, **{role: role})
+    for result in (sp.estimate(model), sp.fit(model, seed=1)):
+        dots = sp.means(result, "x").plot().axes[0].collections[-1]
+        areas = dots.get_sizes()[dots.get_offsets()[:, 0].argsort()]
+        np.testing.assert_allclose(areas / areas[0], studies["precision_weights"])
+    plt.close("all")
+
+
+def test_a_plot_says_whose_curve_it_is(data):
+    estimate = sp.estimate(sp.Regression("z ~ x + (1 | f)", data))
+    for groups, words in [("fitted", "own group"), ("zero", "typical group")]:
+        assert words in sp.means(estimate, "x", group_effects=groups).plot().get_supxlabel()
+    plt.close("all")
