@@ -126,7 +126,10 @@ def _require_model(model: Any) -> None:
     if model is None:
         raise ModelError("Without a model, give finished draws as both methods and reference.")
     if not is_model(model):
-        raise ModelError(f"model must be a template or a pm.Model, not {type(model).__name__}.")
+        raise ModelError(
+            f"model must be a template or a pm.Model, not {type(model).__name__}. compare judges "
+            "ways of fitting one model. To rank several models, use sp.cross_validate."
+        )
 
 
 def _usual_methods(model: Any) -> list[str]:

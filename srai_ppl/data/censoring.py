@@ -53,8 +53,11 @@ def _kinds(column: pd.Series, name: str) -> np.ndarray:
         return RIGHT * column.to_numpy(dtype=float, na_value=np.nan)
     codes, levels = labels_with_gaps(column, name)
     words = [str(level).strip().lower() for level in levels]
-    if words and pd.to_numeric(pd.Series(words), errors="coerce").notna().all():
-        remedy = advice(f"data[{name!r}] == 0", "TRUE and FALSE")
+    numbers = pd.to_numeric(pd.Series(words), errors="coerce")
+    if words and numbers.notna().all():
+        lowest = f"{numbers.min():g}"  # R's Surv takes 0 and 1, or 1 and 2
+        example = f"data[{name!r}] == {lowest} if {lowest} marks those"
+        remedy = advice(example, "TRUE and FALSE")
         raise DataError(
             f"{name} holds numbers, and 1 means an event in some packages and a censored row in "
             "others. Give 'none', 'left', 'right' or 'interval' in each row, or booleans that are "

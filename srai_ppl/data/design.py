@@ -288,7 +288,8 @@ def _roles(columns: Mapping[str, Any] | None) -> dict[str, str]:
     for role, name in roles.items():
         if not isinstance(name, str):
             raise ModelError(
-                f"{role} must name a column of the data, not be {type(name).__name__}."
+                f"{role} must name a column of the data, not be {type(name).__name__}. Add the "
+                f"values to the table first, as in data.assign({role}=values), and give that name."
             )
     return roles
 

@@ -65,6 +65,8 @@ def cross_validate(
         >>> list(sp.cross_validate(rivals, seed=1).table.index)
         ['line', 'flat']
     """
+    if isinstance(by, xr.DataTree) or _is_model(by):
+        raise ModelError("Give the rivals together and by name, as in {'a': fit, 'b': model}.")
     named = dict(models) if _is_by_name(models) else {"model": models}  # type: ignore[arg-type]
     if not named:
         raise ModelError("models is empty. Give fits or models by name, as in {'a': fit}.")

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from srai_ppl.alerts import advice
+from srai_ppl.data.columns import require_columns
 from srai_ppl.data.design import Recipe
 from srai_ppl.data.factors import Factor
 from srai_ppl.data.formula import read_formula
@@ -252,7 +254,9 @@ class RegressionPredictor:
     def new_rows(self, data: Table, group_effects: GroupEffects = "fitted") -> PredictedRows:
         """A table's rows. With no column for a grouping, they are all in one `"new"` group."""
         table, unlabelled = match_columns(as_frame(data), self.predictor_columns), []
-        if group_effects != "fitted":
+        if group_effects == "fitted":
+            self._require_groups(table)
+        else:
             given = set() if group_effects == "zero" else set(map(str, table.columns))
             unlabelled = [name for name in self.grouping_columns if name not in given]
             table = _in_any_group(table, unlabelled)
@@ -276,6 +280,17 @@ class RegressionPredictor:
             if not f.shares_sd:
                 constants[self._group_dimension(f.name)] = np.array(f.levels)[f.codes]
         return self._regrouped(found, group_effects)
+
+    def _require_groups(self, table: pd.DataFrame) -> None:
+        try:
+            require_columns(self.grouping_columns, list(map(str, table.columns)))
+        except DataError as error:
+            remedy = advice(
+                "Rows need no group under group_effects='zero', for a typical one, or 'new', for "
+                "one not yet seen.",
+                "For a new group, give it a label that the fit has not seen.",
+            )
+            raise DataError(f"{error} {remedy}") from None
 
     def _regrouped(self, rows: PredictedRows, group_effects: GroupEffects) -> PredictedRows:
         """The rows without their groups (`"zero"`), or with a new one in place of each."""
