@@ -14,6 +14,7 @@ from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.frontends.regression.predictor import GroupEffects, PredictedRows, RegressionPredictor
 from srai_ppl.marginal_effects.population import Population
 from srai_ppl.marginal_effects.variables import values_option
+from srai_ppl.model.families.von_mises import VonMises
 
 BLOCK_VALUES = 2**16  # points × rows at a time, which stay in the processor's cache
 BLOCK_WIDTH = 1000  # the most rows that `in_chunks` is told of, so a thread takes 500 points
@@ -26,7 +27,7 @@ class Averages:
     """Averages over one population, each shaped (points, subsets, categories or 1).
 
     A response with trials is averaged for one trial, unless every setting states the column
-    `trials`.
+    `trials`. Directions are averaged as unit vectors, so that 3.1 and −3.1 give π and not 0.
     """
 
     def __init__(
@@ -40,10 +41,16 @@ class Averages:
         self.predictor, self.trials = predictor, trials
         self.population, self.group_effects, self.seed = population, group_effects, seed
         self.drew_groups = False  # whether any row was in a group that the model has not seen
+        self.is_circular = isinstance(predictor.plain_family, VonMises)
 
     def mean(self, setting: Setting) -> np.ndarray:
         """Σ wᵢ E[yᵢ], with the columns of `setting` changed in every row."""
-        return self._total(setting, self.population.weights)
+        total = self._total(setting, self.population.weights)
+        return _directions(total) if self.is_circular else total
+
+    def difference(self, after: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """Of two means. Between directions it is the shorter way round."""
+        return _directions(np.exp(1j * (after - before))) if self.is_circular else after - before
 
     def slope(self, setting: Setting, name: str, spread: float) -> np.ndarray:
         """Σ wᵢ ∂E[yᵢ]/∂x for the column `name`, by central differences."""
@@ -61,7 +68,10 @@ class Averages:
                 f"The model has no slope at some values of {name}, as sqrt({name}) has none at 0. "
                 f"Give two values to compare, as in {values_option(1, 2)}."
             ) from error
-        return totals[0] - totals[1]
+        change = totals[0] - totals[1]
+        if self.is_circular:  # the slope of arg z is Im(z′/z)
+            return (change / self._total(setting, self.population.weights)).imag
+        return change
 
     def _total(self, setting: Setting, weights: np.ndarray) -> np.ndarray:
         rows = self.predictor.new_rows(
@@ -84,10 +94,13 @@ class Averages:
         def at_points(points: slice) -> Values:
             some = {name: value[points] for name, value in values.items()}
             count = points.stop - points.start
-            total = np.zeros((count, len(self.population.labels), width))
+            shape = count, len(self.population.labels), width
+            total = np.zeros(shape, complex if self.is_circular else float)
             size = max(BLOCK_VALUES // count, 1)
             for part in (slice(start, start + size) for start in range(0, len(subsets), size)):
                 expected = self.predictor.expected(rows, some, part).reshape(count, -1, width)
+                if self.is_circular:
+                    expected = np.exp(1j * expected)
                 own = subsets[part]
                 if own[0] == own[-1]:
                     total[:, own[0]] += weights[part] @ expected
@@ -99,6 +112,12 @@ class Averages:
 
         count = len(next(iter(values.values())))
         return in_chunks(at_points, count, min(len(subsets), BLOCK_WIDTH), threads=None)["total"]
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    """Their angles, with no break of a whole turn among the points on the first axis."""
+    centre = vectors.sum(axis=0)
+    return np.angle(centre) + np.angle(vectors * centre.conj())
 
 
 def with_setting(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:

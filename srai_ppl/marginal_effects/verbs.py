@@ -16,6 +16,7 @@ from srai_ppl.marginal_effects.population import require_held
 from srai_ppl.marginal_effects.question import Question
 from srai_ppl.marginal_effects.result import Findings
 from srai_ppl.marginal_effects.variables import values_option
+from srai_ppl.model.families.von_mises import VonMises
 from srai_ppl.model.links import LINKS
 
 type Names = str | Sequence[str]
@@ -36,7 +37,8 @@ def means(
     """The expected response, averaged over rows, with some columns set to given values.
 
     A response with trials gives the probability in one trial, unless `at` sets the trials. An
-    ordinal or categorical one gives the probability of each level.
+    ordinal or categorical one gives the probability of each level. Directions give their
+    circular mean.
 
     Args:
         result: A fit, an estimate or a bootstrap of a `Regression`.
@@ -126,6 +128,8 @@ def effects(
             f"{variable} counts the trials, and effects are for one trial. For the count out of "
             f"10, use means(result, at={{{variable!r}: 10}})."
         )
+    if ratio and isinstance(question.predictor.plain_family, VonMises):
+        raise ModelError("Directions have no ratio. Leave out ratio=True, for their difference.")
     if values is not None:
         return _contrasts(question, variable, variables.values(variable, values), ratio, False)
     if variable in variables.levels:
@@ -148,7 +152,7 @@ def _contrasts(
 
     def measure(averages: Averages, setting: Setting) -> list[np.ndarray]:
         before, *after = (averages.mean({**setting, variable: value}) for value in values)
-        return [each / before if ratio else each - before for each in after]
+        return [each / before if ratio else averages.difference(each, before) for each in after]
 
     sign, kind = ("/", "ratio of") if ratio else ("-", "change in")
     labels = [f"{other} {sign} {reference}" for other in others]
