@@ -8,6 +8,7 @@ import numpy as np
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Collapsed
 from srai_ppl.densities.linear.coordinates import Coordinates
+from srai_ppl.densities.linear.plateaus import bounding_rows, has_plateau, is_truncated
 from srai_ppl.densities.modes import NEGLIGIBLE_LOG_MASS, climb
 from srai_ppl.errors import ModelError
 from srai_ppl.model.cells import Cells
@@ -56,6 +57,8 @@ def require_proper_posterior(model: Specification, cells: Cells) -> None:
             f"{cells.count:.0f} rows are too few for sigma and {flat.sum()} coefficients under "
             "flat priors: the posterior is improper. Give sigma or beta a proper prior."
         )
+    if not is_gaussian and improper_labels(model):
+        _require_no_plateau(model, flat)
     if is_gaussian and model.factors:
         _require_residuals(model, cells)
     for parameter, (prior, *_) in model.extra_priors():
@@ -73,6 +76,37 @@ def require_proper_posterior(model: Specification, cells: Cells) -> None:
                     "improper, since these data can't rule out its extremes. Use a proper prior, "
                     "such as HalfStudentT."
                 )
+
+
+def _require_no_plateau(model: Specification, flat: np.ndarray) -> None:
+    """A likelihood that has a peak may still level off, far from it, at a positive height."""
+    family, rows = model.family, model.rows
+    for parameter, (prior, *_) in model.extra_priors():
+        if is_truncated(rows) and not prior.proper:
+            raise ModelError(
+                f"Under truncation the likelihood can stay level as {parameter.name} goes to an "
+                "extreme, so an improper prior on it gives an improper posterior. Give it a proper "
+                "one."
+            )
+    if model.has_cutpoints or model.predictors:
+        return
+    below, above = bounding_rows(model, flat)
+    is_known = np.array_equal(family.open_ends(rows), [~below, ~above]) and (below | above).all()
+    if flat.any() and not is_known and has_plateau(model.X[:, flat], below, above):
+        raise ModelError(
+            f"This {family.name} likelihood stays level, and does not fall to zero, as some "
+            "coefficients grow without bound. Under a flat prior the posterior is improper: give "
+            "them a proper one, such as the default."
+        )
+    if family.parameter_names[:1] == ("sigma",):
+        count = rows.weights @ (below & above)
+        if not (prior := model.priors.extras[0]).proper and (
+            count - flat.sum() + tail_orders(prior)[1] <= 0
+        ):
+            raise ModelError(
+                f"{count:.0f} rows that bound the response on both sides are too few for sigma "
+                "under an improper prior: the posterior is improper. Give sigma a proper one."
+            )
 
 
 def _require_residuals(model: Specification, cells: Cells) -> None:
@@ -171,6 +205,8 @@ def _free_levels(model: Specification, factor: Factor, flat: np.ndarray) -> int:
         own = slice(start, start + count)
         X, ends, flat = X[own], ends[:, own], flat & X[own].any(axis=0)
         factor = replace(factor, codes=factor.codes[own], Z=factor.Z[own])
+    elif not model.has_cutpoints:
+        ends = ~np.array(bounding_rows(model, flat))
     below, above = (np.bincount(factor.codes, ~end, levels) for end in ends)
     bounded = (below > 0) & (above > 0)
     if factor.shares_sd:  # each column of its own counts, unless a curve could separate the rows
