@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Geometry, Mode, Target, Values
+from srai_ppl.densities.base import Collapsed, Density, Geometry, Mode, Stats, Target, Values
 from srai_ppl.errors import NotApplicable
 
 type LogRatio = Callable[[Values], np.ndarray]  # of the true prior to the stand-in
@@ -30,6 +30,9 @@ class Reweighted(Density):
 
     def geometry(self) -> Geometry:
         return Geometry(suits_quadrature=self.inner.geometry().suits_quadrature)
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        return self.inner.doubts(values, stats)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self.inner.log_density(points) + self.log_ratio(self.constrain(points))

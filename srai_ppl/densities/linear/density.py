@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Mode, Values
+from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Mode, Stats, Values
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -27,8 +27,10 @@ from srai_ppl.densities.linear.row_space import RowSpace, has_unseen_directions
 from srai_ppl.densities.linear.several_peaks import approximate_marginal
 from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
 from srai_ppl.densities.linear.small_groups import SmallGroupMarginal
+from srai_ppl.densities.linear.split_levels import Levels, Sample, is_split, levels_of, missed_modes
 from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
 from srai_ppl.densities.linear.working import ApproximateMarginal
+from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.compiled_likelihood import CompiledLikelihood
@@ -36,7 +38,7 @@ from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
-MOST_SMOOTHS = 16
+MOST_SMOOTHS, PILOT_DRAWS = 16, 24
 MOST_DENSE_GAUSSIAN, MOST_CROSSED = 80, 200  # effects outside the largest factor
 
 
@@ -96,7 +98,29 @@ class LinearDensity(Density):
             and coordinates.cells.count <= coordinates.width
         ):
             return "with heavy-tailed priors and no rows to spare, sigma makes a funnel"
+        if self._has_split_levels:
+            return "the rows of some levels disagree, which gives each of those several modes"
         return ""
+
+    @cached_property
+    def levels(self) -> list[Levels]:
+        """Those that could have modes of their own."""
+        return levels_of(self.coordinates)
+
+    @cached_property
+    def _has_split_levels(self) -> bool:
+        if not self.levels:
+            return False
+        try:
+            target = self.collapsed() if self.model.factors else self
+        except NotApplicable:
+            return False
+        points = np.tile(climb(target, target.starts()[0], tolerance=0.3).point, (PILOT_DRAWS, 1))
+        pilot = Sample(self.coordinates, target.complete(np.random.default_rng(0), points)[0])
+        return any(is_split(levels, pilot) for levels in self.levels)
+
+    def doubts(self, values: Values, stats: Stats) -> list[str]:
+        return missed_modes(self.levels, values) if self.levels else []
 
     @cached_property
     def _free_tails(self) -> tuple[np.ndarray, np.ndarray]:

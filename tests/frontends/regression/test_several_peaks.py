@@ -127,3 +127,38 @@ def test_levels_whose_rows_disagree_get_both_accounts(terms):
     posterior = sp.fit(model, seed=1)["posterior"]
     draws = posterior["g_effect"][:, :, -1, 0] if "|" in terms else posterior["beta"][..., -1]
     assert_marginal(draws, grid, over_scales(last_level), 3)
+
+
+MANY = np.r_[np.repeat(np.arange(4), 10), np.repeat(np.arange(4, 12), 2)]
+PAIRS = np.r_[0.3 * RNG.normal(size=40), np.tile([1.0, -4.0], 8) + np.linspace(0, 1, 16)]
+KNOWN = {
+    "beta": Prior("Normal", sigma=3),
+    "sigma": Prior("LogNormal", mu=np.log(0.3), sigma=0.01),
+    "nu": Prior("LogNormal", mu=np.log(3), sigma=0.01),
+}
+
+
+def many_split_levels(terms):
+    prior = KNOWN | ({"g_sd": Prior("LogNormal", mu=np.log(3), sigma=0.01)} if "|" in terms else {})
+    return sp.Regression(f"y ~ {terms}", {"g": MANY, "y": PAIRS}, "student_t", prior=prior)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("terms", ["0 + C(g)", "0 + (1 | g)"])
+def test_each_of_many_split_levels_gets_both_accounts(terms):
+    """Eight pairs of rows that disagree make 256 modes."""
+    fit, grid = sp.fit(many_split_levels(terms), seed=1), np.arange(-10, 10, 0.01)
+    draws = fit["posterior"]["g_effect"][..., 0] if "|" in terms else fit["posterior"]["beta"]
+    assert fit.attrs["converged"]
+    for level in range(4, 12):
+        rows = log_t(PAIRS[level == MANY] - grid[:, None], 0.3, 3).sum(axis=1)
+        assert_marginal(draws[..., level], grid, rows - grid**2 / 18, -1)
+
+
+def test_draws_that_miss_a_levels_mode_are_doubted():
+    rng = np.random.default_rng(0)
+    last_rows = np.array([PAIRS[level == MANY][-1] for level in range(12)])
+    values = {"beta": last_rows + 0.3 * rng.standard_t(3, (4, 250, 12))}
+    values |= {"sigma": np.full((4, 250), 0.3), "nu": np.full((4, 250), 3.0)}
+    (doubt,) = many_split_levels("0 + C(g)").density.doubts(values, {})
+    assert "miss another mode" in doubt

@@ -65,6 +65,7 @@ class State:
 class GeneralisedSweep(RegressionSweep):
     def __init__(self, density: LinearDensity) -> None:
         super().__init__(density)
+        self.levels = density.levels
         (width, count), rows = self.fixed.columns.shape, self.fixed.likelihood.rows
         trials = float(rows.weights @ rows.trials)
         affordable = trials <= MOST_TRIALS_PER_CELL * count + AFFORDABLE_TRIALS

@@ -1,5 +1,6 @@
 """What every regression's sweep shares: its start, its jumps between modes, and its results."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +11,7 @@ from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.linear.peaks import Peaks, top_modes
 from srai_ppl.densities.linear.several_peaks import SeveralPeaks
+from srai_ppl.densities.linear.split_levels import Levels, Position
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
@@ -26,6 +28,7 @@ class RegressionSweep(Kernel):
     """A family adds `advance`, which fills `out` with the point after every `thin` sweeps."""
 
     tune = 300
+    levels: Sequence[Levels] = ()  # those that jump between their own modes
 
     def __init__(self, density: LinearDensity, seeks_modes: bool = True) -> None:
         self.density, self.coordinates = density, density.coordinates
@@ -83,12 +86,15 @@ class RegressionSweep(Kernel):
         self, rng: np.random.Generator, state: Any, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
         out = np.empty((draws, self.coordinates.size))
-        if self.peaks is None or not self.jumps:
+        if not (self.jumps or self.levels):
             self.advance(rng, state, out, thin, tuning)
             return out, {}
         for row in out[:, None]:
             for _ in range(thin):
-                self._jump(rng, self.peaks, state.chain)
+                if self.peaks and self.jumps:
+                    self._jump(rng, self.peaks, state.chain)
+                if self.levels:
+                    self._jump_by_level(rng, state.chain)
                 self.advance(rng, state, row, 1, tuning)
         return out, {}
 
@@ -150,12 +156,24 @@ class RegressionSweep(Kernel):
             chain.point[:] = self._point(values)
             chain.eta[:] = self._eta(chain.point)
 
+    @np.errstate(all="ignore")
+    def _jump_by_level(self, rng: np.random.Generator, chain: Chain) -> None:
+        coordinates, points, roots = self.coordinates, chain.point[None], []
+        for scales, axes in zip(coordinates.scales, coordinates.scale_axes, strict=True):
+            (sds,), (root,), _ = scales.read(points[:, axes])
+            roots.append(sds[:, None] * root)
+        fixed, effects = chain.point[: coordinates.fixed_size], self._effects(points)
+        at = Position.of(coordinates, fixed, [each[0] for each in effects], roots, chain.eta)
+        for levels in self.levels:
+            levels.jump(rng, at)
+
     def block_cost(self) -> float:
         """Rough seconds for the Gaussian blocks of one sweep, with any jump."""
         (width, count), (levels, terms) = self.fixed.columns.shape, self.groups.table.T[:2]
         by_row = count * (1 + 0.6 * width + 2 * terms)
         by_level = levels * terms * (20 * terms**3 + width**2 / 5)
         jump = 3e-4 + 2 * self.peaks.target.cost if self.peaks and self.jumps else 0
+        jump += len(self.levels) * (1.5e-4 + 1e-7 * count)
         return 1e-9 * float((3000 * (1 + terms**2) + width**3 / 5 + by_row + by_level).sum()) + jump
 
     def scale_names(self, index: int) -> str:
@@ -194,4 +212,6 @@ class RegressionSweep(Kernel):
             f"their sum, and a non-centred slice step for {names[outer]}_sd"
             for outer, nested in np.unique(self.nests.table[:, [0, 2]], axis=0)
         ]
+        if self.levels:
+            lines.append("each level: a Metropolis jump to fit one of its rows")
         return [*lines, "everything: a Metropolis jump between the modes"] if self.jumps else lines
