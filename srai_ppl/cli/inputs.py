@@ -99,7 +99,7 @@ def load_model(options: Namespace, rows: np.ndarray | None = None) -> Any:
             f"{options.command} takes one model, but --formula states several responses' formulas. "
             "The command fit ranks rival models."
         )
-    texts = formulas = [tidy(text) for text in options.formula]
+    texts = [tidy(text) for text in options.formula]
     keywords: dict[str, Any] = {
         name: tidy(value) for name, value in given(options, *_KEYWORDS).items()
     }
@@ -109,9 +109,9 @@ def load_model(options: Namespace, rows: np.ndarray | None = None) -> Any:
         roles += [end for end in keywords["truncated"] if isinstance(end, str)]
     if "(" in keywords.get("family", ""):
         keywords["family"] = _read_family(keywords["family"])
-    if len(texts) > 1:  # a parameter on the left is no column
-        family = family_named(keywords.get("family", FAMILIES[0]))
-        formulas = list(formulas_by_parameter(texts, family).values())
+    family = family_named(keywords.get("family", FAMILIES[0]))
+    # A parameter on the left is no column.
+    formulas = list(formulas_by_parameter(texts, family).values())
     names, labels = formula_columns(*formulas)
     cluster = _cluster(options)
     orders = [_read_levels(tidy(text), names) for text in options.levels or []]

@@ -12,6 +12,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.data.syntax import Name, parse
 from srai_ppl.data.values import Label
 from srai_ppl.errors import DataError, ModelError
+from srai_ppl.frontends.regression.other_packages import refuse_foreign_syntax
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.families.categories import Categories
 from srai_ppl.model.predictors import Predictor
@@ -25,6 +26,8 @@ def formulas_by_parameter(given: str | Sequence[str], family: Family) -> dict[st
 
     Each has the response on its left, so that `.` leaves it out and rows without one are dropped.
     """
+    for formula in given if isinstance(given, list | tuple) else [given]:
+        refuse_foreign_syntax(formula, family)  # type: ignore[arg-type]
     if not isinstance(given, list | tuple):
         return {FIRST: given}  # type: ignore[dict-item]
     if not given:

@@ -37,7 +37,6 @@ from srai_ppl.frontends.regression.formulas import (
     with_levels,
 )
 from srai_ppl.frontends.regression.layout import regression_layout, with_horseshoe
-from srai_ppl.frontends.regression.other_packages import refuse_foreign_syntax
 from srai_ppl.frontends.regression.partitions import Reduction, is_partitioned, reduce_partitions
 from srai_ppl.frontends.regression.priors import defaulted_labels, priors_in_force, read_prior
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_roles, check_weights, read_rows
@@ -136,8 +135,6 @@ class Regression(Template):
         columns = {role: name for role, name in roles.items() if name is not None}
         check_observation(likelihood, [*columns, *numbers])
         formulas = formulas_by_parameter(formula, likelihood)
-        for text in formulas.values():
-            refuse_foreign_syntax(text, likelihood)
         if sigma is not None and "sigma" in formulas:
             raise ModelError("sigma= says that sigma is known, so it can't have a formula too.")
         self._set(formulas=(formula,) if isinstance(formula, str) else tuple(formula))

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import srai_ppl as sp
+from srai_ppl.cli import main
 
 DATA = pd.DataFrame({"y": [3, 1, 4, 1, 5, 9], "x": [1, 2, 3, 4, 5, 6], "g": list("aabbcc")})
 DATA["status"] = [1, 2, 2, 1, 2, 2]
@@ -43,3 +44,9 @@ def test_rival_models_are_sent_to_cross_validate():
         sp.compare({"line": line, "flat": flat})
     with pytest.raises(sp.ModelError, match="by name"):
         sp.cross_validate(line, flat)
+
+
+def test_the_command_line_gives_the_same_remedy(tmp_path, capsys):
+    DATA.to_csv(table := tmp_path / "counts.csv")
+    assert main(["estimate", str(table), "--formula", "y ~ x | g", "--family", "hurdle_poisson"])
+    assert "p_zero ~ z" in capsys.readouterr().err
