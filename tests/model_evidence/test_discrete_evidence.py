@@ -29,14 +29,17 @@ def assert_agrees(found, exact, method, most_se):
 
 def poisson_evidence(y):
     """Under an Exponential(1) rate."""
+    y = y[~np.isnan(y)]
     return gammaln(y.sum() + 1) - (y.sum() + 1) * np.log(len(y) + 1) - gammaln(y + 1).sum()
 
 
-def change_point():
+def change_point(missing=()):
+    years = np.arange(111)
+    y = np.where(np.isin(years, missing), np.nan, DISASTERS)
     with pm.Model() as model:
         year, rate = pm.DiscreteUniform("year", 0, 110), pm.Exponential("rate", 1, shape=2)
-        pm.Poisson("y", pm.math.switch(np.arange(111) < year, *rate), observed=DISASTERS)
-    terms = [sum(map(poisson_evidence, np.split(DISASTERS, [year]))) for year in range(111)]
+        pm.Poisson("y", pm.math.switch(years < year, *rate), observed=y)
+    terms = [sum(map(poisson_evidence, np.split(y, [year]))) for year in years]
     return model, logsumexp(terms) - np.log(111)
 
 
@@ -63,9 +66,11 @@ def test_a_change_point_is_summed_out():
 
 
 @pytest.mark.slow
-def test_chibs_method_agrees_on_a_change_point():
-    model, exact = change_point()
-    assert_agrees(sp.evidence(model, "chib", seed=1), exact, "chib", 0.005)
+@pytest.mark.filterwarnings("ignore:Data in y contains missing", "ignore:invalid value")
+def test_a_change_point_with_imputed_years_goes_to_chibs_method():
+    model, exact = change_point(missing=[39, 83])
+    assert exact == pytest.approx(-174.246, abs=1e-3)
+    assert_agrees(sp.evidence(model, seed=1), exact, "chib", 0.005)
 
 
 @pytest.mark.slow

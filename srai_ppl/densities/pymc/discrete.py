@@ -93,15 +93,15 @@ class GivenState(Target):
     """p(y, state, θ) as a function of the continuous θ."""
 
     def __init__(self, parts: DiscreteParts, state: np.ndarray) -> None:
-        self.parts, self.size, self.cost = parts, len(parts.continuous), parts.cost
+        self.divided, self.size, self.cost = parts, len(parts.continuous), parts.cost
         self.whole = parts.density.start.copy()
         self.whole[parts.stated] = state
         self.guess = self.whole[parts.continuous]  # at a mode
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         whole = np.tile(self.whole, (len(points), 1))
-        whole[:, self.parts.continuous] = points
-        return self.parts.log_density(whole)
+        whole[:, self.divided.continuous] = points
+        return self.divided.log_density(whole)
 
     def starts(self) -> np.ndarray:
         """The guess, and points around it, since it may lie between mirrored modes."""
@@ -110,8 +110,8 @@ class GivenState(Target):
         return self.guess + moves
 
     def distant_starts(self) -> np.ndarray:
-        return self.parts.distant_starts
+        return self.divided.distant_starts
 
     def labels(self) -> list[str]:
-        labels = self.parts.density.labels()
-        return [labels[axis] for axis in self.parts.continuous]
+        labels = self.divided.density.labels()
+        return [labels[axis] for axis in self.divided.continuous]
