@@ -64,11 +64,13 @@ def observe(pm, name, eta, y, trials, **extra):
     if name.startswith("hurdle"):
         return observe_hurdle(pm, name, eta, y, **extra)
     kappa, alpha = extra.get("kappa", 1), extra.get("alpha", 1)
+    if name == "weibull":  # on the log scale, since chains on `pm.Weibull` stuck
+        z = alpha * (np.log(y) - eta)
+        return pm.Potential("y", len(y) * pm.math.log(alpha) + (z - pm.math.exp(z)).sum())
     laws = {
         "student_t": partial(pm.StudentT, mu=eta, **extra),
         "gamma": partial(pm.Gamma, alpha=alpha, beta=alpha * pm.math.exp(-eta)),
         "lognormal": partial(pm.LogNormal, mu=eta, **extra),
-        "weibull": partial(pm.Weibull, alpha=alpha, beta=mu),
         "exponential": partial(pm.Exponential, lam=pm.math.exp(-eta)),
         "beta": partial(pm.Beta, alpha=p * kappa, beta=(1 - p) * kappa),
         "beta_binomial": partial(pm.BetaBinomial, alpha=p * kappa, beta=(1 - p) * kappa, n=trials),

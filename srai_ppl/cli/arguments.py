@@ -172,7 +172,14 @@ def _resampling(command: ArgumentParser) -> None:
 def _prediction(command: ArgumentParser) -> None:
     command.add_argument("fit", metavar="FIT", help="a netCDF file from fit or compare")
     command.add_argument("source", metavar="TABLE", help="the new rows")
+    _group_effects(command)
     _seed(command)
+
+
+def _group_effects(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--group-effects", choices=["fitted", "zero", "new"], help="default: fitted"
+    )
 
 
 def _effects(command: ArgumentParser) -> None:
@@ -186,7 +193,7 @@ def _effects(command: ArgumentParser) -> None:
     add("--by", action="append", metavar="COLUMN", help="average within each of its values")
     add("--data", metavar="TABLE", help="rows to average over, in place of the fitted ones")
     add("--weights", metavar="COLUMN", help="of the rows, such as a population's counts")
-    add("--group-effects", choices=["fitted", "zero", "new"], help="default: fitted")
+    _group_effects(command)
     add("--method", help="for a table: as in fit, or mle or bootstrap")
     _seed(command)
 

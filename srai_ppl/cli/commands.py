@@ -142,10 +142,11 @@ def predict(options: Namespace) -> Answer:
     if "posterior" not in saved.children:
         raise ModelError(f"{options.fit} holds no posterior. Use a file from fit or compare.")
     rows, writers = load_new_rows(options, saved), {}
+    keywords = given(options, "group_effects")
     if options.out is None:
-        table = tabulate_in_parts(saved, rows, prob, options.seed)
+        table = tabulate_in_parts(saved, rows, prob, options.seed, **keywords)
     else:
-        result = sp.predict(saved, rows, seed=options.seed)
+        result = sp.predict(saved, rows, seed=options.seed, **keywords)
         table = tabulate(result, prob)
         writers = {"predictions.csv": table.to_csv, "predictions.nc": partial(sp.save, result)}
     files = folder.write(writers)

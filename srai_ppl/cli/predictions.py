@@ -41,19 +41,22 @@ def _intervals(draws: xr.Dataset, prob: float) -> pd.DataFrame:
     return pd.concat([expected.set_axis(new.index), new.drop(columns="mean")], axis=1)
 
 
-def tabulate_in_parts(fit: xr.DataTree, rows: pd.DataFrame, prob: float, seed: Any) -> pd.DataFrame:
+def tabulate_in_parts(
+    fit: xr.DataTree, rows: pd.DataFrame, prob: float, seed: Any, **options: Any
+) -> pd.DataFrame:
     """`tabulate(predict(fit, rows))`, without ever holding the draws of all the rows."""
     posterior = fit["posterior"]
     step = max(1, PART_VALUES // math.prod(posterior.sizes.get(dim) or 1 for dim in SAMPLE_DIMS))
     if len(rows) <= step:
-        return tabulate(predict(fit, rows, seed=seed), prob)
+        return tabulate(predict(fit, rows, seed=seed, **options), prob)
     # One draw for the whole table, so that a message about a row gives its number in the file.
-    predict(fit.isel(dict.fromkeys(SAMPLE_DIMS, slice(1)), missing_dims="ignore"), rows)
+    predict(fit.isel(dict.fromkeys(SAMPLE_DIMS, slice(1)), missing_dims="ignore"), rows, **options)
     starts = range(0, len(rows), step)
     seeds = seed_sequence(seed).spawn(len(starts))
 
     def tabulate_part(_: None, part: int, __: Progress) -> pd.DataFrame:
-        result = predict(fit, rows.iloc[starts[part] : starts[part] + step], seed=seeds[part])
+        some = rows.iloc[starts[part] : starts[part] + step]
+        result = predict(fit, some, seed=seeds[part], **options)
         table = tabulate(result, prob, starts[part] + 1)
         del result["predictions"]  # a tree's nodes point at each other, so it would linger
         return table

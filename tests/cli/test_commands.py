@@ -113,6 +113,15 @@ def test_levels_give_an_ordinal_response_its_order(run, fail):
     assert table["x[0]"]["estimate"] == pytest.approx(-np.log(7))
 
 
+def test_a_typical_group_is_predicted_without_a_group_column(run, line):
+    data = line.assign(g=np.arange(len(line)) % 5)
+    fit = sp.fit(sp.Regression("y ~ x + (1 | g)", data), seed=1)
+    sp.save(fit, "fit.nc")
+    Path("new.csv").write_text("x\n0\n")
+    row = run("predict", "fit.nc", "new.csv", "--group-effects", "zero")["table"]["1"]
+    assert row["mean"] == pytest.approx(fit["posterior"]["beta"].values[..., 0].mean())
+
+
 def test_an_ordinal_prediction_gives_each_levels_probability(run):
     pd.DataFrame({"y": np.repeat(["low", "mid", "high"], [600, 300, 100])}).to_csv("y.csv")
     model = ["y.csv", "--formula", "y ~ 1", "--family", "ordinal", "--levels", "low,mid,high"]
