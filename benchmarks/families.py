@@ -64,7 +64,7 @@ def observe(pm, name, eta, y, trials, **extra):
     if name.startswith("hurdle"):
         return observe_hurdle(pm, name, eta, y, **extra)
     kappa, alpha = extra.get("kappa", 1), extra.get("alpha", 1)
-    if name == "weibull":  # on the log scale, since chains on `pm.Weibull` stuck
+    if name == "weibull":  # on the log scale, which is quicker than `pm.Weibull`
         z = alpha * (np.log(y) - eta)
         return pm.Potential("y", len(y) * pm.math.log(alpha) + (z - pm.math.exp(z)).sum())
     laws = {
@@ -104,7 +104,11 @@ def hand_written(template, observe=observe):
             level = levels[factor.codes]
         eta = level + pm.math.dot(design.X[:, 1:] - means, slopes)
         pairs = zip(family.parameter_names, priors.extras, strict=True)
-        extras = {name: variable(name, prior) for name, prior in pairs}
+        # PyMC would start a wide LogNormal at its mean, thousands away, where chains can stick.
+        extras = {
+            name: variable(name, prior, initval=prior.quantile(np.array([0.5]))[0])
+            for name, prior in pairs
+        }
         y, trials = design.y.astype(family.dtype), template.rows.trials.astype(int)
         observe(pm, family.name, eta, y, trials, **extras)
     return model
