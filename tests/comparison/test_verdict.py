@@ -14,6 +14,7 @@ def row(draws, reference, **options):
 
 
 @pytest.mark.parametrize("law", RIGHT)
+@pytest.mark.slow
 def test_a_right_sampler_is_almost_never_called_different(law):
     """A slice of benchmarks/verdict_calibration.py."""
     for variables, seeds in [(5, 40), (400, 1)]:

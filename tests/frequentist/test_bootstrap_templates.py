@@ -171,6 +171,7 @@ def test_threads_change_nothing():
         assert one.equals(three)
 
 
+@pytest.mark.slow
 def test_under_unequal_variances_wild_and_pairs_cover_and_residual_does_not():
     rng, runs = np.random.default_rng(1), 200
     covered = dict.fromkeys(["wild", "pairs", "residual"], 0)
@@ -209,6 +210,7 @@ TESTS = {
 
 
 @pytest.mark.parametrize("name", TESTS)
+@pytest.mark.slow
 def test_a_bootstrap_test_holds_its_level_and_is_dual_to_its_interval(name):
     rng, runs, rejected = np.random.default_rng(1), 400, 0
     for _ in range(runs):

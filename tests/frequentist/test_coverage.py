@@ -26,6 +26,7 @@ def assert_covers(shares, runs):
         "bootstrap: gaussian, pairs",
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_with_a_skewed_predictor_and_unequal_spread(name):
     study = BENCHMARK["studies"]()[name]._replace(runs=120)
     assert_covers(BENCHMARK["coverage"](study, unequal=True), study.runs)

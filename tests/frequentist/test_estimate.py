@@ -242,6 +242,7 @@ def test_huge_poisson_counts_still_have_a_negative_binomial_likelihood():
         assert sp.lr_test(*models).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_wald_and_likelihood_ratio_tests_hold_their_level():
     rng, runs, rejected = np.random.default_rng(1), 400, []
     for _ in range(runs):

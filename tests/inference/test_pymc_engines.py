@@ -180,6 +180,7 @@ def test_arviz_checks_and_compares_predictions():
         for name in REGRESSION_CASES
     ],
 )
+@pytest.mark.slow
 def test_nuts_reaches_the_published_posterior(name):
     case, model = build(name)
     assert_matches_reference(case, by_reference_name(name, sp.fit(model, "nuts", seed=1)))

@@ -41,6 +41,7 @@ SHARES = np.array([0.05, 0.4, 0.9])
 
 
 @pytest.mark.parametrize("outside", PRELIZ, ids=lambda outside: type(outside).__name__)
+@pytest.mark.slow
 def test_a_prior_matches_preliz_and_its_own_derivatives(outside):
     prior = Prior.of(outside, "x")
     x = prior.quantile(SHARES)
@@ -69,6 +70,7 @@ def parameterisations(law):
 
 
 @pytest.mark.parametrize("law", all_continuous, ids=lambda law: law.__name__)
+@pytest.mark.slow
 def test_every_preliz_prior_has_its_own_density_or_is_refused(law):
     assert parameterisations(law)
     for outside in parameterisations(law):

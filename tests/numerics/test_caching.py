@@ -77,6 +77,7 @@ def test_another_librarys_function_may_have_no_module(tmp_path, monkeypatch):
     assert numba.njit(cache=True)(generated).stats.cache_path.startswith(str(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_first_run_gives_the_draws_of_later_ones(tmp_path):
     empty = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
     options = {"cwd": Path(__file__).parents[1], "env": os.environ | empty, "text": True}

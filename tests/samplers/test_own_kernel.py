@@ -86,6 +86,7 @@ def test_python_and_compiled_kernels_give_the_same_right_draws_and_statistics():
         assert len(np.unique(found["width"])) == 4
 
 
+@pytest.mark.slow
 def test_other_ways_to_return_statistics_under_njit():
     class Statistics(NamedTuple):
         accepted: bool

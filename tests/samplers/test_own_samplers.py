@@ -75,6 +75,7 @@ def test_a_stuck_chain_is_reported():
         rates(sp.Gibbs({"rate": lambda rng, state, data: 3.0}), draws=500)
 
 
+@pytest.mark.slow
 def test_the_walk_learns_correlations_and_very_different_widths():
     widths = np.array([1e-3, 1.0, 1e3])
     covariance = (0.95 + 0.05 * np.eye(3)) * np.outer(widths, widths)
@@ -100,6 +101,7 @@ def draw_z(rng, state, data):
         {"z": sp.Metropolis(), "mu": "auto", "tau": sp.Metropolis(stretch)},
     ],
 )
+@pytest.mark.slow
 def test_blocks_of_every_kind_work_together(blocks):
     fit = sp.fit(schools(), sp.Gibbs(blocks), seed=1)
     assert_moments(fit["posterior"]["mu"], 4.397)  # by quadrature

@@ -39,6 +39,7 @@ def assert_means(draws, truths):
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_the_means_variances_and_covariances_of_a_dirichlet(name):
     fit = sp.fit(MODEL, KERNELS[name], draws=10_000, seed=1)
     law = stats.dirichlet(COUNTS + 1)

@@ -113,6 +113,7 @@ def log_scaled(centre, width):
     return _log_scaled()
 
 
+@pytest.mark.slow
 def test_a_scale_given_by_its_log_makes_a_funnel_too():
     model = log_scaled(1.0, 1.5)
     landscape = PyMCDensity(model).landscape
@@ -151,6 +152,7 @@ def test_the_search_bears_an_op_that_raises_far_from_the_mass():
     assert_moments(x, special.digamma(3), special.polygamma(1, 3) ** 0.5)
 
 
+@pytest.mark.slow
 def test_rescaling_keeps_a_prior_of_three_levels():
     with pm.Model() as model:
         scales = pm.HalfNormal("scales", shape=2)

@@ -85,6 +85,7 @@ def test_counts_weights_and_single_choices_are_one_posterior():
 
 
 @pytest.mark.parametrize("name", ["categorical", "dirichlet"])
+@pytest.mark.slow
 def test_the_samplers_agree(name):
     model = build(name)
     assert_same_posterior(sp.fit(model, "metropolis", seed=1), sp.fit(model, "gibbs", seed=1))

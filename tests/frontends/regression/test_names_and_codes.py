@@ -82,6 +82,7 @@ def test_levels_that_nobody_chose_may_be_rows_of_zero_weight():
     assert fit["posterior"]["cutpoint"].values.tolist() == ["seldom|often", "often|always"]
 
 
+@pytest.mark.slow
 def test_pymc_scores_and_draws_an_ordinal_response_by_its_codes():
     table = {"y": [0.5, 2, 7, 7, 2, 7], "x": range(6)}
     model = sp.Regression("y ~ x", table, "ordinal")

@@ -175,6 +175,7 @@ def test_an_origin_beyond_the_reach_of_floats_still_fits_and_says_so():
     assert_alike(*({"sd": f["posterior"]["g_sd"].values[..., 1]} for f in (fit, near)))
 
 
+@pytest.mark.slow
 def test_pymc_states_the_same_density_on_the_centred_variables():
     ours = sp.Regression("y ~ x + (x + z | g)", far(panel(4))).density
     theirs, rng = general_density(ours), np.random.default_rng(1)

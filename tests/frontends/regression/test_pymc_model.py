@@ -164,6 +164,7 @@ def test_prior_draws_of_cutpoints_are_order_statistics():
 
 
 @pytest.mark.parametrize("name", ["normal-inverse-gamma", "probit", "ordinal probit", "correlated"])
+@pytest.mark.slow
 def test_both_statements_simulate_alike(name):
     template, rng = build(name), np.random.default_rng(4)
     theirs = prior_draws(template.to_pymc(), 500)

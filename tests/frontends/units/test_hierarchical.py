@@ -51,6 +51,7 @@ def test_posterior_matches_the_reference(name, method):
 
 
 @pytest.mark.parametrize("name", ["pumps", "surgical_beta_binomial"])
+@pytest.mark.slow
 def test_nuts_on_the_pymc_model_matches_the_reference(name):
     case, model = reference_model(name)
     assert_matches_reference(case, by_reference_name(fit(model, "nuts", seed=1)))

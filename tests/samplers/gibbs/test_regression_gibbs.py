@@ -107,6 +107,7 @@ def test_crossed_nested_and_correlated_effects_agree_with_metropolis(family, rig
 
 @pytest.mark.parametrize("name", HEAVY)
 @pytest.mark.parametrize("family", ["gaussian", "ordinal_probit"])
+@pytest.mark.slow
 def test_priors_that_are_mixtures_of_normals_agree_with_metropolis(family, name):
     prior = {"beta": HEAVY[name]} | ({} if family == "gaussian" else {"cutpoints": HEAVY[name]})
     assert_agrees_with_metropolis(regression(family, prior=prior, rows=16))
