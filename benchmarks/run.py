@@ -13,6 +13,7 @@ SECTIONS = [
     "samplers",
     "families",
     "smooths",
+    "hard_models",
     "startup",
     "threads",
     "own_samplers",

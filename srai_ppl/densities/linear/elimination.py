@@ -111,6 +111,7 @@ class Conditional(NamedTuple):
     log_jacobian: np.ndarray  # of `dense` in the whitened values that gave it
     scores: np.ndarray  # (points, terms, levels)
     halves: np.ndarray  # H, shaped (terms, terms, points, classes)
+    log_marginal: np.ndarray
 
 
 class Elimination:
@@ -194,10 +195,9 @@ class Elimination:
         return level_halves(self.level_roots, root, transposed)
 
     def _factorise(
-        self, sigma: np.ndarray, roots: list[np.ndarray]
+        self, sigma: np.ndarray, roots: list[np.ndarray], halves: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The Cholesky factor of S, and the log determinants that came before it."""
-        halves = self._halves(sigma, roots, transposed=False)
+        """The Cholesky factor of S, and the log marginal."""
         log_determinant = np.log(np.einsum("aamc->amc", halves)).sum(axis=0) @ self.counts
         kept = level_inverses(halves)
         if self.table is not None:
@@ -222,25 +222,27 @@ class Elimination:
             matrix[:, places[:, :, None], places[:, None, :]] += precision[:, None]
             log_determinant += len(places) * np.log(np.einsum("aam->am", half)).sum(axis=0)
         cholesky_in_place(matrix)
-        return matrix, log_determinant
+        pivots = np.einsum("mii->im", matrix)
+        log_marginal = log_determinant - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
+        return matrix, log_marginal + self.width * LOG_2PI / 2
 
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
         out = np.empty(len(sigma))
         for part in self._batches(len(sigma), 2 * self.level_roots[:, 0].size):
             some = [root[part] for root in roots]
-            factor, total = self._factorise(sigma[part], some)
-            pivots = np.einsum("mii->im", factor)
-            out[part] = total - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
-        return out + self.width * LOG_2PI / 2
+            halves = self._halves(sigma[part], some, transposed=False)
+            out[part] = self._factorise(sigma[part], some, halves)[1]
+        return out
 
     def draw(
         self, rng: np.random.Generator, sigma: np.ndarray, roots: list[np.ndarray],
-        noise: float = 1, shifts: np.ndarray | None = None,
+        noise: float = 1, shifts: np.ndarray | None = None, marginals: np.ndarray | None = None,
     ) -> tuple[np.ndarray, list[np.ndarray]]:  # fmt: skip
         """c and each factor's effects, given the scales. With `noise=0`, their means.
 
         `shifts` move c along its whitened axes, in standard deviations, and the effects follow.
+        `marginals` is filled with `log_marginal`, which comes free here.
         """
         count, (levels, terms) = len(sigma), self.largest_shape
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
@@ -249,14 +251,17 @@ class Elimination:
             z = noise * rng.standard_normal(dense[part].shape)
             if shifts is not None:
                 z[:, z.shape[1] - self.width :] += shifts[part]
-            dense[part], _, scores, halves = self.conditional(sigma[part], some, z)
+            dense[part], _, scores, halves, log_marginal = self.conditional(sigma[part], some, z)
+            if marginals is not None:
+                marginals[part] = log_marginal
             spreads = np.einsum("mad,bdmc->abmc", self._largest_root(some), halves, order="C")
             _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
         return self.split(dense, largest)
 
     def conditional(self, sigma: np.ndarray, roots: list[np.ndarray], z: np.ndarray) -> Conditional:
         """At z standard deviations from the mean of c and the other factors' effects."""
-        factor, _ = self._factorise(sigma, roots)
+        halves = self._halves(sigma, roots, transposed=False)
+        factor, log_marginal = self._factorise(sigma, roots, halves)
         dense = back_substitute(factor, factor[:, -1, :-1] + z)
         residual = np.column_stack([-dense, np.ones(len(factor))])
         scores = (residual / sigma[:, None] ** 2) @ self.scores
@@ -264,7 +269,8 @@ class Elimination:
             dense,
             -np.log(np.einsum("mii->im", factor)[:-1]).sum(axis=0),
             scores.reshape(len(z), self.largest_shape[1], -1),
-            self._halves(sigma, roots, transposed=True),
+            halves if len(halves) == 1 else self._halves(sigma, roots, transposed=True),
+            log_marginal,
         )
 
     def split(self, dense: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -113,7 +113,7 @@ class SmallGroupMarginal(Collapsed):
         for first in range(0, len(points), step):
             part = slice(first, first + step)
             z, some = points[part, self.guide.size :], [root[part] for root in roots]
-            dense[part], log_jacobian, scores, halves = elimination.conditional(
+            dense[part], log_jacobian, scores, halves, _ = elimination.conditional(
                 np.ones(len(z)), some, z
             )
             fixed, effects = elimination.split(dense[part], own[part])

@@ -214,6 +214,16 @@ class ApproximateMarginal(GroupMarginal):
         fixed = np.ascontiguousarray(fixed)
         return self.named(fixed, points, effects), self.correction(fixed, effects)
 
+    def estimate(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
+        """The two above, from one factorisation."""
+        (roots, log_prior), integrals = self.covariances(points), np.empty(len(points))
+        fixed, effects = self.elimination.draw(
+            rng, np.ones(len(points)), roots, marginals=integrals
+        )
+        fixed = np.ascontiguousarray(fixed)
+        log_p = log_prior + self.stand_in.constant + integrals + self.correction(fixed, effects)
+        return self.named(fixed, points, effects), log_p
+
     def require_steady(self, rng: np.random.Generator, mode: Maximum) -> None:
         """Far from the scales at which the quadratics were matched, a level with little data
         outgrows its Gaussian. The weight then lies in draws too rare for a pilot or a chain."""

@@ -30,10 +30,7 @@ def test_a_missing_jacobian_would_be_caught(monkeypatch):
 
 
 def test_an_uncorrected_approximation_would_be_caught(monkeypatch):
-    right = ApproximateMarginal.complete
-    monkeypatch.setattr(
-        ApproximateMarginal, "complete", lambda *given: (right(*given)[0], 0 * given[2][:, 0])
-    )
+    monkeypatch.setattr(ApproximateMarginal, "correction", lambda _, fixed, __: 0 * fixed[:, 0])
     case, model = build("posterior_surgical")
     fit = sp.fit(model, "metropolis", draws=10_000, seed=1)
     with pytest.raises(AssertionError):
