@@ -199,7 +199,8 @@ def test_approximations_and_estimates_lie_at_the_posterior(name, link):
     for method in ("laplace", "vi", "importance"):
         found = sp.summary(sp.fit(model, method, seed=1)).loc["beta[x]"]
         assert abs(found["mean"] - slope["mean"]) < 0.25 * slope["sd"], method
-    resampled = sp.summary(sp.bootstrap(model, resamples=400, seed=1))
+    # Resampled rows would estimate the sandwich's error, which heavy tails make noisy.
+    resampled = sp.summary(sp.bootstrap(model, resamples=400, scheme="parametric", seed=1))
     for found in (sp.estimate(model).table.loc["x"], resampled.loc["beta[x]"]):
         assert abs(found["estimate"] - slope["mean"]) < 0.25 * slope["sd"]
         assert found["se"] == pytest.approx(slope["sd"], rel=0.25)

@@ -10,6 +10,7 @@ from srai_ppl.numerics.newton import Maximum, inverse_root
 from srai_ppl.numerics.quantile import solve_quantile
 
 MOST_ROUNDS = 50
+NUDGE = 1e-6  # in the spread of the residuals
 
 
 def peak_on_kinks(likelihood: Likelihood, peak: Maximum) -> Maximum:
@@ -31,4 +32,8 @@ def peak_on_kinks(likelihood: Likelihood, peak: Maximum) -> Maximum:
         best, previous = maximum_on_plane(likelihood, start, held, 1e-7), best
         if not best.value > previous.value + 1e-9:
             break
-    return replace(best, root=inverse_root(likelihood.derivatives(best.point)[2])[0])
+    # Some rows now lie on their kinks, where rounding would pick the side. Each side counts half.
+    every, nudge = np.arange(len(rows.y)), NUDGE * likelihood.cells.unit
+    sides = (likelihood.of_rows(every, y=rows.y + sign * nudge) for sign in (1, -1))
+    hessian = sum(side.derivatives(best.point)[2] for side in sides) / 2
+    return replace(best, root=inverse_root(np.asarray(hessian))[0])
