@@ -116,7 +116,9 @@ def test_every_parameter_of_every_family_takes_a_formula(name, link):
     for each in family.parameters:
         values[f"{each.name}_beta"] = each.transform.unconstrain(values.pop(each.name))[:, None]
     assert_allclose(modelled.density.log_likelihood(values)["y"], expected, rtol=1e-9)
-    assert_derivatives(modelled.density.likelihood)
+    # A likelihood with kinks states its expected curvature, which no difference would find.
+    if family.quantile_level(np.ones(len(family.parameters))) is None:
+        assert_derivatives(modelled.density.likelihood)
     assert sp.predict(sp.fit(modelled, draws=100, seed=1), data[:2], seed=1)["predictions"][
         "y"
     ].size
