@@ -138,7 +138,7 @@ class MaximumLikelihood(Solution):
         if len(self._other_peaks):
             other = highest_peak(likelihood, self._other_peaks, 1e-3)
             peak = other if other.value > peak.value + 1e-3 and other.converged else peak
-        return peak_with_edges(likelihood, peak, 1e-3)
+        return peak_with_edges(likelihood, peak_on_kinks(likelihood, peak), 1e-3)
 
     @cached_property
     def _other_peaks(self) -> list[np.ndarray]:

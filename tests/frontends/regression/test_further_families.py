@@ -26,6 +26,16 @@ def test_a_laplace_estimate_is_the_median_regression():
     assert_allclose(found[:4], [-39.68985507246, 0.83188405797, 0.57391304348, -0.06086956522])
 
 
+@slow
+@pytest.mark.filterwarnings("error::srai_ppl.errors.ModelWarning")
+def test_every_resample_of_a_laplace_regression_has_its_estimate():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    model = sp.Regression("y ~ x", {"x": x, "y": x + rng.laplace(size=400)}, "laplace")
+    errors = sp.summary(sp.bootstrap(model, resamples=300, scheme="parametric", seed=1))["se"]
+    assert errors["beta[x]"] == pytest.approx(1 / np.sqrt(400), rel=0.25)
+
+
 @pytest.mark.parametrize(
     ("link", "estimates", "log_likelihood"),
     [
