@@ -3,8 +3,13 @@
 With q(x′ | x) = q(x′) and the weight w = p/q, a move is accepted with probability
 min(1, w(x′)/w(x)). No proposal waits for the last decision, so thousands are drawn and weighed at
 once, by matrix products. `proposal` fits q to the posterior.
+
+A proposal first passes a rejection step, with probability min(1, w/c) (his section 2.3.4). Those
+that pass have the density min(p, c q), and so the weight max(w, c). The chain then stays put only
+where p rises above the envelope c q, and needs about half the proposals that thinning would.
 """
 
+import math
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -38,7 +43,7 @@ from srai_ppl.samplers.proposal import (
 from srai_ppl.samplers.starts import start_point
 from srai_ppl.samplers.straightened import Straightened
 
-MOST_THINNING = 12
+MOST_PROPOSALS = 12  # for each that passes the rejection step
 LONG_PILOT = 20_000
 # Seconds a point. Below these, more proposals or plain scores are the cheaper.
 WORTH_STRAIGHTENING, WORTH_A_POLYNOMIAL = 1e-6, 5e-6
@@ -67,13 +72,13 @@ class IndependenceSampler(Kernel):
     """Samples `target`: the density itself, or the marginal that `density.collapsed()` gives."""
 
     tune, adapts = 20, False
-    thin: int
+    thin: int = 1
 
     def __init__(
         self, density: Density, target: Target, modes: list[Mode], settings: Settings,
         spent: float = 0.0,
     ) -> None:  # fmt: skip
-        """The more rough seconds were `spent` on finding the modes, the more thinning repays."""
+        """The more rough seconds were `spent` on finding the modes, the more proposals repay."""
         moved = "all parameters" if target is density else "the scales"
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
@@ -111,7 +116,9 @@ class IndependenceSampler(Kernel):
 
         pilot = fit_proposal(target, modes, score, rng)
         draw_cost = DRAW_COST + spent / (settings.chains * settings.draws)
-        self.proposal, self.thin = pilot.mixture, _thinning(pilot, self.cost, draw_cost, least)
+        self.proposal = pilot.mixture
+        self.log_envelope, self.passing = _envelope(pilot, self.cost, draw_cost, least)
+        self.cost, self.block = self.cost / self.passing, math.ceil(block * self.passing)
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
             f"{moved} ({listed(target.labels())}): independent proposals from a mixture of "
@@ -128,7 +135,7 @@ class IndependenceSampler(Kernel):
             def score(points: np.ndarray) -> np.ndarray:
                 return self._score(rng, points)[0]
 
-            count = int(min(LONG_PILOT, 0.1 / self.cost))
+            count = int(min(LONG_PILOT, 0.1 / (self.cost * self.passing)))
             pilot = Pilot.run(self.proposal, score, rng, count)
             stronger.proposal = follow_bends(pilot, score, rng, count).mixture
         return stronger
@@ -157,17 +164,32 @@ class IndependenceSampler(Kernel):
         else:
             point = start_point(self.density, target, point[0], start)[None]
         scores, rows = self._score(rng, point)
-        return _State(rows[0], scores[0], scores[0] - self.proposal.log_density(point)[0])
+        log_weight = scores[0] - self.proposal.log_density(point)[0]
+        return _State(rows[0], scores[0], max(log_weight, self.log_envelope))
+
+    def _candidates(self, rng: np.random.Generator, count: int) -> list[np.ndarray]:
+        """The rows, log densities and log weights of proposals that pass the rejection step."""
+        batches = []
+        while count:
+            spare = 4 * math.sqrt(count * (1 - self.passing))  # so that one batch mostly serves
+            points = self.proposal.draw(rng, math.ceil((count + spare) / self.passing))
+            scores, rows = self._score(rng, points)
+            log_w = scores - self.proposal.log_density(points)
+            log_u = -rng.standard_exponential(len(points))
+            passed = np.flatnonzero(log_u < log_w - self.log_envelope)[:count]
+            log_w = np.maximum(log_w[passed], self.log_envelope)
+            batches.append((rows.take(passed, axis=0), scores[passed], log_w))
+            count -= len(passed)
+        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
     def run(
         self, rng: np.random.Generator, state: _State, draws: int, thin: int, tuning: bool
     ) -> tuple[np.ndarray, Stats]:
-        points = self.proposal.draw(rng, draws * thin)
-        scores, rows = self._score(rng, points)
-        log_weights = np.append(state.log_weight, scores - self.proposal.log_density(points))
-        held = independence_chain(log_weights, -rng.standard_exponential(len(points)))
+        rows, scores, log_weights = self._candidates(rng, draws * thin)
+        log_weights = np.append(state.log_weight, log_weights)
+        held = independence_chain(log_weights, -rng.standard_exponential(len(rows)))
         kept = held[thin - 1 :: thin]
-        rows, scores = rows[kept - 1], np.append(state.log_density, scores)[kept]
+        rows, scores = rows.take(kept - 1, axis=0), np.append(state.log_density, scores)[kept]
         if len(state.row):
             rows[kept == 0] = state.row
         state.row, state.log_density = rows[-1].copy(), scores[-1]
@@ -197,20 +219,25 @@ def _score_part(
     return kernel._score(*task)[0]
 
 
-def _thinning(pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float) -> int:
-    """The thinning that gives effective draws soonest, among those that give enough of them."""
+def _envelope(
+    pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float
+) -> tuple[float, float]:
+    """log c, and the share of proposals that pass under it.
+
+    Each of the pilot's weights is tried for c. Of those that give enough effective draws, the one
+    that gives them soonest is taken.
+    """
     weights = np.sort(pilot.weights)
     count = len(weights)
-    # From a point of weight w, the chance of moving is the mean of min(1, w'/w).
-    moving = (np.cumsum(weights) / weights + np.arange(count - 1, -1, -1)) / count
-    thins = np.arange(1, MOST_THINNING + 1)
-    staying = (1 - moving) ** thins[:, None]
+    passing = (np.cumsum(weights) / weights + np.arange(count - 1, -1, -1)) / count
+    # A point of weight w above c is held for passing(c)/passing(w) steps, on average.
+    mass, held = np.cumsum([weights[::-1], (weights / passing)[::-1]], axis=1)[:, ::-1] / count
     # Autocorrelation times of the slowest variable, which is the one that follows the weights.
-    times = 1 + (3 * staying / (1 - staying)) @ weights / count
-    enough = (times < 2.2) & (staying[:, -1] < 0.8)
+    times = 1 + 3 * (passing * held - mass)
+    enough = (times < 2.2) & (passing < 5 * passing[-1]) & (passing > 1 / MOST_PROPOSALS)
     if pilot.efficiency < least_efficiency or not enough.any():
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
         )
-    seconds = times * (draw_cost + thins * cost)
-    return int(thins[enough][seconds[enough].argmin()])
+    best = np.where(enough, times * (draw_cost + cost / passing), np.inf).argmin()
+    return pilot.log_weights.max() + math.log(weights[best] / weights[-1]), float(passing[best])
