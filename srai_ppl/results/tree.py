@@ -1,4 +1,8 @@
-"""Arrays to ArviZ's DataTree, without importing ArviZ."""
+"""Arrays to ArviZ's DataTree, without importing ArviZ.
+
+xarray's constructors merge and align what is here aligned already, which took a quarter of a small
+fit's time. So two private shortcuts are used, and a test holds them to the constructors' results.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -7,6 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from xarray.indexes import PandasIndex
+
+from srai_ppl.errors import ModelError
 
 type Arrays = Mapping[str, Any]
 type Dims = Mapping[str, Sequence[str]]
@@ -33,19 +39,22 @@ def dataset(
         ]
         variables[name] = xr.Variable((*leading, *own), array, fastpath=True)
     sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
-    # Ready-made indexes skip most of the checks, which would be a tenth of a small fit's time.
-    known: Mapping[Any, Any] = coords or {}
-    indexes = {
-        dim: PandasIndex(np.asarray(known[dim]) if dim in known else pd.RangeIndex(size), dim)
-        for dim, size in sizes.items()
-    }
-    labels = {dim: index.create_variables()[dim] for dim, index in indexes.items()}
-    return xr.Dataset(variables, coords=xr.Coordinates(labels, indexes))
+    known, indexes = coords or {}, {}
+    for dim, size in sizes.items():
+        if dim in variables:
+            raise ModelError(f"{dim!r} names both a variable and a dimension. Rename one of them.")
+        labels = np.asarray(known[dim]) if dim in known else pd.RangeIndex(size, name=dim)
+        indexes[dim] = PandasIndex(labels, dim)
+        variables |= indexes[dim].create_variables()
+    return xr.Dataset._construct_direct(variables, set(indexes), indexes=indexes)
 
 
 def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
     """A DataTree of the groups that hold anything."""
     root = xr.DataTree()
-    root.children = {name: xr.DataTree(group) for name, group in groups.items() if group.data_vars}
     root.attrs = dict(attrs or {})
+    for name, group in groups.items():
+        if group.data_vars:
+            root._children[name] = child = xr.DataTree(group, name=name)
+            child._parent = root
     return root
