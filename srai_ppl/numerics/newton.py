@@ -57,30 +57,28 @@ def maximise(
     point = np.array(start, dtype=float)
     root = np.eye(len(point))
     with np.errstate(all="ignore"):
-        height, gradient, hessian = derivatives(point)
+        current, gradient, hessian = derivatives(point)
         for _ in range(iterations):
-            if not np.isfinite(height + gradient.sum() + hessian.sum()):
+            if not np.isfinite(current + gradient.sum() + hessian.sum()):
                 break
             root, concave = inverse_root(hessian)
             whitened = gradient @ root
             step, distance = root @ whitened, float(np.sqrt(whitened @ whitened))
             if distance < tolerance:
-                return Maximum(point + step, height + distance**2 / 2, root, concave)
-            rounding = 1e-13 * abs(height)
+                return Maximum(point + step, current + distance**2 / 2, root, concave)
+            rounding = 1e-13 * abs(current)
             length, ahead = 1.0, derivatives(point + step)
-            new_height = ahead[0]
+            reached = ahead[0]
             # Where the curvature vanishes, a tiny share of a standard error still climbs far.
-            while (
-                not new_height >= height - rounding and length * max(distance, distance**2) > 1e-9
-            ):
+            while not reached >= current - rounding and length * max(distance, distance**2) > 1e-9:
                 length *= 0.3
                 trial = point + length * step
-                new_height = value(trial) if value else derivatives(trial)[0]
-            if not new_height > height and (length < 1 or distance < 1e-4):
+                reached = value(trial) if value else derivatives(trial)[0]
+            if not reached > current and (length < 1 or distance < 1e-4):
                 # Rounding, or a kink at the mode, hides what is left of the climb.
                 if length == 1:
                     point, root = point + step, inverse_root(ahead[2])[0]
-                return Maximum(point, height, root, concave and distance < 1)
+                return Maximum(point, current, root, concave and distance < 1)
             point = point + length * step
-            height, gradient, hessian = ahead if length == 1 else derivatives(point)
-    return Maximum(point, height, root, False)
+            current, gradient, hessian = ahead if length == 1 else derivatives(point)
+    return Maximum(point, current, root, False)

@@ -42,9 +42,14 @@ def given_positive(
 ) -> tuple[float, float, float, float]:
     """log f(y) − log(1 − f(0)) and its derivatives, from a count's row function at y and at 0."""
     chance, against = event_chance(-at_zero[0])
-    pull = against * at_zero[1]
-    curvature = plain[2] + against * at_zero[2] - pull * (pull + at_zero[1])
-    return plain[0] - log(chance), plain[1] + pull, curvature, plain[-1] + against * at_zero[-1]
+    correction = against * at_zero[1]
+    curvature = plain[2] + against * at_zero[2] - correction * (correction + at_zero[1])
+    return (
+        plain[0] - log(chance),
+        plain[1] + correction,
+        curvature,
+        plain[-1] + against * at_zero[-1],
+    )
 
 
 @inlined

@@ -39,8 +39,8 @@ def _tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
         step = min(math.pi, 14 / math.sqrt(kappa)) / NODES
         for node in range(NODES):
             gap = 2 * math.sin((node + 0.5) * step / 2) ** 2
-            height = math.exp(-kappa * gap)
-            mass, moment = mass + height, moment + gap * height
+            density = math.exp(-kappa * gap)
+            mass, moment = mass + density, moment + gap * density
         out[0, m], out[1, m] = -n * math.log(2 * step * mass), n * moment / mass
     return out
 
