@@ -6,6 +6,7 @@ The logarithm of that product is left to the caller, who can take one for severa
 
 from srai_ppl.numerics.elementary import log, log1p
 from srai_ppl.numerics.jit import inlined
+from srai_ppl.numerics.stirling import series
 
 SHIFT = 8.0
 
@@ -13,16 +14,10 @@ SHIFT = 8.0
 @inlined
 def _series(x: float) -> tuple[float, float, float]:
     """log Γ(x) − (x − ½) log x + x − ½ log 2π; ψ(x) − log x; and ψ′(x) − 1/x."""
-    inverse = 1 / x
+    inverse, (value, slope) = 1 / x, series(x)
     r = inverse * inverse
-    value = 1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * (691 / 360360)))
-    first = 1 / 252 - r * (1 / 240 - r * (1 / 132 - r * (691 / 32760)))
-    second = 1 / 42 - r * (1 / 30 - r * (5 / 66 - r * (691 / 2730)))
-    return (
-        inverse * (1 / 12 - r * (1 / 360 - r * value)),
-        -inverse / 2 - r * (1 / 12 - r * (1 / 120 - r * first)),
-        r / 2 + r * inverse * (1 / 6 - r * (1 / 30 - r * second)),
-    )
+    tail = 1 / 42 - r * (1 / 30 - r * (5 / 66 - r * (691 / 2730)))
+    return value, slope - inverse / 2, r / 2 + r * inverse * (1 / 6 - r * (1 / 30 - r * tail))
 
 
 @inlined

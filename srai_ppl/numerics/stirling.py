@@ -13,8 +13,8 @@ SERIES_FROM = 10
 
 
 @inlined
-def _series(x: float) -> tuple[float, float]:
-    """`remainder` and its slope, from `SERIES_FROM` up."""
+def series(x: float) -> tuple[float, float]:
+    """Stirling's series for `remainder` and its slope, at a large x."""
     inverse = 1 / x
     r = inverse * inverse
     tail = 1 / 1680 - r * (1 / 1188 - r * (691 / 360360))
@@ -30,7 +30,7 @@ def remainder(x: float) -> float:
     """log Γ(x) − (x − ½) log x + x − ½ log 2π: what Stirling's formula leaves out."""
     if x < SERIES_FROM:
         return math.lgamma(x) - (x - 0.5) * math.log(x) + x - LOG_ROOT_2PI
-    return _series(x)[0]
+    return series(x)[0]
 
 
 @njit(cache=True, nogil=True)
@@ -41,7 +41,7 @@ def remainder_slope(x: float) -> float:
         while shifted < SERIES_FROM:
             total, shifted = total - 1 / shifted, shifted + 1
         total += math.log(shifted / x) + 0.5 / x - 0.5 / shifted
-    return total + _series(shifted)[1]
+    return total + series(shifted)[1]
 
 
 @compiled
@@ -66,11 +66,11 @@ def log_rising_ratio(a: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarr
         m, weight = counts[j] - SERIES_FROM, times[j]
         for i in range(len(a) if m > 0 else 0):
             b = a[i] + SERIES_FROM
-            rest = _series(b + m)[0] - _series(b)[0]
+            rest = series(b + m)[0] - series(b)[0]
             value[i] += weight * ((b + m - 0.5) * log1p(m / b) - m + rest)
         for i in range(len(a) if m > 0 and slopes else 0):
             b = a[i] + SERIES_FROM
-            rest = _series(b + m)[1] - _series(b)[1]
+            rest = series(b + m)[1] - series(b)[1]
             slope[i] += weight * (log1p(m / b) - m / b + m / (2 * b * (b + m)) + rest)
     return out
 

@@ -14,65 +14,52 @@ from srai_ppl.model.families.categories import Categories
 from srai_ppl.model.families.pymc_response import observe_counts
 from srai_ppl.model.families.stacked import StackedLoops
 from srai_ppl.model.rows import Rows
-from srai_ppl.numerics.elementary import exp, log, log1p
-from srai_ppl.numerics.jit import compiled, inlined
-from srai_ppl.numerics.stirling import remainder, remainder_slope
-
-STEP = 1e-6  # in η, for a block's curvature
-
-
-@inlined
-def _log_rising(a: float, n: float) -> float:
-    """log Γ(a + n)/Γ(a), by way of Stirling's remainder so that a huge a keeps its digits."""
-    if n == 0:
-        return 0.0
-    return (a - 0.5) * log1p(n / a) + n * (log(a + n) - 1) + remainder(a + n) - remainder(a)
-
-
-@inlined
-def _rising_slope(a: float, n: float) -> float:
-    """Its derivative in a: ψ(a + n) − ψ(a)."""
-    if n == 0:
-        return 0.0
-    return log1p(n / a) + n / (2 * a * (a + n)) + remainder_slope(a + n) - remainder_slope(a)
+from srai_ppl.numerics.elementary import exp, log
+from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.log_gamma import log_rising
 
 
 @compiled
-def _row_values(eta: np.ndarray, rows: Rows, shapes: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """ℓ = Σₖ log Γ(aₖ + yₖ)/Γ(aₖ) − log Γ(Σa + trials)/Γ(Σa), weighted. It fills in a and Σa."""
-    count = len(sums)
-    values = np.empty(count)
+def _shapes(eta: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Each a, and each row's Σa."""
+    shapes, sums = np.empty(len(eta)), np.zeros(len(eta) // int(rows.precision[0]))
     for j in range(len(eta)):
         shapes[j] = exp(eta[j] + rows.offset[j])
-    for i in range(count):
-        sums[i] = value = 0.0
-        for j in range(i, len(eta), count):
-            sums[i] += shapes[j]
-            value += _log_rising(shapes[j], rows.y[j])
-        values[i] = rows.weights[i] * (value - _log_rising(sums[i], rows.trials[i]))
-    return values
+    for start in range(0, len(eta), len(sums)):
+        for i in range(len(sums)):
+            sums[i] += shapes[start + i]
+    return shapes, sums
+
+
+@compiled
+def _total(a: np.ndarray, n: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        value, divisor = log_rising(a[i], n[i])[:2]
+        total += weights[i] * (value - log(divisor))
+    return total
 
 
 @compiled
 def _add_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.ndarray) -> None:
-    shapes, sums = np.empty(len(rows.y)), np.empty(len(rows.y) // int(rows.precision[0]))
+    """ℓ = Σₖ log Γ(aₖ + yₖ)/Γ(aₖ) − log Γ(Σa + trials)/Γ(Σa), summed over the rows."""
     for m in range(len(etas)):
-        out[m] += _row_values(etas[m], rows, shapes, sums).sum()
+        shapes, sums = _shapes(etas[m], rows)
+        out[m] += _total(shapes, rows.y, rows.weights) - _total(sums, rows.trials, rows.weights)
 
 
 @compiled
 def _derivatives(eta: np.ndarray, rows: Rows, extra: np.ndarray) -> np.ndarray:
-    """ℓ, its slopes, and curvatures that are differences of those."""
-    count = len(eta) // int(rows.precision[0])
-    out, shapes, sums = np.zeros((3, len(eta))), np.empty(len(eta)), np.empty(count)
-    for i, value in enumerate(_row_values(eta, rows, shapes, sums)):
-        out[0, i], trials, weight = value, rows.trials[i], rows.weights[i]
-        shared = _rising_slope(sums[i], trials)
-        for j in range(i, len(eta), count):
-            a, more = shapes[j], shapes[j] * STEP
-            slope = a * (_rising_slope(a, rows.y[j]) - shared)
-            ahead = _rising_slope(a + more, rows.y[j]) - _rising_slope(sums[i] + more, trials)
-            out[1, j], out[2, j] = weight * slope, weight * (slope - (a + more) * ahead) / STEP
+    """ℓ, and its slope and curvature in each block."""
+    out, (shapes, sums) = np.zeros((3, len(eta))), _shapes(eta, rows)
+    for i in range(len(sums)):
+        shared, weight = log_rising(sums[i], rows.trials[i]), rows.weights[i]
+        out[0, i] = weight * (log(shared[1]) - shared[0])
+        for j in range(i, len(eta), len(sums)):
+            a, own = shapes[j], log_rising(shapes[j], rows.y[j])
+            out[0, i] += weight * (own[0] - log(own[1]))
+            out[1, j] = weight * a * (own[2] - shared[2])
+            out[2, j] = weight * a * a * (shared[3] - own[3]) - out[1, j]
     return out
 
 

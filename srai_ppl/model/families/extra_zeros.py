@@ -64,6 +64,9 @@ class ExtraZeros(Family):
         elsewhere = self.derivatives(eta, others, extra, slice(2, 3))[0]
         return np.maximum((1 - positive) * at_zero + positive * elsewhere, 0)
 
+    def tallied_by(self, rows: Rows) -> np.ndarray:
+        return self.plain.tallied_by(rows)
+
     def unit(self, residual_sd: float) -> float:
         return self.plain.unit(residual_sd)
 

@@ -107,9 +107,6 @@ class HurdleCounts(Hurdle):
     def support(self, rows: Rows) -> Iterator[Rule]:
         return self.plain.support(rows)
 
-    def tallied_by(self, rows: Rows) -> np.ndarray:
-        return self.plain.tallied_by(rows)
-
     def open_ends(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return rows.y <= 1, rows.y == 0
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.model.extras import each_extra
-from srai_ppl.model.families.extra_zeros import P_ZERO, with_p_zero
+from srai_ppl.model.families.extra_zeros import P_ZERO
 from srai_ppl.model.families.hurdle import (
     LEAST_ETA,
     HurdleCounts,
@@ -17,12 +17,12 @@ from srai_ppl.model.families.hurdle import (
 from srai_ppl.model.families.negative_binomial import (
     NegativeBinomial,
     negative_binomial_row,
-    negative_binomial_tallied,
 )
 from srai_ppl.model.families.pymc_response import observe_as
+from srai_ppl.model.families.zero_inflated_negative_binomial import tallied_with_p_zero
 from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Observation
-from srai_ppl.numerics.jit import inlined, njit
+from srai_ppl.numerics.jit import inlined
 
 
 @inlined
@@ -33,15 +33,10 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
     return past_hurdle(given_positive(plain, at_zero), observed, extra[1])
 
 
-@njit(cache=True, nogil=True)
-def _tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
-    return with_p_zero(negative_binomial_tallied(extras[:, :1].copy(), tally, slopes))
-
-
 class HurdleNegativeBinomial(HurdleCounts):
     name = "hurdle_negative_binomial"
     plain_family = NegativeBinomial
-    links = {"log": RowLoops(_row, _tallied)}
+    links = {"log": RowLoops(_row, tallied_with_p_zero)}
     parameters = (*NegativeBinomial.parameters, P_ZERO)
     limits = {"alpha": "hurdle_poisson"}
 

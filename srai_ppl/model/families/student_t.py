@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.model.extras import Parameter, each_extra
-from srai_ppl.model.families.base import Family, spread_about
+from srai_ppl.model.families.location import Location
 from srai_ppl.model.families.pymc_response import observe_as
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.robust_fits import robust_fits
@@ -70,7 +70,7 @@ def _tail(
     return value, hazard * outwards * per_scale, curvature * per_scale**2, hazard * z / sigma, by_nu
 
 
-class StudentT(Family):
+class StudentT(Location):
     name = "student_t"
     links = {"identity": RowLoops(_row, _tallied)}
     tails = {"identity": Tails(_tail)}
@@ -98,17 +98,8 @@ class StudentT(Family):
         sigma, nu = each_extra(extra)
         return eta + sigma / np.sqrt(rows.precision) * rng.standard_t(nu, eta.shape)
 
-    def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return rows.y - rows.offset, rows.sizes
-
     def constants(self, rows: Rows) -> np.ndarray:
         return np.log(rows.precision / (2 * np.pi)) / 2
-
-    def unit(self, residual_sd: float) -> float:
-        return residual_sd or 1e-8
-
-    def large_effect(self, rows: Rows) -> float:
-        return spread_about(rows.y - rows.offset, self.pooled_predictor(rows), rows.sizes)
 
     def starts(self, X: np.ndarray, rows: Rows) -> list[Start]:
         """A start for each set of rows that could be the outliers, and one for none.

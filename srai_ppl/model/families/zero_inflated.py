@@ -55,9 +55,6 @@ class ZeroInflated(ExtraZeros):
     def constants(self, rows: Rows) -> np.ndarray:
         return self.plain.constants(rows)
 
-    def tallied_by(self, rows: Rows) -> np.ndarray:
-        return self.plain.tallied_by(rows)
-
     def open_ends(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.plain.open_ends(rows)
 

@@ -26,14 +26,14 @@ def _row(eta: float, observed: Observation, extra: np.ndarray) -> tuple[float, .
 
 
 @njit(cache=True, nogil=True)
-def _tallied(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
+def tallied_with_p_zero(extras: np.ndarray, tally: np.ndarray, slopes: bool) -> np.ndarray:
     return with_p_zero(negative_binomial_tallied(extras[:, :1].copy(), tally, slopes))
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):
     name = "zero_inflated_negative_binomial"
     plain_family = NegativeBinomial
-    links = {"log": RowLoops(_row, _tallied)}
+    links = {"log": RowLoops(_row, tallied_with_p_zero)}
     parameters = (*NegativeBinomial.parameters, P_ZERO)
     roles, ratio_names = NegativeBinomial.roles, NegativeBinomial.ratio_names
     limits = {"alpha": "zero_inflated_poisson", "p_zero": "negative_binomial"}
