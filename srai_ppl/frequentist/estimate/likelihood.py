@@ -12,10 +12,12 @@ from srai_ppl.frequentist.estimate.edges import (
     NO_NORMALS,
     held_axes,
     inner_end,
-    maximum_on_plane,
     peak_with_edges,
 )
-from srai_ppl.frequentist.estimate.kinks import peak_on_kinks
+from srai_ppl.frequentist.estimate.kinks import (
+    highest_on_plane,
+    past_kinks,
+)
 from srai_ppl.frequentist.estimate.problem import Problem
 from srai_ppl.frequentist.estimate.solution import REMEDY, LeastSquares, Solution
 from srai_ppl.frequentist.layout import Layout
@@ -56,7 +58,7 @@ class MaximumLikelihood(Solution):
         cells = Cells.of(family, problem.X, problem.rows)
         terms = ["the cutpoints", *problem.terms] if self.ordinal else problem.terms
         self.likelihood, peak = maximum_likelihood(cells, terms, REMEDY)
-        self.peak = peak_with_edges(self.likelihood, peak_on_kinks(self.likelihood, peak), 1e-7)
+        self.peak = peak_with_edges(self.likelihood, past_kinks(self.likelihood, peak), 1e-7)
         if not self.peak.converged:
             raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
         self.point, self.log_likelihood = self._reported(self.peak.point), float(self.peak.value)
@@ -134,11 +136,11 @@ class MaximumLikelihood(Solution):
 
     def _climb_again(self, likelihood: Likelihood) -> Maximum:
         """A resample's peak. Another of the data's peaks may be its highest."""
-        peak = maximum_on_plane(likelihood, self.peak.point, NO_NORMALS, 1e-3, iterations=40)
+        peak = highest_on_plane(likelihood, self.peak.point, NO_NORMALS, 1e-3, iterations=40)
         if len(self._other_peaks):
             other = highest_peak(likelihood, self._other_peaks, 1e-3)
             peak = other if other.value > peak.value + 1e-3 and other.converged else peak
-        return peak_with_edges(likelihood, peak_on_kinks(likelihood, peak), 1e-3)
+        return peak_with_edges(likelihood, peak, 1e-3)
 
     @cached_property
     def _other_peaks(self) -> list[np.ndarray]:
@@ -155,7 +157,7 @@ class MaximumLikelihood(Solution):
     def profile(self, j: int, shift: float) -> float:
         """The highest log-likelihood with coefficient j held at `shift` from its estimate."""
         start, along = self._profile_start(j, shift)
-        peak = maximum_on_plane(self.likelihood, start, along[None], 1e-4)
+        peak = highest_on_plane(self.likelihood, start, along[None], 1e-4)
         return float(peak_with_edges(self.likelihood, peak, 1e-4, along[None]).value)
 
     def _profile_start(self, j: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
