@@ -10,6 +10,7 @@ from srai_ppl.numerics.newton import Maximum
 from srai_ppl.results.tree import dataset
 
 MOST_LEFT_OUT = 0.01  # the mass of the other modes, over that of the heaviest
+MOST_DENSE_PARAMETERS = 1000  # beyond it, independent factors are held as variances alone
 
 
 def modes_left_out(modes: Sequence[Maximum]) -> list[str]:
@@ -22,7 +23,9 @@ def modes_left_out(modes: Sequence[Maximum]) -> list[str]:
 def approximation_group(
     labels: list[str], mean: np.ndarray, covariance: np.ndarray, **more: Any
 ) -> xr.Dataset:
-    """Mean and covariance by unconstrained parameter. A diagonal alone is named `variance`."""
+    """Mean and covariance by unconstrained parameter. A long diagonal is named `variance`."""
+    if covariance.ndim == 1 and len(mean) <= MOST_DENSE_PARAMETERS:
+        covariance = np.diag(covariance)
     dims = {"mean": ["parameter"], "covariance": ["parameter", "parameter_2"]}
     dims |= {"variance": ["parameter"], "elbo_history": ["iteration"]}
     arrays = {

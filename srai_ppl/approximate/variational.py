@@ -1,11 +1,10 @@
 """Mean-field variational Bayes: coordinate ascent where it is closed, else an optimiser."""
 
 import numpy as np
-import xarray as xr
 
 from srai_ppl.approximate.coordinate_ascent import coordinate_ascent
 from srai_ppl.approximate.elbo import Elbo, maximise_elbo
-from srai_ppl.approximate.gaussian import approximation_group, modes_left_out
+from srai_ppl.approximate.gaussian import MOST_DENSE_PARAMETERS, approximation_group, modes_left_out
 from srai_ppl.approximate.mean_field.choice import closed_field
 from srai_ppl.densities.base import Density, listed
 from srai_ppl.densities.modes import find_modes
@@ -14,7 +13,6 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.execution.progress import Progress
 from srai_ppl.samplers.starts import start_point
 
-MOST_DENSE_PARAMETERS = 1000  # beyond it the approximation holds variances, not a covariance
 CLOSED = "coordinate ascent on independent factors"
 NOT_CLOSED = "Not coordinate ascent, because {}."
 OPTIMISED = "independent Gaussians on the unconstrained scale, by L-BFGS on the ELBO"
@@ -31,9 +29,10 @@ def variational(density: Density, settings: Settings) -> Draws:
         result.attrs["plan"] += "\n" + NOT_CLOSED.format(reason)
         return result
     history, settled = coordinate_ascent(field, progress)
+    group = approximation_group(*field.moments(), elbo=history[-1], elbo_history=history)
     return Draws(
         settings.by_chain(field.draw(settings.rng(), settings.chains * settings.draws)),
-        groups={"approximation": _group(*field.moments(), history[-1], history)},
+        groups={"approximation": group},
         attrs={"plan": "\n".join([CLOSED, *field.plan])},
         independent=True,
         problems=[] if settled else [UNSETTLED],
@@ -59,9 +58,10 @@ def _optimise(density: Density, settings: Settings, progress: Progress) -> Draws
     lines = [f"{OPTIMISED} over {len(elbo.noise):,} fixed, antithetic draws"]
     if rotated:
         lines.append("the coefficients' factors are independent in a basis that whitens the design")
+    group = approximation_group(density.labels(), centre, spread, elbo=value, elbo_history=history)
     return Draws(
         settings.by_chain(density.constrain(points)),
-        groups={"approximation": _group(density.labels(), centre, spread, value, history)},
+        groups={"approximation": group},
         attrs={"plan": "\n".join(lines)},
         independent=True,
         problems=doubts if settled else [*doubts, UNSETTLED],
@@ -105,11 +105,3 @@ def _readable_moments(
     covariance = np.diag(variances)
     covariance[np.ix_(axes, axes)] = root.T @ root
     return shown[0], covariance, len(axes) > 1
-
-
-def _group(
-    labels: list[str], mean: np.ndarray, spread: np.ndarray, elbo: float, history: list[float]
-) -> xr.Dataset:
-    if spread.ndim == 1 and len(mean) <= MOST_DENSE_PARAMETERS:
-        spread = np.diag(spread)
-    return approximation_group(labels, mean, spread, elbo=elbo, elbo_history=np.array(history))

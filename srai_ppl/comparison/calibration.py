@@ -52,9 +52,6 @@ class Calibration(Displayed):
     def _heading(self) -> str:
         return f"Calibration {'passed' if self.passed else 'FAILED'} over {len(self.ranks)} runs"
 
-    def _rows(self) -> pd.DataFrame:
-        return self.table
-
     def _notes(self) -> list[str]:
         notes = [
             "A right engine has shift 0 and spread 1, and fails once in a thousand calibrations."

@@ -40,15 +40,15 @@ from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import Model
 from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.model.priors.horseshoe import LOCAL
+from srai_ppl.results.checks import APPROXIMATIONS, require_posterior
 from srai_ppl.results.columns import Names, Transform, as_draws, flatten, transformed
 from srai_ppl.results.files import PathLike, replacing
 from srai_ppl.results.summary import describe, summary
 from srai_ppl.validation.of_regression import RegressionScorer
 from srai_ppl.validation.of_units import HierarchyScorer
-from srai_ppl.validation.reading import require_posterior, scorer_of
+from srai_ppl.validation.reading import scorer_of
 from srai_ppl.validation.result import CrossValidation
 from srai_ppl.validation.scorer import Scorer
-from srai_ppl.validation.verb import APPROXIMATIONS
 
 PANELS, FOREST_ROWS, TABLE_ROWS, CHAIN_VARIABLES = 6, 18, 20, 3
 

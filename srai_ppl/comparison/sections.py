@@ -18,13 +18,14 @@ from srai_ppl.inference.assembly import stated_priors
 from srai_ppl.marginal_effects.sources import source_of
 from srai_ppl.marginal_effects.variables import Variables
 from srai_ppl.marginal_effects.verbs import effects, means
+from srai_ppl.results.checks import APPROXIMATIONS
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import format_number
 from srai_ppl.validation.folds import Folds
 from srai_ppl.validation.leave_out import LeaveOut
 from srai_ppl.validation.of_regression import RegressionScorer
 from srai_ppl.validation.scorer import Scorer
-from srai_ppl.validation.verb import APPROXIMATIONS, total_and_error
+from srai_ppl.validation.verb import total_and_error
 
 MOST_PREDICTORS, MOST_LEVELS, MOST_CONTRASTS = 9, 15, 5
 LISTED_ROWS, LISTED_COLUMNS = 5, 4

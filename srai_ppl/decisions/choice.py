@@ -12,7 +12,7 @@ from srai_ppl.decisions.plots import plot_actions
 from srai_ppl.decisions.stakes import Stakes
 from srai_ppl.decisions.tables import names
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset
+from srai_ppl.results.tree import table_group
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,11 +59,7 @@ class Choice(Displayed):
         return pd.concat([pd.DataFrame(summary), by_action.add_prefix("expected_")], axis=1)
 
     def _summary_group(self) -> xr.Dataset:
-        dims = dict.fromkeys(self.table, ("action",))
-        return dataset(dict(self.table), dims, {"action": names(self.actions)}, sampled=False)
+        return table_group(self.table.set_axis(names(self.actions)), "action")
 
     def _heading(self) -> str:
         return f"Best action: {self.best}"
-
-    def _rows(self) -> pd.DataFrame:
-        return self.table

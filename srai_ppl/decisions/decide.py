@@ -21,6 +21,7 @@ from srai_ppl.decisions.stakes import Stakes, Utility, Value, undefined_utility
 from srai_ppl.decisions.tables import Cost, names
 from srai_ppl.errors import ModelError
 from srai_ppl.execution.seeds import Seed
+from srai_ppl.results.checks import require_posterior
 from srai_ppl.results.tree import dataset, tree
 
 type Payoff = float | Callable[[xr.Dataset], ArrayLike]
@@ -199,8 +200,7 @@ def decide[Action: Hashable](
         'launch'
     """
     one_of(losses, (False, True), "losses")
-    if not isinstance(fit, xr.DataTree) or "posterior" not in fit:
-        raise ModelError("decide needs a fit with a posterior group, such as sp.fit(model).")
+    require_posterior(fit, "decide")
     if not isinstance(payoffs, Mapping) or not payoffs:
         raise ModelError("payoffs must be a dict from each action to a function of the posterior.")
     posterior = fit["posterior"].to_dataset()

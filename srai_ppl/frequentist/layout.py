@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 from math import prod
 from typing import Any
 
@@ -11,6 +10,7 @@ import xarray as xr
 
 from srai_ppl.data.values import as_probability
 from srai_ppl.errors import ModelError
+from srai_ppl.results.labels import cell_labels
 from srai_ppl.results.tree import dataset
 
 
@@ -23,11 +23,8 @@ class Layout:
 
     def labels(self) -> list[str]:
         """A name such as `beta[x]` for each place in the vector."""
-        return [
-            f"{name}[{', '.join(map(str, element))}]" if dims else name
-            for name, dims in self.dims.items()
-            for element in product(*(self.coords[dim] for dim in dims))
-        ]
+        levels = {name: [self.coords[dim] for dim in dims] for name, dims in self.dims.items()}
+        return [label for name, own in levels.items() for label in cell_labels(name, own)]
 
     def dataset(self, values: np.ndarray) -> xr.Dataset:
         """One vector as a group of estimates, or a matrix of them as one chain of draws."""

@@ -91,9 +91,6 @@ class PowerCurve(Displayed, np.lib.mixins.NDArrayOperatorsMixin):
         name = self.test.replace("_", " ")
         return f"Power of the {name} test at level {self.alpha:g} for an effect of {self.effect:g}"
 
-    def _rows(self) -> pd.DataFrame:
-        return self.table
-
 
 def power(
     test: str | Callable[..., Any],

@@ -1,5 +1,6 @@
 """Priors as PyMC variables. Importing this module imports PyMC."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,25 +27,45 @@ def prior_variable(name: str, prior: Prior, dims: Any = None) -> Any:
     lower, upper = support_of(prior)
     bounded = (lower, upper) != (0, np.inf)
     transform = transforms.Interval(lower, upper if upper < np.inf else None) if bounded else None
-    power = prior.power
 
     def logp(value: Any) -> Any:
-        stated = value**power
-        if prior.name in POWER_LAWS:
-            density = POWER_LAWS[prior.name] * pt.log(stated)
-        else:
-            density = pm.logp(prior.pymc_distribution(), stated)
-        jacobian = np.log(abs(power)) + (power - 1) * pt.log(value)
-        return pt.switch(value > 0, density + jacobian, -np.inf)
+        return pt.switch(value > 0, log_density(prior, value), -np.inf)
 
     def dist(size: Any) -> Any:
-        if prior.name in POWER_LAWS:
-            return pm.HalfFlat.dist(size=size)
-        return prior.pymc_distribution(size=size) ** (1 / power)
+        return distribution(prior, size)
 
     return pm.CustomDist(
         name, dist=dist, logp=logp, dims=dims, default_transform=transform or transforms.log
     )
+
+
+def log_density(prior: Prior, value: Any) -> Any:
+    """Of the variable itself, whichever power of it the prior is stated on."""
+    stated = value**prior.power if prior.on else value
+    if prior.name in POWER_LAWS:
+        density = POWER_LAWS[prior.name] * pt.log(stated)
+    else:
+        density = pm.logp(prior.pymc_distribution(), stated)
+    if not prior.on:
+        return density
+    return density + np.log(abs(prior.power)) + (prior.power - 1) * pt.log(value)
+
+
+def distribution(prior: Prior, size: Any) -> Any:
+    """Draws of the same variable."""
+    if prior.name in POWER_LAWS:
+        return pm.HalfFlat.dist(size=size)
+    stated = prior.pymc_distribution(size=size)
+    return stated ** (1 / prior.power) if prior.on else stated
+
+
+def side_by_side(alike: Sequence[Prior]) -> Prior:
+    """One prior with a value of each parameter for each of these, which are of one kind."""
+    first = alike[0]
+    if len(set(alike)) == 1:
+        return first
+    vectors = {key: [prior[key] for prior in alike] for key in first.parameters}
+    return Prior(first.name, on=first.on, **vectors)
 
 
 def support_of(prior: Prior) -> tuple[float, float]:

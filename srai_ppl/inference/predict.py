@@ -20,13 +20,18 @@ from srai_ppl.frontends.regression.predictor import (
 )
 from srai_ppl.inference.engines import Model, require_pymc_model
 from srai_ppl.inference.recognition import without_bambi
-from srai_ppl.results.draws import MARGINAL, SAMPLE_DIMS, beside_posterior
+from srai_ppl.results.checks import posterior_of, with_sample_dims
+from srai_ppl.results.draws import MARGINAL, beside_posterior
 from srai_ppl.results.tree import dataset
 
 _STREAM = 0x70726564  # so that a fit and its prediction may share a seed, and not their noise
 # In `constant_data`, these would be read as the model's own arrays.
 _TAKEN = ("obs", "term", "X", "offset", "trials", "exposure", "sigma", "upper", "lower", "censored")
 _TAKEN_ENDINGS = ("_index", "_design", "_weights", "_term", "_X", "_offset")
+_FROM_AN_ESTIMATE = (
+    " To predict from an estimate, use sp.estimate(model).predict(data); a saved estimate can't "
+    "predict."
+)
 
 
 def predict(
@@ -68,14 +73,11 @@ def predict(
         >>> sp.predict(fit, {"trials": [10, 50]}, seed=1)["predictions"]["y"].shape
         (4, 1000, 2)
     """
-    _require_posterior(fit)
+    posterior = posterior_of(fit, "predict", _FROM_AN_ESTIMATE)
     one_of(group_effects, GROUP_EFFECTS, "group_effects")
     result, root = fit.copy(), seed_sequence(seed)
-    posterior = fit["posterior"].to_dataset()
-    if lone := [dim for dim in SAMPLE_DIMS if dim not in posterior.dims]:
-        result["posterior"] = posterior.expand_dims(lone).transpose(*SAMPLE_DIMS, ...)
-    if not all(result["posterior"].sizes[dim] for dim in SAMPLE_DIMS):
-        raise ModelError("The fit's posterior has no draws.")
+    if (whole := with_sample_dims(posterior)) is not posterior:
+        result["posterior"] = whole
     if data is None:
         _repeat_rows(result)
     if isinstance(model, Template):
@@ -139,18 +141,6 @@ def _repeat_rows(fit: xr.DataTree) -> None:
         for group in {"observed_data", "constant_data", GROUP} & set(fit.children):
             fit[group] = fit[group].to_dataset().isel(obs=rows).assign_coords(obs=range(len(rows)))
         fit["constant_data/frequency_weights"] = xr.Variable("obs", np.ones(len(rows)))
-
-
-def _require_posterior(fit: Any) -> None:
-    if isinstance(fit, xr.DataTree) and "posterior" in fit.children:
-        return
-    found = type(fit).__name__
-    if isinstance(fit, xr.DataTree):
-        found = f"a result whose groups are {list(fit.children)}"
-    raise ModelError(
-        f"predict needs a fit with a posterior, from sp.fit, not {found}. To predict from an "
-        "estimate, use sp.estimate(model).predict(data); a saved estimate can't predict."
-    )
 
 
 def _predictor(fit: xr.DataTree, model: Any) -> Any:

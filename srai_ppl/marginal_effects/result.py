@@ -73,8 +73,5 @@ class Findings(Displayed):
     def _titled_table(self) -> str:
         return f"{self._heading()}\n{self.table.to_string(float_format=format_number)}"
 
-    def _rows(self) -> pd.DataFrame:
-        return self.table
-
     def _notes(self) -> list[str]:
         return [f"lower, upper: {self._interval}.", *self.notes]

@@ -25,8 +25,9 @@ from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.frontends.regression.predictor import RegressionPredictor
 from srai_ppl.model.links import Link
 from srai_ppl.results.bootstrap_summary import bootstrap_summary
+from srai_ppl.results.checks import with_sample_dims
 from srai_ppl.results.columns import flatten
-from srai_ppl.results.draws import SAMPLE_DIMS, beside_posterior
+from srai_ppl.results.draws import beside_posterior
 from srai_ppl.results.tree import dataset, tree
 
 STEP = 1e-3  # of the delta method's differences, in standard errors
@@ -280,10 +281,7 @@ def source_of(result: object) -> Source:
         )
     if "posterior" not in result.children:
         return Replicates(result)
-    draws = result["posterior"].to_dataset()
-    draws = draws.expand_dims([dim for dim in SAMPLE_DIMS if dim not in draws.dims])
-    if not all(draws.sizes[dim] for dim in SAMPLE_DIMS):
-        raise ModelError("The fit's posterior has no draws.")
+    draws = with_sample_dims(result["posterior"].to_dataset())
     source = Draws(result.attrs["model"], draws, "posterior", "credible")
     source._read_rows(result)
     return source

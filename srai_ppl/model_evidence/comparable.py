@@ -14,6 +14,7 @@ from srai_ppl.frontends.base import Template
 from srai_ppl.frontends.empirical_bayes import EmpiricalBayes
 from srai_ppl.frontends.units.base import UnitTemplate
 from srai_ppl.model.families.base import Family
+from srai_ppl.results.checks import APPROXIMATIONS, require_posterior, require_same_data
 from srai_ppl.results.labels import cell_labels
 
 # One parameter, as different templates call it.
@@ -38,19 +39,15 @@ def require_full_model(model: Any) -> None:
 
 
 def require_own_fit(density: Density, fit: Any) -> None:
-    if "posterior" not in getattr(fit, "children", ()):
-        raise ModelError(f"fit must be a DataTree with a posterior, not {type(fit).__name__}.")
+    require_posterior(fit, "fit=")
     if missing := [name for name in density.layout.variables if name not in fit["posterior"]]:
         raise ModelError(f"fit is not of this model: it has no draws of {', '.join(missing)}.")
-    if fit.attrs.get("method") in ("laplace", "vi", "advi"):
+    if fit.attrs.get("method") in APPROXIMATIONS:
         raise ModelError(
             f"fit must hold draws from the posterior itself, and {fit.attrs['method']} only "
             "approximates it. Leave fit= out."
         )
-    seen = fit["observed_data"] if "observed_data" in fit.children else {}
-    for name, observed in density.layout.observed.items():
-        if name in seen and not np.array_equal(seen[name], observed):
-            raise DataError(f"fit is not of this model: its {name} holds other data.")
+    require_same_data(fit, density.layout.observed)
 
 
 def require_comparable(models: Mapping[str, Any], densities: Mapping[str, Density]) -> None:

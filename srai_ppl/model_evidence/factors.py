@@ -21,14 +21,13 @@ from srai_ppl.model_evidence.results import (
     exponential,
     show_error,
     show_log,
-    table_group,
 )
 from srai_ppl.model_evidence.scale import in_words, show_factor
 from srai_ppl.model_evidence.shared_defaults import with_shared_defaults
 from srai_ppl.model_evidence.verb import density_to_integrate, effort_of, integral_of
 from srai_ppl.model_evidence.widths import WidthCurve
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import dataset, table_group, tree
 
 CANCELLED = "Both sides share an improper prior, so only differences of log_evidence have meaning."
 

@@ -20,10 +20,9 @@ from srai_ppl.model_evidence.factors import comparable_evidences, evidence_table
 from srai_ppl.model_evidence.results import (
     Evidence,
     evidence_notes,
-    table_group,
 )
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import tree
+from srai_ppl.results.tree import table_group, tree
 
 
 @dataclass(frozen=True, repr=False, eq=False)

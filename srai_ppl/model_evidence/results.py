@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import dataset, table_group, tree
 
 
 def exponential(log_value: float) -> float:
@@ -27,14 +27,6 @@ def show_log(value: float) -> str:
 
 def show_error(se: float) -> str:
     return "unknown" if math.isnan(se) else f"{se:.2g}"
-
-
-def table_group(table: pd.DataFrame) -> xr.Dataset:
-    """A table as a group that any file can hold."""
-    dim = str(table.index.name)
-    columns = {str(name): np.array(column.tolist()) for name, column in table.items()}
-    coords = {dim: [str(label) for label in table.index]}
-    return dataset(columns, dict.fromkeys(columns, (dim,)), coords, sampled=False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

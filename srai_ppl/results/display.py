@@ -43,7 +43,11 @@ class Displayed:
         raise NotImplementedError
 
     def _rows(self) -> pd.DataFrame:
-        raise NotImplementedError
+        """What is shown: by default, the result's `table`."""
+        return self.table  # type: ignore[attr-defined]
+
+    def _tables(self) -> list[pd.DataFrame]:
+        return [self._rows()]
 
     def _notes(self) -> list[str]:
         return []
@@ -57,10 +61,12 @@ class Displayed:
         raise ModelError(FIXED_INTERVALS)
 
     def __repr__(self) -> str:
-        table = self._rows().to_string(float_format=format_number, na_rep="")
-        return printable("\n".join([self._heading(), table, *self._notes()]))
+        tables = (each.to_string(float_format=format_number, na_rep="") for each in self._tables())
+        return printable("\n".join([self._heading(), *tables, *self._notes()]))
 
     def _repr_html_(self) -> str:
-        table = self._rows().to_html(float_format=format_number, na_rep="", border=0)
+        table = "".join(
+            each.to_html(float_format=format_number, na_rep="", border=0) for each in self._tables()
+        )
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         return f"<p><strong>{escape(self._heading())}</strong></p>{table}{notes}"

@@ -49,6 +49,14 @@ def dataset(
     return xr.Dataset._construct_direct(variables, set(indexes), indexes=indexes)
 
 
+def table_group(table: pd.DataFrame, dim: str | None = None) -> xr.Dataset:
+    """A table as a group that any file can hold, along `dim` or else its index's name."""
+    dim = dim or str(table.index.name)
+    columns = {str(name): np.array(column.tolist()) for name, column in table.items()}
+    coords = {dim: [str(label) for label in table.index]}
+    return dataset(columns, dict.fromkeys(columns, (dim,)), coords, sampled=False)
+
+
 def tree(groups: Mapping[str, xr.Dataset], attrs: Arrays | None = None) -> xr.DataTree:
     """A DataTree of the groups that hold anything."""
     root = xr.DataTree()

@@ -8,9 +8,10 @@ from srai_ppl.densities.base import Values
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.inference.engines import Model
+from srai_ppl.results.checks import require_posterior
 from srai_ppl.results.draws import MARGINAL, beside_posterior
 from srai_ppl.validation.of_pymc import PyMCScorer
-from srai_ppl.validation.reading import require_posterior, scorer_of
+from srai_ppl.validation.reading import scorer_of
 
 
 def log_likelihood(fit: xr.DataTree, model: "Model | None" = None) -> xr.DataTree:

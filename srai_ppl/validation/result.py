@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import table_group, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,12 +39,7 @@ class CrossValidation(Displayed):
     @property
     def idata(self) -> xr.DataTree:
         """The group `table`."""
-        columns = {str(name): column.to_numpy() for name, column in self.table.items()}
-        dims, coords = (
-            dict.fromkeys(columns, ("model",)),
-            {"model": list(map(str, self.table.index))},
-        )
-        return tree({"table": dataset(columns, dims, coords, sampled=False)})
+        return tree({"table": table_group(self.table, "model")})
 
     @property
     def sentence(self) -> str:
@@ -84,9 +79,6 @@ class CrossValidation(Displayed):
 
     def _heading(self) -> str:
         return self.title
-
-    def _rows(self) -> pd.DataFrame:
-        return self.table
 
     def _notes(self) -> list[str]:
         return list(filter(None, [self.sentence, *self.notes]))

@@ -18,14 +18,13 @@ from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import Model
 from srai_ppl.inference.fit import fit
 from srai_ppl.inference.recognition import is_instance, recognise, without_bambi
+from srai_ppl.results.checks import APPROXIMATIONS, require_posterior
 from srai_ppl.validation.comparable import require_comparable
 from srai_ppl.validation.folds import Folds
 from srai_ppl.validation.leave_out import LeaveOut
-from srai_ppl.validation.reading import require_posterior, scorer_of
+from srai_ppl.validation.reading import scorer_of
 from srai_ppl.validation.result import CrossValidation
 from srai_ppl.validation.scorer import Scorer
-
-APPROXIMATIONS = ("laplace", "vi", "advi")
 
 type Candidate = xr.DataTree | Model | tuple[Model, xr.DataTree]
 

@@ -14,7 +14,7 @@ from srai_ppl.frequentist.estimate.wald import Hypothesis, restriction_test, row
 from srai_ppl.frequentist.hypothesis.result import HypothesisTest
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import table_group, tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,10 +90,8 @@ class Estimate(Displayed):
     def idata(self) -> xr.DataTree:
         """The groups `table`, `estimate` and `sampling`: draws from the sampling distribution."""
         layout, point, draws = self._sample(np.random.default_rng(self.seed))
-        table = self._whole_table
-        dims = dict.fromkeys(table.columns, ("parameter",))
         groups = {
-            "table": dataset(dict(table), dims, {"parameter": list(table.index)}, sampled=False),
+            "table": table_group(self._whole_table, "parameter"),
             "estimate": layout.dataset(point),
             "sampling": layout.dataset(draws),
         }

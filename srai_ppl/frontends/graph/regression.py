@@ -16,7 +16,7 @@ from srai_ppl.frontends.graph.algebra import Tensor, as_polynomial, broadcast, l
 from srai_ppl.frontends.graph.parts import Match, Part
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.responses import Response, matrices_behind
-from srai_ppl.frontends.graph.scalars import as_scalar, side_by_side
+from srai_ppl.frontends.graph.scalars import as_scalar, common_prior
 from srai_ppl.frontends.graph.symbolic import Symbolic, spelt
 from srai_ppl.frontends.graph.terms import Declaration, Predictor, add_coefficients
 from srai_ppl.frontends.graph.unknowns import ONE, Unknowns
@@ -194,7 +194,7 @@ def _ordinal(
     levels = pd.Categorical(response.y, range(len(cutpoints) + 1), ordered=True)
     declaration, name = Declaration({"y": levels}), unknowns.sources[cutpoints[0]].name
     formula = f"y ~ {Predictor(eta, declaration).formula(has_intercept=True)}"
-    declaration.prior["cutpoints"] = side_by_side([unknowns.priors[k] for k in cutpoints])
+    declaration.prior["cutpoints"] = common_prior([unknowns.priors[k] for k in cutpoints])
     declaration.parts.append(Part("cutpoints", cutpoints))
     declaration.lines.append(f"{name}: the cutpoints")
     declaration.names["cutpoints"] = name

@@ -21,6 +21,7 @@ from srai_ppl.frontends.graph.functions import (
 from srai_ppl.frontends.graph.parts import Element
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.unknowns import ONE, Unknowns
+from srai_ppl.frontends.pymc_priors import side_by_side
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.transforms import Interval
 
@@ -141,12 +142,8 @@ def _quantiles(unknowns: Unknowns, root: int) -> np.ndarray:
     return quantiles
 
 
-def side_by_side(priors: Sequence[Prior | None]) -> Prior | None:
-    """One prior with a value of each parameter for each of these, if they are of one kind."""
-    first = priors[0]
-    if not first or any(not prior or prior.name != first.name for prior in priors):
-        return None
-    if len(set(priors)) == 1:
-        return first
-    columns = {key: [prior[key] for prior in priors if prior] for key in first.parameters}
-    return Prior(first.name, on=None, **columns)
+def common_prior(priors: Sequence[Prior | None]) -> Prior | None:
+    """The priors `side_by_side`, if they are all known and of one kind."""
+    known = [prior for prior in priors if prior]
+    are_alike = len(known) == len(priors) and len({(each.name, each.on) for each in known}) == 1
+    return side_by_side(known) if are_alike else None

@@ -14,7 +14,7 @@ from srai_ppl.frontends.graph.functions import LOG, inverse
 from srai_ppl.frontends.graph.parts import BetaShapes, Match, Part
 from srai_ppl.frontends.graph.polynomials import Polynomial
 from srai_ppl.frontends.graph.responses import UNIT, Response
-from srai_ppl.frontends.graph.scalars import UNIFORM, Scalar, as_scalar, covering, side_by_side
+from srai_ppl.frontends.graph.scalars import UNIFORM, Scalar, as_scalar, common_prior, covering
 from srai_ppl.frontends.graph.symbolic import Symbolic
 from srai_ppl.frontends.graph.unknowns import Source, Unknowns
 from srai_ppl.frontends.hierarchical import Hierarchical
@@ -57,7 +57,7 @@ def as_units(graph: Symbolic, responses: Sequence[Response]) -> Match | None:
         sizes["trials"] = np.concatenate([np.asarray(each.columns["trials"]) for each in responses])
     if len(sources) == 1 and sources[0].law == POPULATIONS.get(family):
         return _hierarchy(unknowns, sources[0], numbers, y, family, codes, sizes)
-    if not (prior := side_by_side([unknowns.priors[unknown] for unknown in numbers])):
+    if not (prior := common_prior([unknowns.priors[unknown] for unknown in numbers])):
         return None
     template = Conjugate(y, family, codes if len(numbers) > 1 else None, {name: prior}, **sizes)
     lines = [

@@ -13,7 +13,14 @@ from scipy.special import betaln
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.effects import centred_name
 from srai_ppl.errors import ModelError
-from srai_ppl.frontends.pymc_priors import POWER_LAWS, prior_variable, support_of
+from srai_ppl.frontends.pymc_priors import (
+    POWER_LAWS,
+    distribution,
+    log_density,
+    prior_variable,
+    side_by_side,
+    support_of,
+)
 from srai_ppl.frontends.regression.pymc_geometry import (
     AsMatrix,
     Bounded,
@@ -42,7 +49,8 @@ class Independent:
         for position, prior in enumerate(priors):
             kinds.setdefault((prior.name, prior.on, *prior.parameters), []).append(position)
         self.kinds = [
-            (_stacked([priors[k] for k in places]), np.array(places)) for places in kinds.values()
+            (side_by_side([priors[k] for k in places]), np.array(places))
+            for places in kinds.values()
         ]
         supports = {prior: support_of(prior) for prior in set(priors)}
         self.bounds = np.array([supports[prior] for prior in priors])
@@ -53,10 +61,10 @@ class Independent:
         return self.kinds[0][0] if len(self.kinds) == 1 else None
 
     def logp(self, value: Any) -> Any:
-        return sum(_log_density(prior, value[places]).sum() for prior, places in self.kinds)
+        return sum(log_density(prior, value[places]).sum() for prior, places in self.kinds)
 
     def draw(self, *leading: int) -> Any:
-        drawn = [_distribution(prior, (*leading, len(places))) for prior, places in self.kinds]
+        drawn = [distribution(prior, (*leading, len(places))) for prior, places in self.kinds]
         order = np.argsort(np.concatenate([places for _, places in self.kinds]))
         return pt.concatenate(drawn, axis=-1)[..., order]
 
@@ -130,7 +138,7 @@ def coefficients(model: Specification, rough: RoughFit, scale: Any = None, index
             alone = priors.coefficients[block.start]
             square = alone["beta"] ** 2 * np.eye(block.stop - block.start)
             total += pm.logp(pm.MvStudentT.dist(nu=1, mu=0, scale=square), stated[block])
-            total -= _log_density(alone, stated[block]).sum()
+            total -= log_density(alone, stated[block]).sum()
         return total
 
     if len(shape) == 1:
@@ -241,30 +249,6 @@ def _vector(
         name, *parents, **law, support_point=lambda *_: pt.as_tensor(start),
         signature=f"{shapes}->{own}", dims=dims, default_transform=transform,
     )  # fmt: skip
-
-
-def _stacked(alike: list[Prior]) -> Prior:
-    first = alike[0]
-    if len(set(alike)) == 1:
-        return first
-    vectors = {key: [prior[key] for prior in alike] for key in first.parameters}
-    return Prior(first.name, on=first.on, **vectors)
-
-
-def _log_density(prior: Prior, value: Any) -> Any:
-    stated = value**prior.power if prior.on else value
-    if prior.name in POWER_LAWS:
-        density = POWER_LAWS[prior.name] * pt.log(stated)
-    else:
-        density = pm.logp(prior.pymc_distribution(), stated)
-    return density + pt.log(abs(prior.power) * stated / value) if prior.on else density
-
-
-def _distribution(prior: Prior, size: tuple[int, ...]) -> Any:
-    if prior.name in POWER_LAWS:
-        return pm.HalfFlat.dist(size=size)
-    stated = prior.pymc_distribution(size=size)
-    return stated ** (1 / prior.power) if prior.on else stated
 
 
 def _log_ordered(priors: Priors) -> float:

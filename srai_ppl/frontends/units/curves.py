@@ -136,11 +136,9 @@ def _marginal_prior(unit: Unit, priors: list[np.ndarray], widths: np.ndarray, be
 def _log_prior(prior: Prior, x: np.ndarray) -> np.ndarray:
     if prior.native:
         return prior.log_density(x)
-    import pymc as pm
+    from srai_ppl.frontends.pymc_priors import log_density
 
-    power = prior.power
-    stated = pm.logp(prior.pymc_distribution(), x**power).eval(mode="FAST_COMPILE")
-    return stated if power == 1 else stated + math.log(abs(power)) + (power - 1) * np.log(x)
+    return log_density(prior, x).eval(mode="FAST_COMPILE")
 
 
 def labelled_parts(

@@ -10,7 +10,6 @@ import pytensor
 
 from srai_ppl.alerts import option
 from srai_ppl.approximate.gaussian import approximation_group
-from srai_ppl.approximate.variational import MOST_DENSE_PARAMETERS
 from srai_ppl.densities.base import Density
 from srai_ppl.densities.general import general_density
 from srai_ppl.densities.pymc.adapter import PyMCDensity
@@ -56,8 +55,9 @@ def advi(density: Density, settings: Settings) -> Draws:
         found, trace = _ascend(optimiser, form, most, rng, settings.progress or Progress())
     noise = rng.standard_normal((settings.chains * settings.draws, form.size))
     labels = form.labels()
-    spread = np.diag(found.sd**2) if form.size <= MOST_DENSE_PARAMETERS else found.sd**2
-    group = approximation_group(labels, found.mean, spread, elbo=found.elbo, elbo_history=trace)
+    group = approximation_group(
+        labels, found.mean, found.sd**2, elbo=found.elbo, elbo_history=trace
+    )
     problems = []
     if not found.distance.max() <= 1:
         worst = labels[found.distance.argmax()]

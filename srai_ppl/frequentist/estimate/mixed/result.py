@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from html import escape
 from typing import Self
 
 import numpy as np
@@ -29,7 +28,7 @@ from srai_ppl.frontends.regression import Regression
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects, RegressionPredictor
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.model.rows import Rows
-from srai_ppl.results.display import format_number, printable
+from srai_ppl.results.display import format_number
 from srai_ppl.results.tree import dataset, tree
 
 
@@ -187,16 +186,8 @@ class MixedEstimate(GeneralisedEstimate):
         arrays = {f"{factor.name}_effect": own[None] for factor, own in pairs}
         return named.assign(dataset(arrays, layout.dims, layout.coords))
 
-    def __repr__(self) -> str:
-        tables = (self._rows(), self.group_table)
-        texts = [table.to_string(float_format=format_number, na_rep="") for table in tables]
-        return printable("\n".join([self._heading(), *texts, *self._notes()]))
-
-    def _repr_html_(self) -> str:
-        tables = (self._rows(), self.group_table)
-        texts = [each.to_html(float_format=format_number, na_rep="", border=0) for each in tables]
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return f"<p><strong>{escape(self._heading())}</strong></p>{''.join(texts)}{notes}"
+    def _tables(self) -> list[pd.DataFrame]:
+        return [self._rows(), self.group_table]
 
     def _grouped_rows(
         self, data: Table | None, group_effects: GroupEffects
