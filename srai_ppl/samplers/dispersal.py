@@ -16,15 +16,19 @@ DEEPEST_FALL = 10.0  # in log density for each axis, where a Gaussian would fall
 
 
 class Dispersal:
-    """Draws starting points of `density`. The search for modes is made once, on first use."""
+    """Draws starting points of `density`. The search for modes is made once, on first use.
 
-    def __init__(self, density: Density) -> None:
+    `collapse` says whether to search its smallest marginal, as by default it does if that is cheap.
+    """
+
+    def __init__(self, density: Density, collapse: bool | None = None) -> None:
         self.density = density
+        self._collapse = density.collapses_cheaply if collapse is None else collapse
 
     @cached_property
     def _searched(self) -> Target:
         """A hierarchy's own mode is deep in its funnel, but its marginal's is where the mass is."""
-        return self.density.smallest() if self.density.collapses_cheaply else self.density
+        return self.density.smallest() if self._collapse else self.density
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -58,8 +62,13 @@ class Dispersal:
         found = minimize(downhill, start, jac=True, method="L-BFGS-B", options={"maxiter": 500})
         return found.x if np.isfinite(found.fun) else start
 
-    def point(self, rng: np.random.Generator, turn: int | None = None) -> np.ndarray:
-        """A new point of the density. The modes are taken in `turn`, or else at random."""
+    def point(
+        self, rng: np.random.Generator, turn: int | None = None, spread: bool = True
+    ) -> np.ndarray:
+        """A new point of the density, or without `spread` a centre.
+
+        The modes are taken in `turn`, or else at random.
+        """
         density = self.density
         if self.modes:
             turn = int(rng.integers(len(self.modes))) if turn is None else turn
@@ -68,7 +77,7 @@ class Dispersal:
         else:
             target, centre, offset = density, self._centre, rng.uniform(-1, 1, density.size)
         lowest = target.safe_log_density(centre[None])[0] - DEEPEST_FALL * target.size
-        for shrink in 0.5 ** np.arange(60):
+        for shrink in 0.5 ** np.arange(60) if spread else [0]:
             points = (centre + shrink * offset)[None]
             if target.safe_log_density(points)[0] <= lowest:
                 continue

@@ -6,16 +6,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from srai_ppl.approximate.laplace import laplace_target
-from srai_ppl.densities.base import Collapsed, Density, Values
+from srai_ppl.densities.base import Density
 from srai_ppl.densities.general import general_density
-from srai_ppl.densities.modes import find_modes
 from srai_ppl.densities.run import Settings
-from srai_ppl.errors import ModelError, NotApplicable
+from srai_ppl.errors import ModelError
 from srai_ppl.execution.timing import compilation_timer
-
-OVERDISPERSION = 1.5
-LEAST_MODE_SHARE = 0.01
+from srai_ppl.samplers.dispersal import Dispersal
 
 
 class Preparation:
@@ -35,38 +31,25 @@ class Preparation:
 
 
 def starting_points(density: Density, settings: Settings, spread: bool = True) -> np.ndarray:
-    """An unconstrained point of the PyMC form for each chain, at `init` where that has a say."""
+    """An unconstrained point of the PyMC form for each chain, at `init` where that has a say.
+
+    A template's lie near its modes. PyMC would start within 1 of the prior's centre, whatever the
+    data's units and origin.
+    """
     from srai_ppl.densities.pymc.starts import chain_start
 
     form, rng = general_density(density), settings.rng()
-    packing, points = form.natural.packing, []
-    guesses = {} if form is density else _near_modes(density, rng, settings.chains, spread)
-    guesses = form.layout.to_free(guesses)
+    dispersal = Dispersal(density, collapse=density.is_hierarchy)
+    packing, points, guesses = form.natural.packing, [], {}
+    if form is not density and dispersal.modes:
+        near = [dispersal.point(rng, chain, spread) for chain in range(settings.chains)]
+        guesses = form.layout.to_free(density.constrain(np.array(near)))
     for chain in range(settings.chains):
         given = {name: guess[chain] for name, guess in guesses.items() if name in packing.shapes}
         own = settings.start(chain) or {}
         try:
             vector = chain_start(form, rng, given | own, chain)
-        except ModelError:  # a Gaussian guess can land on the impossible side of a one-sided tail
+        except ModelError:  # the user's values may be impossible beside the guesses
             vector = chain_start(form, rng, own, chain)
         points.append(form.unconstrain(packing.split(vector[None]))[0])
     return np.array(points)
-
-
-def _near_modes(density: Density, rng: np.random.Generator, count: int, spread: bool) -> Values:
-    """Values around each mode that matters, so that R-hat sees chains that can't cross over.
-
-    PyMC would start within 1 of the prior's centre, whatever the data's units and origin.
-    """
-    try:
-        target = laplace_target(density)
-        modes = find_modes(target)
-    except NotApplicable:
-        return {}
-    modes = [m for m in modes if m.log_mass > modes[0].log_mass + np.log(LEAST_MODE_SHARE)]
-    noise = spread * OVERDISPERSION * rng.uniform(-1, 1, (count, target.size))
-    chosen = [modes[chain % len(modes)] for chain in range(count)]
-    points = np.array([m.point + m.root @ z for m, z in zip(chosen, noise, strict=True)])
-    if isinstance(target, Collapsed):
-        return target.complete(rng, points)[0]
-    return density.constrain(points)
