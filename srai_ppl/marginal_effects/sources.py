@@ -17,7 +17,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.mixed.covariances import with_correlation_matrices
 from srai_ppl.frequentist.estimate.mixed.result import MixedEstimate
 from srai_ppl.frequentist.estimate.quantile_result import QuantileEstimate
-from srai_ppl.frequentist.estimate.regression import RegressionEstimate
+from srai_ppl.frequentist.estimate.regression import RegressionEstimate, ends_on
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frontends.predictors import predictor_for, read_declaration
@@ -156,16 +156,21 @@ class DeltaMethod(Source):
         return solution.layout.dataset(points)
 
     def intervals(self, found: Quantities, prob: float) -> Intervals:
-        estimate, centre = self.estimate, found.values[0]
-        above, below = np.split(found.values[1:], 2)
-        slopes, by_solution = np.split((above - below) / (2 * STEP), [estimate.root.shape[1]])
+        centre, (above, below) = found.values[0], np.split(found.values[1:], 2)
+        se, margin = self._errors((above - below) / (2 * STEP), prob)
+        ends = ends_on(found.scale, centre, margin)
+        return Intervals(np.column_stack([centre, se, *ends]), "confidence", {}, {})
+
+    def _errors(self, slopes: np.ndarray, prob: float) -> tuple[np.ndarray, np.ndarray]:
+        """Standard errors and the intervals' margins, from the slopes along each step."""
+        estimate = self.estimate
+        slopes, by_solution = np.split(slopes, [estimate.root.shape[1]])
         se = row_lengths(slopes.T)
         margin = stdtrit(estimate.df, (1 + prob) / 2) * se
         if estimate.jackknife:
             gradients = np.linalg.lstsq(estimate.solution.root.T, by_solution, rcond=0)[0].T
             margin = np.maximum(margin, estimate.jackknife.of(gradients, slice(None), prob))
-        ends = _ends_on(found.scale, centre, margin)
-        return Intervals(np.column_stack([centre, se, *ends]), "confidence", {}, {})
+        return se, margin
 
     def as_draws(self) -> Draws:
         draws = self.estimate.idata["sampling"].to_dataset()
@@ -187,14 +192,10 @@ class MixedDeltaMethod(DeltaMethod):
             steps[parameters:, parameters:] = signs / np.sqrt(MOST_DIRECTIONS)
         return self.estimate.points(STEP * np.vstack([np.zeros(size), steps, -steps]))
 
-    def intervals(self, found: Quantities, prob: float) -> Intervals:
-        solution, centre = self.estimate.solution, found.values[0]
-        above, below = np.split(found.values[1:], 2)
-        slopes = (above - below) / (2 * STEP)
+    def _errors(self, slopes: np.ndarray, prob: float) -> tuple[np.ndarray, np.ndarray]:
+        solution, se = self.estimate.solution, row_lengths(slopes.T)
         gradients = np.linalg.lstsq(solution.root.T, slopes[: solution.root.shape[1]], rcond=0)[0]
-        se, df = row_lengths(slopes.T), solution.degrees_of_freedom(gradients.T)
-        ends = _ends_on(found.scale, centre, stdtrit(df, (1 + prob) / 2) * se)
-        return Intervals(np.column_stack([centre, se, *ends]), "confidence", {}, {})
+        return se, stdtrit(solution.degrees_of_freedom(gradients.T), (1 + prob) / 2) * se
 
     def as_draws(self) -> Draws:
         shape = (SAMPLING_DRAWS, self.estimate.solution.sources_of_error)
@@ -285,15 +286,6 @@ def source_of(result: object) -> Source:
     source = Draws(result.attrs["model"], draws, "posterior", "credible")
     source._read_rows(result)
     return source
-
-
-def _ends_on(scale: Link, centre: np.ndarray, margin: np.ndarray) -> np.ndarray:
-    """centre ± margin, carried to `scale` and back wherever the centre is inside its range."""
-    sides = np.array([[-1], [1]])
-    with np.errstate(all="ignore"):
-        linked = scale.apply(centre)
-        ends = scale.inverse(linked + sides * margin / scale.slope(linked))
-    return np.where(np.isfinite(linked), ends, centre + sides * margin)
 
 
 def _not_a_regression(found: str) -> ModelError:

@@ -64,7 +64,7 @@ def require_comparable(models: Mapping[str, Any], densities: Mapping[str, Densit
     for own, other in permutations(models, 2):
         _require_shared_improper(own, other, models, densities)
         present = _parameters(densities[other].layout)
-        defaulted = getattr(models[own], "defaulted", ())
+        defaulted = models[own].defaulted if isinstance(models[own], Template) else ()
         if unshared := [label for label in defaulted if _common(label) not in present]:
             raise ModelError(default_refusal(unshared, f"{own} has and {other} lacks"))
 

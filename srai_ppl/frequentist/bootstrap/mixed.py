@@ -80,7 +80,7 @@ class NewGroups(MixedPlan):
     def _one(self, rng: np.random.Generator) -> np.ndarray:
         fit, problem = self.fit, self.rows
         noise = rng.standard_normal(len(fit.mode.latent))
-        drawn = fit.marginal.covariances.effects(fit.summit.theta, noise)
+        drawn = fit.marginal.covariances.effects(fit.joint_peak.theta, noise)
         true = [
             fitted if factor.shares_sd else new
             for factor, fitted, new in zip(problem.factors, fit.effects, drawn, strict=True)

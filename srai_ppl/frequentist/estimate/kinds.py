@@ -13,12 +13,18 @@ from srai_ppl.data.values import require
 from srai_ppl.errors import ModelError
 from srai_ppl.frequentist.estimate.covariance import MODEL_BASED
 from srai_ppl.frequentist.estimate.likelihood import solve
-from srai_ppl.frequentist.estimate.regression import RegressionEstimate, predictions
+from srai_ppl.frequentist.estimate.regression import (
+    RegressionEstimate,
+    ends_on,
+    predictions,
+    simulated_ends,
+)
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.model.families.base import Family
+from srai_ppl.model.links import LINKS
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.constants import TINY
 from srai_ppl.results.display import format_number
@@ -72,7 +78,8 @@ class LikelihoodEstimate(RegressionEstimate):
 
     @property
     def _extra(self) -> np.ndarray:
-        return self.solution.parameters[None, len(self.solution.problem.terms) :]
+        """Finite, even at an edge."""
+        return self.solution.extra[None]
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -80,12 +87,15 @@ class LikelihoodEstimate(RegressionEstimate):
 
     @cached_property
     def _null(self) -> Any:
-        """The fit without predictors, or None if it has no parameters either."""
+        """The fit with intercepts alone, or None if it has no parameters."""
         problem = self.solution.problem
-        kept = [j for j, term in enumerate(problem.terms) if term == "Intercept"]
-        if not kept and not problem.family.has_cutpoints:
+        terms = [
+            term for each in problem.predictors for term in each.terms for _ in range(each.blocks)
+        ]
+        kept = [j for j, term in enumerate(terms or problem.terms) if term == "Intercept"]
+        if not (kept or problem.family.has_cutpoints or problem.predictors):
             return None
-        return solve(replace(problem, X=problem.X[:, kept], terms=["Intercept"] * len(kept)))
+        return solve(replace(problem, X=problem.X[:, kept], terms=[problem.terms[j] for j in kept]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -141,7 +151,7 @@ class LinearEstimate(LikelihoodEstimate):
             mean, noise = columns["estimate"], self.sigma / np.sqrt(precision)
             margin = np.hypot(columns["upper"] - mean, stdtrit(self.df, (1 + prob) / 2) * noise)
             columns |= {"lower": mean - margin, "upper": mean + margin}
-        return predictions(columns, index, interval or "confidence", prob)
+        return predictions(columns, index, interval, prob)
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -182,16 +192,23 @@ class GeneralisedEstimate(LikelihoodEstimate):
 
     @cached_property
     def deviance(self) -> float:
-        """Twice the log-likelihood's distance below that of a model that fits each row exactly."""
-        return float(self._deviances(self._eta, self._extra) @ self.solution.problem.rows.weights)
+        """Twice the log-likelihood's distance below that of a model that fits each row exactly.
+
+        Where such a model may have no finite likelihood, it is −2ℓ.
+        """
+        return self._deviance(self.solution.eta, self.solution.extra)
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance without predictors."""
-        eta, extra = self.model.rows.offset, self._extra
-        if self._null is not None:
-            eta, extra = eta + self._null.beta.sum(), self._null.extra[None]
-        return float(self._deviances(eta, extra) @ self.solution.problem.rows.weights)
+        """The deviance with intercepts alone."""
+        if self._null is None:
+            return self._deviance(self.solution.problem.rows.offset[None], self.solution.extra)
+        return self._deviance(self._null.eta, self._null.extra)
+
+    def _deviance(self, eta: np.ndarray, extra: np.ndarray) -> float:
+        rows = self.solution.problem.rows
+        by_row = self._family.deviances(eta, rows, extra[None])[0]
+        return float(by_row @ rows.weights[: len(by_row)])
 
     def predict(
         self, data: Any = None, interval: str | None = None, prob: float | None = None
@@ -204,28 +221,31 @@ class GeneralisedEstimate(LikelihoodEstimate):
         """
         prob, family = self._level(interval, prob), self._family
         X, rows, index = self._new_rows(data, sized=True)
-        eta, se, *ends = self._linear_predictor(X, rows.offset, prob).values()
+        eta, se, *around = self._linear_predictor(X, rows.offset, prob).values()
         if family.response in ORDERED:
             return self._level_probabilities(eta, index, interval)
-        mean, slope = (
-            method(eta[None], rows, self._extra)[0] for method in (family.mean, family.mean_slope)
-        )
-        by_extra, error = self._mean_by_extra(eta, rows), se * np.abs(slope)
+        mean, slope, by_extra = self._mean_and_slopes(eta, rows)
+        error = se * np.abs(slope)
         if by_extra.any():  # as where p_zero scales the mean
             error = row_lengths(
                 np.hstack([X * slope[:, None], by_extra]) @ np.nan_to_num(self.root)
             )
-            margins = np.outer([-1, 1], stdtrit(self.df, (1 + prob) / 2) * error)
             is_positive = (mean > 0).all() and (family.link != "identity" or (slope == mean).all())
-            lower, upper = mean * np.exp(margins / mean) if is_positive else mean + margins
+            scale = LINKS["log" if is_positive else "identity"]
+            ends = ends_on(scale, mean, stdtrit(self.df, (1 + prob) / 2) * error)
         else:
-            lower, upper = self._mean_ends(np.array(ends), rows)
+            ends = self._mean_ends(np.array(around), rows)
         if interval == "prediction":
-            lower, upper = self._simulated_ends(eta, se, rows, prob)
-        columns = {"estimate": mean, "se": error, "lower": lower, "upper": upper}
-        if "trials" in family.roles:
-            columns["probability"] = family.inverse_link(eta)
-        return predictions(columns, index, interval or "confidence", prob)
+            ends = self._simulated_ends(eta, se, rows, prob)
+        return predictions(self._columns(eta, mean, error, ends), index, interval, prob)
+
+    def _columns(
+        self, eta: np.ndarray, mean: np.ndarray, se: np.ndarray, ends: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        columns = {"estimate": mean, "se": se, "lower": ends[0], "upper": ends[1]}
+        if "trials" in self._family.roles:
+            columns["probability"] = self._family.inverse_link(eta)
+        return columns
 
     def _level_probabilities(
         self, eta: np.ndarray, index: pd.Index, interval: str | None
@@ -240,32 +260,24 @@ class GeneralisedEstimate(LikelihoodEstimate):
         ends = ends.clip(TINY if self._family.needs_positive_eta else -np.inf)
         return np.sort(self._family.mean(ends, rows, self._extra), axis=0)
 
-    def _mean_by_extra(self, eta: np.ndarray, rows: Rows) -> np.ndarray:
-        """∂E[y]/∂(each extra), by differences, shaped (rows, extras)."""
-        extra, slopes = self._extra, np.zeros((len(eta), self._extra.size))
+    def _mean_and_slopes(self, eta: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
+        """E[y], its slope in η, and by differences those in the extras, shaped (rows, extras)."""
+        family, extra, slopes = self._family, self._extra, np.zeros((len(eta), self._extra.size))
         for k, step in enumerate(1e-6 * np.diag(extra[0])):
-            up, down = (self._family.mean(eta[None], rows, extra + s)[0] for s in (step, -step))
+            up, down = (family.mean(eta[None], rows, extra + s)[0] for s in (step, -step))
             slopes[:, k] = np.nan_to_num(up - down) / (2 * step[k])
-        return slopes
-
-    @property
-    def _extra(self) -> np.ndarray:
-        """Finite, even at an edge."""
-        return self.solution.extra[None]
+        return *(f(eta[None], rows, extra)[0] for f in (family.mean, family.mean_slope)), slopes
 
     def _simulated_ends(
         self, eta: np.ndarray, se: np.ndarray, rows: Rows, prob: float
     ) -> np.ndarray:
-        rng, tails, ends = np.random.default_rng(self.seed), [(1 - prob) / 2, (1 + prob) / 2], []
+        rng = np.random.default_rng(self.seed)
         z = rng.standard_normal((SAMPLING_DRAWS, 1))
-        for part in (slice(start, start + 64) for start in range(0, len(eta), 64)):
-            y = self._family.draw(rng, eta[part] + z * se[part], rows.take(part), self._extra)
-            ends.append(np.nanquantile(y, tails, axis=0, method="inverted_cdf"))
-        return np.hstack(ends).astype(float)
 
-    def _deviances(self, eta: np.ndarray, extra: np.ndarray) -> np.ndarray:
-        family, problem = self._family, self.solution.problem
-        return family.deviances(eta[None, problem.positions], problem.rows, extra)[0]
+        def draw(part: slice) -> np.ndarray:
+            return self._family.draw(rng, eta[part] + z * se[part], rows.take(part), self._extra)
+
+        return simulated_ends(draw, len(eta), prob)
 
     @property
     def _scaled_residuals(self) -> np.ndarray:
@@ -310,7 +322,11 @@ class GeneralisedEstimate(LikelihoodEstimate):
         if self.covariance not in MODEL_BASED or not has_fixed_variance(family, problem.rows):
             return []
         rows = problem.rows._replace(weights=problem.copies)
-        return overdispersion(family, rows, self._eta[problem.positions], len(problem.terms))
+        return overdispersion(family, rows, self.solution.eta[0], self._used_df)
+
+    @property
+    def _used_df(self) -> int:
+        return len(self.solution.problem.terms)
 
 
 def _listed(figures: dict[str, Any]) -> str:

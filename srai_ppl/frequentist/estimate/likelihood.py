@@ -53,11 +53,9 @@ class MaximumLikelihood(Solution):
         family, self.problem, self.observed = problem.family, problem, observed
         self.ordinal = family.has_cutpoints
         self.expected = not (family.parameters or family.is_canonical or observed)
-        if self.ordinal and not np.bincount(problem.rows.y.astype(int)).all():
-            raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
+        problem.require_every_level()
         cells = Cells.of(family, problem.X, problem.rows)
-        terms = ["the cutpoints", *problem.terms] if self.ordinal else problem.terms
-        self.likelihood, peak = maximum_likelihood(cells, terms, REMEDY)
+        self.likelihood, peak = maximum_likelihood(cells, problem.column_labels, REMEDY)
         self.peak = peak_with_edges(self.likelihood, past_kinks(self.likelihood, peak), 1e-7)
         if not self.peak.converged:
             raise ModelError(f"The likelihood has no peak that Newton's method can find. {REMEDY}")
@@ -84,7 +82,7 @@ class MaximumLikelihood(Solution):
     @cached_property
     def expected_weights(self) -> np.ndarray:
         family, rows = self.problem.family, self.problem.rows
-        return rows.weights * family.information(self._eta, rows, self.extra[None])[0]
+        return rows.weights * family.information(self.eta, rows, self.extra[None])[0]
 
     @cached_property
     def scores(self) -> np.ndarray:  # type: ignore[override]
@@ -124,8 +122,7 @@ class MaximumLikelihood(Solution):
 
     def refit(self, resample: Problem) -> np.ndarray:
         rows = resample.rows
-        if self.ordinal and len(np.unique(rows.y)) <= len(self.extra):
-            raise ModelError("A level of the response is absent.")
+        resample.require_every_level()
         likelihood = self._unmerged.of_rows(resample.positions, y=rows.y, weights=rows.weights)
         # The last step, which is taken too, leaves an error of about the tolerance squared.
         peak = self._climb_again(likelihood)
@@ -187,13 +184,9 @@ class MaximumLikelihood(Solution):
         return Likelihood(replace(self.likelihood.cells, X=self.X, rows=self.problem.rows))
 
     @cached_property
-    def _eta(self) -> np.ndarray:
-        return (self.problem.X @ self.beta + self.problem.rows.offset)[None]
-
-    @cached_property
     def _by_row(self) -> np.ndarray:
         family, rows = self.problem.family, self.problem.rows
-        return rows.weights * family.derivatives(self._eta, rows, self.extra[None])[:, 0]
+        return rows.weights * family.derivatives(self.eta, rows, self.extra[None])[:, 0]
 
     def _natural(self, point: np.ndarray) -> np.ndarray:
         likelihood = self.likelihood

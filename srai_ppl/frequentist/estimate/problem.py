@@ -97,6 +97,15 @@ class Problem:
         """The number of independent parts: clusters, or else observations."""
         return round(self.count) if self.clusters is None else int(self.clusters.max()) + 1
 
+    @property
+    def column_labels(self) -> list[str]:
+        """The terms, after the intercept that stands for an ordinal model's cutpoints."""
+        return ["the cutpoints", *self.terms] if self.family.has_cutpoints else self.terms
+
+    def require_every_level(self) -> None:
+        if self.family.has_cutpoints and len(np.unique(self.rows.y)) <= len(self.cutpoints):
+            raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
+
     def take(self, index: np.ndarray) -> Self:
         elements = self.family.elements(index, len(self.positions)) if self.predictors else index
         return replace(

@@ -93,13 +93,12 @@ def lr_test(
     if df < 1:
         raise ModelError(f"{NOT_NESTED}, but it has as many.")
     statistic = max(0.0, 2 * (highest1 - highest0))
-    test = partial(_test, statistic, df=df, prob=prob)
     if boundary:
         note = f"{edge} is a boundary, so LR is half χ² with {df - 1} df and half with {df}."
-        return test(_mixture_tail(statistic, df, 1), partial(_mixture, df, 1), notes=(note,))
+        return _by_chi_squared(statistic, df, prob, coins=1, notes=(note,))
     detail = {"notes": (SEPARATED,)} if fit1 is None else _one_term(fit1, smaller, prob)
     if not larger.family.is_linear_gaussian:
-        return test(float(chdtrc(df, statistic)), partial(frozen, "chi2", df), **detail)
+        return _by_chi_squared(statistic, df, prob, **detail)
     n, left = larger.count, larger.count - len(larger.terms)
     if left == 0:
         raise ModelError("model1 has a coefficient for each row, which leaves no σ to test with.")
@@ -109,7 +108,7 @@ def lr_test(
         f"The χ² approximation gives {chdtrc(df, statistic):.3g}."
     )
     null = partial(_gaussian_null, n, df, left)
-    return test(float(fdtrc(df, left, f)), null, notes=(note,), **detail)
+    return _test(statistic, float(fdtrc(df, left, f)), null, df, prob=prob, notes=(note,), **detail)
 
 
 def _of_mixed(
@@ -129,19 +128,15 @@ def _of_mixed(
     elif fit1.marginal.is_normal:
         notes.append("Both models are fitted by maximum likelihood, and not by REML.")
     statistic, boundaries = max(0.0, statistic), added.variances + edge
-    test = partial(_test, statistic, df=df, prob=prob)
     if not boundaries:
         detail = _one_term(fit1, smaller, prob) if df == 1 else {}
-        law = partial(frozen, "chi2", df)
-        return test(float(chdtrc(df, statistic)), law, notes=tuple(notes), **detail)
+        return _by_chi_squared(statistic, df, prob, notes=tuple(notes), **detail)
     coins = boundaries if added.are_separate else 1
     notes.append(
         f"The null lies on a boundary, so LR is a mixture of χ² with {df - coins} to {df} df."
         + (" With several variances, the p-value is an upper bound." if boundaries > 1 else "")
     )
-    return test(
-        _mixture_tail(statistic, df, coins), partial(_mixture, df, coins), notes=tuple(notes)
-    )
+    return _by_chi_squared(statistic, df, prob, coins, notes=tuple(notes))
 
 
 def _size(problem: Problem) -> int:
@@ -286,21 +281,25 @@ def _of_units(larger: Any, smaller: Any, prob: float) -> HypothesisTest:
     each = len(larger.categories) - 1 if larger.categories else len(fit1.variables)
     df = each * (larger.count - smaller.count)
     statistic = max(0.0, 2 * float(fit1.log_likelihood() - fit0.log_likelihood()))
-    law = partial(frozen, "chi2", df)
-    return _test(statistic, float(chdtrc(df, statistic)), law, df=df, prob=prob)
+    return _by_chi_squared(statistic, df, prob)
+
+
+def _by_chi_squared(
+    statistic: float, df: int, prob: float, coins: int = 0, **detail: Any
+) -> HypothesisTest:
+    """On a boundary, the null is a `_mixture`."""
+    heads = np.arange(min(coins, df - 1) + 1)
+    pvalue = float(binom(coins, heads) @ chdtrc(df - heads, statistic)) / 2**coins
+    null = partial(_mixture, df, coins) if coins else partial(frozen, "chi2", df)
+    return _test(
+        statistic, 1.0 if coins and statistic < 1e-6 else pvalue, null, df, prob=prob, **detail
+    )
 
 
 def _mixture(df: int, coins: int) -> np.ndarray:
     """Draws of χ² with `df`, less one for each head in some tosses of a coin."""
     rng = np.random.default_rng(0)
     return 2 * rng.standard_gamma((df - rng.binomial(coins, 0.5, SAMPLING_DRAWS)) / 2)
-
-
-def _mixture_tail(statistic: float, df: int, coins: int) -> float:
-    if statistic < 1e-6:
-        return 1.0
-    heads = np.arange(min(coins, df - 1) + 1)
-    return float(binom(coins, heads) @ chdtrc(df - heads, statistic)) / 2**coins
 
 
 def _gaussian_null(n: float, df: int, left: float) -> np.ndarray:

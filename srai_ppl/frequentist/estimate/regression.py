@@ -1,5 +1,6 @@
 """The estimate of a Regression, and what all its kinds share: the table and prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.regression.rows import ROLES, read_rows
 from srai_ppl.model.families.partly_observed import is_censored
+from srai_ppl.model.links import Link
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.transforms import Interval
 
@@ -143,9 +145,11 @@ class RegressionEstimate(Estimate):
         return [self._rows_note(), *response_notes(self.model), errors]
 
 
-def predictions(columns: dict[str, Any], index: pd.Index, kind: str, prob: float) -> pd.DataFrame:
+def predictions(
+    columns: dict[str, Any], index: pd.Index, kind: str | None, prob: float
+) -> pd.DataFrame:
     """A table of predictions that says what its interval is."""
-    table = pd.DataFrame(columns, index)
+    table, kind = pd.DataFrame(columns, index), kind or "confidence"
     table.columns.name = f"{100 * prob:g}% {kind}"
     table.attrs = {"interval": kind, "prob": prob}
     return table
@@ -193,6 +197,23 @@ def on_link_scale(transform: Interval, estimate: float, values: np.ndarray) -> n
         centre = transform.unconstrain(np.array(estimate))
         slope = np.exp(transform.log_jacobian(centre))
         return transform.constrain(centre + (values - estimate) / slope)
+
+
+def ends_on(scale: Link, centre: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """centre ± margin, carried to `scale` and back wherever the centre is inside its range."""
+    sides = np.array([[-1], [1]])
+    with np.errstate(all="ignore"):
+        linked = scale.apply(centre)
+        ends = scale.inverse(linked + sides * margin / scale.slope(linked))
+    return np.where(np.isfinite(linked), ends, centre + sides * margin)
+
+
+def simulated_ends(draw: Callable[[slice], np.ndarray], rows: int, prob: float) -> np.ndarray:
+    """Each row's prediction interval, from responses drawn for a few rows at a time."""
+    tails = [(1 - prob) / 2, (1 + prob) / 2]
+    drawn = (draw(slice(start, start + 64)) for start in range(0, rows, 64))
+    ends = [np.nanquantile(y, tails, axis=0, method="inverted_cdf") for y in drawn]
+    return np.hstack(ends).astype(float)
 
 
 def response_notes(model: Any) -> list[str]:

@@ -52,6 +52,13 @@ class Solution:
         return self.problem.X
 
     @cached_property
+    def eta(self) -> np.ndarray:
+        """The fitted linear predictor with its offset, shaped (1, rows)."""
+        return (self.problem.X @ self.point[: len(self.problem.terms)] + self.problem.rows.offset)[
+            None
+        ]
+
+    @cached_property
     def triangle(self) -> np.ndarray:
         return triangular_factor([self.X], self.weights)
 
@@ -104,6 +111,7 @@ class LeastSquares(Solution):
         self.sigma_ml = self.residual_length / np.sqrt(weights.sum())
         self.known = n > p
         self.dispersion = self.sigma_ml * np.sqrt(n / (n - p)) if n > p else np.nan
+        self.extra = np.array([self.dispersion])
         self.layout = Layout({"beta": ["term"], "sigma": []}, {"term": problem.terms})
 
     @property

@@ -1,7 +1,7 @@
 """The estimate of a regression with several linear predictors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,12 @@ from scipy.special import stdtrit
 from srai_ppl.data.values import Table, as_frame
 from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.frequentist.estimate.kinds import GeneralisedEstimate
-from srai_ppl.frequentist.estimate.likelihood import solve
-from srai_ppl.frequentist.estimate.regression import on_link_scale, predictions
+from srai_ppl.frequentist.estimate.regression import (
+    ends_on,
+    on_link_scale,
+    predictions,
+    simulated_ends,
+)
 from srai_ppl.frequentist.estimate.result import SAMPLING_DRAWS, Estimate
 from srai_ppl.frequentist.estimate.solution import row_lengths
 from srai_ppl.frontends.regression import Regression
@@ -27,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STEP = 1e-4  # of a difference, in standard errors
-SIMULATED_ROWS = 64  # at a time
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,7 +46,7 @@ class StackedEstimate(GeneralisedEstimate):
     def fitted(self) -> np.ndarray:
         """E[y] in each row. With categories, the expected count of each."""
         problem = self.solution.problem
-        means = problem.family.mean(self.solution._eta, problem.rows, self._extra)[0]
+        means = problem.family.mean(self.solution.eta, problem.rows, self._extra)[0]
         fitted = np.zeros((len(self.model.rows.y), *means.shape[1:]))  # a row may have no trials
         fitted[problem.positions] = means
         return fitted
@@ -55,27 +58,6 @@ class StackedEstimate(GeneralisedEstimate):
         if y.ndim < self.fitted.ndim:
             y = np.equal.outer(y, np.arange(self.fitted.shape[1]))
         return y - self.fitted
-
-    @cached_property
-    def deviance(self) -> float:
-        """For a multinomial, against a model that fits each row exactly. Otherwise −2ℓ."""
-        return self._deviance_of(self.solution)
-
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with only the predictors' intercepts."""
-        problem = self.solution.problem
-        terms = [
-            term for each in problem.predictors for term in each.terms for _ in range(each.blocks)
-        ]
-        kept = np.flatnonzero(np.equal(terms, "Intercept"))
-        null = solve(replace(problem, X=problem.X[:, kept], terms=[problem.terms[j] for j in kept]))
-        return self._deviance_of(null)
-
-    def _deviance_of(self, solution: Any) -> float:
-        family, rows = solution.problem.family, solution.problem.rows
-        deviances = family.deviances(solution._eta, rows, solution.extra[None])[0]
-        return float(deviances @ rows.weights[: len(deviances)])
 
     def hat_matrix(self) -> np.ndarray:
         raise NotApplicable("With several linear predictors there is no hat_matrix. See .leverage.")
@@ -143,23 +125,21 @@ class Displaced:
             return pd.DataFrame(expected[0], index, predictor.categories)
         above, below = np.split(expected[1:], 2)
         mean, se = expected[0], row_lengths((above - below).T / (2 * STEP))
-        margins = np.outer([-1, 1], stdtrit(df, (1 + prob) / 2) * se)
+        margin = stdtrit(df, (1 + prob) / 2) * se
+        is_positive = family.needs_positive_eta or family.link in family.base.ratio_names
         if interval == "prediction":
             ends = self._simulated_ends(frame, prob, np.random.default_rng(seed))
-        elif family.link == "identity" and not family.base.ratio_names:
-            ends = mean + margins
+        elif family.link == "identity" and not is_positive:
+            ends = ends_on(LINKS["identity"], mean, margin)
         else:  # on the scale on which a probability, or a positive mean, is free
-            link = LINKS[
-                "logit" if family.base.predicted == "p" or family.link == "logit" else "log"
-            ]
+            scale = "logit" if family.base.predicted == "p" or family.link == "logit" else "log"
             sizes = np.maximum(rows.given.trials, 1)
-            centre = link.apply(mean / sizes)
-            ends = sizes * link.inverse(centre + margins / sizes / link.slope(centre))
+            ends = sizes * ends_on(LINKS[scale], mean / sizes, margin / sizes)
         at_estimate = {name: value[:1] for name, value in predictor.draws.items()}
         modelled = predictor.modelled(rows.at(family, at_estimate, slice(None))[0])
         columns = {"estimate": mean, "se": se, "lower": ends[0], "upper": ends[1]}
         columns |= {name: values[0] for name, values in modelled.items()}
-        return predictions(columns, index, interval or "confidence", prob)
+        return predictions(columns, index, interval, prob)
 
     def _predictor(self, noise: np.ndarray) -> RegressionPredictor:
         fit = tree({"posterior": self.points(noise)}, {})
@@ -170,10 +150,9 @@ class Displaced:
     ) -> np.ndarray:
         predictor = self._predictor(rng.standard_normal((SAMPLING_DRAWS, self.errors)))
         rows, family = predictor.new_rows(frame, self.group_effects), predictor.family
-        extra, tails = family.stacked_extras(predictor.draws), [(1 - prob) / 2, (1 + prob) / 2]
-        ends = []
-        for start in range(0, len(rows.labels), SIMULATED_ROWS):
-            part = slice(start, start + SIMULATED_ROWS)
-            y = family.draw(rng, *rows.at(family, predictor.draws, part), extra)
-            ends.append(np.nanquantile(y, tails, axis=0, method="inverted_cdf"))
-        return np.hstack(ends).astype(float)
+        extra = family.stacked_extras(predictor.draws)
+
+        def draw(part: slice) -> np.ndarray:
+            return family.draw(rng, *rows.at(family, predictor.draws, part), extra)
+
+        return simulated_ends(draw, len(rows.labels), prob)

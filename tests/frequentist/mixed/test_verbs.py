@@ -31,6 +31,7 @@ def test_a_balanced_fit_is_the_analysis_of_variance(sd):
     fit, means = sp.estimate(model_of("y ~ 1 + (1 | g)", table)), table.groupby("g")["y"].mean()
     within = table.groupby("g")["y"].var().mean()
     assert_allclose(fit.sigma**2, within, rtol=1e-5)
+    assert fit.null_deviance == pytest.approx(table["y"].var() * (len(table) - 1))
     assert_allclose(fit.group_sd["g"] ** 2, means.var() - within / 6, rtol=1e-5)
     ends = stats.ttest_1samp(means, 0).confidence_interval()
     assert_allclose(fit.table[["lower", "upper"]].iloc[0], ends, rtol=1e-3)

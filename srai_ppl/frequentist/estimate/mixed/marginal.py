@@ -107,19 +107,19 @@ class Marginal:
             design = design.with_fixed(self.likelihood.columns)
         prior = design.prior
 
-        def height(latent: np.ndarray) -> tuple[float, np.ndarray, RowTerms]:
+        def evaluate(latent: np.ndarray) -> tuple[float, np.ndarray, RowTerms]:
             eta = fixed + design.times(latent)
             rows = row_terms(self.likelihood, eta, free)
             return rows.total - prior @ latent**2 / 2, eta, rows
 
         latent = np.zeros(len(prior)) if self.latest is None else self.latest
         self.latest = None  # a start that fails is not tried again
-        value, eta, rows = height(latent)
+        value, eta, rows = evaluate(latent)
         precision, is_concave = concave_precision(design, rows.curvature)
         for _ in range(MOST_STEPS):
             gradient = design.transposed_times(rows.slopes) - prior * latent
             step = precision.solve(gradient)
-            squared, ahead = step @ gradient, height(latent + step)
+            squared, ahead = step @ gradient, evaluate(latent + step)
             if self.is_normal:
                 # Fresh slopes would hold η's rounding, which huge effects magnify.
                 slopes = rows.slopes - weighted(rows.curvature, design.times(step))
@@ -127,7 +127,7 @@ class Marginal:
                 return Mode(self.latest, free, *ahead[:2], rows, precision)
             while not ahead[0] >= value - 1e-12 * abs(value) and step @ gradient > CLOSE:
                 step = step * 0.3
-                ahead = height(latent + step)
+                ahead = evaluate(latent + step)
             latent, (value, eta, rows) = latent + step, ahead
             precision, is_concave = concave_precision(design, rows.curvature)
             if not squared >= CLOSE:
@@ -175,12 +175,12 @@ class Marginal:
             by_extra = rows.by_extra + np.vdot(variances, rows.curvature)
         else:
             variances *= np.resize(stretch, variances.shape[2])
-            pull = self._determinant_slopes(mode, variances)
-            adjoint = mode.precision.solve(design.transposed_times(pull) + by_mode)
+            indirect = self._determinant_slopes(mode, variances)
+            adjoint = mode.precision.solve(design.transposed_times(indirect) + by_mode)
             shift = design.times(adjoint)
-            pull -= weighted(rows.curvature, shift)
-            by_design += design.outer(pull, mode.latent) + design.outer(rows.slopes, adjoint)
-            by_eta = by_eta + pull
+            indirect -= weighted(rows.curvature, shift)
+            by_design += design.outer(indirect, mode.latent) + design.outer(rows.slopes, adjoint)
+            by_eta = by_eta + indirect
             by_extra = rows.by_extra + self._indirect_slopes(mode, integral, variances, shift)
         by_gamma = self.likelihood.columns @ by_eta
         return np.concatenate([by_gamma, by_extra, self.covariances.gradient(by_design)])

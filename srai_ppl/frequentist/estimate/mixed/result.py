@@ -26,7 +26,6 @@ from srai_ppl.frequentist.layout import Layout
 from srai_ppl.frontends.predictors import predictor_for
 from srai_ppl.frontends.regression import Regression
 from srai_ppl.frontends.regression.predictor import GROUP_EFFECTS, GroupEffects, RegressionPredictor
-from srai_ppl.model.dispersion import has_fixed_variance, overdispersion
 from srai_ppl.model.rows import Rows
 from srai_ppl.results.display import format_number
 from srai_ppl.results.tree import dataset, tree
@@ -108,20 +107,20 @@ class MixedEstimate(GeneralisedEstimate):
 
         A standard deviation has its profile-likelihood interval, and a correlation Fisher's z.
         """
-        solution, prob, summit = self.solution, self.prob, self.solution.summit
+        solution, prob, peak = self.solution, self.prob, self.solution.joint_peak
         table = pd.DataFrame({"estimate": pd.Series(self._values).iloc[len(solution.beta) :]})
         table = table.assign(se=solution.standard_errors(), lower=np.nan, upper=np.nan)
         table = table.iloc[len(solution.point) - len(solution.beta) :].rename_axis("parameter")
         ends = ["lower", "upper"]
         if "sigma" in table.index:
-            table.loc["sigma", ends] = np.exp(extra_interval(summit, 0, prob))
+            table.loc["sigma", ends] = np.exp(extra_interval(peak, 0, prob))
         for f, factor in enumerate(solution.problem.factors):
             for term, label in enumerate(factor.sd_labels):
-                table.loc[label, ends] = sd_interval(summit, f, term, prob)
+                table.loc[label, ends] = sd_interval(peak, f, term, prob)
             for label in (f"{factor.name}_corr[{pair}]" for pair in pair_labels(factor)):
                 r, se = table.loc[label, ["estimate", "se"]]
                 margins = ndtri((1 + prob) / 2) * se / (1 - r**2) * np.array([-1, 1])
-                if summit.ranks[f] > 1:
+                if peak.ranks[f] > 1:
                     table.loc[label, ends] = np.tanh(np.arctanh(r) + margins)
         table.loc[(table["estimate"] == 0) | table["lower"].isna(), "se"] = np.nan
         table.attrs = {"interval": "confidence", "prob": prob}
@@ -156,10 +155,9 @@ class MixedEstimate(GeneralisedEstimate):
         moves, se = solution.predictor_errors(X, factors)
         if family.has_cutpoints:
             return self._level_probabilities(eta, index, interval)
-        mean, slope = (f(eta[None], rows, self._extra)[0] for f in (family.mean, family.mean_slope))
+        mean, slope, by_extra = self._mean_and_slopes(eta, rows)
         # An extra can move the mean too, as p_zero does. That counts as a further move in η.
-        by_extra = self._mean_by_extra(eta, rows) / np.where(slope != 0, slope, 1)[:, None]
-        further = (by_extra @ solution.extra_root).T
+        further = (by_extra / np.where(slope != 0, slope, 1)[:, None] @ solution.extra_root).T
         spread = np.sqrt(se**2 + (further * (further + 2 * moves)).sum(axis=0))
         margin = stdtrit(solution.degrees_of_freedom(X), (1 + prob) / 2) * spread
         if interval == "prediction" and family.is_linear_gaussian:
@@ -168,15 +166,8 @@ class MixedEstimate(GeneralisedEstimate):
         ends = self._mean_ends(eta + np.outer([-1, 1], margin), rows)
         if interval == "prediction" and not family.is_linear_gaussian:
             ends = self._simulated_ends(eta, se, rows, prob)
-        columns = {
-            "estimate": mean,
-            "se": spread * np.abs(slope),
-            "lower": ends[0],
-            "upper": ends[1],
-        }
-        if "trials" in family.roles:
-            columns["probability"] = family.inverse_link(eta)
-        return predictions(columns, index, interval or "confidence", prob)
+        columns = self._columns(eta, mean, spread * np.abs(slope), ends)
+        return predictions(columns, index, interval, prob)
 
     def points(self, noise: np.ndarray) -> xr.Dataset:
         """The estimates and effects, moved by each row of noise, and named as a posterior's are."""
@@ -212,7 +203,7 @@ class MixedEstimate(GeneralisedEstimate):
         """Each parameter by its label."""
         solution = self.solution
         values = dict(zip(solution.layout.labels(), solution.parameters.tolist(), strict=True))
-        for factor, rank in zip(solution.problem.factors, solution.summit.ranks, strict=True):
+        for factor, rank in zip(solution.problem.factors, solution.joint_peak.ranks, strict=True):
             for label in (f"{factor.name}_corr[{pair}]" for pair in pair_labels(factor)):
                 if rank < 2:
                     values[label] = float(np.sign(values[label])) if rank else np.nan
@@ -278,7 +269,7 @@ class MixedEstimate(GeneralisedEstimate):
 
     def _boundaries(self) -> list[str]:
         solution, notes = self.solution, []
-        for factor, rank in zip(solution.problem.factors, solution.summit.ranks, strict=True):
+        for factor, rank in zip(solution.problem.factors, solution.joint_peak.ranks, strict=True):
             if rank == 0 and factor.shares_sd:
                 notes.append(f"{factor.name}_sd is 0: the likeliest curve is a straight line.")
             elif rank == 0:
@@ -296,12 +287,11 @@ class MixedEstimate(GeneralisedEstimate):
 
     def _cautions(self) -> list[str]:
         """Overdispersion given the effects. A sandwich covariance is no remedy here."""
-        problem, family = self.solution.problem, self.model.family
-        if not has_fixed_variance(family, problem.rows):
-            return []
-        rows, used = problem.rows._replace(weights=problem.copies), self.solution.leverage.sum()
-        cautions = overdispersion(family, rows, self._eta[problem.positions], round(used))
-        return [each.split(", or estimate with")[0].removesuffix(".") + "." for each in cautions]
+        return [each.partition(", or estimate with")[0] + "." for each in super()._cautions()]
+
+    @property
+    def _used_df(self) -> int:
+        return round(self.solution.leverage.sum())
 
 
 def _table(solution: MixedSolution, prob: float) -> pd.DataFrame:

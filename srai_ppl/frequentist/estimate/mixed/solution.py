@@ -48,8 +48,8 @@ STEP = 1e-3  # of a difference, in standard errors
 class MixedSolution(MaximumLikelihood):
     """The `parameters` are β, the family's extras, and each factor's sds and correlations.
 
-    The `point` is what a table without group effects would show of them. `summit` is the peak in
-    all the parameters, and `peak` its part for γ and the extras.
+    The `point` is what a table without group effects would show of them. `joint_peak` is in all
+    the parameters, and `peak` is its part for γ and the extras.
     """
 
     log_likelihood: float
@@ -62,41 +62,41 @@ class MixedSolution(MaximumLikelihood):
         method = choose_method(problem, reml, nodes)
         require_identified(problem)
         try:
-            summit = find_peak(self._start(method))
+            peak = find_peak(self._start(method))
             if nodes is None and method.nodes > 1:
-                summit = _with_enough_nodes(summit)
-            self.mode: Mode = summit.marginal.mode(summit.point)
+                peak = _with_enough_nodes(peak)
+            self.mode: Mode = peak.marginal.mode(peak.point)
         except np.linalg.LinAlgError:
             raise ModelError(NO_PEAK) from None
-        self.summit, self.marginal = summit, summit.marginal
-        self.likelihood, self.method = summit.marginal.likelihood, summit.marginal.method
-        self.log_likelihood, size = float(summit.value), self.likelihood.size
-        self.centre = _with_gamma(summit, self.mode)
-        self.peak = Maximum(self.centre[:size], summit.value, self.joint_root[:size], True)
+        self.joint_peak, self.marginal = peak, peak.marginal
+        self.likelihood, self.method = peak.marginal.likelihood, peak.marginal.method
+        self.log_likelihood, size = float(peak.value), self.likelihood.size
+        self.centre = _with_gamma(peak, self.mode)
+        self.peak = Maximum(self.centre[:size], peak.value, self.joint_root[:size], True)
         self.beta, self.extra = np.split(self._natural(self.peak.point), [len(problem.terms)])
         self.layout = _with_factors(self._layout(), problem.factors)
         shown = len(self.beta) if problem.family.is_linear_gaussian else size
         self.point = self.parameters[:shown]
-        self.known = np.append(np.ones(self.likelihood.width, bool), summit.limits == 0)[:shown]
+        self.known = np.append(np.ones(self.likelihood.width, bool), peak.limits == 0)[:shown]
         root = self._jacobian() @ self.peak.root
         self.root, self.extra_root = root[:shown], root[len(self.beta) :]
 
     @cached_property
     def parameters(self) -> np.ndarray:  # type: ignore[override]
-        return _reported(self.summit, self.centre)
+        return _reported(self.joint_peak, self.centre)
 
     @cached_property
     def joint_root(self) -> np.ndarray:
         """Of the covariance of a whole point. A profiled γ has that given the variances."""
         if not self.method.profiled:
-            return self.summit.root
+            return self.joint_peak.root
         own = np.eye(len(self.centre), self.likelihood.width) @ self.mode.precision.fixed_root
-        return np.hstack([own, self.summit.root])
+        return np.hstack([own, self.joint_peak.root])
 
     @cached_property
     def effects(self) -> list[np.ndarray]:
         """Each factor's likeliest effects, shaped (levels, terms)."""
-        return self.marginal.covariances.effects(self.summit.theta, self.mode.latent)
+        return self.marginal.covariances.effects(self.joint_peak.theta, self.mode.latent)
 
     @cached_property
     def leverage(self) -> np.ndarray:
@@ -105,7 +105,7 @@ class MixedSolution(MaximumLikelihood):
 
     @property
     def is_on_boundary(self) -> bool:
-        pairs = zip(self.problem.factors, self.summit.ranks, strict=True)
+        pairs = zip(self.problem.factors, self.joint_peak.ranks, strict=True)
         return any(rank < len(factor.terms) for factor, rank in pairs) or not self.known.all()
 
     def effects_group(self, layout: ModelLayout) -> xr.Dataset:
@@ -122,7 +122,7 @@ class MixedSolution(MaximumLikelihood):
 
     @np.errstate(all="ignore")
     def edge_interval(self, k: int, prob: float) -> np.ndarray:
-        ends = extra_interval(self.summit, k, prob)
+        ends = extra_interval(self.joint_peak, k, prob)
         return self.problem.family.parameters[k].transform.constrain(ends)
 
     @np.errstate(all="ignore")
@@ -130,7 +130,7 @@ class MixedSolution(MaximumLikelihood):
         """That of coefficient j, in a fit by maximum likelihood."""
         method = self.method._replace(profiled=False)
         marginal = replace(self.marginal, method=method, latest=None)
-        peak = replace(self.summit, marginal=marginal, point=self.centre, root=self.joint_root)
+        peak = replace(self.joint_peak, marginal=marginal, point=self.centre, root=self.joint_root)
         axis = np.append(self._jacobian()[j], 0 * peak.theta)
         return self.beta[j] + [side * profile_reach(peak, side * axis, prob) for side in (-1, 1)]
 
@@ -155,7 +155,7 @@ class MixedSolution(MaximumLikelihood):
         by_gamma = np.linalg.solve(joint.fixed_root, moves[:, :width].T).T
         errors = joint.spread(np.hstack([by_effects, by_gamma]))[:, :-width]
         latent = self.mode.latent[: errors.shape[1]] + errors
-        effects = self.marginal.covariances.effects(self.summit.theta, latent)
+        effects = self.marginal.covariances.effects(self.joint_peak.theta, latent)
         return natural(self.marginal, self.centre + moves), effects
 
     def standard_errors(self) -> np.ndarray:
@@ -219,27 +219,27 @@ class MixedSolution(MaximumLikelihood):
         ]
         curvature = np.pad(self.mode.rows.curvature, ((0, 0), (0, 0), (0, count // blocks)))
         together = Covariances(every, covariances.scalings, blocks * curvature.shape[2])
-        precision = Precision(together.design(self.summit.theta), curvature)
+        precision = Precision(together.design(self.joint_peak.theta), curvature)
         variances = precision.row_covariances(len(precision.design.dense))[1]
         return np.einsum("ppi->pi", variances)[:, fitted:].ravel().clip(0)
 
     def refit_with_effects(self, resample: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
         """The `parameters` and `effects` of other data, from this fit's peak and Hessian."""
-        old, summit, width = self.likelihood, self.summit, self.likelihood.width
-        cells = self._cells(resample)
-        require_full_rank(cells.triangle[:, :-1], self._labels, REMEDY)
+        old, peak, width = self.likelihood, self.joint_peak, self.likelihood.width
+        cells = _cells(resample)
+        require_full_rank(cells.triangle[:, :-1], resample.column_labels, REMEDY)
         likelihood = Likelihood(cells)
         covariances = Covariances(cells.factors, self.marginal.covariances.scalings, len(cells.X))
         marginal = Marginal(likelihood, covariances, self.method)
-        point = off_zero(summit, self.centre)
+        point = off_zero(peak, self.centre)
         point[:width] = likelihood.root @ (old.coefficients(point) - likelihood.origin)
-        if summit.limits.any():
-            point[width : old.size] = np.where(summit.limits, old.start[width:], self.mode.free)
-            start = first_guess(marginal, point, 0 * summit.limits)
+        if peak.limits.any():
+            point[width : old.size] = np.where(peak.limits, old.start[width:], self.mode.free)
+            start = first_guess(marginal, point, 0 * peak.limits)
         else:
-            root = summit.root.copy()
+            root = peak.root.copy()
             root[:width] = likelihood.root @ old.basis @ root[:width]
-            start = Peak(marginal, point, root, summit.limits)
+            start = Peak(marginal, point, root, peak.limits)
         peak, ascent = approach(start, tolerance=0.01)
         before, after = (np.linalg.norm(each.root[:width]) for each in (start, peak))
         if not ascent.converged or after > SEPARATED * before:
@@ -248,13 +248,8 @@ class MixedSolution(MaximumLikelihood):
         effects = peak.marginal.covariances.effects(peak.theta, mode.latent)
         return _reported(peak, _with_gamma(peak, mode)), effects
 
-    @property
-    def _labels(self) -> list[str]:
-        """Of the cells' columns."""
-        return ["the cutpoints", *self.problem.terms] if self.ordinal else self.problem.terms
-
     @cached_property
-    def _eta(self) -> np.ndarray:
+    def eta(self) -> np.ndarray:
         problem = self.problem
         return (self.predictor(problem.X, problem.factors) + problem.rows.offset)[None]
 
@@ -265,7 +260,7 @@ class MixedSolution(MaximumLikelihood):
         marginal, mode, width = self.marginal, self.mode, self.likelihood.width
         root = marginal.joint_precision(mode).fixed_root
         covariance, changes = root @ root.T, []
-        for axis in np.linalg.qr(self.summit.root[width:].T, mode="r"):
+        for axis in np.linalg.qr(self.joint_peak.root[width:].T, mode="r"):
             step = STEP / 100 / max(1, np.abs(axis).max())
             _, free, theta = marginal.split(self.centre + np.append(np.zeros(width), step * axis))
             design = marginal.covariances.design(theta).with_fixed(self.likelihood.columns)
@@ -274,15 +269,10 @@ class MixedSolution(MaximumLikelihood):
             changes.append((root @ root.T - covariance) / step)
         return covariance, np.reshape(changes, (-1, width, width))
 
-    def _cells(self, problem: Problem) -> Cells:
-        if self.ordinal and len(np.unique(problem.rows.y)) <= len(problem.cutpoints):
-            raise ModelError("A level of the response has no weight. Merge it with its neighbour.")
-        return Cells.of(problem.family, problem.X, problem.rows, problem.factors)
-
     def _start(self, method: Method) -> Peak:
         """From the fit without group effects, which refuses collinear columns and separation."""
-        cells = self._cells(self.problem)
-        likelihood, pooled = maximum_likelihood(cells, self._labels, REMEDY)
+        cells = _cells(self.problem)
+        likelihood, pooled = maximum_likelihood(cells, self.problem.column_labels, REMEDY)
         if cells.fits_exactly:
             raise ModelError("The fixed terms fit the responses exactly, so no variance is left.")
         gamma, rough = pooled.point[: likelihood.width], likelihood.start[likelihood.width :]
@@ -293,6 +283,11 @@ class MixedSolution(MaximumLikelihood):
         covariances = Covariances(cells.factors, scalings, len(cells.X))
         point = np.concatenate([gamma, free, covariances.start])
         return first_guess(Marginal(likelihood, covariances, method), point, np.zeros(len(free)))
+
+
+def _cells(problem: Problem) -> Cells:
+    problem.require_every_level()
+    return Cells.of(problem.family, problem.X, problem.rows, problem.factors)
 
 
 def natural(marginal: Marginal, points: np.ndarray) -> np.ndarray:
