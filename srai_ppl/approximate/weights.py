@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from srai_ppl.densities.base import Values
-from srai_ppl.numerics.diagnostics import pareto_k
+from srai_ppl.numerics.pareto import pareto_k
 
 LEAST_ESS = 100
 MOST_PARETO_K = 0.5

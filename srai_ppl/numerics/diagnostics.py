@@ -1,4 +1,4 @@
-"""Compiled convergence diagnostics: effective sample sizes, R-hat, and Pareto k.
+"""Compiled convergence diagnostics: effective sample sizes and R-hat.
 
 These are the estimators of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), and equal
 ArviZ's to rounding error. They differ in two places: draws that are constant, not finite or fewer
@@ -59,35 +59,6 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
     scores = np.empty(values.shape)
     _fill_scores(values, np.argsort(values, axis=1), _score_table(values.shape[1]), scores)
     return scores
-
-
-def pareto_k(log_weights: np.ndarray) -> float:
-    """The shape of a generalised Pareto fitted to the largest importance weights.
-
-    Above 0.5 the weights have no variance, and above 0.7 no practical number of draws is enough.
-    Zhang and Stephens' (2009) estimate, shrunk towards 0.5 as in Pareto-smoothed importance
-    sampling. Weights that are all alike give −∞; too few usable weights give ∞.
-    """
-    values = np.ravel(log_weights)
-    size = int(min(0.2 * values.size, 3 * math.sqrt(values.size)))
-    if size < 5 or not np.isfinite(values.max()):
-        return math.inf
-    largest = np.sort(np.partition(values, -size - 1)[-size - 1 :])
-    if largest[0] == -np.inf:
-        return math.inf
-    weights = np.exp(largest - largest[-1])
-    excess = weights[1:] - weights[0]
-    quartile = excess[int(size / 4 + 0.5) - 1]
-    if quartile < np.finfo(float).tiny:
-        # Ties at the cut: either the weights are bounded, or a few dwarf all the rest.
-        return -math.inf if weights[0] > 0.5 else math.inf
-    points = 30 + int(math.sqrt(size))
-    grid = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    shapes = np.log1p(-grid[:, None] * excess).mean(axis=1)
-    profile = size * (np.log(-grid / shapes) - shapes - 1)
-    posterior = np.exp(profile - profile.max())
-    shape = np.log1p(-(grid @ posterior) / posterior.sum() * excess).mean()
-    return float((size * shape + 10 * 0.5) / (size + 10))
 
 
 def _batches(draws: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

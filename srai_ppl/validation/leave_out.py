@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
 from srai_ppl.alerts import collected_warnings
@@ -16,12 +15,15 @@ from srai_ppl.inference.engines import density_of
 from srai_ppl.inference.fit import fit
 from srai_ppl.model_evidence.estimators import Effort, estimate
 from srai_ppl.model_evidence.results import Evidence
+from srai_ppl.numerics.elementwise import exp
+from srai_ppl.numerics.pareto import smoothed_tails, tail_size
 from srai_ppl.results.draws import SAMPLE_DIMS, flat_draws
 from srai_ppl.results.tree import tree
 from srai_ppl.validation.folds import Folds
 from srai_ppl.validation.scorer import Scorer
 
 BLOCK_VALUES = 4_000_000  # draws × folds that are held at once
+CACHED_VALUES = 250_000  # and that are reweighted at once
 NEARLY_EQUAL = 1.5  # log weights within this range of each other have no tail to smooth
 FEWEST_DRAWS = 100
 FEWEST_SHARED = 100  # draws that either posterior could have made, for a bridge good to 0.1
@@ -49,7 +51,9 @@ class LeaveOut:
         else:
             step = max(1, BLOCK_VALUES // self.count)
             for block in np.split(np.arange(len(folds)), range(step, len(folds), step)):
-                found[:, block] = reweighted(self._scores(self.draws, folds.take(block)))
+                scores = self._scores(self.draws, folds.take(block))
+                parts = np.array_split(scores, -(-scores.size // CACHED_VALUES))
+                found[:, block] = np.hstack([reweighted(part) for part in parts])
         self._fitted, elpd, k = found
         self.table = pd.DataFrame(
             {"elpd": elpd, "influence": self._fitted - elpd, "pareto_k": k, "refitted": False}
@@ -84,9 +88,10 @@ class LeaveOut:
 
     def _scores(self, values: Values, folds: Folds) -> np.ndarray:
         """Shaped (folds, draws)."""
+        left_out = self.scorer.left_out(folds)
 
         def scores(part: slice) -> Values:
-            return {"": self.scorer.left_out({k: v[part] for k, v in values.items()}, folds).T}
+            return {"": left_out({name: value[part] for name, value in values.items()}).T}
 
         with np.errstate(all="ignore"):
             count = len(next(iter(values.values())))
@@ -125,22 +130,24 @@ def reweighted(scores: np.ndarray) -> np.ndarray:
 
     Draws are weighted by 1/p(fold | draw), with Pareto smoothing (Vehtari, Gelman and Gabry 2017).
     """
-    least, most = scores.min(axis=1), scores.max(axis=1)
-    with np.errstate(all="ignore"):
-        ratios = np.exp(scores - most[:, None])
-        fitted = most + np.log(ratios.mean(axis=1))
-        elpd = most - np.log(np.reciprocal(ratios, out=ratios).mean(axis=1))
+    count, least, most = scores.shape[1], scores.min(axis=1), scores.max(axis=1)
     k = np.where(np.isfinite(least), np.nan, np.inf)
     uneven = np.isfinite(least) & (most > least + NEARLY_EQUAL)
     # Nor has a largest weight that many draws share, as under a discrete parameter.
-    uneven &= (scores == least[:, None]).sum(axis=1) < np.sqrt(scores.shape[1])
+    uneven &= (scores == least[:, None]).sum(axis=1) < np.sqrt(count)
+    with np.errstate(all="ignore"):
+        fitted = most + np.log(exp(scores - most[:, None]).mean(axis=1))
+        elpd = least - np.log(exp(least[:, None] - scores).mean(axis=1))
+    elpd[least == -np.inf] = -np.inf
     if uneven.any():
-        from arviz_stats.base import array_stats
-
-        with np.errstate(all="ignore"):
-            log_weights, found = array_stats.psislw(scores[uneven])
-        k[uneven] = np.nan_to_num(found, nan=np.inf, posinf=np.inf)
-        elpd[uneven] = logsumexp(log_weights + scores[uneven], axis=1)
+        size, log_weights = tail_size(count), least[uneven, None] - scores[uneven]
+        log_weights.partition(-size - 1, axis=1)
+        largest = np.sort(log_weights[:, -size - 1 :], axis=1)
+        tails, k[uneven] = smoothed_tails(largest)
+        # Outside the tail, each weight cancels its draw's likelihood.
+        above = np.logaddexp(np.log(count - size), logsumexp(tails - largest[:, 1:], axis=1))
+        below = exp(log_weights[:, :-size]).sum(axis=1) + np.exp(tails).sum(axis=1)
+        elpd[uneven] = least[uneven] + above - np.log(below)
     return np.array([fitted, elpd, k])
 
 
@@ -150,6 +157,8 @@ def bridged(seen: np.ndarray, unseen: np.ndarray) -> tuple[float, float]:
     That is the ratio of the two posteriors' constants, so Bennett's (1976) estimate applies. It
     is far steadier than the refit's mean alone. Also returned is how many draws overlap.
     """
+    from scipy.optimize import brentq
+
     odds = np.log(len(seen) / len(unseen))
 
     def mistaken(log_ratio: float) -> tuple[float, float]:

@@ -5,7 +5,7 @@ effects of the levels that lie wholly in that fold. The rule is adaptive Gauss-H
 (Liu and Pierce 1994), which is exact with one node for a Gaussian response.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -76,42 +76,36 @@ class NewGroups:
     def log_likelihood(self, values: Values, eta: np.ndarray) -> np.ndarray:
         """Shaped (m, folds). `eta` includes the effects in `values`, where the search starts."""
         family, extra = self.family, self.family.stacked_extras(values)
-        effects, precision = self._effects(values)
-        shape, fixed = effects.shape, eta - self._shift(effects)
+        drawn, precision = self._effects(values)
 
         def integrand(b: np.ndarray, results: int) -> list[np.ndarray]:
             """Its log less a constant, and then perhaps its gradient and minus its Hessian."""
-            found = family.derivatives(fixed + self._shift(b), self.rows, extra, slice(results))
-            pull = b @ precision
+            at_b = eta if b is drawn else eta + self._shift(b - drawn)
+            found, pull = family.derivatives(at_b, self.rows, extra, slice(results)), b @ precision
             value = finite_or_impossible(found[0] @ self.to_value - np.vecdot(b, pull) / 2)
             if results == 1:
                 return [value]
-            slopes, curvatures = np.where(np.isfinite(found[1:]), found[1:], 0)
-            hessian = (np.maximum(curvatures, 0) @ self.to_hessian).reshape(*shape, -1)
-            gradient = (slopes @ self.to_gradient).reshape(shape) - pull
+            found[~np.isfinite(found)] = 0
+            hessian = (np.maximum(found[2], 0) @ self.to_hessian).reshape(*b.shape, -1)
+            gradient = (found[1] @ self.to_gradient).reshape(b.shape) - pull
             return [value, gradient, hessian + precision[:, None]]
 
-        (peak, gradient, hessian), length = integrand(effects, 3), np.ones(shape[:2])
-        step = _solve(hessian, gradient)
-        for _ in range(MOST_STEPS):
-            trial = effects + length[..., None] * step
-            found = integrand(trial, 3)
-            rose = found[0] >= peak
-            for held, new in zip((effects, peak, gradient, hessian), (trial, *found), strict=True):
-                held[rose] = new[rose]
-            step, length = _solve(hessian, gradient), np.where(rose, 1.0, length / 4)
-            if (length * np.vecdot(step, gradient)).max() < NEAR_MODE:
-                break
-
-        root, total = np.linalg.cholesky(hessian), np.zeros(shape[:2])
-        if not (family.is_linear_gaussian or family.has_known_sigma):
-            spread, total = np.linalg.inv(root), np.full(shape[:2], -np.inf)
+        start, gradient, hessian = integrand(drawn, 3)
+        if family.is_linear_gaussian or family.has_known_sigma:  # its log is a parabola
+            root = np.linalg.cholesky(hessian)
+            rise = np.vecdot(_solve(hessian, gradient), gradient) / 2
+            anchor, at_anchor = drawn, eta
+        else:
+            anchor, peak, hessian = _mode(integrand, drawn.copy(), start, gradient, hessian)
+            root, at_anchor = np.linalg.cholesky(hessian), eta + self._shift(anchor - drawn)
+            spread, rise = np.linalg.inv(root), np.full(peak.shape, -np.inf)
             for z, weight in zip(*_nodes(self.size), strict=True):
-                (value,) = integrand(effects + z @ spread, 1)
-                total = np.logaddexp(total, value - peak + z @ z / 2 + np.log(weight))
-        at_mode = family.log_likelihood(fixed + self._shift(effects), self.rows, extra)
-        total += self.folds.total(at_mode) - np.vecdot(effects, effects @ precision) / 2
-        total += np.linalg.slogdet(precision)[1][:, None] / 2
+                (value,) = integrand(anchor + z @ spread, 1)
+                rise = np.logaddexp(rise, value - peak + z @ z / 2 + np.log(weight))
+        total = rise + self.folds.total(family.log_likelihood(at_anchor, self.rows, extra))
+        total += (
+            np.linalg.slogdet(precision)[1][:, None] - np.vecdot(anchor, anchor @ precision)
+        ) / 2
         return total - np.log(np.einsum("...ii->...i", root)).sum(axis=-1)
 
     def _shift(self, effects: np.ndarray) -> np.ndarray:
@@ -139,7 +133,30 @@ def _sparse(values: np.ndarray, columns: np.ndarray, width: int) -> csr_array:
     return csr_array((values.ravel(), (rows, columns.ravel())), shape=(len(values), width))
 
 
+def _mode(
+    integrand: Callable[[np.ndarray, int], list[np.ndarray]], *start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The effects at the peak, its height and its Hessian, by Newton's method with shortened steps.
+
+    `start` is some effects and what `integrand` gives for them, and is overwritten.
+    """
+    effects, peak, gradient, hessian = start
+    step, length = _solve(hessian, gradient), np.ones(peak.shape)
+    for _ in range(MOST_STEPS):
+        trial = effects + length[..., None] * step
+        found = integrand(trial, 3)
+        rose = found[0] >= peak
+        for held, new in zip(start, (trial, *found), strict=True):
+            held[rose] = new[rose]
+        step, length = _solve(hessian, gradient), np.where(rose, 1.0, length / 4)
+        if (length * np.vecdot(step, gradient)).max() < NEAR_MODE:
+            break
+    return effects, peak, hessian
+
+
 def _solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if vectors.shape[-1] == 1:  # LAPACK would take far longer
+        return vectors / matrices[..., 0]
     return np.linalg.solve(matrices, vectors[..., None])[..., 0]
 
 

@@ -24,7 +24,7 @@ from srai_ppl.model.predictors import stacked
 from srai_ppl.model.rows import FLOOR
 from srai_ppl.validation.folds import Folds
 from srai_ppl.validation.new_groups import NewGroups, OwnLevels
-from srai_ppl.validation.scorer import Response, Scorer
+from srai_ppl.validation.scorer import Response, Scorer, Scores
 
 STEP = 1e-6  # of the differences that give a transform's slope, relative to the response
 
@@ -66,14 +66,19 @@ class RegressionScorer(Scorer):
     def _arguments(self, values: Values, rows: Any) -> tuple[Any, ...]:
         return *self.rows.at(self.family, values, rows), self.family.stacked_extras(values)
 
-    def left_out(self, values: Values, folds: Folds) -> np.ndarray:
+    def left_out(self, folds: Folds) -> Scores:
         new = np.unique(np.concatenate([[], *(own.folds for own in self._own(folds).values())]))
-        if len(new) == len(folds):
-            return self._of_new_groups(values, folds)
-        found = super().left_out(values, folds)
-        if len(new):
-            found[:, new.astype(int)] = self._of_new_groups(values, folds.take(new))
-        return found
+        in_known_groups = super().left_out(folds)
+        if not len(new):
+            return in_known_groups
+        in_new_groups = self._in_new_groups(folds.take(new))
+
+        def mixed(values: Values) -> np.ndarray:
+            found = in_known_groups(values)
+            found[:, new.astype(int)] = in_new_groups(values)
+            return found
+
+        return in_new_groups if len(new) == len(folds) else mixed
 
     def width(self, folds: Folds) -> int:
         own = self._own(folds)
@@ -86,14 +91,18 @@ class RegressionScorer(Scorer):
         found = {f.name: OwnLevels.of(f.codes[folds.rows], totals, folds) for f, totals in pairs}
         return {name: own for name, own in found.items() if own.most}
 
-    def _of_new_groups(self, values: Values, folds: Folds) -> np.ndarray:
-        eta, rows, _ = self._arguments(values, folds.rows)
+    def _in_new_groups(self, folds: Folds) -> Scores:
         predictors = [each.take(folds.rows) for each in self.rows.predictors]
-        factors, own = predictors[0].factors, self._own(folds)
+        factors, rows, own = (
+            predictors[0].factors,
+            self.rows.given.take(folds.rows),
+            self._own(folds),
+        )
         if isinstance(self.family, Stacked):
-            factors = stacked(self.family, predictors, self.rows.given.take(folds.rows))[2]
+            _, rows, factors = stacked(self.family, predictors, rows)
         pairs = [(factor, own[factor.name]) for factor in factors if factor.name in own]
-        return NewGroups(self.family, rows, pairs, folds).log_likelihood(values, eta)
+        groups = NewGroups(self.family, rows, pairs, folds)
+        return lambda values: groups.log_likelihood(values, self._arguments(values, folds.rows)[0])
 
     def without(self, fold: Folds) -> Regression:
         return self.model._with_frequencies(fold.remaining(self.response.weights))

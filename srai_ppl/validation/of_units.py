@@ -1,6 +1,7 @@
 """The rows of a `Conjugate`, `Hierarchical` or `EmpiricalBayes` fit, scored from the fit alone."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from srai_ppl.frontends.units.predictor import UnitPredictor
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model_evidence.estimators import Effort, estimate
 from srai_ppl.validation.folds import Folds
-from srai_ppl.validation.scorer import Response, Scorer
+from srai_ppl.validation.scorer import Response, Scorer, Scores
 
 SIZES = ("trials", "exposure", "sigma")
 
@@ -84,7 +85,10 @@ class ConjugateScorer(UnitScorer):
 class HierarchyScorer(UnitScorer):
     """Each theta is integrated out, given the rows of its unit that stay."""
 
-    def left_out(self, values: Values, folds: Folds) -> np.ndarray:
+    def left_out(self, folds: Folds) -> Scores:
+        return partial(self._integrated, folds)
+
+    def _integrated(self, folds: Folds, values: Values) -> np.ndarray:
         """A fold's rows in one unit merge into one cell, and so do the rows of no fold."""
         units = replace(self.units, sigma=None) if "sigma" in values else self.units
         fold = np.full(len(units.y), len(folds))
@@ -110,7 +114,7 @@ class PlugInScorer(HierarchyScorer):
         population = best_population(self._others(self.model.units, fold)[0])
         values = {name: np.array([value]) for name, value in population.hyperparameters.items()}
         if population.pooled_at is None:
-            return float(self.left_out(values, fold)[0, 0])
+            return float(self._integrated(fold, values)[0, 0])
         rows = _rows_of(self.model.units, fold.rows)
         theta = np.array([population.pooled_at])
         return float(rows.log_likelihood(theta, values.get("sigma")).sum())

@@ -1,6 +1,7 @@
 """What cross-validation and the predictive checks need of a fit, whatever its model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,8 @@ from srai_ppl.densities.base import Density, Values
 from srai_ppl.frontends.restored import restored_model
 from srai_ppl.results.draws import flat_draws
 from srai_ppl.validation.folds import Folds
+
+type Scores = Callable[[Values], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +76,9 @@ class Scorer(ABC):
     def without(self, fold: Folds) -> Any:
         """The model of the other rows, under the priors that are in force for all of them."""
 
-    def left_out(self, values: Values, folds: Folds) -> np.ndarray:
+    def left_out(self, folds: Folds) -> Scores:
         """log p(fold | values), shaped (m, folds), averaged over effects that only it informs."""
-        return folds.total(self.log_likelihood(values, folds.rows))
+        return lambda values: folds.total(self.log_likelihood(values, folds.rows))
 
     def width(self, folds: Folds) -> int:
         """About how many numbers `left_out` holds for each draw."""

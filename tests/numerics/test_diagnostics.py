@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import signal, stats
 
-from srai_ppl.numerics.diagnostics import effective_size, normal_scores, pareto_k, screen
+from srai_ppl.numerics.diagnostics import effective_size, normal_scores, screen
 
 
 def awkward_draws(chains, length):
@@ -68,19 +68,3 @@ def test_normal_scores_use_mid_ranks():
     values = np.random.default_rng(0).poisson(3, (2, 50))
     expected = stats.norm.ppf((stats.rankdata(values, axis=1) - 3 / 8) / 50.25)
     assert normal_scores(values) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("size", [100, 4000])
-@pytest.mark.parametrize("shape", [0.1, 0.6, 1.5])
-def test_pareto_k_equals_arviz(shape, size):
-    log_weights = shape * np.random.default_rng(size).exponential(size=size) - 800
-    _, expected = array_stats.psislw(-log_weights)
-    assert pareto_k(log_weights) == pytest.approx(float(expected), abs=1e-6)
-
-
-def test_pareto_k_of_degenerate_weights():
-    assert pareto_k(np.zeros(1000)) == -np.inf
-    assert pareto_k(np.r_[0.0, np.full(999, -2000.0)]) == np.inf
-    assert pareto_k(np.r_[np.zeros(3), np.full(999, -np.inf)]) == np.inf
-    assert pareto_k(np.r_[np.nan, np.zeros(999)]) == np.inf
-    assert pareto_k(np.arange(10.0)) == np.inf

@@ -114,7 +114,7 @@ def test_a_new_group_is_averaged_over_its_effects(formula, family):
         }
     )
     folds = Folds.of_groups(np.repeat(np.arange(8), 6), np.ones(48))
-    found = scorer_of(fit, model).left_out(point, folds)[0]
+    found = scorer_of(fit, model).left_out(folds)(point)[0]
     many = {name: v.repeat(count, axis=0) for name, v in point.items()}
     for name in (name for name in many if name.endswith("_effect") and name != "n_effect"):
         effects = Effects.read(point, name.removesuffix("_effect"))
