@@ -14,7 +14,13 @@ from scipy import stats
 
 import srai_ppl as sp
 from srai_ppl.execution.progress import Progress
-from srai_ppl.frequentist.bootstrap.counts import resampled_moments, resampled_sums
+from srai_ppl.frequentist.bootstrap.counts import (
+    GENERATORS,
+    STEPS,
+    _fill,
+    resampled_moments,
+    resampled_sums,
+)
 from srai_ppl.results.bootstrap_summary import INTERVALS, acceleration
 
 SKEWED = np.random.default_rng(0).exponential(size=40)
@@ -91,6 +97,25 @@ def test_units_are_drawn_as_a_multinomial(units, counted):
     assert abs(z.mean()) < 4 / np.sqrt(count)
     assert abs((z**2).mean() - 1) < 4 * stats.sem(z**2)
     assert abs(z[1:] @ z[:-1]) < 4 * np.sqrt(count)
+
+
+@pytest.mark.parametrize("units", [7, 1000, 1024, 1500])
+def test_every_unit_is_drawn_equally_often(units):
+    identity, rng = np.eye(units), np.random.default_rng(units)
+    counts = resampled_sums(rng, 300, units, lambda a, b: identity[a:b], Progress())
+    assert stats.chisquare(counts.sum(axis=0)).pvalue > 1e-4
+    # Draws that came in pairs would make counts vary more than a multinomial's.
+    spreads = counts.var(axis=1)
+    assert abs(spreads.mean() - (1 - 1 / units)) < 4 * stats.sem(spreads)
+
+
+def test_each_generator_is_numpys_sfc64():
+    state = np.random.default_rng(1).bit_generator.random_raw(3 * GENERATORS + 1)
+    own, words = np.random.SFC64(), np.empty((2, STEPS, GENERATORS), np.uint64)
+    own.state = own.state | {"state": {"state": np.append(state[5::GENERATORS], state[-1])}}
+    for part in words:
+        _fill(state, part.reshape(-1))
+    assert list(words[..., 5].ravel()) == list(own.random_raw(2 * STEPS))
 
 
 def test_several_quantiles_have_their_joint_distribution():

@@ -1,7 +1,7 @@
 """How often each unit occurs in a resample. A statistic made of sums needs nothing more.
 
-A resample's n draws are first shared among blocks of 2^k units. Within a block any k random bits
-name a unit exactly, so one random word gives several draws, and all of them land in the cache.
+A resample's n draws are first shared among blocks of units, so that all of them land in the cache.
+Within a block they come from many random generators, which step side by side in vector registers.
 """
 
 from collections.abc import Callable
@@ -12,11 +12,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from srai_ppl.execution.progress import Progress
-from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.jit import compiled, njit
 
-BLOCK_BITS, DRAWS_PER_WORD = 10, 6
-WIDE_BITS, WIDE_DRAWS = 12, 5  # for a single column, more of which fits in the cache
-BLOCK_VALUES = 2**21
+BLOCK_UNITS, BLOCK_VALUES = 1024, 2**22
+LONG_BLOCK_UNITS = 4096  # for a single column, more of which fits in the cache
+GENERATORS, STEPS = 32, 8
+WORDS, DRAWS = GENERATORS * STEPS, 4 * GENERATORS * STEPS  # that are made at a time
 
 
 def resampled_sums(
@@ -32,15 +33,15 @@ def resampled_sums(
     With `frequencies`, a row stands for that many units.
     """
     width = features(0, 1).shape[1]
-    edges = _block_edges(units, min(BLOCK_BITS, (BLOCK_VALUES // width).bit_length()))
+    edges = _block_edges(units, min(BLOCK_UNITS, BLOCK_VALUES // width + 1))
     sizes = np.diff(edges) if frequencies is None else np.add.reduceat(frequencies, edges[:-1])
-    shares, seeds = _share_out(rng, count, sizes)
-    sums, buffer = np.zeros((count, width)), np.empty(count * edges[1])
+    shares, state = _share_out(rng, count, sizes)
+    sums, buffer = np.zeros((count, width)), np.empty(count * np.diff(edges).max())
     for block, (start, stop) in enumerate(pairwise(edges)):
         progress.advance()
         counts = buffer[: count * (stop - start)].reshape(count, -1)
         if frequencies is None:
-            _scatter(seeds[block], shares[block], counts)
+            _scatter(state, shares[block], counts)
         else:
             counts[:] = rng.multinomial(shares[block], frequencies[start:stop] / sizes[block])
         sums += counts @ features(start, stop)
@@ -49,10 +50,10 @@ def resampled_sums(
 
 def resampled_moments(rng: np.random.Generator, count: int, x: np.ndarray) -> np.ndarray:
     """Σx and Σx² of `count` resamples. For a mean, this is much faster than counting first."""
-    edges, sums = _block_edges(len(x), WIDE_BITS), np.zeros((count, 2))
-    shares, seeds = _share_out(rng, count, np.diff(edges))
+    edges, sums = _block_edges(len(x), LONG_BLOCK_UNITS), np.zeros((count, 2))
+    shares, state = _share_out(rng, count, np.diff(edges))
     for block, (start, stop) in enumerate(pairwise(edges)):
-        _add_moments(seeds[block], shares[block], x[start:stop], sums)
+        _add_moments(state, shares[block], x[start:stop], sums)
     return sums
 
 
@@ -73,69 +74,91 @@ def all_resamples(units: int) -> tuple[np.ndarray, np.ndarray]:
 def _share_out(
     rng: np.random.Generator, count: int, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each block, its number of draws in each resample, and a seed."""
+    """For each block, its number of draws in each resample; and the generators' state."""
     shares = rng.multinomial(int(sizes.sum()), sizes / sizes.sum(), size=count)
-    return shares.T.copy(), rng.bit_generator.random_raw(len(sizes))
+    return shares.T.copy(), rng.bit_generator.random_raw(3 * GENERATORS + 1)
 
 
-def _block_edges(units: int, bits: int) -> list[int]:
-    edges = list(range(0, units + 1, 2**bits))
-    while edges[-1] < units:
-        edges.append(edges[-1] + 2 ** ((units - edges[-1]).bit_length() - 1))
-    return edges
-
-
-@njit(cache=True, nogil=True)
-def _fill(state: np.uint64, words: np.ndarray) -> np.uint64:
-    """Random words from the generator SplitMix64, whose steps vectorise. Returns its new state."""
-    for k in range(len(words)):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        word = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        words[k] = word ^ (word >> np.uint64(31))
-    return state
+def _block_edges(units: int, most: int) -> list[int]:
+    """Of blocks whose sizes are powers of two, which are the quickest, and then of the rest."""
+    edges = [0]
+    while (rest := units - edges[-1]) > min(most, BLOCK_UNITS):
+        edges.append(edges[-1] + 2 ** (min(rest - 1, most).bit_length() - 1))
+    return [*edges, units]
 
 
 @njit(cache=True, nogil=True)
-def _scatter(state: np.uint64, shares: np.ndarray, counts: np.ndarray) -> None:
+def _fill(state: np.ndarray, words: np.ndarray) -> None:
+    """`STEPS` words from each generator. They are Doty-Humphrey's SFC64, and share one counter."""
+    counter = state[-1]
+    state[-1] += np.uint64(STEPS)
+    for k in range(GENERATORS):
+        a, b, c = state[k], state[GENERATORS + k], state[2 * GENERATORS + k]
+        for step in range(STEPS):
+            words[step * GENERATORS + k] = word = a + b + counter + np.uint64(step)
+            turned = (c << np.uint64(24)) | (c >> np.uint64(40))
+            a, b, c = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), turned + word
+        state[k], state[GENERATORS + k], state[2 * GENERATORS + k] = a, b, c
+
+
+@njit(cache=True, nogil=True)
+def _draw_units(state: np.ndarray, size: int, units: np.ndarray) -> None:
+    """Fill `units` with uniform draws from 0 to size − 1.
+
+    Any k random bits name one of 2^k units. For other sizes, ⌊size × u / 2³²⌋ of 32 bits u is
+    exactly uniform if no remainder is below 2³² mod size (Lemire 2019). If one is, all are drawn
+    again.
+    """
+    words = units.view(np.uint64)
+    if size & (size - 1) == 0:
+        _fill(state, words)
+        mask = np.uint64((size - 1) * (2**32 + 1))
+        for k in range(WORDS):
+            words[k], words[WORDS + k] = words[k] & mask, (words[k] >> np.uint64(16)) & mask
+        return
+    while True:
+        _fill(state, words)
+        _fill(state, words[WORDS:])
+        least = np.uint32(2**32 - 1)
+        for i in range(DRAWS):
+            least = min(least, np.uint32(units[i] * np.uint32(size)))
+            units[i] = (np.uint64(units[i]) * np.uint32(size)) >> np.uint64(32)
+        if least >= 2**32 % size:
+            return
+
+
+@njit(cache=True, nogil=True)
+def _scatter(state: np.ndarray, shares: np.ndarray, counts: np.ndarray) -> None:
     """Drop `shares[r]` draws uniformly on row r of `counts`."""
-    width = counts.shape[1]
-    mask, tally = np.uint64(width - 1), np.zeros(width, np.int32)
-    words = np.empty(shares.max() // DRAWS_PER_WORD + 1, np.uint64)
-    for row in range(len(shares)):
-        whole, rest = divmod(shares[row], DRAWS_PER_WORD)
-        state = _fill(state, words[: whole + 1])
-        for k in range(whole):
-            word = words[k]
-            for draw in range(DRAWS_PER_WORD):
-                tally[(word >> np.uint64(BLOCK_BITS * draw)) & mask] += 1
-        for draw in range(rest):
-            tally[(words[whole] >> np.uint64(BLOCK_BITS * draw)) & mask] += 1
-        for unit in range(width):
+    units, used = np.empty(DRAWS, np.uint32), DRAWS
+    tally = np.zeros(counts.shape[1], np.int32)
+    for row, left in enumerate(shares):
+        while left:
+            if used == DRAWS:
+                _draw_units(state, len(tally), units)
+                used = 0
+            taken = min(left, DRAWS - used)
+            for i in range(taken):
+                tally[units[np.uint64(used + i)]] += 1
+            used, left = used + taken, left - taken
+        for unit in range(len(tally)):
             counts[row, unit] = tally[unit]
             tally[unit] = 0
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _add_moments(state: np.uint64, shares: np.ndarray, x: np.ndarray, sums: np.ndarray) -> None:
+@compiled
+def _add_moments(state: np.ndarray, shares: np.ndarray, x: np.ndarray, sums: np.ndarray) -> None:
     """Add `shares[r]` random values of x, and their squares, to `sums[r]`."""
-    mask = np.uint64(len(x) - 1)
-    words = np.empty(shares.max() // WIDE_DRAWS + 1, np.uint64)
-    for row in range(len(shares)):
-        whole, rest = divmod(shares[row], WIDE_DRAWS)
-        state = _fill(state, words[: whole + 1])
-        total = squares = 0.0
-        for k in range(whole):
-            # Each word has its own sums, so that its additions don't wait for the last word's.
-            word = words[k]
-            first = x[word & mask]
-            second = first * first
-            for draw in range(1, WIDE_DRAWS):
-                value = x[(word >> np.uint64(WIDE_BITS * draw)) & mask]
-                first, second = first + value, second + value * value
-            total, squares = total + first, squares + second
-        for draw in range(rest):
-            value = x[(words[whole] >> np.uint64(WIDE_BITS * draw)) & mask]
-            total, squares = total + value, squares + value * value
-        sums[row, 0] += total
-        sums[row, 1] += squares
+    units, used = np.empty(DRAWS, np.uint32), DRAWS
+    for row, left in enumerate(shares):
+        while left:
+            if used == DRAWS:
+                _draw_units(state, len(x), units)
+                used = 0
+            taken, total, squares = min(left, DRAWS - used), 0.0, 0.0
+            for i in range(taken):
+                value = x[units[np.uint64(used + i)]]
+                total, squares = total + value, squares + value * value
+            sums[row, 0] += total
+            sums[row, 1] += squares
+            used, left = used + taken, left - taken

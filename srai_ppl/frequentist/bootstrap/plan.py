@@ -119,7 +119,7 @@ def bootstrap_tree(plan: Plan, run: Run, scheme: str) -> xr.DataTree:
         )
     attrs = {"method": "bootstrap", "scheme": scheme, "resamples": run.resamples, "failed": failed}
     flags = {"exact": int(bool(exact)), "degenerate": int(degenerate)}
-    return tree(groups, attrs | flags | {"interval": plan.interval})
+    return tree(groups | plan.further_groups(), attrs | flags | {"interval": plan.interval})
 
 
 def _groups(plan: Plan, name: str, values: np.ndarray) -> dict[str, xr.Dataset]:

@@ -104,7 +104,6 @@ def bootstrap(
         options = SampleOptions(run.resamples, se, exact, paired)
         plan = sample_plan(data, statistic, scheme, cluster, quantile, family, options)
     result = bootstrap_tree(plan, run, scheme)
-    result.update({name: xr.DataTree(group) for name, group in plan.further_groups().items()})
     if isinstance(data, Template):  # as in a fit, so that `means` and `effects` need no model
         result.attrs["model"] = data.declaration()
         if quantile is not None:
