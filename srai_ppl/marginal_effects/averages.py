@@ -1,11 +1,11 @@
 """The expected response averaged over rows, at each of a source's points, in little memory."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from srai_ppl.data.values import as_numbers
 from srai_ppl.densities.base import Values
@@ -82,11 +82,24 @@ class Averages:
         self.drew_groups |= any(v.shape != self.predictor.draws[k].shape for k, v in values.items())
         if self.trials is not None:
             weights = weights * setting[self.trials]
-        total = partial(self._weighted_sum, rows, weights)
-        if not self.predictor.family.is_linear_gaussian:
-            return total(values)
-        linear = [name for name in values if name == "beta"]
-        return _by_linearity(total, values, linear + [f"{f.name}_effect" for f in rows.factors])
+        if self.predictor.family.is_linear_gaussian:
+            return self._linear_sum(rows, weights, values)
+        return self._weighted_sum(rows, weights, values)
+
+    def _linear_sum(self, rows: PredictedRows, weights: np.ndarray, values: Values) -> np.ndarray:
+        """Where the response is linear in the coefficients, their columns are summed first."""
+        (linear,), subsets = rows.predictors, self.population.subsets
+        by_subset = csr_array((weights, (subsets, np.arange(len(subsets)))))
+        total = np.tile(by_subset @ rows.given.offset, (len(next(iter(values.values()))), 1))
+        if linear.terms:
+            total += values["beta"] @ (by_subset @ linear.X).T
+        for factor in linear.factors:
+            effects = values[f"{factor.name}_effect"]
+            for term, column in enumerate(factor.Z.T):
+                shape = total.shape[1], effects.shape[1]
+                by_level = csr_array((weights * column, (subsets, factor.codes)), shape)
+                total += effects[:, :, term] @ by_level.T
+        return total[..., None]
 
     def _weighted_sum(self, rows: PredictedRows, weights: np.ndarray, values: Values) -> np.ndarray:
         subsets, width = self.population.subsets, len(self.predictor.categories or [None])
@@ -126,24 +139,3 @@ def with_setting(table: pd.DataFrame, setting: Setting) -> pd.DataFrame:
     for name, value in setting.items():
         changed[name] = value
     return changed
-
-
-def _by_linearity(
-    total: Callable[[Values], np.ndarray], values: Values, linear: list[str]
-) -> np.ndarray:
-    """`total(values)`, where that is linear in the named variables and depends on no others.
-
-    One step in each coefficient then determines it, which is less work than many draws.
-    """
-    count = len(next(iter(values.values())))
-    sizes = [values[name][0].size for name in linear]
-    if not 0 < sum(sizes) < count - 1:
-        return total(values)
-    draws = np.hstack([values[name].reshape(count, -1) for name in linear])
-    steps = np.where(np.ptp(draws, axis=0) > 0, np.ptp(draws, axis=0), 1)
-    points = draws[0] + np.vstack([np.zeros(len(steps)), np.diag(steps)])
-    stepped = {name: value[: len(points)] for name, value in values.items()}
-    for name, block in zip(linear, np.split(points, np.cumsum(sizes)[:-1], axis=1), strict=True):
-        stepped[name] = block.reshape(stepped[name].shape)
-    found = total(stepped)
-    return found[0] + np.tensordot((draws - draws[0]) / steps, found[1:] - found[0], 1)
