@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from scipy.special import ndtri
 
 from srai_ppl.comparison.panels import (
@@ -122,7 +123,7 @@ def influence_picture(rows: np.ndarray, influence: np.ndarray, marked: np.ndarra
 
 
 def _panel(height: float) -> Axes:
-    return Figure((WIDTH, height), layout="constrained").subplots()
+    return Figure((WIDTH, height)).subplots()
 
 
 def _finished(axes: Axes) -> str:
@@ -130,7 +131,10 @@ def _finished(axes: Axes) -> str:
     tidy(axes, with_y_axis=True)
     for marks in (*axes.collections, *axes.lines):
         marks.set_rasterized(True)
-    return _address(cast(Figure, axes.figure), "svg")
+    # A layout engine would measure everything twice, and then draw it twice.
+    figure = cast(Figure, axes.figure)
+    TightLayoutEngine(pad=0.5).execute(figure)
+    return _address(figure, "svg")
 
 
 def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str, str]:
@@ -149,12 +153,12 @@ def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str,
         draw(axes, shown)
         tidy(axes, with_y_axis=True)
         figure.subplots_adjust(0.2, 0.26, 0.96, 0.92)
-        pictures[title] = _address(figure, "png")
+        pictures[title] = _address(figure, "svg")
     return pictures
 
 
 def _draw_trace(axes: Axes, draws: np.ndarray, diverging: np.ndarray | None) -> None:
-    axes.plot(draws[:, :MOST_DRAWS].T, linewidth=0.5, alpha=0.75)
+    axes.plot(draws[:, :MOST_DRAWS].T, linewidth=0.5, alpha=0.75, rasterized=True)
     if diverging is not None:
         places = np.flatnonzero(diverging[:MOST_CHAINS, :MOST_DRAWS].any(axis=0))
         axes.vlines(places, 0, 0.06, color=INK, linewidth=0.6, transform=axes.get_xaxis_transform())
