@@ -52,14 +52,15 @@ def read_column(
     if not pc.all(pc.ascii_is_printable(pa.array(text)), min_count=0).as_py():
         text = text.map({cell: tidy_label(cell) for cell in text.unique()}).astype(_TEXT)
     marks = set(MISSING_MARKS if notation.na is None else notation.na).difference(levels or ())
-    marked = text[text.isin(marks)]
-    text = text[~text.isin(["", *marks])]
+    is_gap = text.isin(["", *marks])
+    gaps, text = text[is_gap], text[~is_gap]
+    marked = gaps[gaps.isin(marks)]
     if levels and any(isinstance(level, str) for level in levels):
         text = _spelt_as_known(text, levels)
     elif cells.dtype == object and pd.api.types.infer_dtype(cells[text.index]) == "datetime":
         return pd.to_datetime(cells[text.index]).reindex(cells.index)
     # Among numbers, NA is a gap whatever --na says.
-    digits = text[~text.isin(MISSING_MARKS)] if levels is None else text
+    digits = text[~text.isin(MISSING_MARKS)] if levels is None and notation.na is not None else text
     if levels is None and not (notation.decimal or notation.thousands):
         _refuse_unclear_marks(digits, str(cells.name), semicolons)
     plain = _plain_notation(digits, notation)

@@ -5,10 +5,11 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import batched, zip_longest
+from itertools import batched
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from srai_ppl.data.cells import Notation, read_column
 from srai_ppl.data.layout import HEADER_LINES, find_header, match_columns, under_header
@@ -92,8 +93,6 @@ def _tabulate(
 
 
 def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
-    from pyarrow import ArrowException
-
     if options.na is not None or options.skip_rows or options.skip_footer:
         raise DataError(
             "a Parquet file states its own rows and gaps. Leave out --na, --skip-rows and "
@@ -101,7 +100,7 @@ def _read_parquet(content: bytes, options: TableOptions) -> pd.DataFrame:
         )
     try:
         frame = pd.read_parquet(io.BytesIO(content))
-    except (ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError) as error:
         raise DataError(f"this is not a whole Parquet file ({error}).") from None
     frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     return frame.rename(columns=lambda name: tidy(str(name)))
@@ -135,15 +134,22 @@ def _read_text(content: bytes, options: TableOptions, names: Collection[str]) ->
     if not (lines := lines[kept]):
         return pd.DataFrame()
     rows = _rows(lines, separator := separator or _sniff(lines, names), kept.start)
+    numbers: list[int] = []
+    batches = []
     # Small batches stay in the cache. Python's strings take ten times the memory of Arrow's.
-    grid = pd.concat(_padded(dict(batch)) for batch in batched(rows, 2000))
+    for batch in map(dict, batched(rows, 250)):
+        numbers += batch
+        batches.append(pa.array(batch.values(), pa.list_(pa.large_string())))
+    grid = _padded(pa.concat_arrays(batches)).set_axis(numbers)
     grid.attrs["separator"] = separator
     return grid
 
 
-def _padded(rows: dict[int, list[str]]) -> pd.DataFrame:
-    columns = dict(enumerate(zip_longest(*rows.values())))
-    return pd.DataFrame(columns, index=list(rows), dtype="string[pyarrow]")
+def _padded(rows: pa.ListArray) -> pd.DataFrame:
+    starts, lengths = rows.offsets.to_numpy()[:-1], rows.value_lengths().to_numpy()
+    places = (pa.array(starts + k, mask=lengths <= k) for k in range(lengths.max()))
+    columns = (pd.arrays.ArrowStringArray(rows.values.take(own)) for own in places)
+    return pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(rows)))
 
 
 def _decode(content: bytes, encoding: str) -> str:
