@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from srai_ppl.numerics.jit import compiled, inner, merged
+from srai_ppl.numerics.jit import ANY_ORDER, compiled, inlined, inner
 
 
 @inner
@@ -52,7 +52,7 @@ def add_noise(rng: np.random.Generator, out: np.ndarray) -> None:
         out[i] += rng.standard_normal()
 
 
-@merged  # a call would cost more than a tiny matrix does
+@inlined(fastmath=ANY_ORDER)  # a call would cost more than a tiny matrix does
 def cholesky(matrix: np.ndarray) -> None:
     """Overwrite the lower triangle with L."""
     for i in range(len(matrix)):
@@ -73,7 +73,7 @@ def solve_lower(lower: np.ndarray, vector: np.ndarray) -> None:
         vector[i] = rest / lower[i, i]
 
 
-@merged
+@inlined(fastmath=ANY_ORDER)
 def solve_upper(lower: np.ndarray, vector: np.ndarray) -> None:
     """Overwrite the vector with L'⁻¹ vector."""
     for i in range(len(vector) - 1, -1, -1):

@@ -13,7 +13,7 @@ from numba.core.compiler import Compiler
 _MANGLED = "_ZN"  # starts the names of compiled functions, and not those of numba's runtime
 
 
-class _Library(JITCodeLibrary):
+class PrivateLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         super()._optimize_final_module()
         for function in self._final_module.functions:
@@ -26,6 +26,6 @@ class PrivateCallees(Compiler):
     """Numba's usual pipeline, with the linking above."""
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = PrivateLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

@@ -103,15 +103,17 @@ def _cutpoint_prior(
 ) -> tuple[float, float]:
     """Cutpoint k is the sum of the gaps below it, less the intercept."""
     offsets, slopes, total = np.zeros(len(rows) + 2), np.zeros(len(rows) + 2), 0.0
+    by_intercept = 0.0
     for k in range(len(rows)):
         if k:
             offsets[k + 1] = offsets[k] + math.exp(log_gaps[k - 1])
             total += log_gaps[k - 1]
         value, slopes[k + 1], _ = log_prior(rows[k], offsets[k + 1] - intercept)
         total += value
+        by_intercept -= slopes[k + 1]
     for j, slope in enumerate(through_gaps(slopes, offsets)):
         gradient[j] += slope + 1
-    return total, -slopes.sum()
+    return total, by_intercept
 
 
 @njit(cache=True, nogil=True)

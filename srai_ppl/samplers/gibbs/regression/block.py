@@ -21,7 +21,7 @@ from srai_ppl.numerics.algebra import (
     solve_upper,
     zeros,
 )
-from srai_ppl.numerics.jit import inner, merged
+from srai_ppl.numerics.jit import inner
 from srai_ppl.samplers.gibbs.regression.levels import (
     covariance_root,
     gather,
@@ -115,7 +115,7 @@ def _scale_marginal(value: float, arguments: Any) -> float:
     return log_prior + log_determinant + precision * precision * dot(means, means) / 2
 
 
-@merged
+@inner
 def draw_block(
     rng: np.random.Generator, columns: np.ndarray, chain: Chain, group: Group, sums: Products,
     working: Working, precision: float, prior: Any, overshoot: float, tuning: bool,

@@ -17,7 +17,7 @@ from srai_ppl.model.compiled_likelihood import extras_at, row_derivatives
 from srai_ppl.model.priors.log_priors import KIND, STUDENT
 from srai_ppl.numerics.algebra import add_rows, assign, copy, solve_upper, zeros
 from srai_ppl.numerics.diagnostics import effective_size
-from srai_ppl.numerics.jit import compiled, inner, merged
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.numerics.newton import inverse_root
 from srai_ppl.samplers.gibbs.regression import moves
 from srai_ppl.samplers.gibbs.regression.block import conditional, draw_block, products, scores
@@ -175,7 +175,7 @@ class GeneralisedSweep(RegressionSweep):
             guide.steps[: len(root)] = np.vstack([follows @ root, root]).T
 
 
-@merged
+@inner
 def _reweight(fixed: Fixed, chain: Chain, guide: Guide) -> None:
     """Average each row's quadratic at the chain into its stand-in, favouring recent sweeps."""
     found = row_derivatives(fixed.likelihood, chain.eta, moves.free_extras(fixed, chain.point))
@@ -196,7 +196,7 @@ def _guide_prior(guide: Guide, point: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return precision.copy(), gradient
 
 
-@merged
+@inner
 def _true_moves(
     rng: np.random.Generator, fixed: Fixed, guide: Guide, assisted: bool, chain: Chain, group: Any,
     tuning: bool,

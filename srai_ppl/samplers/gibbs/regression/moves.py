@@ -23,7 +23,7 @@ from srai_ppl.numerics.algebra import (
     solve_upper,
     zeros,
 )
-from srai_ppl.numerics.jit import inner, merged
+from srai_ppl.numerics.jit import inner
 from srai_ppl.samplers.gibbs.regression.block import Conditional
 from srai_ppl.samplers.gibbs.regression.levels import (
     covariance_root,
@@ -47,7 +47,7 @@ def free_extras(fixed: Fixed, point: np.ndarray) -> np.ndarray:
     return point[len(fixed.columns) : fixed.size]
 
 
-@merged
+@inner
 def _log_likelihood(fixed: Fixed, point: np.ndarray, eta: np.ndarray) -> float:
     return log_likelihood(fixed.likelihood, eta, free_extras(fixed, point))
 
@@ -101,7 +101,7 @@ def _follow(chain: Chain, group: Group, line: Line, distance: float) -> None:
     add(chain.eta, distance, line.shift)
 
 
-@merged
+@inner
 def propose_coefficients(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, given: Conditional
 ) -> None:
@@ -124,7 +124,7 @@ def slide(rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, li
     _follow(chain, group, line, slice_step(_along, (fixed, chain, line), 0.0, width, rng))
 
 
-@merged
+@inner
 def stretch(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, origin: np.ndarray
 ) -> None:
@@ -169,7 +169,7 @@ def _carried(value: float, arguments: Any) -> float:
     return log_prior + _log_likelihood(fixed, chain.point, eta)
 
 
-@merged
+@inner
 def carry_scales(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, information: np.ndarray,
     by_effect: np.ndarray, tuning: bool,
@@ -200,7 +200,7 @@ def _by_level(fixed: Fixed, point: np.ndarray, group: Group, effects: Any, eta: 
     return totals
 
 
-@merged
+@inner
 def propose_effects(
     rng: np.random.Generator, fixed: Fixed, chain: Chain, group: Group, information: np.ndarray,
     by_effect: np.ndarray,
