@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import srai_ppl as sp
 
 RESAMPLES = 9999
+SIZES = 1000, 3333, 6001, 20_000, 100_000
 
 
 def timed(work, repeats):
@@ -54,9 +55,9 @@ def variation(x, axis=-1):
     return x.std(axis) / x.mean(axis)
 
 
-def sample_bootstrap(rng, name, statistic, function, target, batch=None):
+def sample_bootstrap(rng, name, statistic, function, target, batch=None, size=10_000):
     """SciPy's default holds all resamples at once, in gigabytes. Small batches are its fastest."""
-    x = rng.exponential(size=10_000)
+    x = rng.exponential(size=size)
 
     def ours():
         result = sp.bootstrap(x, statistic, RESAMPLES, seed=1, threads=1)
@@ -66,10 +67,21 @@ def sample_bootstrap(rng, name, statistic, function, target, batch=None):
         options = {"n_resamples": RESAMPLES, "batch": batch, "method": "BCa", "rng": 1}
         return stats.bootstrap((x,), function, **options).confidence_interval
 
-    # Either end has a Monte Carlo error near 0.03 standard errors, which are at most 0.01 here.
-    workload = f"BCa bootstrap of {name}, 10,000 values"
+    # Either end has a Monte Carlo error near 0.03 standard errors, which are at most 1/√size here.
+    workload = f"BCa bootstrap of {name}, {size:,} values"
     peer = "scipy.stats.bootstrap" + (f", batch={batch}" if batch else "")
-    return race(workload, ours, peer, theirs, target, 5 * 0.03 * 0.01 * 2**0.5)
+    peer_repeats = 1 if size > 50_000 else 2  # its jackknife takes time in proportion to size²
+    return race(workload, ours, peer, theirs, target, 5 * 0.03 * (2 / size) ** 0.5, peer_repeats)
+
+
+def bootstraps(rng):
+    return [
+        *(sample_bootstrap(rng, "a mean", "mean", np.mean, 15, 100, size) for size in SIZES),
+        sample_bootstrap(rng, "a median", "median", np.median, 15),
+        sample_bootstrap(rng, "a user's function", variation, variation, 1, batch=20),
+        regression_bootstrap(rng, "pairs"),
+        regression_bootstrap(rng, "wild"),
+    ]
 
 
 def regression_bootstrap(rng, scheme):
@@ -279,12 +291,7 @@ def run() -> list[dict]:
     rng = np.random.default_rng(1)
     with threadpool_limits(1):
         return [
-            sample_bootstrap(rng, "a mean", "mean", np.mean, 15),
-            sample_bootstrap(rng, "a mean", "mean", np.mean, 1, batch=20),
-            sample_bootstrap(rng, "a median", "median", np.median, 15),
-            sample_bootstrap(rng, "a user's function", variation, variation, 1, batch=20),
-            regression_bootstrap(rng, "pairs"),
-            regression_bootstrap(rng, "wild"),
+            *bootstraps(rng),
             quantile_regression(rng),
             logistic_regression(rng),
             *worse_of_two_sizes(rng),

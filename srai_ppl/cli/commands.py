@@ -38,38 +38,32 @@ def fit(options: Namespace) -> Answer:
     model = load_model(options)
     result = sp.fit(model, **keywords)
     table, method = sp.summary(result, prob=prob), result.attrs["method"]
-
-    from srai_ppl.comparison.report import fit_report
-
-    writers = {
-        "fit.nc": partial(sp.save, result),
-        "report.html": partial(fit_report, result, model, prob=prob),
-    }
     heading = f"{_equations(model)}\n\nFitted by {method}."
     facts = {"method": method, **table.attrs, **_success(model)}
-    return Answer(
-        table, heading.strip(), table_text(table, _SHOWN_ROWS), facts, files=folder.write(writers)
-    )
+    files = _write_fit(folder, result, model, prob=prob)
+    return Answer(table, heading.strip(), table_text(table, _SHOWN_ROWS), facts, files)
 
 
 def _rank(options: Namespace, keywords: dict[str, Any], folder: Folder, prob: float) -> Answer:
     """Cross-validate rival formulas, and write the draws and the report of the best."""
-    from srai_ppl.comparison.report import fit_report
-
     models, by = load_rivals(options), None
     if options.by is not None:
         by = load_labels(options, tidy(options.by), next(iter(models.values())))
     fitted = {name: (model, sp.fit(model, **keywords)) for name, model in models.items()}
     ranking = sp.cross_validate(fitted, by, seed=options.seed)
     model, result = fitted[best := ranking.table.index[0]]
-    writers = {
-        "fit.nc": partial(sp.save, result),
-        "report.html": partial(fit_report, result, model, prob=prob, ranking=ranking),
-    }
     summary = table_text(sp.summary(result, prob=prob), _SHOWN_ROWS)
     shown = f"{ranking}\n\n{model}\n\n{summary}"
+    files = _write_fit(folder, result, model, prob=prob, ranking=ranking)
     notes = [ranking.title, *ranking._notes()]
-    return Answer(ranking.table, "", shown, {"best": best}, folder.write(writers), notes)
+    return Answer(ranking.table, "", shown, {"best": best}, files, notes)
+
+
+def _write_fit(folder: Folder, result: Any, model: Any, **content: Any) -> list[Path]:
+    from srai_ppl.comparison.report import fit_report
+
+    report = partial(fit_report, result, model, **content)
+    return folder.write({"fit.nc": partial(sp.save, result), "report.html": report})
 
 
 def compare(options: Namespace) -> Answer:

@@ -1,9 +1,7 @@
 """The command `effects`: from a saved fit, or a model, to its effects or means and their plots."""
 
-import csv
 import re
 from argparse import Namespace
-from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ import pandas as pd
 
 import srai_ppl as sp
 from srai_ppl.alerts import warn
-from srai_ppl.cli.inputs import MODEL_OPTIONS, given, load_model, load_new_rows, refuse
+from srai_ppl.cli.inputs import MODEL_OPTIONS, given, load_model, load_new_rows, refuse, split_list
 from srai_ppl.cli.outputs import Answer, Folder
 from srai_ppl.data.levels import tidy
 from srai_ppl.data.values import spells_number
@@ -28,10 +26,9 @@ def effects(options: Namespace) -> Answer:
     source = source_of(result)
     variables = Variables(source, source.table)
     keywords = given(options, "weights", "group_effects", "prob", "seed")
-    keywords["by"] = [tidy(name) for names in options.by or [] for name in _listed(names)]
+    keywords["by"] = [tidy(name) for names in options.by or [] for name in split_list(names)]
     if options.data is not None:
-        rows = copy(options)
-        rows.source = options.data
+        rows = Namespace(**vars(options) | {"source": options.data})
         keywords["data"] = load_new_rows(rows, source.predictor.fit)
     at: dict[str, list[Any] | None] = {}
     for name, _, listed in (tidy(text).partition("=") for text in options.at or []):
@@ -88,13 +85,9 @@ def _every_predictor(variables: Variables, at: dict[str, Any]) -> list[str]:
     return names
 
 
-def _listed(text: str) -> list[str]:
-    return next(csv.reader([text], skipinitialspace=True), [])
-
-
 def _values(text: str, name: str, variables: Variables) -> list[Any]:
     """Labels stay as they are written, since 1.10 and 1.1 may be two levels."""
-    values = _listed(text)
+    values = split_list(text)
     if name in variables.levels or not spells_number(values).all():
         return values
     return [float(value) for value in values]

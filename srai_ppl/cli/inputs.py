@@ -47,6 +47,11 @@ def refuse(options: Namespace, names: list[str], reason: str) -> None:
         raise ModelError(f"Leave out {', '.join(unused)}: {reason}.")
 
 
+def split_list(text: str) -> list[str]:
+    """The items between commas, of which one in quotes may hold a comma."""
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
 def rival_formulas(options: Namespace) -> list[list[str]]:
     """Each model's formulas. One for a parameter joins the response's formula before it.
 
@@ -55,8 +60,7 @@ def rival_formulas(options: Namespace) -> list[list[str]]:
     texts = [tidy(text) for text in options.formula or []]
     if len(texts) < 2:
         return [texts]
-    named = tidy(options.family or FAMILIES[0])
-    family = family_named(_read_family(named) if "(" in named else named)
+    family = family_named(_read_family(options))
     shared: list[str] = []
     models: list[list[str]] = []
     for text in texts:
@@ -107,11 +111,9 @@ def load_model(options: Namespace, rows: np.ndarray | None = None) -> Any:
     if options.truncated:
         keywords["truncated"] = [tidy(e) if isinstance(e, str) else e for e in options.truncated]
         roles += [end for end in keywords["truncated"] if isinstance(end, str)]
-    if "(" in keywords.get("family", ""):
-        keywords["family"] = _read_family(keywords["family"])
-    family = family_named(keywords.get("family", FAMILIES[0]))
+    keywords["family"] = _read_family(options)
     # A parameter on the left is no column.
-    formulas = list(formulas_by_parameter(texts, family).values())
+    formulas = list(formulas_by_parameter(texts, family_named(keywords["family"])).values())
     names, labels = formula_columns(*formulas)
     cluster = _cluster(options)
     orders = [_read_levels(tidy(text), names) for text in options.levels or []]
@@ -224,7 +226,7 @@ def _read_levels(text: str, names: list[str]) -> tuple[str, list[str]]:
     # Levels may hold the sign too, as in <=5,>5.
     if not (listed and (name in names or (re.fullmatch("[^,<>]+", name) and "=" not in listed))):
         name, listed = "".join(names[:1]), text
-    return name, [tidy_label(level) for level in next(csv.reader([listed], skipinitialspace=True))]
+    return name, [tidy_label(level) for level in split_list(listed)]
 
 
 def _order_levels(table: pd.DataFrame, name: str, order: list[str]) -> None:
@@ -238,8 +240,10 @@ def _order_levels(table: pd.DataFrame, name: str, order: list[str]) -> None:
     table[name] = pd.Categorical.from_codes(ranks[codes], order, ordered=True)
 
 
-def _read_family(text: str) -> Any:
-    """A `Family` from text such as `StudentT(mu=identity, sigma=log, nu=4)`."""
+def _read_family(options: Namespace) -> Any:
+    """A name, or a `Family` from text such as `StudentT(mu=identity, sigma=log, nu=4)`."""
+    if "(" not in (text := tidy(FAMILIES[0] if options.family is None else options.family)):
+        return text
     call = re.fullmatch(r"(\w+)\((\w+=[-\w.]+(?:,\w+=[-\w.]+)*)\)", re.sub(r"[\s'\"]", "", text))
     if call is None:
         raise ModelError(f"Write the family {text!r} like Gumbel(mu=identity, beta=log).")

@@ -9,7 +9,7 @@ from itertools import chain
 
 import xarray as xr
 
-from srai_ppl.data.contrasts import read_factor_call
+from srai_ppl.data.contrasts import column_of, read_factor_call
 from srai_ppl.data.formula import Formula, read_formula
 from srai_ppl.data.syntax import Call, Chain, Constant, Name, Node, children, names_in
 from srai_ppl.data.values import Label
@@ -48,10 +48,8 @@ def fitted_columns(fit: xr.DataTree) -> tuple[list[str], KnownLevels]:
     labels = formula_columns(*(recipe.formula for recipe in recipes))[1]
     learnt = [recipe.learnt.levels for recipe in recipes]
     for node, levels in chain(*map(_fitted_levels, predictor.formulas, learnt)):
-        while call := read_factor_call(node):
-            node = call.variable
-        if isinstance(node, Name):
-            labels.setdefault(node.text, []).extend(levels)
+        if name := column_of(node):
+            labels.setdefault(name, []).extend(levels)
     names = [*predictor.predictor_columns, *predictor.columns.values()]
     return names, {
         name: list(map(str, levels)) for name, levels in labels.items() if _has_text(levels)
@@ -68,8 +66,7 @@ def as_written(level: Label) -> Label:
 def _formula_uses(formula: Formula) -> Iterator[tuple[str, list[Label] | None]]:
     if not read_factor_call(formula.response):  # numbers give an ordinal response its order
         yield from _uses(formula.response)
-    terms = formula.terms + [term for group in formula.groups for term in group.terms]
-    for node in [node for term in terms for node in term] + formula.offsets:
+    for node in [node for term in formula.all_terms for node in term] + formula.offsets:
         yield from _uses(node)
     for node in (node for group in formula.groups for node in group.grouping):
         yield from _uses(node, [])
@@ -102,8 +99,7 @@ def _constants(nodes: list[Node]) -> list[Label]:
 
 def _fitted_levels(formula: Formula, learnt: KnownLevels) -> Iterator[tuple[Node, list[Label]]]:
     """Each categorical variable with its levels, from a recipe, which files them by their text."""
-    terms = formula.terms + [term for group in formula.groups for term in group.terms]
-    for node in (node for term in terms for node in term):
+    for node in (node for term in formula.all_terms for node in term):
         levels = learnt.get(str(node), [])
         # A bare column whose levels spell numbers got them from --levels, and was read as numbers.
         yield node, [as_written(x) for x in levels] if isinstance(node, Name) else levels

@@ -11,7 +11,6 @@ from srai_ppl.comparison.runs import FREQUENTIST, finished_tree, is_finished, is
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.values import as_whole, one_of
 from srai_ppl.errors import ModelError
-from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import (
     METHODS,
     applicable,
@@ -20,7 +19,7 @@ from srai_ppl.inference.engines import (
     reference_method,
 )
 from srai_ppl.inference.initial import read_init
-from srai_ppl.inference.recognition import is_instance
+from srai_ppl.inference.recognition import is_model
 
 USUAL_METHODS = ("gibbs", "metropolis", "laplace", "vi")
 SPARE_REFERENCES = ("nuts", "gibbs", "metropolis")
@@ -116,10 +115,6 @@ def _check_method(model: Any, name: str, method: Any, argument: str) -> None:
     else:
         method_name(method)
     _require_model(model)
-
-
-def is_model(thing: Any) -> bool:
-    return isinstance(thing, Template) or is_instance(thing, "pymc") or is_instance(thing, "bambi")
 
 
 def _require_model(model: Any) -> None:

@@ -7,7 +7,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from srai_ppl.comparison.arguments import (
-    is_model,
     read_methods,
     read_options,
     read_reference,
@@ -23,7 +22,7 @@ from srai_ppl.comparison.verdict import SHIFT_TO_SEE
 from srai_ppl.data.values import as_probability
 from srai_ppl.execution.seeds import Seed
 from srai_ppl.inference.engines import Method, Model, density_of
-from srai_ppl.inference.recognition import without_bambi
+from srai_ppl.inference.recognition import is_model, without_bambi
 from srai_ppl.results.columns import Names, Transform, as_names, flatten
 
 type Entry = Method | xr.DataTree | xr.Dataset | Mapping[str, ArrayLike]

@@ -15,7 +15,6 @@ import xarray as xr
 from srai_ppl import __version__
 from srai_ppl.alerts import collected_warnings
 from srai_ppl.comparison import pictures, verdict
-from srai_ppl.comparison.arguments import is_model
 from srai_ppl.comparison.dependence import Pair
 from srai_ppl.comparison.findings import (
     Findings,
@@ -38,7 +37,7 @@ from srai_ppl.errors import ModelError, NotApplicable
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import Model
-from srai_ppl.inference.recognition import without_bambi
+from srai_ppl.inference.recognition import is_model, without_bambi
 from srai_ppl.model.priors.horseshoe import LOCAL
 from srai_ppl.results.checks import APPROXIMATIONS, require_posterior
 from srai_ppl.results.columns import Names, Transform, as_draws, flatten, transformed

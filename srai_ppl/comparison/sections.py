@@ -12,6 +12,7 @@ import xarray as xr
 from srai_ppl.comparison import pictures
 from srai_ppl.comparison.findings import listed
 from srai_ppl.comparison.predictive import RARE, predictive_checks
+from srai_ppl.densities.base import summed
 from srai_ppl.errors import DataError, ModelError, NotApplicable
 from srai_ppl.frontends.regression.columns import kept_columns
 from srai_ppl.inference.assembly import stated_priors
@@ -63,7 +64,8 @@ def effect_figures(scorer: RegressionScorer, prob: float) -> tuple[list[dict[str
         remarks.append(
             "Each row keeps its group's effects, so these describe the groups in the data."
         )
-    source, few = source_of(fit), _thinned(fit, PICTURED_DRAWS)
+    few = fit.isel(draw=slice(None, None, max(1, scorer.count // PICTURED_DRAWS)))
+    source = source_of(fit)
     variables = Variables(source, source.table)
     names = [name for name in variables.predictors if name in source.table]
     if len(names) > MOST_PREDICTORS:
@@ -77,7 +79,8 @@ def effect_figures(scorer: RegressionScorer, prob: float) -> tuple[list[dict[str
                 f"Of {name}, the first {MOST_LEVELS} of {len(levels):,} levels are shown."
             )
         try:
-            found = means(few, {name: levels[:MOST_LEVELS] or _grid(source.table[name])}, prob=prob)
+            at = levels[:MOST_LEVELS] or variables.range(name, PICTURED_POINTS)
+            found = means(few, {name: at}, prob=prob)
         except (ModelError, DataError) as reason:
             remarks.append(f"{name} has no picture: {reason}")
             continue
@@ -87,12 +90,6 @@ def effect_figures(scorer: RegressionScorer, prob: float) -> tuple[list[dict[str
                 lines = _changes(fit, name, bool(levels), prob)
         figures.append({"title": name, "picture": pictures.means_picture(found), "lines": lines})
     return figures, " ".join(remarks)
-
-
-def _grid(column: pd.Series) -> np.ndarray:
-    """A small picture needs few points, and each is an average over all the rows."""
-    seen = np.unique(column)
-    return seen if len(seen) <= PICTURED_POINTS else np.linspace(seen[0], seen[-1], PICTURED_POINTS)
 
 
 def _clearest(fit: xr.DataTree, names: list[str]) -> list[str]:
@@ -119,9 +116,7 @@ def _changes(fit: xr.DataTree, name: str, is_factor: bool, prob: float) -> list[
 
 
 def predictive_section(scorer: Scorer) -> Section:
-    step = max(1, len(next(iter(scorer.draws.values()))) // PICTURED_DRAWS)
-    values = {name: draws[::step] for name, draws in scorer.draws.items()}
-    checks = predictive_checks(scorer, values, np.random.default_rng(0))
+    checks = predictive_checks(scorer, scorer.thinned(PICTURED_DRAWS), np.random.default_rng(0))
     figures = [
         {"title": c.title, "picture": pictures.check_picture(c), "lines": [c.meaning]}
         | {"flag": "unlike the replicates" if c.fails else ""}
@@ -144,8 +139,7 @@ def leave_one_out_section(scorer: Scorer) -> Section:
     if weights.sum() < 2:
         raise NotApplicable("there is only one row")
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:SCORED_ROWS])
-    step = len(next(iter(scorer.draws.values()))) // max(SCORED_VALUES // len(rows), SCORED_DRAWS)
-    values = {name: draws[:: max(step, 1)] for name, draws in scorer.draws.items()}
+    values = scorer.thinned(max(SCORED_VALUES // len(rows), SCORED_DRAWS))
     found = LeaveOut(scorer, Folds.singly(len(weights)).take(rows), values)
     table, doubtful = found.table.set_axis(rows), rows[found.unreliable]
     terms = table["elpd"].to_numpy() + scorer.on_original_scale()[1][rows]
@@ -194,7 +188,7 @@ def prior_section(scorer: Scorer, labels: Sequence[str]) -> Section:
     terms = stated_priors(scorer.density, scorer.draws).values()
     columns = flatten(scorer.fit["posterior"].to_dataset(), labels)
     draws = columns.values.reshape(-1, len(columns.labels))
-    log_prior = sum((t.reshape(len(t), -1).sum(axis=1) for t in terms), np.zeros(len(draws)))
+    log_prior = np.zeros(len(draws)) + summed(terms)
     if not np.isfinite(log_prior).all():
         raise NotApplicable("the prior's density is not finite at every draw")
     z = (draws - draws.mean(axis=0)) / draws.std(axis=0)
@@ -213,8 +207,3 @@ def prior_section(scorer: Scorer, labels: Sequence[str]) -> Section:
         return Section("The priors hardly affect the main variables.", "agrees", table=table)
     names = swayed if len(swayed) <= 4 else [*swayed[:3], f"{len(swayed) - 3} more"]
     return Section(f"The priors affect {listed(names)}.", "inconclusive", table=table)
-
-
-def _thinned(fit: xr.DataTree, most: int) -> xr.DataTree:
-    sizes = fit["posterior"].sizes
-    return fit.isel(draw=slice(None, None, max(1, sizes["chain"] * sizes["draw"] // most)))

@@ -10,12 +10,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 import srai_ppl as sp
+from srai_ppl.comparison.rows import converged_row
 from srai_ppl.comparison.runs import Runner, entropy_of
-from srai_ppl.comparison.verdict import LEAST_ESS
+from srai_ppl.comparison.verdict import LEAST_ESS, Sample
 from srai_ppl.data.values import as_positive, as_whole
 from srai_ppl.execution.seeds import Seed
 from srai_ppl.inference.engines import Model
-from srai_ppl.numerics.diagnostics import screen
 from srai_ppl.results.columns import flatten
 from srai_ppl.results.display import Displayed, format_number
 
@@ -133,10 +133,6 @@ def _measure(runner: Runner, scale: float) -> dict[str, float]:
         raise run.error
     assert run.tree is not None
     columns = flatten(run.posterior)
-    bulk, _, r_hat = screen(columns.values)
-    moving = ~columns.constant | columns.constant.all()
-    return {
-        "acceptance": float(run.tree["sample_stats"]["accepted"].mean()),
-        "ess_bulk": bulk[moving].min(),
-        "r_hat": r_hat[moving].max(),
-    }
+    row = converged_row(Sample(columns), fixed=set(columns.labels))
+    acceptance = float(run.tree["sample_stats"]["accepted"].mean())
+    return {"acceptance": acceptance, "ess_bulk": row.ess_bulk, "r_hat": row.r_hat}

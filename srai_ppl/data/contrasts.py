@@ -9,7 +9,7 @@ from srai_ppl.data.columns import Labels
 from srai_ppl.data.levels import show_levels
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.polynomials import learn_polynomials, orthogonal_polynomials
-from srai_ppl.data.syntax import Call, Constant, Node, Unary, call_with
+from srai_ppl.data.syntax import Call, Constant, Name, Node, Unary, call_with
 from srai_ppl.data.values import Label, as_labels
 from srai_ppl.errors import DataError, ModelError
 
@@ -103,6 +103,13 @@ def read_factor_call(node: Node) -> FactorCall | None:
     if node.function == "C" and node.arguments[1:] and _contrast_name(node.arguments[1]):
         return call_with(_with_contrast, node)
     return call_with(FACTOR_FUNCTIONS[node.function], node)
+
+
+def column_of(node: Node) -> str | None:
+    """The column that `node` is, as in `g` or `C(g, Sum)`."""
+    while call := read_factor_call(node):
+        node = call.variable
+    return node.text if isinstance(node, Name) else None
 
 
 def listed_levels(node: Node, texts: list[str]) -> list[str]:

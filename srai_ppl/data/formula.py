@@ -40,6 +40,11 @@ class Formula:
     mentioned: list[str]  # every column written, even if only to take it out
     left: Node  # the whole left side
 
+    @property
+    def all_terms(self) -> list[Term]:
+        """The fixed terms, and then those that vary by group."""
+        return self.terms + [term for group in self.groups for term in group.terms]
+
     def columns(self, with_response: bool = True) -> list[str]:
         """The columns that the model uses."""
         grouped = [term for group in self.groups for term in (*group.terms, group.grouping)]

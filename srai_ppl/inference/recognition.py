@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from srai_ppl.errors import NotApplicable
+from srai_ppl.frontends.base import Template
 
 if TYPE_CHECKING:
     from srai_ppl.frontends.graph.reading import Reading
@@ -16,6 +17,10 @@ ON_THE_TEMPLATE = ("auto", "exact", "gibbs", "metropolis")
 def is_instance(thing: object, package: str) -> bool:
     """Whether it is that package's `Model`. Whoever has one has paid for its import."""
     return package in sys.modules and isinstance(thing, sys.modules[package].Model)
+
+
+def is_model(thing: object) -> bool:
+    return isinstance(thing, Template) or is_instance(thing, "pymc") or is_instance(thing, "bambi")
 
 
 def without_bambi(model: Any) -> Any:

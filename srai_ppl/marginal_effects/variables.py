@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from srai_ppl.alerts import advice
-from srai_ppl.data.contrasts import read_factor_call
+from srai_ppl.data.contrasts import column_of, read_factor_call
 from srai_ppl.data.functions import CONDITIONS, usual_name
 from srai_ppl.data.levels import match_levels, show_levels, tidy_label
-from srai_ppl.data.syntax import Call, Chain, Name, Node, Unary, children, names_in
+from srai_ppl.data.syntax import Call, Chain, Node, Unary, children, names_in
 from srai_ppl.data.values import Label, as_labels, as_numbers
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.marginal_effects.sources import Source
@@ -36,8 +36,7 @@ class Variables:
         sizes = [name for role, name in source.roles.items() if role in ("exposure", "trials")]
         self.names = list(dict.fromkeys([*predictor.predictor_columns, *sizes]))
         groups = [group for formula in predictor.formulas for group in formula.groups]
-        terms = [term for formula in predictor.formulas for term in formula.terms]
-        terms += [term for group in groups for term in group.terms]
+        terms = [term for formula in predictor.formulas for term in formula.all_terms]
         self.nodes = [node for term in terms for node in term]
         self.predictors = list(dict.fromkeys(n for node in self.nodes for n in names_in(node)))
         self.nodes += [node for formula in predictor.formulas for node in formula.offsets]
@@ -50,11 +49,11 @@ class Variables:
         }
         keyed = [(node, str(node)) for node in self.nodes]
         for node in (node for group in groups for node in group.grouping):
-            if _column_of(node) in predictor.grouping_columns:
+            if column_of(node) in predictor.grouping_columns:
                 keyed += [(node, f"| {node}"), (node, f"|: {node}")]
         self.levels: dict[str, list[Label]] = {}
         for node, key in keyed:
-            if (name := _column_of(node)) and key in learnt:
+            if (name := column_of(node)) and key in learnt:
                 self.levels.setdefault(name, learnt[key])
         for name in self.names:  # labels that are only compared, as in I(g == "a")
             column = self._column(name)
@@ -80,7 +79,7 @@ class Variables:
         if not isinstance(at, Mapping):
             at = dict.fromkeys(as_names(at, "at"))
         return {
-            self.require(name, "at"): self._range(name)
+            self.require(name, "at"): self.range(name)
             if given is None
             else self.values(name, given)
             for name, given in at.items()
@@ -112,7 +111,8 @@ class Variables:
     def _column(self, name: str) -> pd.Series | None:
         return next((table[name] for table in self.tables if name in table), None)
 
-    def _range(self, name: str) -> list[Any]:
+    def range(self, name: str, points: int = GRID_POINTS) -> list[Any]:
+        """A factor's levels, or at most `points` values that span a number's."""
         if name in self.levels:
             return self.levels[name]
         if (column := self._column(name)) is None:
@@ -120,9 +120,9 @@ class Variables:
                 f"This result doesn't hold {name}. Give its values, or the rows as data=."
             )
         seen = np.unique(as_numbers(column, name))
-        if len(seen) <= GRID_POINTS:
+        if len(seen) <= points:
             return self.values(name, seen)
-        grid, step = np.linspace(seen[0], seen[-1], GRID_POINTS, retstep=True)
+        grid, step = np.linspace(seen[0], seen[-1], points, retstep=True)
         grid[1:-1] = grid[1:-1].round(1 - int(np.floor(np.log10(step))))  # labels that read well
         return self.values(name, grid)
 
@@ -144,13 +144,6 @@ def as_names(names: object, argument: str) -> list[str]:
 
 def _holds_labels(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column) in ("string", "categorical", "boolean")
-
-
-def _column_of(node: Node) -> str | None:
-    """The column that `node` is, as in `g` or `C(g, Sum)`."""
-    while call := read_factor_call(node):
-        node = call.variable
-    return node.text if isinstance(node, Name) else None
 
 
 def _jumping_parts(node: Node) -> Iterator[Node]:

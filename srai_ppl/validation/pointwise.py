@@ -35,7 +35,7 @@ def log_likelihood(fit: xr.DataTree, model: "Model | None" = None) -> xr.DataTre
     """
     require_posterior(fit, "log_likelihood")
     scorer = scorer_of(fit, model)
-    repeats, draws = scorer.response.weights.astype(int), len(next(iter(scorer.draws.values())))
+    repeats, draws = scorer.response.weights.astype(int), scorer.count
     check_limit("stored_values", draws * int(repeats.sum()))
     rows = np.repeat(np.arange(len(repeats)), repeats)
 

@@ -55,6 +55,15 @@ class Scorer(ABC):
     def __init__(self, fit: xr.DataTree, model: Any = None) -> None:
         self.fit, self.draws, self._model = fit, flat_draws(fit), model
 
+    @property
+    def count(self) -> int:
+        """Of the draws."""
+        return len(next(iter(self.draws.values())))
+
+    def thinned(self, least: int) -> Values:
+        """Evenly spaced draws: at least that many, or else all."""
+        return {name: draws[:: max(1, self.count // least)] for name, draws in self.draws.items()}
+
     @cached_property
     def model(self) -> Any:
         """The model that was fitted. It raises `NotApplicable` if the fit can't say."""

@@ -14,10 +14,9 @@ from srai_ppl.errors import ConvergenceWarning, DataError, ModelError
 from srai_ppl.execution.blas import single_threaded_blas
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.seeds import Seed, seed_sequence
-from srai_ppl.frontends.base import Template
 from srai_ppl.inference.engines import Model
 from srai_ppl.inference.fit import fit
-from srai_ppl.inference.recognition import is_instance, recognise, without_bambi
+from srai_ppl.inference.recognition import is_model, recognise, without_bambi
 from srai_ppl.results.checks import APPROXIMATIONS, require_posterior
 from srai_ppl.validation.comparable import require_comparable
 from srai_ppl.validation.folds import Folds
@@ -64,7 +63,7 @@ def cross_validate(
         >>> list(sp.cross_validate(rivals, seed=1).table.index)
         ['line', 'flat']
     """
-    if isinstance(by, xr.DataTree) or _is_model(by):
+    if isinstance(by, xr.DataTree) or is_model(by):
         raise ModelError("Give the rivals together and by name, as in {'a': fit, 'b': model}.")
     named = dict(models) if _is_by_name(models) else {"model": models}  # type: ignore[arg-type]
     if not named:
@@ -112,13 +111,9 @@ def _is_by_name(models: object) -> bool:
     return isinstance(models, Mapping) and not isinstance(models, xr.DataTree)
 
 
-def _is_model(given: object) -> bool:
-    return isinstance(given, Template) or is_instance(given, "pymc") or is_instance(given, "bambi")
-
-
 def _scorer(name: str, given: Any, rng: np.random.Generator) -> Scorer:
     parts = given if isinstance(given, tuple) else (given,)
-    models = [without_bambi(part) for part in parts if _is_model(part)]
+    models = [without_bambi(part) for part in parts if is_model(part)]
     fits = [part for part in parts if isinstance(part, xr.DataTree)]
     if not parts or len(models) + len(fits) < len(parts) or max(len(models), len(fits)) > 1:
         raise ModelError(

@@ -99,8 +99,8 @@ class RegressionPredictor:
         """Those that only say which group a row is in."""
         others = set(self.columns.values())
         for formula in self.formulas:
-            terms = formula.terms + [term for group in formula.groups for term in group.terms]
-            others.update(replace(formula, terms=terms, groups=[]).columns(with_response=False))
+            ungrouped = replace(formula, terms=formula.all_terms, groups=[])
+            others.update(ungrouped.columns(with_response=False))
         groupings = [group.grouping for each in self.formulas for group in each.groups]
         names = (name for grouping in groupings for node in grouping for name in names_in(node))
         return [name for name in dict.fromkeys(names) if name not in others]
@@ -116,7 +116,11 @@ class RegressionPredictor:
         It is E[y], shaped (draws, rows), or the probabilities of any `categories`, shaped
         (draws, rows, categories).
         """
-        (eta, given), extra = rows.at(self.family, values, part), self.family.stacked_extras(values)
+        return self._expected(
+            *rows.at(self.family, values, part), self.family.stacked_extras(values)
+        )
+
+    def _expected(self, eta: np.ndarray, given: Rows, extra: np.ndarray) -> np.ndarray:
         if self.categories:
             return self.family.probabilities(eta, extra)
         return self.family.mean(eta, given, extra)
@@ -146,7 +150,7 @@ class RegressionPredictor:
         def outcomes(part: slice) -> Values:
             eta, given = rows.at(self.family, values, part)
             y = self.family.draw(rng, eta, given, extra)
-            expected = self.expected(rows, values, part)
+            expected = self._expected(eta, given, extra)
             if is_unordered:
                 found = {"y": y if codes is None else codes[y]}
                 found["y_mean"] = expected * rows.given.trials[part, None]
