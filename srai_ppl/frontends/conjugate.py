@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from srai_ppl.data.values import Table, as_labels, as_probability
 from srai_ppl.densities.base import Density
+from srai_ppl.densities.conjugate.base import UnitsDensity
 from srai_ppl.densities.conjugate.closed import Closed
 from srai_ppl.densities.conjugate.multinomial import MultinomialDensity
 from srai_ppl.densities.conjugate.two_groups import TwoGroupDensity
@@ -251,7 +252,8 @@ class Conjugate(UnitTemplate):
     @property
     def is_conjugate(self) -> bool:
         """Whether the posterior has a closed form."""
-        return self._is_native and getattr(self.density, "closed", None) is not None
+        density = self.density if self._is_native else None
+        return isinstance(density, UnitsDensity) and density.closed is not None
 
     def _closed(self) -> Closed:
         if not self.is_conjugate:

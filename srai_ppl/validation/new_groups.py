@@ -81,13 +81,14 @@ class NewGroups:
         def integrand(b: np.ndarray, results: int) -> list[np.ndarray]:
             """Its log less a constant, and then perhaps its gradient and minus its Hessian."""
             at_b = eta if b is drawn else eta + self._shift(b - drawn)
-            found, pull = family.derivatives(at_b, self.rows, extra, slice(results)), b @ precision
-            value = finite_or_impossible(found[0] @ self.to_value - np.vecdot(b, pull) / 2)
+            found = family.derivatives(at_b, self.rows, extra, slice(results))
+            by_prior = b @ precision
+            value = finite_or_impossible(found[0] @ self.to_value - np.vecdot(b, by_prior) / 2)
             if results == 1:
                 return [value]
             found[~np.isfinite(found)] = 0
             hessian = (np.maximum(found[2], 0) @ self.to_hessian).reshape(*b.shape, -1)
-            gradient = (found[1] @ self.to_gradient).reshape(b.shape) - pull
+            gradient = (found[1] @ self.to_gradient).reshape(b.shape) - by_prior
             return [value, gradient, hessian + precision[:, None]]
 
         start, gradient, hessian = integrand(drawn, 3)
@@ -136,7 +137,7 @@ def _sparse(values: np.ndarray, columns: np.ndarray, width: int) -> csr_array:
 def _mode(
     integrand: Callable[[np.ndarray, int], list[np.ndarray]], *start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The effects at the peak, its height and its Hessian, by Newton's method with shortened steps.
+    """The effects at the peak, and the value and Hessian there, by damped Newton steps.
 
     `start` is some effects and what `integrand` gives for them, and is overwritten.
     """

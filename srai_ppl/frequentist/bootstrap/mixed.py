@@ -10,7 +10,7 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Layout as ModelLayout
 from srai_ppl.errors import ModelError, ModelWarning
 from srai_ppl.execution.progress import Progress
-from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
+from srai_ppl.frequentist.bootstrap.plan import THREADED_ROWS, Jackknife, RefittingPlan
 from srai_ppl.frequentist.bootstrap.samples import Sample
 from srai_ppl.frequentist.clusters import cluster_starts
 from srai_ppl.frequentist.estimate.mixed.solution import MixedSolution
@@ -20,18 +20,13 @@ from srai_ppl.numerics.sparse_cholesky import is_nested
 
 MOST_KEPT_EFFECTS = 2000
 MOST_JACKKNIFE_FITS = 200
-THREADED_ROWS = 20_000
 
 
-class MixedPlan(Plan):
+class MixedPlan(RefittingPlan):
     """Refits each resample from the data's own peak.
 
     A replicate holds the parameters, and then the effects of the `kept` factors.
     """
-
-    failure = "they had no finite estimate (separation, or a rare level that was not drawn)"
-    batch = 64
-    allows_infinity = True
 
     def __init__(self, fit: MixedSolution, layout: ModelLayout, kept: list[int]) -> None:
         self.fit, self.problem, self.kept, self.model_layout = fit, fit.problem, kept, layout
@@ -41,21 +36,8 @@ class MixedPlan(Plan):
         self.estimate = self._row(fit.parameters, fit.effects)
         self.threads = 1 if len(fit.problem.X) < THREADED_ROWS else None
 
-    def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
-        replicates = np.full((count, len(self.estimate)), np.nan)
-        for row in replicates:
-            progress.advance()
-            try:
-                row[:] = self._one(rng)
-            except (ModelError, np.linalg.LinAlgError):
-                continue
-        return replicates
-
     def further_groups(self) -> dict[str, xr.Dataset]:
         return {"group_effects": self.fit.effects_group(self.model_layout)}
-
-    def _one(self, rng: np.random.Generator) -> np.ndarray:
-        raise NotImplementedError
 
     def _row(self, parameters: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([parameters, *(effects[f].ravel() for f in self.kept)])
@@ -77,7 +59,7 @@ class NewGroups(MixedPlan):
         # Correcting the bias of an estimate on a boundary would only narrow its interval.
         self.interval = "percentile" if fit.is_on_boundary else "bca"
 
-    def _one(self, rng: np.random.Generator) -> np.ndarray:
+    def refit(self, rng: np.random.Generator) -> np.ndarray:
         fit, problem = self.fit, self.rows
         noise = rng.standard_normal(len(fit.mode.latent))
         drawn = fit.marginal.covariances.effects(fit.joint_peak.theta, noise)
@@ -122,7 +104,7 @@ class WholeGroups(MixedPlan):
             values = np.full(len(self.estimate), np.nan)
         return Jackknife(values[None])
 
-    def _one(self, rng: np.random.Generator) -> np.ndarray:
+    def refit(self, rng: np.random.Generator) -> np.ndarray:
         return self._of_clusters(rng.integers(self.units, size=self.units))
 
     def _of_clusters(self, chosen: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.frequentist.bootstrap.counts import resampled_sums
 from srai_ppl.frequentist.bootstrap.linear import NewErrors, Pairs, Parametric, Residual, Wild
 from srai_ppl.frequentist.bootstrap.mixed import NewGroups, WholeGroups
-from srai_ppl.frequentist.bootstrap.plan import Jackknife, Plan
+from srai_ppl.frequentist.bootstrap.plan import THREADED_ROWS, Jackknife, Plan, RefittingPlan
 from srai_ppl.frequentist.bootstrap.samples import Sample
 from srai_ppl.frequentist.clusters import cluster_starts
 from srai_ppl.frequentist.estimate.conjugate import UnitFit, unit_fit
@@ -35,8 +35,6 @@ LINEAR = {
     "parametric": Parametric,
     "wild": Wild,
 }
-# Below this many rows a refit is mostly Python, and threads would only wait for each other.
-THREADED_ROWS = 20_000
 MOST_JACKKNIFE_VALUES = 5_000_000
 
 
@@ -139,12 +137,8 @@ def _check_scheme(problem: Problem, scheme: str, quantile: Any) -> None:
     raise ModelError(f"scheme={scheme!r} does not apply: {fault}. Use 'pairs' or 'cluster'.")
 
 
-class Refits(Plan):
+class Refits(RefittingPlan):
     """Fits each resample anew: from the estimate, or in full if it needs standard errors too."""
-
-    failure = "they had no finite estimate (separation, or a rare level that was not drawn)"
-    batch = 64
-    allows_infinity = True
 
     def __init__(self, fit: Any, scheme: str, covariance: str | None, direct: Any = None) -> None:
         self.fit, self.scheme, self.covariance, self.direct = fit, scheme, covariance, direct
@@ -165,16 +159,6 @@ class Refits(Plan):
             self.jackknife_parts, self.interval = direct.jackknife_parts, direct.interval
         elif scheme != "parametric":
             self.interval = "widened-bca"
-
-    def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
-        replicates = np.full((count, len(self.estimate)), np.nan)
-        for row in replicates:
-            progress.advance()
-            try:
-                row[:] = self._fit(self._resample(rng))
-            except (ModelError, np.linalg.LinAlgError):
-                continue
-        return replicates
 
     def jackknife(self, part: int, progress: Progress) -> Jackknife:
         if self.direct is not None:
@@ -199,7 +183,8 @@ class Refits(Plan):
         y = problem.family.draw(rng, eta[None], rows, self.fit.extra[None])
         return problem.with_rows(y=y[0].astype(float))
 
-    def _fit(self, resample: Problem) -> np.ndarray:
+    def refit(self, rng: np.random.Generator) -> np.ndarray:
+        resample = self._resample(rng)
         if self.studentized:
             return self._with_errors(self.fit.solve_anew(resample))
         return self.fit.refit(resample)

@@ -1,5 +1,6 @@
 """What every kind of bootstrap provides, and the one driver that runs it."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from srai_ppl.results.tree import tree
 
 # Resamples are made this many values at a time, which bounds memory and stays in the cache.
 BATCH_VALUES = 2**17
+# Below this many rows a refit is mostly Python, and threads would only wait for each other.
+THREADED_ROWS = 20_000
 
 
 class Jackknife(NamedTuple):
@@ -62,6 +65,26 @@ class Plan:
     @property
     def size(self) -> int:
         return len(self.estimate) // (1 + self.studentized)
+
+
+class RefittingPlan(Plan):
+    """Fits one resample at a time. One that can't be fitted has failed."""
+
+    failure = "they had no finite estimate (separation, or a rare level that was not drawn)"
+    batch = 64
+    allows_infinity = True
+
+    def refit(self, rng: np.random.Generator) -> np.ndarray:
+        """The replicate of one new resample."""
+        raise NotImplementedError
+
+    def replicate(self, rng: np.random.Generator, count: int, progress: Progress) -> np.ndarray:
+        replicates = np.full((count, len(self.estimate)), np.nan)
+        for row in replicates:
+            progress.advance()
+            with suppress(ModelError, np.linalg.LinAlgError):
+                row[:] = self.refit(rng)
+        return replicates
 
 
 class Run(NamedTuple):

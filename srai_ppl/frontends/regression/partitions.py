@@ -13,6 +13,7 @@ import pandas as pd
 
 from srai_ppl.data.design import Design, Recipe, build_design, design_columns
 from srai_ppl.data.limits import LIMITS
+from srai_ppl.data.subsets import rows_of
 from srai_ppl.data.values import one_of
 from srai_ppl.errors import DataError, ModelError
 from srai_ppl.frontends.regression.rows import WEIGHTS, check_weights, read_rows
@@ -72,16 +73,7 @@ def reduce_partitions(
     triangles, totals = zip(*filter(None, found), strict=True)
     count, constant, weight, rows, dropped = np.sum(totals, axis=0).tolist()
     cells = Cells.of_triangle(triangular_factor([np.vstack(triangles)]), count, constant)
-    empty = replace(
-        design,
-        y=design.y[:0],
-        X=design.X[:0],
-        offset=None if design.offset is None else design.offset[:0],
-        columns={role: column[:0] for role, column in design.columns.items()},
-        rows=design.rows[:0],
-        recipe=recipe,
-        dropped=int(dropped),
-    )
+    empty = replace(rows_of(design, np.arange(0)), recipe=recipe, dropped=int(dropped))
     return empty, Reduction(cells, weight, int(rows))
 
 

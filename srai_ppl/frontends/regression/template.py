@@ -190,7 +190,7 @@ class Regression(Template):
         else:
             stated = read_prior(prior, self.family, self.design)
             defaulted = defaulted_labels(stated, self.family, self.design)
-        if getattr(stated.get("joint"), "name", None) == "JZS":
+        if "joint" in stated and stated["joint"].name == "JZS":
             self._require_rows()
         self._set(defaulted=defaulted)
         self._hold(stated)
