@@ -18,8 +18,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import nutpie
 import pandas as pd
+import pymc as pm
 from arviz_stats.base import array_stats
+from peer_models import observe, variable
 from stacked_workloads import categories, modelled_sigma
 
 import srai_ppl as sp
@@ -42,54 +45,8 @@ class Case:
     goal: float
 
 
-def observe_hurdle(pm, name, eta, y, p_zero, alpha=None, sigma=None):
-    """The two parts on their own rows, which is much quicker than PyMC's `Hurdle` mixtures."""
-    eta, positive = eta[np.flatnonzero(y)], y[y > 0]
-    pm.Binomial("zeros", len(y), p_zero, observed=len(y) - len(positive))
-    if name == "hurdle_gamma":
-        pm.Gamma("y", alpha, alpha * pm.math.exp(-eta), observed=positive)
-    elif name == "hurdle_lognormal":
-        pm.Normal("y", eta, sigma, observed=np.log(positive))
-    else:
-        mu = pm.math.exp(eta)
-        law = pm.Poisson if alpha is None else partial(pm.NegativeBinomial, alpha=alpha)
-        law("y", mu=mu, observed=positive)
-        hazard = mu if alpha is None else alpha * (mu / alpha).log1p()
-        pm.Potential("above_zero", -pm.math.log1mexp(-hazard).sum())
-
-
-def observe(pm, name, eta, y, trials, **extra):
-    """The response, as a PyMC user would write it."""
-    mu, p, psi = pm.math.exp(eta), pm.math.invlogit(eta), 1 - extra.get("p_zero", 0)
-    if name.startswith("hurdle"):
-        return observe_hurdle(pm, name, eta, y, **extra)
-    kappa, alpha = extra.get("kappa", 1), extra.get("alpha", 1)
-    if name == "weibull":  # on the log scale, which is quicker than `pm.Weibull`
-        z = alpha * (np.log(y) - eta)
-        return pm.Potential("y", len(y) * pm.math.log(alpha) + (z - pm.math.exp(z)).sum())
-    laws = {
-        "student_t": partial(pm.StudentT, mu=eta, **extra),
-        "gamma": partial(pm.Gamma, alpha=alpha, beta=alpha * pm.math.exp(-eta)),
-        "lognormal": partial(pm.LogNormal, mu=eta, **extra),
-        "exponential": partial(pm.Exponential, lam=pm.math.exp(-eta)),
-        "beta": partial(pm.Beta, alpha=p * kappa, beta=(1 - p) * kappa),
-        "beta_binomial": partial(pm.BetaBinomial, alpha=p * kappa, beta=(1 - p) * kappa, n=trials),
-        "zero_inflated_poisson": partial(pm.ZeroInflatedPoisson, psi=psi, mu=mu),
-        "zero_inflated_negative_binomial": partial(
-            pm.ZeroInflatedNegativeBinomial, psi=psi, mu=mu, alpha=alpha
-        ),
-        "zero_inflated_binomial": partial(pm.ZeroInflatedBinomial, psi=psi, n=trials, p=p),
-    }
-    return laws[name]("y", observed=y)
-
-
 def hand_written(template, observe=observe):
     """Centred predictors, and group effects centred on the intercept, which suits 20 rows each."""
-    import pymc as pm
-
-    def variable(name, prior, **options):
-        return getattr(pm, prior.name)(name, **prior.parameters, **options)
-
     design, priors, family = template.design, template.specification.priors, template.family
     means = design.X[:, 1:].mean(axis=0)
     with pm.Model() as model:
@@ -110,7 +67,7 @@ def hand_written(template, observe=observe):
             for name, prior in pairs
         }
         y, trials = design.y.astype(family.dtype), template.rows.trials.astype(int)
-        observe(pm, family.name, eta, y, trials, **extras)
+        observe(family.name, eta, y, trials, **extras)
     return model
 
 
@@ -152,7 +109,7 @@ def family_case(name, rows, groups, goal):
     return Case(simulated(name, TRUTHS[name], rows, groups), hand_written, goal)
 
 
-def observe_censored(pm, name, eta, y, trials, alpha=1.0, sigma=None):
+def observe_censored(name, eta, y, trials, alpha=1.0, sigma=None):
     """Each kind of row by itself, on the log scale, which is much quicker than `pm.Censored`."""
     seen, cut = np.flatnonzero(y < y.max()), np.flatnonzero(y == y.max())
     y = y if name == "gaussian" else np.log(y)
@@ -223,8 +180,6 @@ def ours(case, seed):
 
 def peer(case, names):
     """Chains are alike and run in turn, so on many rows one of them gives the speed of four."""
-    import nutpie
-
     template = case.template()
     compiled = nutpie.compile_pymc_model(case.peer(template))
     chains = 4 if len(template.rows.y) <= 5000 else 1

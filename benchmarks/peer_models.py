@@ -1,8 +1,59 @@
 """The workloads as a PyMC user would write them by hand, and as JAGS takes them."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+
+
+def observe_hurdle(name, eta, y, p_zero, alpha=None, sigma=None):
+    """The two parts on their own rows, which is much quicker than PyMC's `Hurdle` mixtures."""
+    eta, positive = eta[np.flatnonzero(y)], y[y > 0]
+    pm.Binomial("zeros", len(y), p_zero, observed=len(y) - len(positive))
+    if name == "hurdle_gamma":
+        pm.Gamma("y", alpha, alpha * pm.math.exp(-eta), observed=positive)
+    elif name == "hurdle_lognormal":
+        pm.Normal("y", eta, sigma, observed=np.log(positive))
+    else:
+        mu = pm.math.exp(eta)
+        law = pm.Poisson if alpha is None else partial(pm.NegativeBinomial, alpha=alpha)
+        law("y", mu=mu, observed=positive)
+        hazard = mu if alpha is None else alpha * (mu / alpha).log1p()
+        pm.Potential("above_zero", -pm.math.log1mexp(-hazard).sum())
+
+
+def observe(name, eta, y, trials, link="logit", **extra):
+    """The response, as a PyMC user would write it."""
+    mu, p, psi = pm.math.exp(eta), pm.math.invlogit(eta), 1 - extra.get("p_zero", 0)
+    if name.startswith("hurdle"):
+        return observe_hurdle(name, eta, y, **extra)
+    kappa, alpha = extra.get("kappa", 1), extra.get("alpha", 1)
+    if name == "weibull":  # on the log scale, which is quicker than `pm.Weibull`
+        z = alpha * (np.log(y) - eta)
+        return pm.Potential("y", len(y) * pm.math.log(alpha) + (z - pm.math.exp(z)).sum())
+    success = {"p": pm.math.invprobit(eta)} if link == "probit" else {"logit_p": eta}
+    ordered = pm.OrderedProbit if link == "probit" else pm.OrderedLogistic
+    laws = {
+        "gaussian": partial(pm.Normal, mu=eta, **extra),
+        "bernoulli": partial(pm.Bernoulli, **success),
+        "binomial": partial(pm.Binomial, n=trials, **success),
+        "poisson": partial(pm.Poisson, mu=mu),
+        "negative_binomial": partial(pm.NegativeBinomial, mu=mu, alpha=alpha),
+        "ordinal": partial(ordered, eta=eta, compute_p=False, **extra),
+        "student_t": partial(pm.StudentT, mu=eta, **extra),
+        "gamma": partial(pm.Gamma, alpha=alpha, beta=alpha * pm.math.exp(-eta)),
+        "lognormal": partial(pm.LogNormal, mu=eta, **extra),
+        "exponential": partial(pm.Exponential, lam=pm.math.exp(-eta)),
+        "beta": partial(pm.Beta, alpha=p * kappa, beta=(1 - p) * kappa),
+        "beta_binomial": partial(pm.BetaBinomial, alpha=p * kappa, beta=(1 - p) * kappa, n=trials),
+        "zero_inflated_poisson": partial(pm.ZeroInflatedPoisson, psi=psi, mu=mu),
+        "zero_inflated_negative_binomial": partial(
+            pm.ZeroInflatedNegativeBinomial, psi=psi, mu=mu, alpha=alpha
+        ),
+        "zero_inflated_binomial": partial(pm.ZeroInflatedBinomial, psi=psi, n=trials, p=p),
+    }
+    return laws[name]("y", observed=y)
 
 
 def regression(template, centred_effects):
@@ -34,21 +85,77 @@ def regression(template, centred_effects):
             # Centred effects mix best about the coefficients that they vary.
             mean = pt.stack([middle, slopes[0]])[: len(factor.terms)] * float(index == 0)
             eta += _effects(factor, priors.sds[index][0], priors.lkj[index], centred_effects, mean)
-        y = design.y
-        if family.name == "gaussian":
-            pm.Normal("y", eta, _variable("sigma", priors.extras[0]), observed=y)
-        elif family.name == "poisson":
-            pm.Poisson("y", pt.exp(eta), observed=y)
-        elif family.name == "negative_binomial":
-            alpha = _variable("alpha", priors.extras[0])
-            pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=alpha, observed=y)
-        elif ordinal:
-            pm.OrderedLogistic("y", eta, middle, observed=y, compute_p=False)
-        elif family.link == "probit":
-            pm.Bernoulli("y", pm.math.invprobit(eta), observed=y)
+        if ordinal:
+            extras = {"cutpoints": middle}
         else:
-            pm.Bernoulli("y", logit_p=eta, observed=y)
+            pairs = zip(family.parameter_names, priors.extras, strict=True)
+            extras = {name: variable(name, prior) for name, prior in pairs}
+        observe(family.name, eta, design.y, 1, family.link, **extras)
     return model
+
+
+def with_default_priors(template, centred_effects):
+    """A default prior is independent on orthogonal columns, so this is Stan's QR form."""
+    model, design = template.specification, template.design
+    priors, family, own = model.priors, model.family, slice(int(model.has_cutpoints), None)
+    unmixing = np.linalg.inv(priors.mixing[own, own])
+    means, sds = np.array([[p["mu"], p["sigma"]] for p in priors.coefficients[own]]).T
+    shifts = priors.mixing[0, 1:] if model.has_cutpoints else 0
+    with pm.Model() as pymc_model:
+        stated = means + priors.shift[own] + sds * pm.Normal("z", shape=len(means))
+        beta = pm.Deterministic("beta", pt.dot(unmixing, stated))
+        eta = pt.dot((design.X - shifts) @ unmixing, stated)
+        eta += model.rows.offset if model.rows.offset.any() else 0
+        # Centred effects mix best about the coefficients that they vary, each taken once.
+        varied = {term: beta[k] for k, term in enumerate(model.terms)}
+        varied |= {"Intercept": stated[0]} if "Intercept" in varied else {}
+        for factor, *stated_priors in zip(
+            model.factors, priors.sds, priors.lkj, priors.centrings, strict=True
+        ):
+            mean = pt.stack([varied.pop(term, 0.0) for term in factor.terms])
+            eta += _default_effects(factor, *stated_priors, centred_effects, mean)
+        if model.has_cutpoints:
+            count, rising = len(priors.extras), pm.distributions.transforms.ordered
+            middle = variable(
+                "middle", priors.extras[0], shape=count, transform=rising,
+                initval=np.linspace(-1, 1, count),
+            )  # fmt: skip
+            pm.Deterministic("cutpoints", middle + pt.dot(shifts, beta))
+            extras = {"cutpoints": middle}
+        else:
+            # PyMC would start a wide LogNormal at its mean, thousands away, where chains can stick.
+            extras = {
+                name: variable(name, prior, initval=prior.quantile(np.array([0.5]))[0])
+                for name, prior in zip(family.parameter_names, priors.extras, strict=True)
+            }
+        y, trials = model.rows.y.astype(family.dtype), model.rows.trials.astype(int)
+        observe(family.name, eta, y, trials, family.link, **extras)
+    return pymc_model
+
+
+def _default_effects(factor, priors, lkj, centring, centred, mean):
+    """The priors are for `centring @ effect`."""
+    name, shape, back = factor.name, (len(factor.levels), len(priors)), np.linalg.inv(centring)
+    Z = factor.Z @ back
+    if len(priors) == 1:
+        effects = _effects(factor, priors[0], lkj, centred, mean)
+        return effects if (Z == 1).all() else effects * Z[:, 0]
+    widths = np.array([prior["sigma"] for prior in priors])
+    unit = getattr(pm, priors[0].name).dist(**priors[0].parameters | {"sigma": 1}, shape=shape[1])
+    root, _, _ = pm.LKJCholeskyCov(
+        f"{name}_root", n=shape[1], eta=lkj, sd_dist=unit, store_in_trace=False
+    )
+    if centred:
+        effects = (
+            pm.MvNormal(f"{name}_level", mean / widths, chol=root, shape=shape) * widths - mean
+        )
+    else:
+        effects = pm.Normal(f"{name}_z", shape=shape) @ root.T * widths
+    root = pt.dot(back * widths, root)
+    sd = pm.Deterministic(f"{name}_sd", pt.sqrt((root**2).sum(axis=1)))
+    pm.Deterministic(f"{name}_corr", root @ root.T / pt.outer(sd, sd))
+    pm.Deterministic(f"{name}_effect", effects @ back.T)
+    return sum(effects[:, k][factor.codes] * Z[:, k] for k in range(shape[1]))
 
 
 def horseshoe(template):
@@ -61,24 +168,24 @@ def horseshoe(template):
         width = pm.Deterministic("horseshoe_slab", pt.sqrt(pm.InverseGamma("square", 2, 2)))
         sds = ((scale * overall * local) ** -2 + (slab * width) ** -2) ** -0.5
         slopes = sds * pm.Normal("z", shape=len(means))
-        middle = _variable("middle", priors.coefficients[0])
+        middle = variable("middle", priors.coefficients[0])
         pm.Deterministic("beta", pt.concatenate([(middle - means @ slopes)[None], slopes]))
         eta, y = middle + pt.dot(X - means, slopes), template.design.y
         if template.family.name == "gaussian":
-            pm.Normal("y", eta, _variable("sigma", priors.extras[0]), observed=y)
+            pm.Normal("y", eta, variable("sigma", priors.extras[0]), observed=y)
         else:
             pm.Bernoulli("y", logit_p=eta, observed=y)
     return model
 
 
-def _variable(name, prior, **options):
+def variable(name, prior, **options):
     return getattr(pm, prior.name)(name, **prior.parameters, **options)
 
 
 def _effects(factor, prior, lkj, centred, mean):
     name, shape = factor.name, (len(factor.levels), len(factor.terms))
     if shape[1] == 1:
-        sd = _variable(f"{name}_sd", prior, shape=1)
+        sd = variable(f"{name}_sd", prior, shape=1)
         if centred:
             effects = pm.Normal(f"{name}_level", mean[0], sd[0], shape=shape[0]) - mean[0]
         else:
