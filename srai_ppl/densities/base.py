@@ -54,8 +54,13 @@ class Target:
     discrete: tuple[str, ...] = ()  # variables that take whole numbers
     parts: Sequence["Target"] = ()  # independent pieces whose densities multiply, if it has such
     is_exact: bool = True  # see `Collapsed`
-    is_nearly_exact: bool = False  # if not exact, whether its corrections have little noise
+    has_quiet_corrections: bool = False  # if it is not exact
     description: str = ""  # what was integrated out and how, for `explain`
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether a heavy importance weight marks a place, and is not a correction's noise."""
+        return self.is_exact or self.has_quiet_corrections
 
     @property
     def has_cheap_hessian(self) -> bool:
@@ -74,6 +79,10 @@ class Target:
             for first in range(0, len(points), batch):
                 found[first : first + batch] = self.log_density(points[first : first + batch])
         return finite_or_impossible(found)
+
+    def unbiased_log_density(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
+        """The log of an unbiased estimate of an exact target's density, if that is cheaper."""
+        return self.log_density(points)
 
     def gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each point."""

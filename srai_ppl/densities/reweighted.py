@@ -67,7 +67,7 @@ class _Corrected(Collapsed):
     def __init__(self, target: Target, log_ratio: LogRatio) -> None:
         self.target, self.log_ratio = target, log_ratio
         self.size, self.cost = target.size, target.cost
-        self.is_nearly_exact = target.is_exact or target.is_nearly_exact
+        self.has_quiet_corrections = target.is_steady
         self.description = target.description
 
     @property

@@ -83,7 +83,7 @@ class Audited(Target):
         f = self.mode.value - (z**2).sum(axis=1) / 2 + self._monomials(z) @ self.coefficients
         return f, self._shares(z)
 
-    def estimated(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
+    def unbiased_log_density(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
         """log p̂."""
         f, q = self._polynomial(points)
         audited = np.flatnonzero(rng.random(len(points)) < q)

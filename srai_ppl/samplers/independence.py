@@ -79,31 +79,23 @@ class IndependenceSampler(Kernel):
         spent: float = 0.0,
     ) -> None:  # fmt: skip
         """The more rough seconds were `spent` on finding the modes, the more proposals repay."""
-        moved = "all parameters" if target is density else "the scales"
+        moved, rng = "all parameters" if target is density else "the scales", settings.rng()
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
-        rng = settings.rng()
-        if len(modes) == 1 and not settings.init and _is_dear_and_smooth(density, target):
-            with suppress(NotApplicable):
-                target = Audited(target, modes[0], rng)
+        # Gradients do better than noisy corrections, but they can't cross between modes.
+        least = 0.6 if target.is_steady and not target.is_exact else 0.1
+        if len(modes) == 1:
+            if isinstance(target, Collapsed) and not target.is_steady:
+                target.require_steady(rng, modes[0])
+                least = 0.3
+            if not can_follow_bends(target) and has_cone_of_tails(target, modes[0]):
+                raise NotApplicable("a few rows leave long tails in several directions")
+            if not settings.init:
+                target, modes = _quicker_form(density, target, modes[0], rng)
         self.density, self.target = density, target
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.cost, self.finished_size = target.cost + 2e-7, density.size
-        self.block = int(np.clip(0.04 / self.cost, 1, 20_000))
-
-        block = self.block
-        # Gradients do better than noisy corrections, but they can't cross between modes.
-        least = 0.6 if target.is_nearly_exact else 0.1
-        is_noisy = not (target.is_exact or target.is_nearly_exact)
-        if isinstance(target, Collapsed) and is_noisy and len(modes) == 1:
-            target.require_steady(rng, modes[0])
-            least = 0.3
-        if len(modes) == 1 and not can_follow_bends(target) and has_cone_of_tails(target, modes[0]):
-            raise NotApplicable("a few rows leave long tails in several directions")
-        if len(modes) == 1 and isinstance(target, Collapsed) and target.cost > WORTH_STRAIGHTENING:
-            straightened = Straightened(target, modes[0])
-            if len(straightened.skewed):
-                self.target, target, modes = straightened, straightened, [straightened.mode]
+        block = int(np.clip(0.04 / self.cost, 1, 20_000))
 
         def score(points: np.ndarray) -> np.ndarray:
             parts = np.array_split(points, -(-len(points) // block))
@@ -143,10 +135,8 @@ class IndependenceSampler(Kernel):
     def _score(self, rng: np.random.Generator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density at each point, and the row that the chain would keep."""
         with np.errstate(all="ignore"):
-            if isinstance(self.target, Audited):
-                scores = self.target.estimated(rng, points)
-            elif self.target.is_exact:
-                scores = self.target.log_density(points)
+            if self.target.is_exact:
+                scores = self.target.unbiased_log_density(rng, points)
             else:  # the rest must be drawn before a point can be scored
                 values, scores = self.target.estimate(rng, points)
                 self.shapes = {name: value.shape[1:] for name, value in values.items()}
@@ -157,12 +147,7 @@ class IndependenceSampler(Kernel):
     def init(self, rng: np.random.Generator, start: Values | None) -> _State:
         if start is None:  # any proposal is then accepted, so the chain starts at the first
             return _State(np.zeros(0), -np.inf, -np.inf)
-        point, target = self.proposal.draw(rng, 1), self.target
-        if isinstance(target, Straightened):
-            inner = start_point(self.density, target.inner, target.to_inner(point)[0][0], start)
-            point = target.from_inner(inner)[None]
-        else:
-            point = start_point(self.density, target, point[0], start)[None]
+        point = start_point(self.density, self.target, self.proposal.draw(rng, 1)[0], start)[None]
         scores, rows = self._score(rng, point)
         log_weight = scores[0] - self.proposal.log_density(point)[0]
         return _State(rows[0], scores[0], max(log_weight, self.log_envelope))
@@ -205,11 +190,20 @@ class IndependenceSampler(Kernel):
         return {name: part.reshape(len(rows), *shape) for (name, shape), part in parts}
 
 
-def _is_dear_and_smooth(density: Density, target: Target) -> bool:
-    """A user's own graph may have an edge that no pilot would meet."""
-    if target.cost < WORTH_A_POLYNOMIAL or not target.is_exact or target.bounds():
-        return False
-    return density.geometry().has_known_structure
+def _quicker_form(
+    density: Density, target: Target, mode: Mode, rng: np.random.Generator
+) -> tuple[Target, list[Mode]]:
+    """A dear target, scored mostly by a polynomial or with its skewed axes made normal."""
+    # A user's own graph may have an edge that no pilot would meet.
+    is_smooth = target.is_exact and not target.bounds() and density.geometry().has_known_structure
+    if target.cost >= WORTH_A_POLYNOMIAL and is_smooth:
+        with suppress(NotApplicable):
+            return Audited(target, mode, rng), [mode]
+    if target.cost > WORTH_STRAIGHTENING and isinstance(target, Collapsed):
+        straightened = Straightened(target, mode)
+        if len(straightened.skewed):
+            return straightened, [straightened.mode]
+    return target, [mode]
 
 
 def _score_part(

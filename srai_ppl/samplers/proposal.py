@@ -203,9 +203,7 @@ def fit_proposal(
 
 
 def can_follow_bends(target: Target) -> bool:
-    """More centres help only where a heavy weight marks a place, and isn't a correction's noise."""
-    is_steady = target.is_exact or target.is_nearly_exact
-    return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and is_steady
+    return target.size <= MOST_BENT_SIZE and target.cost < 5e-5 and target.is_steady
 
 
 def has_cone_of_tails(target: Target, mode: Maximum) -> bool:

@@ -29,7 +29,7 @@ class Straightened(Target):
 
     def __init__(self, inner: Target, mode: Mode) -> None:
         self.inner, self.size, self.cost = inner, inner.size, inner.cost
-        self.is_exact, self.is_nearly_exact = inner.is_exact, inner.is_nearly_exact
+        self.is_exact, self.has_quiet_corrections = inner.is_exact, inner.has_quiet_corrections
         self.description = inner.description
         self.centre, self.sds = mode.point, np.sqrt(mode.covariance.diagonal())
         lines = mode.point + (mode.covariance / self.sds[:, None])[:, None] * MEASURED[:, None]
@@ -54,14 +54,6 @@ class Straightened(Target):
             standard[:, axis] = quantiles[knot] + (place - knot) * rises[knot]
             log_jacobian += np.log(rises / KNOT_STEP)[knot]
         return self.centre + self.sds * standard, log_jacobian
-
-    def from_inner(self, point: np.ndarray) -> np.ndarray:
-        standard = (point - self.centre) / self.sds
-        for axis, quantiles in zip(self.skewed, self.quantiles, strict=True):
-            knot = np.clip(quantiles.searchsorted(standard[axis]) - 1, 0, len(KNOTS) - 2)
-            share = (standard[axis] - quantiles[knot]) / (quantiles[knot + 1] - quantiles[knot])
-            standard[axis] = KNOTS[knot] + KNOT_STEP * share
-        return standard
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         points, log_jacobian = self.to_inner(points)

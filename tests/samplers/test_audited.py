@@ -29,7 +29,7 @@ def test_the_audits_remove_an_error_of_the_polynomial():
     target, repeats = audited(3000), 100_000
     target.coefficients[0] -= 0.004  # which the estimate must then make up for
     point = np.array([[0.03, -0.02, 0.01]])
-    estimates = target.estimated(np.random.default_rng(1), point.repeat(repeats, axis=0))
+    estimates = target.unbiased_log_density(np.random.default_rng(1), point.repeat(repeats, axis=0))
     ratios = np.exp(estimates - target.inner.log_density(point))
     error = ratios.std() / np.sqrt(repeats)
     assert abs(np.median(ratios) - 1) > 10 * error
@@ -38,7 +38,7 @@ def test_the_audits_remove_an_error_of_the_polynomial():
 
 def test_far_points_are_scored_exactly_and_a_skewed_density_is_refused():
     target, far = audited(3000), np.array([[0.3, 0, 0], [0, -50, 0]])
-    estimates = target.estimated(np.random.default_rng(1), far)
+    estimates = target.unbiased_log_density(np.random.default_rng(1), far)
     np.testing.assert_array_equal(estimates, target.inner.log_density(far))
     with pytest.raises(NotApplicable):
         audited(1)

@@ -29,9 +29,3 @@ def test_a_standard_normal_becomes_a_close_proposal_with_the_same_total_mass(str
     assert straightened.skewed.tolist() == [0]
     assert weights.std() < 0.2
     assert abs(weights.mean() - 1) < 4 * weights.std() / np.sqrt(len(weights))
-
-
-def test_the_map_is_inverted_also_beyond_its_knots(straightened):
-    points = np.random.default_rng(0).uniform(-9, 9, (50, 2))
-    back = [straightened.from_inner(x) for x in straightened.to_inner(points)[0]]
-    np.testing.assert_allclose(back, points, atol=1e-9)

@@ -19,7 +19,6 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.coordinates import Coordinates
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.elimination import dense_size
 from srai_ppl.densities.linear.peaks import top_modes
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.constants import LOG_2PI
@@ -38,10 +37,8 @@ def gaussian_field(density: LinearDensity) -> "GaussianField":
         raise NotApplicable("its closed updates don't cover a smooth")
     if any(len(factor.terms) > 1 for factor in coordinates.cells.factors):
         raise NotApplicable("a correlation has no closed update")
-    if (
-        coordinates.scales
-        and dense_size(coordinates.cells.factors, coordinates.width) > MOST_DENSE_SIZE
-    ):
+    levels = sorted(len(factor.levels) for factor in coordinates.cells.factors)
+    if levels and sum(levels[:-1]) + coordinates.width > MOST_DENSE_SIZE:
         raise NotApplicable("its crossed factors have too many levels for one joint factor")
     point = coordinates.start.copy()
     if found := top_modes(density):

@@ -1,11 +1,13 @@
 """Integrate every coefficient and effect out of a Gaussian model, and draw them back.
 
 The model is response = columns' c + Σ Z effect[group] + σ noise/√weights. The largest factor is
-block diagonal and goes a level at a time. What remains (other factors, c, and the response as a
-last column) is one small dense matrix S, whose Cholesky factor holds the marginal likelihood.
+block diagonal and goes a level at a time, together with any others that group the rows alike, as
+those of `(x || g)` do. What remains (other factors, c, and the response as a last column) is one
+small dense matrix S, whose Cholesky factor holds the marginal likelihood.
 A smooth has one level, and so no blocks to exploit: it is always part of S.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -65,17 +67,33 @@ def _draw_levels(
                     effect[j] += root[np.uint64(classes[j])] * inner[j]
 
 
-def _largest(factors: Sequence[Factor]) -> tuple[int | None, tuple[int, int]]:
-    """Which factor goes a level at a time, with its levels and terms. Failing any, a blank one."""
-    shapes = {k: (len(f.levels), len(f.terms)) for k, f in enumerate(factors) if not f.shares_sd}
-    if not shapes:
-        return None, (1, 1)
-    return max(shapes.items(), key=lambda item: item[1][0] * item[1][1])
+def _largest(factors: Sequence[Factor]) -> tuple[list[int], tuple[int, int]]:
+    """Which factors go a level at a time, with their levels and terms. Failing any, a blank one."""
+    groupings: list[list[int]] = []
+    for index, factor in enumerate(factors):
+        alike = [own for own in groupings if _group_alike(factors[own[0]], factor)]
+        if alike:
+            alike[0].append(index)
+        elif not factor.shares_sd:
+            groupings.append([index])
+    shapes = [
+        (len(factors[own[0]].levels), sum(len(factors[k].terms) for k in own)) for own in groupings
+    ]
+    pairs = zip(groupings, shapes, strict=True)
+    return max(pairs, key=lambda pair: math.prod(pair[1]), default=([], (1, 1)))
+
+
+def _group_alike(first: Factor, second: Factor) -> bool:
+    return (
+        not second.shares_sd
+        and len(first.levels) == len(second.levels)
+        and np.array_equal(first.codes, second.codes)
+    )
 
 
 def dense_size(factors: Sequence[Factor], width: int) -> int:
     largest, _ = _largest(factors)
-    sizes = [len(f.levels) * len(f.terms) for k, f in enumerate(factors) if k != largest]
+    sizes = [len(f.levels) * len(f.terms) for k, f in enumerate(factors) if k not in largest]
     return sum(sizes) + width + 1
 
 
@@ -133,14 +151,21 @@ class Elimination:
             for factor in factors
         ]
         dense = (np.zeros(len(response), np.int64), np.vstack([columns, response]), 1)
-        blank = (dense[0], np.zeros((1, len(response))), 1)
-        largest = blank if self.largest is None else blocks.pop(self.largest)
-        self._reduce(largest, [*blocks, dense], weights)
+        largest = (dense[0], np.zeros((1, len(response))), 1)
+        if self.largest:
+            codes, _, levels = blocks[self.largest[0]]
+            largest = (codes, np.vstack([blocks[k][1] for k in self.largest]), levels)
+        rest = [block for k, block in enumerate(blocks) if k not in self.largest]
+        self._reduce(largest, [*rest, dense], weights)
         self.prior = np.zeros((self.size, self.size))
         self.prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
+        self.terms, first_term = {}, 0  # each factor's own, among those that go a level at a time
         self.others, start = {}, 0  # where each level of the other factors sits in S
         for index, (levels, terms) in enumerate(self.shapes):
-            if index != self.largest:
+            if index in self.largest:
+                self.terms[index] = slice(first_term, first_term + terms)
+                first_term += terms
+            else:
                 self.others[index] = start + np.arange(levels * terms).reshape(levels, terms)
                 start += levels * terms
         self.cost = elimination_cost(factors, self.width, len(self.counts))
@@ -187,11 +212,16 @@ class Elimination:
         step = max(1, CACHE_CELLS // max(cells, self.size**2))
         return (slice(start, start + step) for start in range(0, count, step))
 
-    def _largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
-        return np.zeros((len(roots[0]), 1, 1)) if self.largest is None else roots[self.largest]
+    def largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
+        """The root of the covariance of a level's effects, for each point."""
+        terms = self.largest_shape[1]
+        root = np.zeros((len(roots[0]), terms, terms))
+        for index, own in self.terms.items():
+            root[:, own, own] = roots[index]
+        return root
 
     def _halves(self, sigma: np.ndarray, roots: list[np.ndarray], transposed: bool) -> np.ndarray:
-        root = self._largest_root(roots) / sigma[:, None, None]
+        root = self.largest_root(roots) / sigma[:, None, None]
         return level_halves(self.level_roots, root, transposed)
 
     def _factorise(
@@ -254,7 +284,7 @@ class Elimination:
             dense[part], _, scores, halves, log_marginal = self.conditional(sigma[part], some, z)
             if marginals is not None:
                 marginals[part] = log_marginal
-            spreads = np.einsum("mad,bdmc->abmc", self._largest_root(some), halves, order="C")
+            spreads = np.einsum("mad,bdmc->abmc", self.largest_root(some), halves, order="C")
             _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
         return self.split(dense, largest)
 
@@ -276,7 +306,9 @@ class Elimination:
     def split(self, dense: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """c, and each factor's effects."""
         effects = [
-            dense[:, self.others[index]] if index in self.others else largest
+            dense[:, self.others[index]]
+            if index in self.others
+            else largest[..., self.terms[index]]
             for index in range(len(self.shapes))
         ]
         return dense[:, dense.shape[1] - self.width :], effects

@@ -34,39 +34,39 @@ type Draws = tuple[np.ndarray, list[np.ndarray]]  # γ with the extras, and each
 class SmallGroupMarginal(Collapsed):
     """`scales` is the mode of the `guide`, which is copied and then matched at the true mode."""
 
-    is_exact, is_nearly_exact = False, True
+    is_exact, has_quiet_corrections = False, True
 
     def __init__(self, guide: ApproximateMarginal, scales: np.ndarray) -> None:
         self.guide, self.coordinates = copy(guide), guide.coordinates
         factors, likelihood = self.coordinates.cells.factors, self.coordinates.likelihood
         if self.coordinates.model.predictors:
             raise NotApplicable("it has several linear predictors")
-        if guide.elimination.largest is None:
+        if not guide.elimination.largest:
             raise NotApplicable("it has no groups")
-        self.index, self.factor = guide.elimination.largest, factors[guide.elimination.largest]
-        if len(self.factor.terms) > MOST_TERMS:
+        largest = [factors[index] for index in guide.elimination.largest]
+        codes, (levels, terms) = largest[0].codes, guide.elimination.largest_shape
+        if terms > MOST_TERMS:
             raise NotApplicable(f"each level has more than {MOST_TERMS} effects")
         if dense_size(factors, self.coordinates.fixed_size) > MOST_DENSE:
             raise NotApplicable("too many unknowns lie outside its largest factor")
         self.size = guide.size + guide.elimination.size - 1
-        order = np.argsort(self.factor.codes, kind="stable")
+        order = np.argsort(codes, kind="stable")
         self.order, self.likelihood = order, likelihood.of_rows(order)
-        bounds = np.arange(len(self.factor.levels) + 1)
-        self.starts_of_levels = np.searchsorted(self.factor.codes[order], bounds)
-        self.Z = as_plain_floats(self.factor.Z[order])
+        self.starts_of_levels = np.searchsorted(codes[order], np.arange(levels + 1))
+        self.Z = as_plain_floats(np.hstack([factor.Z for factor in largest])[order])
 
         # The stream only places the proposal: it is no part of the draws.
         rng = np.random.default_rng(0)
-        self.shifts = rng.random((len(self.factor.levels), len(self.factor.terms) + 1, 1))
+        self.shifts = rng.random((levels, terms + 1, 1))
         with np.errstate(all="ignore"):
-            self._use_nodes(NODE_COUNTS[1 + len(self.factor.terms) + 1])
+            self._use_nodes(NODE_COUNTS[terms + 2])
             rough = self._climb(scales, tolerance=0.5)
             self.guide.match(*self._integrate(np.tile(rough.point, (REPEATS, 1)), rng)[1])
             self.mode = self._climb(rough.point[: guide.size], tolerance=0.2)
             self._choose_nodes(rng)
         self.description = (
-            f"{self.factor.name}_effect: integrated out at {len(self.rule.lattice)} randomly "
-            "shifted nodes for each level, one of which is kept"
+            f"{', '.join(f'{factor.name}_effect' for factor in largest)}: integrated out at "
+            f"{len(self.rule.lattice)} randomly shifted nodes for each level, one of which is kept"
         )
 
     def _use_nodes(self, count: int) -> None:
@@ -86,7 +86,7 @@ class SmallGroupMarginal(Collapsed):
         sds = np.sqrt(self.mode.covariance.diagonal()[self._hyperparameters])
         reach = PROBE_DISTANCE * covariance / sds[:, None]
         probes = self.mode.point + np.vstack([np.zeros(self.size), reach, -reach])
-        for count in NODE_COUNTS[2 * len(self.factor.terms) - 2 :]:
+        for count in NODE_COUNTS[2 * self.Z.shape[1] - 2 :]:
             self._use_nodes(count)
             estimates = self._integrate(np.repeat(probes, REPEATS, axis=0), rng)[0]
             estimates = estimates.reshape(-1, REPEATS)
@@ -127,7 +127,7 @@ class SmallGroupMarginal(Collapsed):
                 self.rule,
                 self._other_terms(fixed, effects),
                 _points_last(extras),
-                _points_last(some[self.index]),
+                _points_last(elimination.largest_root(some)),
                 np.ascontiguousarray(halves.transpose(3, 0, 1, 2)[elimination.classes]),
                 np.ascontiguousarray(scores.T),
                 rng.random(shape) if rng else np.broadcast_to(self.shifts, shape).copy(),
