@@ -208,8 +208,9 @@ class Elimination:
             outer = outer.reshape(len(first), terms, self.size, terms, self.size)
             self.table = outer.transpose(1, 3, 0, 2, 4).reshape(-1, self.size**2)
 
-    def _batches(self, count: int, cells: int) -> Iterator[slice]:
-        step = max(1, CACHE_CELLS // max(cells, self.size**2))
+    def batches(self, count: int, cells: int, least: int = 1) -> Iterator[slice]:
+        """Of points, so that arrays of `cells` for each stay in the processor's cache."""
+        step = max(least, CACHE_CELLS // max(cells, self.size**2))
         return (slice(start, start + step) for start in range(0, count, step))
 
     def largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
@@ -259,7 +260,7 @@ class Elimination:
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
         out = np.empty(len(sigma))
-        for part in self._batches(len(sigma), 2 * self.level_roots[:, 0].size):
+        for part in self.batches(len(sigma), 2 * self.level_roots[:, 0].size):
             some = [root[part] for root in roots]
             halves = self._halves(sigma[part], some, transposed=False)
             out[part] = self._factorise(sigma[part], some, halves)[1]
@@ -276,7 +277,7 @@ class Elimination:
         """
         count, (levels, terms) = len(sigma), self.largest_shape
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
-        for part in self._batches(count, levels * terms):
+        for part in self.batches(count, levels * terms):
             some = [root[part] for root in roots]
             z = noise * rng.standard_normal(dense[part].shape)
             if shifts is not None:

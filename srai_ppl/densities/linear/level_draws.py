@@ -24,10 +24,15 @@ from srai_ppl.numerics.jit import compiled, inner
 
 
 class Rule(NamedTuple):
-    """A lattice, and the scale of the t with 2 degrees of freedom that spreads it out."""
+    """A lattice, and the quantile function x(v) = (2v − 1)(slope + tail/√(v(1 − v))) of q.
+
+    The first term alone is uniform, and the second is Student's t with 2 degrees of freedom.
+    Together they are close to a normal in the middle, and still have the t's heavy tails.
+    """
 
     lattice: np.ndarray  # (nodes, terms)
-    width: float
+    slope: float
+    tail: float
 
 
 @cache
@@ -40,8 +45,9 @@ def lattice_rule(nodes: int, terms: int) -> Rule:
     def least_gap(points: np.ndarray) -> float:
         return (np.minimum(points, 1 - points)[1:] ** 2).sum(axis=1).min()
 
-    # This width about minimises the error for a normal integrand.
-    return Rule(max(map(lattice, range(1, nodes)), key=least_gap), 0.82 * nodes ** (0.5 / terms))
+    # These about minimise the error for normal and skewed integrands. More nodes reach farther.
+    slope, tail = (1.0, 0.13 * nodes ** (1 / terms) + 0.33) if nodes > 2**terms else (1.2, 0.18)
+    return Rule(max(map(lattice, range(1, nodes)), key=least_gap), slope, tail)
 
 
 class Levels(NamedTuple):
@@ -67,7 +73,7 @@ def integrate_levels(
     """Σ log(each level's estimate), and the chosen effects. The last axis of each array is points.
 
     The effects are u = L t with t standard normal a priori. A level's Gaussian approximation is
-    t = H'(H L' score + x) with x standard normal, and q makes x Student's t instead.
+    t = H'(H L' score + x) with x standard normal, and q gives x heavy tails instead.
     `etas` leave this factor out. A level's `uniforms` are its shifts, and one to choose a node.
     """
     (K, terms), count = rule.lattice.shape, etas.shape[1]
@@ -93,8 +99,8 @@ def integrate_levels(
                     v = uniforms[j, a, m] + rule.lattice[k, a]
                     v = v - 1 if v >= 1 else v
                     stretch = 1 / math.sqrt(v * (1 - v) + 1e-30)
-                    x[a, m] = centre[a, m] + rule.width * (2 * v - 1) * stretch
-                    inverse_q[k, m] *= rule.width / 2 * stretch**3 * H[j, a, a, m]
+                    x[a, m] = centre[a, m] + (2 * v - 1) * (rule.slope + rule.tail * stretch)
+                    inverse_q[k, m] *= (2 * rule.slope + rule.tail / 2 * stretch**3) * H[j, a, a, m]
                 for b in range(a + 1):
                     _add_products(t[b], H[j, a, b], x[a])
             for a in range(terms):

@@ -11,7 +11,7 @@ from copy import copy
 import numpy as np
 
 from srai_ppl.densities.base import Collapsed, Mode, Values
-from srai_ppl.densities.linear.elimination import dense_size
+from srai_ppl.densities.linear.elimination import Conditional, dense_size
 from srai_ppl.densities.linear.fixed_prior import fixed_priors
 from srai_ppl.densities.linear.level_draws import Levels, integrate_levels, lattice_rule
 from srai_ppl.densities.linear.working import ApproximateMarginal
@@ -22,10 +22,10 @@ from srai_ppl.numerics.differences import finite_derivatives
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_TERMS, MOST_DENSE = 3, 60  # of the largest factor, and unknowns outside it
-NODE_COUNTS = (3, 4, 5, 8, 13, 21, 34, 55)
+NODE_COUNTS = (2, 3, 4, 5, 8, 13, 21, 34, 55)
 MOST_NOISE, MOST_FAR_NOISE = 0.35, 0.7  # the sd of a log estimate at the mode, and at the probes
 PROBE_DISTANCE, REPEATS = 2.5, 24  # standard deviations from the mode, and estimates made there
-BATCH_CELLS, LEAST_BATCH, MOST_BATCH = 400_000, 16, 128
+BATCH_CELLS, LEAST_BATCH, MOST_BATCH = 400_000, 16, 128  # points in each call of the kernel
 ALL_PAIRS_UP_TO = 12  # axes, in the Hessian
 
 type Draws = tuple[np.ndarray, list[np.ndarray]]  # γ with the extras, and each factor's effects
@@ -86,7 +86,9 @@ class SmallGroupMarginal(Collapsed):
         sds = np.sqrt(self.mode.covariance.diagonal()[self._hyperparameters])
         reach = PROBE_DISTANCE * covariance / sds[:, None]
         probes = self.mode.point + np.vstack([np.zeros(self.size), reach, -reach])
-        for count in NODE_COUNTS[2 * self.Z.shape[1] - 2 :]:
+        terms = self.Z.shape[1]
+        # A lattice of four nodes is poor in more than one dimension.
+        for count in (k for k in NODE_COUNTS if k > terms and (terms == 1 or k != 4)):
             self._use_nodes(count)
             estimates = self._integrate(np.repeat(probes, REPEATS, axis=0), rng)[0]
             estimates = estimates.reshape(-1, REPEATS)
@@ -105,41 +107,51 @@ class SmallGroupMarginal(Collapsed):
         self, points: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, Draws]:
         """Estimates of the log density, with draws. Without `rng` the shifts are always alike."""
-        step = int(np.clip(BATCH_CELLS // len(self.order), LEAST_BATCH, MOST_BATCH)) // 8 * 8
         elimination, coordinates = self.guide.elimination, self.coordinates
         roots, total = self.guide.covariances(points[:, : self.guide.size])
         dense = np.empty((len(points), elimination.size - 1))
         own = np.empty((len(points), *elimination.largest_shape))
-        for first in range(0, len(points), step):
-            part = slice(first, first + step)
+        for part in elimination.batches(len(points), own[0].size, least=MOST_BATCH):
             z, some = points[part, self.guide.size :], [root[part] for root in roots]
-            dense[part], log_jacobian, scores, halves, _ = elimination.conditional(
-                np.ones(len(z)), some, z
+            given = elimination.conditional(np.ones(len(z)), some, z)
+            dense[part] = given.dense
+            integrals = self._integrate_levels(
+                given, elimination.largest_root(some), own[part], rng
             )
-            fixed, effects = elimination.split(dense[part], own[part])
-            extras, constant = self.likelihood.extras_and_constant(fixed[:, coordinates.width :])
-            shape = (*self.shifts.shape[:2], len(z))
-            integrals, chosen = integrate_levels(
-                Levels(
-                    self.likelihood.loops.across_points_address, self.likelihood.rows, self.Z,
-                    self.starts_of_levels,
-                ),
-                self.rule,
-                self._other_terms(fixed, effects),
-                _points_last(extras),
-                _points_last(elimination.largest_root(some)),
-                np.ascontiguousarray(halves.transpose(3, 0, 1, 2)[elimination.classes]),
-                np.ascontiguousarray(scores.T),
-                rng.random(shape) if rng else np.broadcast_to(self.shifts, shape).copy(),
-            )  # fmt: skip
-            total[part] += log_jacobian + constant + integrals
-            own[part] = chosen.transpose(2, 0, 1)
+            total[part] += given.log_jacobian + integrals
         fixed, effects = elimination.split(dense, own)
         fixed = np.ascontiguousarray(fixed)
         total += fixed_priors(coordinates.prior, fixed)[0]
         for index in elimination.others:
             total += _log_normal(effects[index], roots[index])
         return total, (fixed, effects)
+
+    def _integrate_levels(
+        self, given: Conditional, root: np.ndarray, out: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        """The log-likelihood with the largest factor integrated out. Its draws go in `out`."""
+        likelihood, elimination = self.likelihood, self.guide.elimination
+        address = likelihood.loops.across_points_address
+        levels = Levels(address, likelihood.rows, self.Z, self.starts_of_levels)
+        fixed, effects = elimination.split(given.dense, out)
+        extras, totals = likelihood.extras_and_constant(fixed[:, self.coordinates.width :])
+        step = int(np.clip(BATCH_CELLS // len(self.order), LEAST_BATCH, MOST_BATCH)) // 8 * 8
+        for first in range(0, len(out), step):
+            part = slice(first, first + step)
+            shape = (*self.shifts.shape[:2], len(out[part]))
+            integrals, chosen = integrate_levels(
+                levels,
+                self.rule,
+                self._other_terms(fixed[part], [effect[part] for effect in effects]),
+                _points_last(extras[part]),
+                _points_last(root[part]),
+                given.halves[:, :, part].transpose(3, 0, 1, 2).take(elimination.classes, axis=0),
+                np.ascontiguousarray(given.scores[part].T),
+                rng.random(shape) if rng else np.broadcast_to(self.shifts, shape).copy(),
+            )
+            totals[part] += integrals
+            out[part] = chosen.transpose(2, 0, 1)
+        return totals
 
     def _other_terms(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         """η without the largest factor, shaped (rows, points)."""
@@ -183,7 +195,7 @@ class SmallGroupMarginal(Collapsed):
 
 
 def _points_last(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.moveaxis(array, 0, -1))
+    return np.ascontiguousarray(array.transpose(*range(1, array.ndim), 0))
 
 
 def _log_normal(effects: np.ndarray, roots: np.ndarray) -> np.ndarray:

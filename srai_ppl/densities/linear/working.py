@@ -5,6 +5,7 @@ Gaussian. The quadratic is matched to the true slope and curvature, averaged ove
 posterior. Metropolis-Hastings then corrects for what is left of the true likelihood.
 """
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -19,8 +20,8 @@ from srai_ppl.model.starts import Start
 from srai_ppl.numerics.jit import compiled, njit
 from srai_ppl.numerics.newton import Maximum
 
-# Draws to average over in each round. 0 means the mean alone, which makes it a Newton step.
-ROUNDS = (0, 0, 0, 0, 0, 0, 16, 48)
+MOST_NEWTON_STEPS = 6
+MATCHED_DRAWS = (16, 48)  # to average over, in the two rounds that follow those steps
 MOST_CAUTIOUS_ROUNDS, CAUTIOUS_DRAWS = 40, 2
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
 FEWEST_AT_ONCE = 8  # draws for each pass over the columns
@@ -75,14 +76,13 @@ class ApproximateMarginal(GroupMarginal):
         # The stream only places the quadratics: it is part of the proposal, not of the draws.
         rng, self.best = np.random.default_rng(0), super().starts()[0]
         with np.errstate(all="ignore"):
-            rounds: tuple[int, ...] = ROUNDS
             if start is not None or self._has_negative_curvature(logs):
                 self._approach()
-                rounds = ROUNDS[-2:]
-            for index, count in enumerate(rounds):
-                if index % 2:
-                    self.best = climb(self, self.best, tolerance=0.3).point
-                self.match(*self.draw_at_best(rng, count))
+            else:
+                self._take_newton_steps(rng)
+            self.match(*self.draw_at_best(rng, MATCHED_DRAWS[0]))
+            self.best = climb(self, self.best, tolerance=0.3).point
+            self.match(*self.draw_at_best(rng, MATCHED_DRAWS[1]))
         terms = sum(len(factor.terms) for factor in coordinates.cells.factors)
         self.cost = 2 * self.elimination.cost + 1e-9 * len(self.weights) * (1.5 + terms)
 
@@ -91,6 +91,24 @@ class ApproximateMarginal(GroupMarginal):
         coordinates, likelihood = self.coordinates, self.coordinates.likelihood
         eta = coordinates.start[: coordinates.width] @ likelihood.columns
         return len(logs) > 0 and likelihood.by_row(eta, logs)[1][2].min() < 0
+
+    def _take_newton_steps(self, rng: np.random.Generator) -> None:
+        """Match at the mean, and climb to the scales' mode at every other step, until η rests."""
+        last = np.full(len(self.response), np.inf)
+        for index in range(MOST_NEWTON_STEPS):
+            if index % 2:
+                self.best = climb(self, self.best, tolerance=0.3).point
+            fixed, effects = self.draw_at_best(rng, 0)
+            eta = self.predictors(fixed, effects, slice(1))[0]
+            if index > 1 and self._is_at_rest(eta - last, fixed[0]):
+                return
+            self.match(fixed, effects)
+            last = eta
+
+    def _is_at_rest(self, moves: np.ndarray, fixed: np.ndarray) -> bool:
+        """Whether η and the extras have moved by under a standard deviation in all."""
+        extra_moves = self.extra_root @ (fixed[self.coordinates.width :] - self.extra_centre)
+        return bool(moves**2 @ self.weights + extra_moves @ extra_moves < 1)
 
     def _approach(self) -> None:
         """Steps of the Monte Carlo EM algorithm, in which no row pulls past its own response.
@@ -139,13 +157,16 @@ class ApproximateMarginal(GroupMarginal):
         likelihood, draws = self.coordinates.likelihood, len(fixed)
         extras = slice(self.coordinates.width, None)
         logs = fixed[:, extras]
-        eta, slope, curvature = np.zeros((3, len(self.weights)))
+        eta, sums = np.zeros(len(self.weights)), np.zeros((2, len(self.weights)))
         extra_slope = np.zeros(logs.shape[1])
-        for m in range(draws):
-            one = self.predictors(fixed, effects, slice(m, m + 1))[0]
-            _, found, by_log = likelihood.by_row(one, logs[m])
-            eta, extra_slope = eta + one / draws, extra_slope + by_log / draws
-            slope, curvature = slope + found[1] / draws, curvature + found[2] / draws
+        for part in self._batches(draws):
+            etas = self.predictors(fixed, effects, part)
+            eta += etas.sum(axis=0)
+            for one, free in zip(etas, logs[part], strict=True):
+                _, found, by_log = likelihood.by_row(one, free)
+                sums += found[1:3]
+                extra_slope += by_log
+        eta, (slope, curvature), extra_slope = eta / draws, sums / draws, extra_slope / draws
         centre = logs.mean(axis=0)
         # No row's weight may vanish, or its working response would run away.
         farthest = 100 * likelihood.cells.unit
@@ -199,6 +220,10 @@ class ApproximateMarginal(GroupMarginal):
             else:
                 _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
         return etas
+
+    def _batches(self, draws: int) -> Iterator[slice]:
+        step = max(FEWEST_AT_ONCE, CACHE_CELLS // 2 // len(self.weights))
+        return (slice(start, start + step) for start in range(0, draws, step))
 
     def starts(self) -> np.ndarray:
         return np.vstack([self.best, super().starts()[1:]])
@@ -263,9 +288,7 @@ class ApproximateMarginal(GroupMarginal):
         logs = fixed[:, self.coordinates.width :]
         misses = (logs - self.extra_centre) @ self.extra_root.T
         correction = self.stand_in.log_ratio(fixed) + (misses**2).sum(axis=1) / 2
-        step = max(FEWEST_AT_ONCE, CACHE_CELLS // 2 // len(self.weights))
-        for start in range(0, len(fixed), step):
-            part = slice(start, start + step)
+        for part in self._batches(len(fixed)):
             etas = self.predictors(fixed, effects, part)
             correction[part] += self.coordinates.likelihood.totals(etas, logs[part])
             if logs.size:
