@@ -30,6 +30,7 @@ FAR_BOUND = 8.0  # from the start, in logs: stands in for the missing side of a 
 PROBES = 2.0 ** np.arange(-24, 25)
 LOGITS = ("logit(", "logodds(", "interval(")  # as templates and PyMC label them
 LOGIT_DEPTH = 8.0  # shallow enough to pass the tail of Jeffreys' prior
+NO_MODE = "Newton's method found no mode of its density"
 UNREPRESENTABLE = (
     "its posterior reaches beyond the range of floating-point numbers, so a prior is improper or "
     "too vague"
@@ -51,7 +52,7 @@ def find_modes(target: Target, thorough: bool = False) -> list[Mode]:
     if thorough and target.size <= MOST_EXPLORED_SIZE:
         search.look_further()
     if not search.modes:
-        raise NotApplicable("Newton's method found no mode of its density")
+        raise NotApplicable(NO_MODE)
     return heavy(search.modes)
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from srai_ppl.densities.base import Auxiliaries, Density, Geometry, Mode, Values
+from srai_ppl.densities.base import Auxiliaries, Density, Geometry, Mode, Target, Values
 from srai_ppl.densities.general import general_density
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.several_peaks import SeveralPeaks
-from srai_ppl.densities.modes import find_modes
+from srai_ppl.densities.modes import NO_MODE, find_modes
 from srai_ppl.densities.run import Draws, Settings, by_chain
 from srai_ppl.errors import NotApplicable
 from srai_ppl.samplers.by_row import RowSweep, has_free_rows
@@ -54,9 +54,38 @@ class Chains:
         self.auxiliaries: Auxiliaries | None
         self.density, self.auxiliaries = density.augmented() or (density, None)
         self.settings = settings
-        self.mode: Mode | None = None  # of the whole density, once that is known
-        self.marginal_modes: list[Mode] = []
-        self.needs_jumps = False  # between a regression's modes, as its sweeps make
+
+    @cached_property
+    def target(self) -> Target:
+        """What independent proposals move on."""
+        return self.density.smallest() if self.density.collapses_cheaply else self.density
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """Of `target`, heaviest first. There are none if a search is too dear, or fails."""
+        known = self.target.known_modes()
+        if known or not self.target.has_cheap_hessian:
+            return known
+        try:
+            return find_modes(self.target)
+        except NotApplicable:
+            return []
+
+    @property
+    def _has_rival_modes(self) -> bool:
+        """Whether a regression needs jumps between modes, as its sweeps make."""
+        if not isinstance(self.density, LinearDensity):
+            return False
+        masses = [mode.log_mass for mode in self.modes]
+        is_close = len(masses) > 1 and masses[1] > masses[0] - SLIGHT_LOG_MASS
+        return is_close or isinstance(self.target, SeveralPeaks)
+
+    @property
+    def _whole_mode(self) -> Mode | None:
+        """Of all the parameters. Newton's method would slide down a funnel, so it isn't asked."""
+        if self.density.geometry().may_have_funnel:
+            return next(iter(self.density.known_modes()), None)
+        return self.modes[0] if self.target is self.density and self.modes else None
 
     def gibbs(self) -> list[Design]:
         return [Design("a sweep", self._sweep)]
@@ -67,8 +96,9 @@ class Chains:
         is_plain = not (geometry.is_simple or geometry.has_funnel or geometry.has_separated_modes)
         if not geometry.has_known_structure and density.differentiable and is_plain:
             return self._for_a_large_graph(geometry)
-        designs = [Design("independent proposals", self._independent)]
-        if geometry.suits_quadrature and not self.settings.init:
+        has_quadrature = geometry.suits_quadrature and not self.settings.init
+        designs = [Design("independent proposals", partial(self._independent, has_quadrature))]
+        if has_quadrature:
             designs.append(Design("quadrature over each group", self._by_quadrature))
         if isinstance(density, LinearDensity) and density.is_generalised_mixed:
             designs.append(Design("whitened proposals", partial(self._whitened, density)))
@@ -87,7 +117,6 @@ class Chains:
     def _for_a_large_graph(self, geometry: Geometry) -> list[Design]:
         """Gradients show a hierarchy's neck by diverging, where independent proposals miss it."""
         density, designs = self.density, []
-        self.mode = next(iter(density.known_modes()), None)
         if (series := general_density(density).series) and not self.settings.init:
             designs.append(Design("a standardised series", partial(self._standardised, series)))
         if not geometry.may_have_funnel:
@@ -109,28 +138,26 @@ class Chains:
         except NotApplicable:
             return self._attempt(EachVariable("auto").bind(self.density))
 
-    def _independent(self) -> Attempt:
+    def _independent(self, has_quadrature: bool = False) -> Attempt:
+        """Quadrature, where it can follow, costs less than a second try with more proposals."""
         density = self.density
         density.require_continuous()
-        target = density.smallest() if density.collapses_cheaply else density
-        modes = target.known_modes() or (find_modes(target) if target.has_cheap_hessian else [])
-        self.mode = modes[0] if modes and target is density else None
+        target, modes = self.target, self.modes
         if not target.has_cheap_hessian:
             raise NotApplicable("it has too many parameters to approximate at a mode")
-        self.marginal_modes = [] if target is density else modes
-        rivals = [mode for mode in modes[1:] if mode.log_mass > modes[0].log_mass - SLIGHT_LOG_MASS]
-        self.needs_jumps = isinstance(target, SeveralPeaks) or (
-            isinstance(density, LinearDensity) and bool(rivals)
-        )
-        retries = 1 + can_follow_bends(target) if self.settings.thin is None else 0
+        if not modes:
+            raise NotApplicable(NO_MODE)
+        may_retry = self.settings.thin is None and not (has_quadrature and len(modes) == 1)
         is_graph = not density.geometry().has_known_structure
         spent = general_density(density).landscape.spent if is_graph else 0.0
         kernel = IndependenceSampler(density, target, modes, self.settings, spent)
-        return self._proposing(kernel, retries)
+        return self._proposing(kernel, 1 + can_follow_bends(target) if may_retry else 0)
 
     def _by_quadrature(self) -> Attempt:
         """Not tried twice: where its weights are uneven, the next design is the safer."""
-        target = self.density.collapsed_by_quadrature(self.marginal_modes)
+        if self.target is self.density:
+            raise NotApplicable("its other factors are too dear to integrate out")
+        target = self.density.collapsed_by_quadrature(self.modes)
         kernel = IndependenceSampler(self.density, target, target.known_modes(), self.settings)
         return self._attempt(kernel)
 
@@ -153,15 +180,15 @@ class Chains:
         return self._attempt(kernel, None if accept else retry)
 
     def _hamiltonian(self) -> Attempt:
-        if self.needs_jumps:
+        if self._has_rival_modes:
             raise NotApplicable("it has several modes, which gradients can't weigh")
         accept = self.settings.target_accept
         retry = None if accept else Design("short steps", self._careful_hamiltonian)
-        return self._attempt(HamiltonianSampler(self.density, self.mode, accept), retry)
+        return self._attempt(HamiltonianSampler(self.density, self._whole_mode, accept), retry)
 
     def _careful_hamiltonian(self) -> Attempt:
         """Where the curvature varies, steps must suit the stiffest region."""
-        kernel = HamiltonianSampler(self.density, self.mode, CAREFUL_ACCEPT)
+        kernel = HamiltonianSampler(self.density, self._whole_mode, CAREFUL_ACCEPT)
         kernel.tune = CAREFUL_TUNE
         kernel.plan = [*kernel.plan, "Short steps, because longer ones did not converge."]
         return self._attempt(kernel)

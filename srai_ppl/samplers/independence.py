@@ -83,7 +83,7 @@ class IndependenceSampler(Kernel):
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
         # Gradients do better than noisy corrections, but they can't cross between modes.
-        least = 0.6 if target.is_steady and not target.is_exact else 0.1
+        least = 0.35 if target.is_steady and not target.is_exact else 0.1
         if len(modes) == 1:
             if isinstance(target, Collapsed) and not target.is_steady:
                 target.require_steady(rng, modes[0])
@@ -129,7 +129,7 @@ class IndependenceSampler(Kernel):
 
             count = int(min(LONG_PILOT, 0.1 / (self.cost * self.passing)))
             pilot = Pilot.run(self.proposal, score, rng, count)
-            stronger.proposal = follow_bends(pilot, score, rng, count).mixture
+            stronger.proposal = follow_bends(pilot, self.target, score, rng, count).mixture
         return stronger
 
     def _score(self, rng: np.random.Generator, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -199,7 +199,7 @@ def _quicker_form(
     if target.cost >= WORTH_A_POLYNOMIAL and is_smooth:
         with suppress(NotApplicable):
             return Audited(target, mode, rng), [mode]
-    if target.cost > WORTH_STRAIGHTENING and isinstance(target, Collapsed):
+    if isinstance(target, Collapsed) and (target.cost > WORTH_STRAIGHTENING or not target.is_exact):
         straightened = Straightened(target, mode)
         if len(straightened.skewed):
             return straightened, [straightened.mode]

@@ -199,7 +199,7 @@ def fit_proposal(
     is_good = best.efficiency > 0.6 and best.weights.max() < 3 * MOST_WEIGHT
     if is_good or not can_follow_bends(target):
         return best
-    return follow_bends(best, score, rng, larger)
+    return follow_bends(best, target, score, rng, larger)
 
 
 def can_follow_bends(target: Target) -> bool:
@@ -217,10 +217,14 @@ def has_cone_of_tails(target: Target, mode: Maximum) -> bool:
     return bool((np.abs(long @ long.T) < SAME_DIRECTION).any())
 
 
-def follow_bends(pilot: Pilot, score: Score, rng: np.random.Generator, count: int) -> Pilot:
+def follow_bends(
+    pilot: Pilot, target: Target, score: Score, rng: np.random.Generator, count: int
+) -> Pilot:
     """Add centres where the proposal is thinnest, so that it covers a curved ridge."""
+    # The noise of a correction alone can treble the largest of so many weights.
+    most_weight = MOST_WEIGHT * (1 if target.is_exact else 3)
     for _ in range(MOST_ADDED):
-        if pilot.weights.max() < MOST_WEIGHT or not pilot.efficiency:
+        if pilot.weights.max() < most_weight or not pilot.efficiency:
             break
         mixture = pilot.mixture.with_centre(pilot.points[pilot.weights.argmax()])
         weights = np.minimum(pilot.weights, math.sqrt(len(pilot.weights)))

@@ -18,6 +18,8 @@ from srai_ppl.densities.base import Mode, Target, Values
 MEASURED = 1.3 * np.sinh(0.6 * np.arange(-6, 7))
 GRID = 1.3 * np.sinh(np.linspace(-3.6, 3.6, 193))
 KNOT_STEP, KNOTS = 0.25, np.linspace(-4, 4, 33)  # of y. Beyond them the map goes straight on
+# Once a scale is near zero nothing depends on it, so the ridge bends away from a straight line.
+FOLLOWED = (1.0, 2.5)
 LEAST_SKEW = 0.5  # by which a profile must miss a normal's within 4 sd, in its standard deviations
 # A profile may fall faster than the marginal does, so it is mixed with a little of a normal.
 NORMAL_SHARE = 0.02
@@ -32,18 +34,31 @@ class Straightened(Target):
         self.is_exact, self.has_quiet_corrections = inner.is_exact, inner.has_quiet_corrections
         self.description = inner.description
         self.centre, self.sds = mode.point, np.sqrt(mode.covariance.diagonal())
-        lines = mode.point + (mode.covariance / self.sds[:, None])[:, None] * MEASURED[:, None]
-        profiles = inner.safe_log_density(lines.reshape(-1, self.size)).reshape(self.size, -1)
-        falls = profiles[:, [len(MEASURED) // 2]] - profiles
-        # For a normal, the signed root of twice the fall is the distance itself.
-        roots = np.sign(MEASURED) * np.sqrt(2 * falls.clip(0, DEEPEST_FALL))
+        self.correlation = mode.covariance / np.outer(self.sds, self.sds)
+        roots = self._signed_roots(np.arange(self.size), np.inf)
         misses = np.abs(roots - MEASURED)[:, np.abs(MEASURED) < 4]
         self.skewed = np.flatnonzero(misses.max(axis=1) > LEAST_SKEW)
-        self.quantiles = np.array([_quantiles(roots[axis]) for axis in self.skewed])
+        roots = roots[self.skewed]
+        for reach in FOLLOWED if len(self.skewed) else ():
+            bent = self._signed_roots(self.skewed, reach)
+            roots = np.where(np.abs(bent) < np.abs(roots), bent, roots)
+        self.quantiles = np.array([_quantiles(each) for each in roots])
         root = mode.root / self.sds[:, None]
         self.mode = Mode(
             np.zeros(self.size), self.log_density(np.zeros((1, self.size)))[0], root, True
         )
+
+    def _signed_roots(self, axes: np.ndarray, reach: float) -> np.ndarray:
+        """±√(2 × the fall in log density) along each axis, which for a normal is the distance.
+
+        The other axes follow as their correlations say, but only for `reach` standard deviations.
+        """
+        lines = self.correlation[axes, None] * MEASURED.clip(-reach, reach)[:, None]
+        lines[np.arange(len(axes)), :, axes] = MEASURED
+        points = (self.centre + self.sds * lines).reshape(-1, self.size)
+        profiles = self.inner.safe_log_density(points).reshape(len(axes), -1)
+        falls = profiles[:, [len(MEASURED) // 2]] - profiles
+        return np.sign(MEASURED) * np.sqrt(2 * falls.clip(0, DEEPEST_FALL))
 
     def to_inner(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """x, and log dx/dy."""

@@ -72,10 +72,11 @@ class LinearDensity(Density):
         has_groups = any(not factor.shares_sd for factor in self.model.factors)
         has_row_function = self.likelihood.loops.row is not None
         return Geometry(
-            hard_to_approximate=self._why_hard_to_approximate(),
+            hard_to_approximate=self._why_hard_to_approximate,
             suits_quadrature=self.is_generalised_mixed and has_groups and has_row_function,
         )
 
+    @cached_property
     def _why_hard_to_approximate(self) -> str:
         factors, coordinates = self.model.factors, self.coordinates
         is_gaussian = self.model.family.is_linear_gaussian

@@ -23,6 +23,7 @@ from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_TERMS, MOST_DENSE = 3, 60  # of the largest factor, and unknowns outside it
 NODE_COUNTS = (2, 3, 4, 5, 8, 13, 21, 34, 55)
+NEGLIGIBLE_COST = 6e-7  # seconds a point, within which more nodes are taken than the noise asks for
 MOST_NOISE, MOST_FAR_NOISE = 0.35, 0.7  # the sd of a log estimate at the mode, and at the probes
 PROBE_DISTANCE, REPEATS = 2.5, 24  # standard deviations from the mode, and estimates made there
 BATCH_CELLS, LEAST_BATCH, MOST_BATCH = 400_000, 16, 128  # points in each call of the kernel
@@ -69,10 +70,13 @@ class SmallGroupMarginal(Collapsed):
             f"{len(self.rule.lattice)} randomly shifted nodes for each level, one of which is kept"
         )
 
+    def _cost_of_nodes(self, count: int) -> float:
+        levels, terms = self.guide.elimination.largest_shape
+        return 1e-9 * count * (2 * len(self.order) + 3 * levels * terms)
+
     def _use_nodes(self, count: int) -> None:
-        (levels, terms), rows = self.guide.elimination.largest_shape, len(self.order)
-        self.rule = lattice_rule(count, terms)
-        self.cost = self.guide.elimination.cost + 1e-9 * count * (2 * rows + 3 * levels * terms)
+        self.rule = lattice_rule(count, self.Z.shape[1])
+        self.cost = self.guide.elimination.cost + self._cost_of_nodes(count)
 
     def _climb(self, scales: np.ndarray, tolerance: float) -> Mode:
         mode = climb(self, np.pad(scales, (0, self.size - len(scales))), tolerance)
@@ -88,7 +92,9 @@ class SmallGroupMarginal(Collapsed):
         probes = self.mode.point + np.vstack([np.zeros(self.size), reach, -reach])
         terms = self.Z.shape[1]
         # A lattice of four nodes is poor in more than one dimension.
-        for count in (k for k in NODE_COUNTS if k > terms and (terms == 1 or k != 4)):
+        counts = [k for k in NODE_COUNTS if k > terms and (terms == 1 or k != 4)]
+        nearly_free = sum(self._cost_of_nodes(k) < NEGLIGIBLE_COST for k in counts)
+        for count in counts[max(nearly_free - 1, 0) :]:
             self._use_nodes(count)
             estimates = self._integrate(np.repeat(probes, REPEATS, axis=0), rng)[0]
             estimates = estimates.reshape(-1, REPEATS)

@@ -20,7 +20,7 @@ from srai_ppl.model.starts import Start
 from srai_ppl.numerics.jit import compiled, njit
 from srai_ppl.numerics.newton import Maximum
 
-MOST_NEWTON_STEPS = 6
+MOST_NEWTON_STEPS = 16
 MATCHED_DRAWS = (16, 48)  # to average over, in the two rounds that follow those steps
 MOST_CAUTIOUS_ROUNDS, CAUTIOUS_DRAWS = 40, 2
 PROBE_DISTANCE, PROBE_DRAWS = 3, 100  # standard deviations from the mode, and draws made there
@@ -260,10 +260,10 @@ class ApproximateMarginal(GroupMarginal):
         if np.any(2 * np.mean(excess**2, axis=1) > MOST_NOISE**2):
             raise NotApplicable("the effects are far from Gaussian in the scales' tails")
         if self._tail_excess(rng, mode.point) > MOST_TAIL_EXCESS:
-            raise NotApplicable("the coefficients have a longer tail than their Gaussian")
+            raise NotApplicable("a parameter has a longer tail than its Gaussian")
 
     def _tail_excess(self, rng: np.random.Generator, scales: np.ndarray) -> float:
-        """How far the log correction rises along the directions of the least certain rows.
+        """How far the log correction rises along each extra, and along the least certain rows.
 
         Where a few rows alone bound a coefficient, as for a rare level, the likelihood is far
         flatter on one side than any quadratic, and proposals would never go there.
@@ -275,8 +275,10 @@ class ApproximateMarginal(GroupMarginal):
             return np.ascontiguousarray(fixed), effects
 
         size, width = self.coordinates.fixed_size, self.coordinates.width
-        gammas = means(np.eye(size + 1, size, -1))[0][:, :width]
-        axes = self.coordinates.likelihood.uncertain_rows((gammas[1:] - gammas[0]).T)
+        found = means(np.eye(size + 1, size, -1))[0]
+        root = (found[1:] - found[0]).T
+        by_extra = root[width:] / np.linalg.norm(root[width:], axis=1, keepdims=True)
+        axes = np.vstack([self.coordinates.likelihood.uncertain_rows(root[:width]), by_extra])
         if not len(axes):
             return 0.0
         with np.errstate(all="ignore"):
