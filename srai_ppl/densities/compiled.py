@@ -1,18 +1,20 @@
 """Hand any model's log density to a kernel that was compiled once and cached on disk."""
 
-import threading
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numba import typeof, types
+from numba.extending import intrinsic
 
-from srai_ppl.numerics.jit import as_plain_floats, njit
+from srai_ppl.numerics.addresses import address_of, call_of
+from srai_ppl.numerics.jit import as_plain_floats, inlined, njit
 
-_VECTOR = types.float64[::1]
-_RESULT = types.UniTuple(types.float64[:], 1)
-_COMPILING = threading.Lock()
+
+def signature_for(first: Any, second: Any) -> Any:
+    """Of a function whose data have these numba types."""
+    return types.UniTuple(types.float64[:], 1)(types.Tuple((types.float64[::1], first, second)))
 
 
 @dataclass(frozen=True)
@@ -26,37 +28,40 @@ class Compiled:
     function: Any
     data: tuple[Any, Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.function, self.data)  # another process has another address
+
     @cached_property
-    def _types(self) -> tuple[Any, Any, Any]:
-        """Typing the function by its signature alone is what lets one cached kernel serve all."""
-        data = typeof(self.data)
-        signature = _RESULT(types.Tuple((_VECTOR, *data)))
-        return signature, types.FunctionType(signature), data
+    def address(self) -> int:
+        """All that a kernel knows of the function, which is what lets one kernel serve all."""
+        return address_of(self.function, signature_for(*map(typeof, self.data)))
 
     def run(self, kernel: Any, *arguments: Any) -> Any:
-        """Call the numba function `kernel(function, data, *arguments)`."""
-        signature, *leading = self._types
-        key = (*leading, *map(typeof, arguments))
-        with _COMPILING:
-            if signature.args not in self.function.overloads:
-                self.function.compile(signature)
-            entry = (
-                kernel.overloads[key].entry_point
-                if key in kernel.overloads
-                else kernel.compile(key)
-            )
-        return entry(self.function, self.data, *arguments)
+        """Call the numba function `kernel(address, data, *arguments)`."""
+        return kernel(self.address, self.data, *arguments)
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """The function's vector at each of the points."""
         return self.run(_evaluate, as_plain_floats(points))
 
 
+@intrinsic
+def _call(typing: Any, address: Any, arguments: Any) -> Any:
+    _, first, second = arguments[0]
+    return call_of(signature_for(first, second))
+
+
+@inlined
+def vector_at(address: int, data: Any, x: np.ndarray) -> np.ndarray:
+    """In a kernel, the log density at x, and any gradient."""
+    return _call(address, ((x, data[0], data[1]),))[0]  # type: ignore[call-arg]
+
+
 @njit(cache=True, nogil=True)
-def _evaluate(function: Any, data: Any, points: np.ndarray) -> np.ndarray:
+def _evaluate(address: int, data: Any, points: np.ndarray) -> np.ndarray:
     out = np.empty((0, 1))
     for i in range(len(points)):
-        vector = function((points[i], data[0], data[1]))[0]
+        vector = vector_at(address, data, points[i])
         if i == 0:
             out = np.empty((len(points), len(vector)))
         for j in range(len(vector)):

@@ -109,19 +109,27 @@ class RowLoops:
             tally of those values above their weights. It returns the sums and, if `slopes`, their
             derivative in each parameter, shaped (1 + parameters, m).
         add_totals: A faster replacement for the plain loop over `row`.
+        add_across_points: The same, for the loop that has the points on its last axis.
         cached: Whether its loops may be kept on disk, as they may if `row` is written in a file.
     """
 
     def __init__(
-        self, row: Any, tallied: Any = None, add_totals: Any = None, cached: bool = True
-    ) -> None:
+        self, row: Any, tallied: Any = None, add_totals: Any = None,
+        add_across_points: Any = None, cached: bool = True,
+    ) -> None:  # fmt: skip
         self.row, self.tallied, self.cached = row, tallied, cached
         if add_totals is not None:
             self.add_totals = add_totals
+        if add_across_points is not None:
+            self.add_across_points = add_across_points
 
     @cached_property
     def add_totals(self) -> Any:
         return self._specialised(_add_totals)
+
+    @cached_property
+    def add_across_points(self) -> Any:
+        return self._specialised(_add_across_points)
 
     @cached_property
     def derivatives(self) -> Any:
@@ -138,8 +146,7 @@ class RowLoops:
 
     @cached_property
     def across_points_address(self) -> int:
-        self._across_points = self._specialised(_add_across_points)  # which keeps it alive
-        return address_of(self._across_points, _ACROSS)
+        return address_of(self.add_across_points, _ACROSS)
 
     def _specialised(self, loop: Callable[..., Any]) -> Any:
         """A copy of the loop that belongs to the family's file, and so is cached with it."""

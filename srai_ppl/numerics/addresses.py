@@ -17,23 +17,25 @@ def address_of(function: Any, signature: Any) -> int:
 
 def caller(signature: Any) -> Any:
     """`call(address, arguments)`, for compiled code to call functions of this signature."""
+    return intrinsic(lambda typing, address, arguments: call_of(signature))
 
-    @intrinsic
-    def call(typing: Any, address: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            convention, result, kinds = context.call_conv, signature.return_type, signature.args
-            pointer = convention.get_function_type(result, kinds).as_pointer()
-            status, value = convention.call_function(
-                builder,
-                builder.inttoptr(values[0], pointer),
-                result,
-                kinds,
-                cgutils.unpack_tuple(builder, values[1]),
-            )
-            with cgutils.if_unlikely(builder, status.is_error):
-                convention.return_status_propagate(builder, status)
-            return value
 
-        return signature.return_type(types.int64, types.Tuple(signature.args)), generate
+def call_of(signature: Any) -> tuple[Any, Any]:
+    """What such an intrinsic returns: its own signature, and what generates its code."""
+    result, kinds = signature.return_type, signature.args
 
-    return call
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention = context.call_conv
+        pointer = convention.get_function_type(result, kinds).as_pointer()
+        status, value = convention.call_function(
+            builder,
+            builder.inttoptr(values[0], pointer),
+            result,
+            kinds,
+            cgutils.unpack_tuple(builder, values[1]),
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return value
+
+    return result(types.int64, types.Tuple(kinds)), generate

@@ -62,8 +62,7 @@ class _Pipeline(compiler.Compiler):
         library = _Callee if state.flags.no_compile else _Entry
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        # Only a function that is passed as a value needs an entry from C: see `Compiled`.
-        state.flags.no_cfunc_wrapper |= len(state.args) != 1
+        state.flags.no_cfunc_wrapper = True  # none is passed as a value
         for step, description in super().define_pipelines()[0].passes:
             passes.add_pass(BorrowingLowering if step is NativeLowering else step, description)
         passes.finalize()

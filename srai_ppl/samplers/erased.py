@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.compiled import Compiled, vector_at
 from srai_ppl.numerics.addresses import address_of, caller
 from srai_ppl.numerics.jit import inlined, njit
 from srai_ppl.numerics.pointers import call_python, pointer_to
@@ -80,12 +80,12 @@ class _Box(structref.StructRefProxy):
     pass
 
 
-structref.define_proxy(_Box, _BoxType, ["function", "data", "matrix", "origin", "log_volume"])
+structref.define_proxy(_Box, _BoxType, ["address", "data", "matrix", "origin", "log_volume"])
 
 
 @njit(cache=True)
-def _boxed(function: Any, data: Any, matrix: Any, origin: Any, log_volume: float) -> Any:
-    return _Box(function, data, matrix, origin, log_volume)  # type: ignore[call-arg]
+def _boxed(address: int, data: Any, matrix: Any, origin: Any, log_volume: float) -> Any:
+    return _Box(address, data, matrix, origin, log_volume)  # type: ignore[call-arg]
 
 
 @numba.extending.intrinsic
@@ -107,13 +107,13 @@ def _open(box: Any, x: np.ndarray) -> np.ndarray:
     """The function's vector at x: the log density, and any gradient."""
     data, width = box.data, len(box.origin)
     if not width:
-        return box.function((x, data[0], data[1]))[0]
+        return vector_at(box.address, data, x)
     M, origin, z = box.matrix, box.origin, x.copy()
     for i in range(width):
         z[i] = 0.0
         for j in range(width):
             z[i] += M[i, j] * (x[j] - origin[j])
-    found = box.function((z, data[0], data[1]))[0]
+    found = vector_at(box.address, data, z)
     found[0] += box.log_volume
     if len(found) > 1:
         for i in range(width):

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.densities.base import Density, Stats, Values
+from srai_ppl.densities.compiled import vector_at
 from srai_ppl.errors import ModelError
 from srai_ppl.numerics.algebra import add, assign, dot
 from srai_ppl.numerics.jit import compiled, inner, merged
@@ -94,20 +95,26 @@ def adapt_path(tuning: np.ndarray, shortfall: float, turn_time: float) -> None:
         tuning[TURN_TIME] += (turn_time - tuning[TURN_TIME]) / (count + 1) ** 0.8
 
 
+@inner
+def _by_address(arguments: Any) -> tuple[np.ndarray]:
+    x, address, data = arguments
+    return (vector_at(address, data, x),)
+
+
 @compiled
 def _transitions(
-    function: Any, data: Any, rng: np.random.Generator, x: np.ndarray, metric: Metric,
+    address: int, data: Any, rng: np.random.Generator, x: np.ndarray, metric: Metric,
     tuning: np.ndarray, target_accept: float, thin: int, rows: np.ndarray, gradients: np.ndarray,
     stats: np.ndarray,
 ) -> None:  # fmt: skip
     """Move x in place. Warm-up is known by its room for `gradients`."""
     adapting = len(gradients) > 0
-    log_pi = function((x, data[0], data[1]))[0].copy()
+    log_pi = vector_at(address, data, x).copy()
     here = x.copy(), log_pi, force(metric, log_pi[1:])
     for iteration in range(len(rows) * thin):
         theta, leaps = jittered_path(rng, tuning, adapting)
         here, delta_H, turn_time = hamiltonian_step(
-            function, data, rng, metric, here, theta, leaps, adapting
+            _by_address, (address, data), rng, metric, here, theta, leaps, adapting
         )
         draw, alpha = iteration // thin, math.exp(min(0.0, -delta_H))
         assign(rows[draw], here[0])

@@ -94,21 +94,22 @@ class ApproximateMarginal(GroupMarginal):
 
     def _take_newton_steps(self, rng: np.random.Generator) -> None:
         """Match at the mean, and climb to the scales' mode at every other step, until η rests."""
-        last = np.full(len(self.response), np.inf)
+        last_eta, last_extras = self.response, self.extra_centre
         for index in range(MOST_NEWTON_STEPS):
             if index % 2:
                 self.best = climb(self, self.best, tolerance=0.3).point
             fixed, effects = self.draw_at_best(rng, 0)
             eta = self.predictors(fixed, effects, slice(1))[0]
-            if index > 1 and self._is_at_rest(eta - last, fixed[0]):
+            extras = fixed[0, self.coordinates.width :]
+            if index > 1 and self._is_at_rest(eta - last_eta, extras - last_extras):
                 return
             self.match(fixed, effects)
-            last = eta
+            last_eta, last_extras = eta, extras
 
-    def _is_at_rest(self, moves: np.ndarray, fixed: np.ndarray) -> bool:
-        """Whether η and the extras have moved by under a standard deviation in all."""
-        extra_moves = self.extra_root @ (fixed[self.coordinates.width :] - self.extra_centre)
-        return bool(moves**2 @ self.weights + extra_moves @ extra_moves < 1)
+    def _is_at_rest(self, eta_moves: np.ndarray, extra_moves: np.ndarray) -> bool:
+        """Whether they have moved by under one standard deviation in all."""
+        whitened = self.extra_root @ extra_moves
+        return bool(eta_moves**2 @ self.weights + whitened @ whitened < 1)
 
     def _approach(self) -> None:
         """Steps of the Monte Carlo EM algorithm, in which no row pulls past its own response.
@@ -124,8 +125,7 @@ class ApproximateMarginal(GroupMarginal):
             fixed[:, self.coordinates.width :] = before = self.extra_centre
             self.match(fixed, effects, in_turn=True)
             eta = self.predictors(fixed, effects, slice(1))[0]
-            moves = self.extra_root @ (self.extra_centre - before)
-            if (eta - last) ** 2 @ self.weights + moves @ moves < 1:
+            if self._is_at_rest(eta - last, self.extra_centre - before):
                 return
             last = eta
 

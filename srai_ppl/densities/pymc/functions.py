@@ -25,7 +25,8 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape
 
-from srai_ppl.densities.pymc.calling import SIGNATURE, CompiledGraph
+from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.pymc.calling import SIGNATURE
 from srai_ppl.densities.pymc.memo import LOCK, Memo
 from srai_ppl.densities.pymc.packing import Packing, is_whole, tensor
 from srai_ppl.errors import ModelError
@@ -94,9 +95,9 @@ class GraphFunction:
         """Each output at one vector, in its own shape, without waiting for numba."""
         return self._interpreted(data, vector)
 
-    def compiled(self, data: Data) -> CompiledGraph:
+    def compiled(self, data: Data) -> Compiled:
         with LOCK:
-            return CompiledGraph(self._jitted, self._buffers(data))
+            return Compiled(self._jitted, self._buffers(data))
 
     def evaluate(self, data: Data, vectors: np.ndarray) -> list[np.ndarray]:
         """Each output at each of the vectors."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.densities.base import Target
-from srai_ppl.densities.pymc.calling import call_graph
+from srai_ppl.densities.compiled import vector_at
 from srai_ppl.densities.pymc.graph_density import GraphDensity
 from srai_ppl.densities.pymc.search import climb_marginal
 from srai_ppl.errors import NotApplicable
@@ -44,7 +44,7 @@ class Gaussian(NamedTuple):
 
 @inner
 def value_and_gradient(graph: Graph, point: np.ndarray) -> np.ndarray:
-    return call_graph(graph.address, ((point, graph.floats, graph.integers),))[0].copy()
+    return vector_at(graph.address, (graph.floats, graph.integers), point).copy()
 
 
 @inner

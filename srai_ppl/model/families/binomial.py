@@ -16,6 +16,10 @@ from srai_ppl.numerics.constants import NORMAL_PEAK, TINY
 from srai_ppl.numerics.elementary import exp, log, scaled_normal_tail
 from srai_ppl.numerics.hazards import LARGEST_LOG, event_chance
 from srai_ppl.numerics.jit import compiled, inlined
+from srai_ppl.numerics.scratch import scratch
+
+MOST_FACTORS = 1000  # of a product of numbers between 1 and 2, which is then still a float
+FEW_TRIALS = 8  # so many multiplications are quicker than a logarithm
 
 
 @inlined
@@ -68,10 +72,11 @@ def _add_logit_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.
     if not single:
         _add_any_logit_totals(etas, rows, extras, out)
         return
-    for start in range(0, len(rows.y), 1000):  # 2¹⁰⁰⁰ is still a float
-        y, offset = rows.y[start : start + 1000], rows.offset[start : start + 1000]
+    for start in range(0, len(rows.y), MOST_FACTORS):
+        part = slice(start, start + MOST_FACTORS)
+        y, offset = rows.y[part], rows.offset[part]
         for m in range(len(etas)):
-            some, total, product = etas[m, start : start + 1000], 0.0, 1.0
+            some, total, product = etas[m, part], 0.0, 1.0
             for i in range(len(y)):
                 eta = some[i] + offset[i]
                 total += y[i] * eta - max(eta, 0.0)
@@ -79,10 +84,38 @@ def _add_logit_totals(etas: np.ndarray, rows: Rows, extras: np.ndarray, out: np.
             out[m] += total - math.log(product)
 
 
+@compiled
+def _add_logits_across_points(
+    etas: np.ndarray, rows: Rows, first: int, extras: np.ndarray, out: np.ndarray
+) -> None:
+    """The same product, in which a row of a few trials has a factor for each."""
+    block = scratch()
+    totals, products, factors, taken = block[0], block[1], block[2], 0.0
+    for m in range(len(out)):
+        totals[m], products[m] = out[m], 1.0
+    for k in range(len(etas)):
+        i = first + k
+        y, trials = rows.weights[i] * rows.y[i], rows.weights[i] * rows.trials[i]
+        for m in range(len(out)):
+            eta = etas[k, m] + rows.offset[i]
+            totals[m] -= (trials - y if eta > 0 else y) * abs(eta)
+            factors[m] = 1 + exp(-abs(eta))
+        if trials <= FEW_TRIALS and trials % 1 == 0 and taken + trials <= MOST_FACTORS:
+            taken += trials
+            for _ in range(int(trials)):
+                for m in range(len(out)):
+                    products[m] *= factors[m]
+        else:
+            for m in range(len(out)):
+                totals[m] -= trials * log(factors[m])
+    for m in range(len(out)):
+        out[m] = totals[m] - log(products[m])
+
+
 class Binomial(Family):
     name = "binomial"
     links = {
-        "logit": RowLoops(logit_row, add_totals=_add_logit_totals),
+        "logit": RowLoops(logit_row, None, _add_logit_totals, _add_logits_across_points),
         "probit": RowLoops(probit_row),
         "cloglog": RowLoops(cloglog_row),
     }

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from srai_ppl.densities.base import Collapsed, Density, Stats, Values
+from srai_ppl.densities.compiled import vector_at
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.jumps import carry, frames_of
@@ -53,15 +54,15 @@ class SliceSweep(Kernel):
 
 @njit(inline="always")
 def _along(distance: float, arguments: Any) -> float:
-    point, direction, trial, data, function = arguments
+    point, direction, trial, data, address = arguments
     for i in range(len(point)):
         trial[i] = point[i] + distance * direction[i]
-    return function((trial, data[0], data[1]))[0][0]
+    return vector_at(address, data, trial)[0]
 
 
 @njit(cache=True, nogil=True)
 def slice_sweep(
-    function: Any,
+    address: int,
     data: Any,
     rng: np.random.Generator,
     point: np.ndarray,
@@ -78,15 +79,14 @@ def slice_sweep(
         old, new = int(modes * rng.random()), int(modes * rng.random())
         for axis in range(size):
             direction = roots[old, :, axis]
-            # Numba warns of an experimental feature if a tuple starts with a function.
-            arguments = (point, direction, trial, data, function)
+            arguments = (point, direction, trial, data, address)
             distance = slice_step(_along, arguments, 0.0, WIDTH, rng)
             for i in range(size):
                 point[i] += distance * direction[i]
         if old != new:
             moved, log_jacobian = carry(point, centres, roots, old, new)
-            log_p_new = function((moved, data[0], data[1]))[0][0]
-            if accepts(rng, log_p_new, function((point, data[0], data[1]))[0][0], log_jacobian):
+            log_p_new = vector_at(address, data, moved)[0]
+            if accepts(rng, log_p_new, vector_at(address, data, point)[0], log_jacobian):
                 for i in range(size):
                     point[i] = moved[i]
         for i in range(size):

@@ -66,7 +66,7 @@ class UnitByUnit(Kernel):
 
 @njit(cache=True, nogil=True)
 def _each_unit(
-    function: Any, data: Any, rng: Any, points: np.ndarray, frames: Any, draws: int, thin: int
+    address: int, data: Any, rng: Any, points: np.ndarray, frames: Any, draws: int, thin: int
 ) -> np.ndarray:
     (statistics, priors), (centres, roots, bounds) = data, frames
     units, size = points.shape
@@ -74,7 +74,7 @@ def _each_unit(
     for j in range(units):
         own, first, last = (statistics[j : j + 1], priors[j : j + 1]), bounds[j], bounds[j + 1]
         found = slice_sweep(
-            function, own, rng, points[j], centres[first:last], roots[first:last], draws, thin
+            address, own, rng, points[j], centres[first:last], roots[first:last], draws, thin
         )
         for draw in range(draws):
             for axis in range(size):

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import logsumexp, softmax
+from scipy.special import log_expit, logsumexp, softmax
 
 import srai_ppl as sp
 from srai_ppl.densities.linear.level_draws import lattice_rule
 from srai_ppl.densities.modes import find_modes
+from srai_ppl.model.families.binomial import Binomial
+from srai_ppl.model.rows import Rows
 
 LEVELS, ROWS_EACH, REPEATS = 6, 4, 4000
 
@@ -38,7 +40,7 @@ def on_a_grid(model, values):
     return effects, by_level + (stats.norm.logpdf(z) + np.log(0.1)).sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize(("terms", "nodes"), [("1", 3), ("1 + x", 5)])
+@pytest.mark.parametrize(("terms", "nodes"), [("1", 2), ("1", 3), ("1 + x", 5)])
 def test_few_nodes_are_unbiased_and_draw_the_effects_exactly(terms, nodes):
     marginal, model = marginal_of(terms)
     points = np.tile(marginal.mode.point + 0.3, (REPEATS, 1))
@@ -67,3 +69,16 @@ def test_the_integral_has_every_constant():
     log_prior = priors["beta"][0].sum() + priors["g_sd"][0].sum()
     expected = logsumexp(on_a_grid(model, values)[1], axis=0).sum() + log_prior + log_jacobian
     assert estimates[0] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("count", "most_trials"), [(7, 1), (40, 20), (1500, 2)])
+def test_the_logit_product_equals_the_sum_of_its_rows(count, most_trials):
+    rng, loops = np.random.default_rng(0), Binomial("logit").loops
+    trials, weights = rng.integers(1, most_trials + 1, count), rng.choice([1, 1, 2, 0.3], count)
+    y, offset = rng.binomial(trials, 0.4) * 1.0, rng.normal(size=count)
+    rows = Rows.of(y, trials=trials * 1.0, weights=weights, offset=offset)
+    etas, found = rng.normal(size=(count, 3)) * [0.01, 1, 500], np.zeros(3)
+    loops.add_across_points(etas, rows, 0, np.zeros((0, 3)), found)
+    etas += offset[:, None]
+    expected = (weights * y) @ log_expit(etas) + (weights * (trials - y)) @ log_expit(-etas)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

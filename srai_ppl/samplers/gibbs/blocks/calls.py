@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import carray, types
 
-from srai_ppl.densities.compiled import Compiled
+from srai_ppl.densities.compiled import Compiled, vector_at
 from srai_ppl.numerics.addresses import address_of, caller
 from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.pointers import borrowed, pointer_to
@@ -51,7 +51,6 @@ TASK = np.dtype(
 _VECTOR = types.float64[::1]
 _GENERATOR = numba.typeof(np.random.default_rng(0))
 STEP = types.float64(_GENERATOR, _VECTOR, numba.from_dtype(TASK), types.boolean)
-_GRAPH = types.UniTuple(types.float64[:], 1)(types.Tuple((_VECTOR, _VECTOR, types.int64[::1])))
 
 
 def step_address(step: Any) -> int:
@@ -64,10 +63,10 @@ def array_handle(array: np.ndarray) -> tuple[int, int]:
 
 def function_handle(compiled: Compiled) -> tuple[int, ...]:
     floats, integers = compiled.data
-    return address_of(compiled.function, _GRAPH), *array_handle(floats), *array_handle(integers)
+    return compiled.address, *array_handle(floats), *array_handle(integers)
 
 
-call_step, _call_graph = caller(STEP), caller(_GRAPH)
+call_step = caller(STEP)
 _floats_at = pointer_to(types.CPointer(types.float64))
 _integers_at = pointer_to(types.CPointer(types.int64))
 
@@ -87,7 +86,7 @@ def evaluate(handle: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The vector that one of the model's functions gives at x."""
     first = carray(_floats_at(handle[1]), handle[2])
     second = carray(_integers_at(handle[3]), handle[4])
-    return _call_graph(handle[0], ((x, first, second),))[0]
+    return vector_at(handle[0], (first, second), x)
 
 
 @njit(cache=True, nogil=True)
