@@ -231,7 +231,6 @@ def draw_scatters(figure: Figure, series: Sequence[Series], labels: Sequence[str
         axes.set_title(shortened(item.name, 20), parse_math=False, color=item.colour, fontsize=9)
         axes.set(xlim=across, ylim=up)
         axes.locator_params(nbins=4)
-        tidy(axes, with_y_axis=True)
     figure.supxlabel(shortened(labels[0], 40), parse_math=False, color=INK, fontsize=9)
     panels[0].set_ylabel(wrapped(labels[1]), parse_math=False, color=INK, fontsize=9)
 

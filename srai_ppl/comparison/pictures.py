@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import cast
+from textwrap import fill
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -61,7 +61,7 @@ def posterior_picture(series: Sequence[Series], label: str) -> str:
     figure = Figure((WIDTH, posterior_height(series)))
     draw_posterior(figure, series, label)
     _set_margins(figure, max(len(shortened(item.name, 12)) for item in series))
-    return _address(figure, "svg")
+    return _address(figure)
 
 
 def forest_picture(series: Sequence[Series], labels: Sequence[str], relative: bool) -> str:
@@ -70,24 +70,29 @@ def forest_picture(series: Sequence[Series], labels: Sequence[str], relative: bo
     figure = Figure((WIDTH, 0.45 + row * len(labels)))
     draw_forest(figure.subplots(), series, labels, relative)
     _set_margins(figure, max(map(len, lines), default=0))
-    return _address(figure, "svg")
+    return _address(figure)
 
 
 def scatter_picture(series: Sequence[Series], labels: Sequence[str]) -> str:
-    figure = Figure((WIDTH, 2.3), layout="constrained")
+    figure = Figure((WIDTH, 2.3))
     draw_scatters(figure, series, labels)
-    return _address(figure, "png")
+    return _finished(figure)
 
 
 def means_picture(found: Findings) -> str:
-    axes = _panel(2.8)
-    found.plot(axes)
-    return _finished(axes)
+    figure = Figure((WIDTH, 2.8))
+    found.plot(axes := figure.subplots())
+    # The plot's labels suit a page's width. Long ones would leave a small picture no room.
+    axes.set(xlabel=fill(axes.get_xlabel(), 30), ylabel=fill(axes.get_ylabel(), 30))
+    if axes.yaxis_inverted():  # levels run down it
+        axes.set_yticklabels([shortened(level.get_text(), 18) for level in axes.get_yticklabels()])
+    return _finished(figure)
 
 
 def check_picture(check: Check) -> str:
     """The data in ink, over the replicates: as curves, or as the range of 95% of them."""
-    axes, x, (observed, *replicated) = _panel(2.5), check.places, check.summaries
+    figure = Figure((WIDTH, 2.5))
+    axes, x, (observed, *replicated) = figure.subplots(), check.places, check.summaries
     if check.is_curve:
         shown = np.transpose(replicated[:: max(1, len(replicated) // MOST_CURVES)])
         axes.plot(x, shown, color=COLOURS[0], linewidth=0.6, alpha=0.25)
@@ -111,30 +116,27 @@ def check_picture(check: Check) -> str:
         axes.locator_params("x", integer=True)
     axes.set_xlabel(shortened(check.axes[0], 40), parse_math=False)
     axes.set_ylabel(check.axes[1])
-    return _finished(axes)
+    return _finished(figure)
 
 
 def influence_picture(rows: np.ndarray, influence: np.ndarray, marked: np.ndarray) -> str:
-    axes = _panel(2.3)
+    figure = Figure((WIDTH, 2.3))
+    axes = figure.subplots()
     axes.plot(rows, influence, ".", color=COLOURS[0], markersize=5 if len(rows) < 500 else 2.5)
     axes.plot(rows[marked], influence[marked], "o", color=COLOURS[2], markersize=5)
     axes.set(xlabel="Row", ylabel="Influence")
-    return _finished(axes)
+    return _finished(figure)
 
 
-def _panel(height: float) -> Axes:
-    return Figure((WIDTH, height)).subplots()
-
-
-def _finished(axes: Axes) -> str:
+def _finished(figure: Figure) -> str:
     """Text stays text for the browser to draw, and thousands of marks become pixels."""
-    tidy(axes, with_y_axis=True)
-    for marks in (*axes.collections, *axes.lines):
-        marks.set_rasterized(True)
-    # A layout engine would measure everything twice, and then draw it twice.
-    figure = cast(Figure, axes.figure)
+    for panel in figure.axes:
+        tidy(panel, with_y_axis=True)
+        for marks in (*panel.collections, *panel.lines):
+            marks.set_rasterized(True)
+    # A figure's own layout engine would measure everything twice, and then draw it twice.
     TightLayoutEngine(pad=0.5).execute(figure)
-    return _address(figure, "svg")
+    return _address(figure)
 
 
 def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str, str]:
@@ -153,7 +155,7 @@ def chain_pictures(draws: np.ndarray, diverging: np.ndarray | None) -> dict[str,
         draw(axes, shown)
         tidy(axes, with_y_axis=True)
         figure.subplots_adjust(0.2, 0.26, 0.96, 0.92)
-        pictures[title] = _address(figure, "svg")
+        pictures[title] = _address(figure)
     return pictures
 
 
@@ -201,8 +203,7 @@ def _set_margins(figure: Figure, letters: int) -> None:
     figure.subplots_adjust(left, 0.36 / height, 1 - 0.16 / WIDTH, 1 - 0.08 / height)
 
 
-def _address(figure: Figure, form: str) -> str:
+def _address(figure: Figure) -> str:
     file = io.BytesIO()
-    figure.savefig(file, format=form, dpi=150, metadata={"Date": None} if form == "svg" else None)
-    kind = "svg+xml" if form == "svg" else form
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    figure.savefig(file, format="svg", dpi=150, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
