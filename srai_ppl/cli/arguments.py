@@ -148,10 +148,6 @@ def _fitting(command: ArgumentParser) -> None:
     command.add_argument(
         "--quantile", type=_levels, metavar="Q,...", help="for quantile regression"
     )
-    _integration(command)
-
-
-def _integration(command: ArgumentParser) -> None:
     add = command.add_argument_group("with group effects").add_argument
     add("--reml", action=BooleanOptionalAction, help="restricted likelihood (default if Gaussian)")
     add("--nodes", type=_count, metavar="N", help="of the quadrature; 1 is Laplace's approximation")

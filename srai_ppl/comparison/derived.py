@@ -8,6 +8,7 @@ import xarray as xr
 from srai_ppl.densities.base import Density, Values
 from srai_ppl.densities.run import by_chain
 from srai_ppl.execution.chunks import in_chunks
+from srai_ppl.results.draws import SAMPLE_DIMS
 from srai_ppl.results.tree import dataset
 
 MOST_TERMS = 20_000_000  # draws × rows; beyond, the log density is taken at thinned draws
@@ -24,30 +25,31 @@ def stand_in(density: Density, chains: int = 1, draws: int = 1) -> xr.Dataset:
     return dataset(repeated, layout.dims, layout.coords)
 
 
-def check_indices(density: Density, posterior: xr.Dataset) -> None:
-    """Try each whole-number variable's extremes in NumPy, as compiled code checks no index."""
-    if density.discrete and _has_free_variables(density, posterior):
-        values = _pooled(density, posterior)
-        for array in map(values.__getitem__, density.discrete):
-            ends = np.array([array.argmin(), array.argmax()]) // array[0].size
-            density.log_density(density.unconstrain({k: v[ends] for k, v in values.items()}))
+def sampled_variables(density: Density) -> list[str]:
+    """The free variables, unless a template's PyMC form has free variables of its own."""
+    variables, free = density.layout.variables, density.free_shapes()
+    return list(free if set(free) <= set(variables) else variables)
 
 
 def with_deterministics(density: Density, posterior: xr.Dataset) -> xr.Dataset:
     """The draws, and whichever of the model's variables they lack but determine."""
-    layout = density.layout
-    missing = [name for name in layout.variables if name not in posterior]
-    if not missing or not _has_free_variables(density, posterior):
+    if not set(sampled_variables(density)) <= set(posterior.data_vars):
         return posterior
-    values = density.with_derived(_pooled(density, posterior))
-    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    layout, values = density.layout, _pooled(density, posterior)
+    # Compiled code checks no index, so each whole-number variable's extremes are tried in NumPy.
+    for array in map(values.__getitem__, density.discrete):
+        ends = np.array([array.argmin(), array.argmax()]) // array[0].size
+        density.log_density(density.unconstrain({k: v[ends] for k, v in values.items()}))
+    if not (missing := [name for name in layout.variables if name not in posterior]):
+        return posterior
+    values, shape = density.with_derived(values), [posterior.sizes[dim] for dim in SAMPLE_DIMS]
     added = by_chain({name: values[name] for name in missing}, *shape)
     return posterior.assign(dataset(added, layout.dims, layout.coords))
 
 
 def log_densities(density: Density, posterior: xr.Dataset) -> np.ndarray | None:
     """log p(y, θ) by chain and draw, on the natural scale. None if a free variable is lacking."""
-    if not _has_free_variables(density, posterior):
+    if not set(sampled_variables(density)) <= set(posterior.data_vars):
         return None
     rows = sum(map(np.size, density.layout.observed.values()))
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
@@ -63,12 +65,6 @@ def log_densities(density: Density, posterior: xr.Dataset) -> np.ndarray | None:
 
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     return in_chunks(some, shape[0] * shape[1], rows + density.size)["total"].reshape(shape)
-
-
-def _has_free_variables(density: Density, posterior: xr.Dataset) -> bool:
-    variables, free = set(density.layout.variables), set(density.free_shapes())
-    # A template's PyMC form may have free variables of its own, which follow from all of ours.
-    return (free if free <= variables else variables) <= set(posterior.data_vars)
 
 
 def _pooled(density: Density, posterior: xr.Dataset) -> Values:

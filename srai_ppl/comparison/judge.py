@@ -10,7 +10,7 @@ import xarray as xr
 
 from srai_ppl.comparison.alignment import aligned, patterns_of
 from srai_ppl.comparison.confidence import analytic_intervals, bootstrap_intervals
-from srai_ppl.comparison.derived import check_indices, log_densities, stand_in, with_deterministics
+from srai_ppl.comparison.derived import log_densities, stand_in, with_deterministics
 from srai_ppl.comparison.rows import Row, converged_row, hold_against
 from srai_ppl.comparison.runs import Run, is_finished
 from srai_ppl.comparison.verdict import Sample, unconverged
@@ -71,7 +71,6 @@ class Judge:
         """Give the run its draws under the common labels, and what the model derives from them."""
         run.draws = aligned(run.posterior, patterns)
         if self.density and is_finished(run.method):
-            check_indices(self.density, run.draws)
             run.draws = aligned(with_deterministics(self.density, run.draws), patterns)
         if is_finished(run.method) and run.tree is not run.method:
             run.tree = xr.DataTree.from_dict({"posterior": run.draws})

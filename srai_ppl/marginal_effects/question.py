@@ -30,7 +30,7 @@ from srai_ppl.marginal_effects.result import Findings
 from srai_ppl.marginal_effects.sources import COLUMNS, Quantities, Source, source_of
 from srai_ppl.marginal_effects.variables import Variables, as_names
 from srai_ppl.model.links import LINKS, Link
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import table_group, tree
 
 _GROUP_NOTES = {
     "fitted": "Each row keeps its own group's effects.",
@@ -135,9 +135,7 @@ class Question:
         intervals = source.intervals(Quantities(name, values, labels, scale), self.prob)
         table = pd.DataFrame(intervals.columns, index, COLUMNS)
         table.attrs = {"interval": intervals.kind, "prob": self.prob}
-        saved = dataset(
-            dict(table), dict.fromkeys(COLUMNS, ("row",)), {"row": labels}, sampled=False
-        )
+        saved = table_group(table.set_axis(labels), "row")
         idata = tree({"table": saved, **intervals.groups}, intervals.attrs | {"prob": self.prob})
         numeric = [key for key in (*self.at, *self.by) if self._is_numeric(key)]
         observed = self._observed() if null is None else None

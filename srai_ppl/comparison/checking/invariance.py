@@ -16,6 +16,7 @@ from scipy import special
 from srai_ppl.comparison.checking.paired import ranks
 from srai_ppl.comparison.checking.reference_moves import Positions, reference_moves
 from srai_ppl.comparison.checking.result import FALSE_ALARM_RATE, Finding
+from srai_ppl.comparison.derived import sampled_variables
 from srai_ppl.comparison.verdict import Sample, unconverged
 from srai_ppl.densities.base import Density, Values, summed
 from srai_ppl.errors import NotApplicable
@@ -61,12 +62,6 @@ def invariance_test(density: Density, posterior: xr.Dataset, rng: np.random.Gene
     if doubt:
         raise _unconverged(density, posterior, doubt)
     return Finding(pvalue)
-
-
-def sampled_variables(density: Density) -> list[str]:
-    """The free variables, unless a template's PyMC form has free variables of its own."""
-    variables, free = density.layout.variables, density.free_shapes()
-    return list(free if set(free) <= set(variables) else variables)
 
 
 _MARGINAL_SLIPS = (

@@ -10,7 +10,7 @@ import xarray as xr
 
 from srai_ppl.errors import NotApplicable
 from srai_ppl.results.display import Displayed
-from srai_ppl.results.tree import dataset, tree
+from srai_ppl.results.tree import table_group, tree
 
 FALSE_ALARM_RATE = 0.001
 COLUMNS = {
@@ -98,10 +98,7 @@ class Check(Displayed):
 
     @property
     def idata(self) -> xr.DataTree:
-        columns = {name: self.table[name].to_numpy(float) for name in COLUMNS.values()}
-        columns |= {name: self.table[name].to_numpy(str) for name in ("verdict", "hint")}
-        dims, coords = dict.fromkeys(columns, ("block",)), {"block": list(self.table.index)}
-        group = dataset(columns, dims, coords, sampled=False)
+        group = table_group(self.table[[*COLUMNS.values(), "verdict", "hint"]])
         return tree({"check": group}, {"false_alarm_rate": self.false_alarm_rate})
 
     def _heading(self) -> str:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from srai_ppl.alerts import collected_warnings
 from srai_ppl.comparison.alignment import aligned, check_axis_order, patterns_of
 from srai_ppl.comparison.checking.blocks import check_blocks
-from srai_ppl.comparison.checking.invariance import invariance_test, sampled_variables
+from srai_ppl.comparison.checking.invariance import invariance_test
 from srai_ppl.comparison.checking.result import Check, Report
-from srai_ppl.comparison.derived import check_indices, stand_in, with_deterministics
+from srai_ppl.comparison.derived import sampled_variables, stand_in, with_deterministics
 from srai_ppl.comparison.runs import finished_tree
 from srai_ppl.densities.base import Density
 from srai_ppl.errors import DataError, ModelError
@@ -112,5 +112,4 @@ def _read_draws(density: Density, draws: Mapping) -> xr.Dataset:
             "To test only some, use sp.compare."
         )
     posterior = aligned(posterior[[name for name in patterns if name in posterior]], patterns)
-    check_indices(density, posterior)
     return aligned(with_deterministics(density, posterior), patterns)
