@@ -46,7 +46,7 @@ from srai_ppl.samplers.straightened import Straightened
 MOST_PROPOSALS = 12  # for each that passes the rejection step
 LONG_PILOT = 20_000
 # Seconds a point. Below these, more proposals or plain scores are the cheaper.
-WORTH_STRAIGHTENING, WORTH_A_POLYNOMIAL = 1e-6, 5e-6
+WORTH_STRAIGHTENING, WORTH_A_POLYNOMIAL = 1e-6, 7e-7
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 

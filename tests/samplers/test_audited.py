@@ -27,7 +27,7 @@ def audited(shape):
 
 def test_the_audits_remove_an_error_of_the_polynomial():
     target, repeats = audited(3000), 100_000
-    target.coefficients[0] -= 0.004  # which the estimate must then make up for
+    target.coefficients[0, 0] -= 0.004  # which the estimate must then make up for
     point = np.array([[0.03, -0.02, 0.01]])
     estimates = target.unbiased_log_density(np.random.default_rng(1), point.repeat(repeats, axis=0))
     ratios = np.exp(estimates - target.inner.log_density(point))

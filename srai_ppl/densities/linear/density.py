@@ -56,7 +56,8 @@ class LinearDensity(Density):
         self.improper, self.is_hierarchy = improper_labels(model), bool(model.factors)
         width, count = self.likelihood.columns.shape
         terms = sum(len(factor.terms) for factor in model.factors)
-        self.cost = 1e-9 * (count * (1 + 0.04 * width + 1.5 * terms) + 10 * self.size)
+        row = 1 if model.family.is_canonical or model.family.is_linear_gaussian else 3
+        self.cost = 1e-9 * (count * (row + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:
             self.shared_axes = self.coordinates.effect_axes[0].start
             eliminating = elimination_cost(model.factors, width)
