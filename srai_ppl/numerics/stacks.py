@@ -1,8 +1,10 @@
 """Cholesky factors of many small matrices. One that isn't positive definite gives NaN."""
 
+import math
+
 import numpy as np
 
-from srai_ppl.numerics.algebra import cholesky, solve_upper
+from srai_ppl.numerics.algebra import solve_upper
 from srai_ppl.numerics.jit import compiled
 
 
@@ -23,9 +25,26 @@ def inverse_cholesky(matrices: np.ndarray, ridge: float = 0) -> np.ndarray:
 
 @compiled
 def cholesky_in_place(matrices: np.ndarray) -> None:
-    """Overwrite the lower triangle of each matrix on the last two axes."""
+    """Overwrite the lower triangle of each matrix on the last two axes, a column at a time.
+
+    Four rows go together, so that no sum waits for another. Past the end, the last row repeats.
+    """
+    last = matrices.shape[1] - 1
     for m in range(len(matrices)):
-        cholesky(matrices[m])
+        L = matrices[m]
+        for j in range(last + 1):
+            for first in range(j, last + 1, 4):
+                a, b = np.uint64(first), np.uint64(min(first + 1, last))
+                c, d = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+                A, B, C, D = L[a, j], L[b, j], L[c, j], L[d, j]
+                for k in range(j):
+                    A, B = A - L[a, k] * L[j, k], B - L[b, k] * L[j, k]
+                    C, D = C - L[c, k] * L[j, k], D - L[d, k] * L[j, k]
+                if first == j:
+                    pivot = math.sqrt(A)
+                    share = 1 / pivot
+                L[a, j], L[b, j], L[c, j], L[d, j] = A * share, B * share, C * share, D * share
+            L[j, j] = pivot
 
 
 @compiled

@@ -21,8 +21,9 @@ def level_halves(R: np.ndarray, L: np.ndarray, transposed: bool = False) -> np.n
         return _halves(by_class, np.ascontiguousarray(L), transposed).transpose(1, 2, 0, 3)
     if L.shape[1] == 1:
         return 1 / np.sqrt(1 + np.outer(L**2, R**2))[None, None]
-    A = np.einsum("cab,mbd->damc" if transposed else "cab,mbd->admc", R, L, order="C")
-    return inverse_cholesky(np.einsum("admc,bdmc->abmc", A, A), ridge=1)
+    A = np.ascontiguousarray(L.transpose(2, 0, 1)) @ R.transpose(1, 2, 0)[:, None].copy()
+    A = A.swapaxes(0, 1) if transposed else A
+    return inverse_cholesky(np.einsum("admc,bdmc->abmc", A, A, order="C"), ridge=1)
 
 
 def level_inverses(H: np.ndarray) -> np.ndarray:
