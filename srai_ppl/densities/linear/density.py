@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from srai_ppl.densities.base import Collapsed, Density, Exact, Geometry, Layout, Mode, Stats, Values
+from srai_ppl.densities.base import (
+    Auxiliaries,
+    Collapsed,
+    Density,
+    Exact,
+    Geometry,
+    Layout,
+    Mode,
+    Stats,
+    Values,
+)
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
@@ -29,6 +39,7 @@ from srai_ppl.densities.linear.shared_scales import SharedScaleMarginal
 from srai_ppl.densities.linear.small_groups import SmallGroupMarginal
 from srai_ppl.densities.linear.split_levels import Levels, Sample, is_split, levels_of, missed_modes
 from srai_ppl.densities.linear.stretched_tails import StretchedTails, free_tails
+from srai_ppl.densities.linear.transformed import SameValues, gaussian_form
 from srai_ppl.densities.linear.working import ApproximateMarginal
 from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
@@ -69,7 +80,14 @@ class LinearDensity(Density):
         """Whether it has effects that no closed form integrates out."""
         return bool(self.model.factors) and not self.model.family.is_linear_gaussian
 
+    @cached_property
+    def _gaussian(self) -> "LinearDensity | None":
+        form = gaussian_form(self.model, self.coordinates.cells.constant)
+        return form and LinearDensity(*form, self.layout, self._to_pymc)
+
     def geometry(self) -> Geometry:
+        if self._gaussian:
+            return self._gaussian.geometry()
         has_groups = any(not factor.shares_sd for factor in self.model.factors)
         has_row_function = self.likelihood.loops.row is not None
         return Geometry(
@@ -244,7 +262,9 @@ class LinearDensity(Density):
     def cautions(self) -> list[str]:
         return cautions(self.coordinates)
 
-    def augmented(self) -> tuple[Density, ScaleMixture | RowSpace] | None:
+    def augmented(self) -> tuple[Density, Auxiliaries] | None:
+        if self._gaussian:
+            return self._gaussian.augmented() or (self._gaussian, SameValues())
         if self.model.priors.relative.any():
             return None
         if not self.coordinates.contested.any():

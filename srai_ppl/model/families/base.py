@@ -117,6 +117,10 @@ class Family(ABC):
         """Whether the likelihood is zero wherever some row's η is not positive."""
         return False
 
+    def gaussian_response(self, rows: Rows) -> np.ndarray | None:
+        """A function of y, other than y itself, that is η plus Normal noise whose sd is `sigma`."""
+        return None
+
     def support(self, rows: Rows) -> Iterator[Rule]:
         """The rules that the response must keep. `{trials}` in one stands for that column."""
         return iter(())

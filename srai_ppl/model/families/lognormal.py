@@ -59,6 +59,9 @@ class Lognormal(Family):
     def working_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return np.log(rows.y) - rows.offset, rows.weights
 
+    def gaussian_response(self, rows: Rows) -> np.ndarray | None:
+        return None if rows.bounds.size else np.log(rows.y)
+
     def support(self, rows: Rows) -> Iterator[Rule]:
         rule = "must be positive for the lognormal family"
         yield rows.y >= 0, rule, other_families(gaussian="For numbers of either sign")

@@ -167,3 +167,21 @@ def test_it_takes_group_effects_formulas_and_censoring_as_a_written_family_does(
 def test_a_wrong_family_is_refused(arguments, message):
     with pytest.raises(sp.ModelError, match=message):
         sp.Family(*arguments)
+
+
+@pytest.mark.parametrize("effects", ["", " + (1 | g)"])
+def test_a_lognormal_regression_is_sampled_as_the_gaussian_one_of_its_logarithms(effects):
+    rng, g = np.random.default_rng(0), np.arange(60) % 6
+    x, offset = rng.normal(size=(2, 60))
+    table = {"y": np.exp(x + offset + rng.normal(size=6)[g] + rng.normal(size=60))}
+    table |= {"x": x, "o": offset, "g": g, "w": 1 + g % 2}
+    prior = {"beta": sp.Prior("Normal"), "sigma": sp.Prior("HalfNormal")}
+    prior |= {"g_sd": sp.Prior("HalfNormal")} if effects else {}
+    right, options = f" ~ x + offset(o){effects}", {"prior": prior, "frequency_weights": "w"}
+    ours = sp.fit(sp.Regression("y" + right, table, "lognormal", **options), seed=1)
+    gaussian = sp.fit(sp.Regression("log(y)" + right, table, **options), seed=1)
+    assert "integrated out" in ours.attrs["plan"]
+    assert_allclose(ours["posterior"]["beta"], gaussian["posterior"]["beta"], atol=1e-5)
+    jacobian = table["w"] @ np.log(table["y"])
+    lp = gaussian["sample_stats"]["lp"] - jacobian
+    assert_allclose(ours["sample_stats"]["lp"], lp, atol=1e-4)
