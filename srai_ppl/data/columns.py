@@ -159,8 +159,11 @@ class Columns:
         empty = np.zeros_like(incomplete)
         # A lone column of new values is a sequence: skipping a gap would shift the predictions.
         if frame.shape[1] > 1 or not predicting:
-            suspects = frame[incomplete].astype(object)
-            empty[incomplete] = (suspects.isna() | suspects.isin([""])).all(axis=1)
+            # Only a row that lacks every named value can be wholly empty.
+            empty = np.logical_and.reduce([_gaps(value) for value in self._values.values()])
+        if empty.any():
+            suspects = frame[empty].astype(object)
+            empty[empty] = (suspects.isna() | suspects.isin([""])).all(axis=1)
         self.dropped = int((incomplete & ~empty).sum())
         places = "; ".join(
             f"{name} is missing in {name_rows(positions)}"

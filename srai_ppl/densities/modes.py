@@ -120,14 +120,16 @@ class NewtonSearch(ModeSearch[Mode]):
             self.keep(found)
 
     def look_around(self, mode: Mode) -> None:
-        for axis, (lower, upper) in self.target.scans().items():
-            count = int(np.clip((upper - lower) / SCAN_STEP, 8, 200))
-            line = np.tile(mode.point, (count, 1))
-            line[:, axis], step = np.linspace(lower, upper, count, retstep=True)
-            with np.errstate(all="ignore"):
-                log_p = np.concatenate([[-np.inf], self.target.log_density(line), [-np.inf]])
-            for start in line[is_peak(log_p)]:
-                if abs(start[axis] - mode.point[axis]) > step:
+        scans = self.target.scans()
+        lines = [_line(mode.point, axis, *ends) for axis, ends in scans.items()]
+        if not lines:
+            return
+        with np.errstate(all="ignore"):
+            found = self.target.log_density(np.concatenate(lines))
+        for axis, line in zip(scans, lines, strict=True):
+            log_p, found = found[: len(line)], found[len(line) :]
+            for start in line[is_peak(np.concatenate([[-np.inf], log_p, [-np.inf]]))]:
+                if abs(start[axis] - mode.point[axis]) > line[1, axis] - line[0, axis]:
                     self.climb_from(start)
 
     def look_further(self) -> None:
@@ -157,6 +159,13 @@ def climb(target: Target, start: np.ndarray, tolerance: float) -> Mode:
         tolerance=tolerance,
     )
     return Mode(found.point, found.value, found.root, found.converged)
+
+
+def _line(point: np.ndarray, axis: int, lower: float, upper: float) -> np.ndarray:
+    count = int(min(max((upper - lower) / SCAN_STEP, 8), 200))
+    line = point[None].repeat(count, axis=0)
+    line[:, axis] = np.linspace(lower, upper, count)
+    return line
 
 
 def is_peak(log_p: np.ndarray) -> np.ndarray:

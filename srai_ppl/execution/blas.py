@@ -40,11 +40,22 @@ class _ProcessLimit:
                     pass
 
 
-_PROCESS_LIMIT = _ProcessLimit()
+class _ThisThread(threading.local):
+    is_limited = False
+
+
+_PROCESS_LIMIT, _THIS_THREAD = _ProcessLimit(), _ThisThread()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Any number of threads may be in this block, and leave it in any order."""
-    with _PROCESS_LIMIT, _libraries().limit(limits=1):  # other kinds have a limit for each thread
+    if _THIS_THREAD.is_limited:
         yield
+        return
+    with _PROCESS_LIMIT, _libraries().limit(limits=1):  # other kinds have a limit for each thread
+        _THIS_THREAD.is_limited = True
+        try:
+            yield
+        finally:
+            _THIS_THREAD.is_limited = False

@@ -73,7 +73,7 @@ def _watched(
             slowest.append((sizes[worst], name, flat[:, :, worst]))
     for _, name, column in sorted(slowest, key=lambda item: item[0])[:CLOSELY_WATCHED]:
         names, columns = [*names, name], [*columns, column]
-    return names, np.stack(columns, axis=-1) if columns else np.zeros(0)
+    return names, np.moveaxis(columns, 0, -1) if columns else np.zeros(0)
 
 
 def _effective_sizes(flat: np.ndarray, threads: int | None) -> np.ndarray:
@@ -84,7 +84,7 @@ def _effective_sizes(flat: np.ndarray, threads: int | None) -> np.ndarray:
 
 
 def _mixing_problems(names: list[str], columns: np.ndarray) -> list[str]:
-    stuck = (columns == columns[0, 0]).all(axis=(0, 1))
+    stuck = np.array([(column == column[0, 0]).all() for column in columns.T])
     if stuck.any():
         return [f"{names[stuck.argmax()]} is constant: its chains never moved"]
     bulk, tail, r_hat = screen(columns)

@@ -7,12 +7,18 @@ import numpy as np
 
 # Each step changes a log density by about this much: far above rounding, far below its width.
 DROP = 1e-4
+FEW_CORNERS = 30  # which cost less than a call of their own, and so go with each trial of the steps
 
 
 @cache
 def _corners(size: int) -> tuple[np.ndarray, np.ndarray]:
     first, second = np.triu_indices(size, 1)
     return first, second
+
+
+def _diagonal_moves(moves: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    forwards = moves[i] + moves[j]
+    return np.concatenate([forwards, -forwards])
 
 
 def finite_derivatives(
@@ -25,12 +31,16 @@ def finite_derivatives(
     If `coupled` names some axes, only the cross derivatives that involve one of those are found.
     """
     size = len(point)
-    steps = np.full(size, 2e-3)
+    steps, (i, j) = np.full(size, 2e-3), _corners(size)
+    if coupled is not None:
+        is_wanted = np.isin(i, coupled) | np.isin(j, coupled)
+        i, j = i[is_wanted], j[is_wanted]
     with np.errstate(all="ignore"):
         for _ in range(12):
             moves = np.diag(steps)
-            found = function(point + np.concatenate([np.zeros((1, size)), moves, -moves]))
-            value, up, down = found[0], found[1 : size + 1], found[size + 1 :]
+            corners = _diagonal_moves(moves, i, j) if len(i) <= FEW_CORNERS else moves[:0]
+            found = function(point + np.concatenate([np.zeros((1, size)), moves, -moves, corners]))
+            value, up, down = found[0], found[1 : size + 1], found[size + 1 : 2 * size + 1]
             bend = up + down - 2 * value
             # A nearly straight function must not get a long step: its slope counts too.
             change = np.maximum(np.abs(bend), np.abs(up - down) ** 2 * DROP)
@@ -41,13 +51,9 @@ def finite_derivatives(
             previous, steps = steps, np.where(unsuited, steps * stretch.clip(1e-2, 1e2), steps)
         else:
             steps = previous
-        hessian = np.diag(bend)
-        if size > 1:
-            i, j = _corners(size)
-            if coupled is not None:
-                is_wanted = np.isin(i, coupled) | np.isin(j, coupled)
-                i, j = i[is_wanted], j[is_wanted]
-            diagonal = moves[i] + moves[j]
-            both = function(point + np.concatenate([diagonal, -diagonal])).reshape(2, -1).sum(0)
-            hessian[i, j] = hessian[j, i] = (both - 2 * value - bend[i] - bend[j]) / 2
+        found = found[2 * size + 1 :]
+        if len(i) > FEW_CORNERS:
+            found = function(point + _diagonal_moves(moves, i, j))
+        hessian, both = np.diag(bend), found[: len(i)] + found[len(i) :]
+        hessian[i, j] = hessian[j, i] = (both - 2 * value - bend[i] - bend[j]) / 2
         return float(value), (up - down) / (2 * steps), hessian / np.outer(steps, steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Maximum:
     def covariance(self) -> np.ndarray:
         return self.root @ self.root.T
 
-    @property
+    @cached_property
     def log_mass(self) -> float:
         """Laplace's approximation of the integral: f(mode) (2π)^(p/2) |−H|^(−1/2)."""
         return self.value + len(self.point) * LOG_2PI / 2 + np.linalg.slogdet(self.root)[1]

@@ -18,7 +18,7 @@ def triangular_factor(
     """
     blocks = [block[:, None] if block.ndim == 1 else block for block in columns]
     rows, width = len(blocks[0]), sum(block.shape[1] for block in blocks)
-    factor = np.zeros((width, width))
+    factor, upper = np.zeros((width, width)), np.arange(width)[:, None] <= np.arange(width)
     chunk = max(CHUNK_CELLS // max(width, 1), 4 * width)
     for start in range(0, rows if width else 0, chunk):
         part = slice(start, min(start + chunk, rows))
@@ -28,7 +28,7 @@ def triangular_factor(
         if weights is not None:
             stacked[:-width] *= np.sqrt(weights[part])[:, None]
         stacked[-width:] = factor
-        factor = np.triu(dgeqrt(min(width, 8), stacked, overwrite_a=True)[0][:width])
+        np.copyto(factor, dgeqrt(min(width, 8), stacked, overwrite_a=True)[0][:width], where=upper)
     return factor
 
 

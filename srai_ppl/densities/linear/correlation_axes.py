@@ -62,10 +62,10 @@ class Unfunnelled(Collapsed):
         """For each factor: its correlations' axes, their means over m, and their precisions."""
         for scales, first, information in self.factors:
             terms, levels = len(information), len(scales.factor.levels)
-            sds = scales.read(points[:, first : first + scales.size])[0]
-            real = 1 / (1 + 1 / (sds**2 * information))
-            i, j = np.tril_indices(terms, -1)
-            both = real[:, i] * real[:, j]
+            sds = [own.constrain(points[:, first + k]) for k, own in enumerate(scales.transforms)]
+            real = 1 / (1 + 1 / (np.square(sds) * information[:, None]))
+            i, j = np.tri(terms, k=-1).nonzero()
+            both = (real[i] * real[j]).T
             precision = 2 * scales.lkj + terms - 2 - j + levels * both
             gain = levels * np.sqrt(both) / precision
             yield slice(first + terms, first + scales.size), gain, precision

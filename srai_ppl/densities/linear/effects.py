@@ -46,18 +46,19 @@ class Effects(NamedTuple):
 
     def raw(self, centring: np.ndarray) -> "Effects":
         """From the centred columns to the formula's."""
-        return self._mixed(np.linalg.inv(centring)) if is_centred(centring) else self
+        return self.mixed(np.linalg.inv(centring)) if is_centred(centring) else self
 
     def centred(self, centring: np.ndarray) -> "Effects":
         """From the formula's columns to the centred ones, with lower triangular roots."""
         if not is_centred(centring):
             return self
-        sds, roots, effects = self._mixed(centring)
+        sds, roots, effects = self.mixed(centring)
         roots = np.linalg.qr(roots.mT, mode="r").mT
         return Effects(sds, roots * np.sign(np.einsum("mii->mi", roots))[:, None], effects)
 
-    def _mixed(self, matrix: np.ndarray) -> "Effects":
-        roots = matrix @ self.covariance_roots
+    def mixed(self, matrix: np.ndarray) -> "Effects":
+        """Those of matrix @ effect, whose roots need not be triangular."""
+        roots = np.tensordot(matrix, self.covariance_roots, (1, 1)).swapaxes(0, 1)
         sds = np.hypot.reduce(roots, axis=2)
         effects = (self.effects.reshape(-1, len(matrix)) @ matrix.T).reshape(self.effects.shape)
         return Effects(sds, roots / sds[:, :, None], effects)
@@ -71,6 +72,6 @@ def centred_values(centrings: Mapping[str, np.ndarray], values: Values) -> Value
     """The values, and beside them those of each factor's centred columns."""
     for name, centring in centrings.items():
         if is_centred(centring) and f"{name}_sd" in values:
-            own = Effects.read(values, name).centred(centring)
+            own = Effects.read(values, name).mixed(centring)
             values = values | own.named(centred_name(name, centring))
     return values

@@ -146,9 +146,7 @@ def _factor_log_prior(scales: Scales, values: Values) -> Values:
     if scales.factor.shares_sd:
         found[f"{name}_sd"] = found[f"{name}_sd"][:, 0]
     elif terms > 1:
-        at_identity = sum(
-            log_lkj_peak(scales.lkj, terms, j) * (terms - 1 - j) for j in range(terms - 1)
-        )
+        at_identity = log_lkj_peak(scales.lkj, terms)
         # Centring keeps det Σ, and the volume dΣ ∝ Π sdᵗᵉʳᵐˢ d(sds) d(correlations).
         log_ratio = np.log(own.sds / centred_sds).sum(axis=1)
         log_determinant = 2 * (np.log(np.einsum("mii->mi", own.roots)).sum(axis=1) + log_ratio)

@@ -11,6 +11,7 @@ know them by η = `SHARED`, and fill in k equal standard deviations and the iden
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from srai_ppl.model.priors.log_priors import LOWER, UPPER, bounded
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.specification import moved_terms
 from srai_ppl.model.transforms import Interval
-from srai_ppl.numerics.jit import as_plain_floats, njit
+from srai_ppl.numerics.jit import as_plain_floats, inlined, njit
 
 SHARED = math.inf  # as η grows, LKJ(η) closes in on the identity
 
@@ -33,10 +34,14 @@ def scale_count(terms: int, lkj: float) -> int:
 
 
 @njit(cache=True, nogil=True)
-def log_lkj_peak(lkj: float, terms: int, column: int) -> float:
-    """The log density at zero of a partial correlation in this column."""
-    shape = lkj + (terms - 2 - column) / 2
-    return math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(math.pi) / 2
+def log_lkj_peak(lkj: float, terms: int) -> float:
+    """The log density of the partial correlations where all are zero."""
+    total = 0.0
+    for column in range(0 if lkj == SHARED else terms - 1):
+        shape = lkj + (terms - 2 - column) / 2
+        peak = math.lgamma(shape + 0.5) - math.lgamma(shape) - math.log(math.pi) / 2
+        total += (terms - 1 - column) * peak
+    return total
 
 
 @njit(cache=True, nogil=True)
@@ -44,6 +49,13 @@ def read_scales(
     u: np.ndarray, rows: np.ndarray, lkj: float, sd: np.ndarray, root: np.ndarray
 ) -> float:
     """Fill in the standard deviations and the correlations' root. Returns the log prior of u."""
+    return _read_unnormalised(u, rows, lkj, sd, root) + log_lkj_peak(lkj, len(rows))
+
+
+@inlined
+def _read_unnormalised(
+    u: np.ndarray, rows: np.ndarray, lkj: float, sd: np.ndarray, root: np.ndarray
+) -> float:
     terms, total, index = len(rows), 0.0, len(rows)
     if lkj == SHARED:
         shared, _, total, _ = bounded(rows[0], u[0])
@@ -57,7 +69,6 @@ def read_scales(
         for j in range(i):
             root[i, j] = math.tanh(u[index]) * left
             left /= math.cosh(u[index])
-            total += log_lkj_peak(lkj, terms, j)
             total -= (2 * lkj + terms - 2 - j) * math.log(math.cosh(u[index]))
             index += 1
         root[i, i] = left
@@ -96,8 +107,9 @@ def _read_many(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, terms = len(points), len(rows)
     sds, roots, values = np.empty((count, terms)), np.zeros((count, terms, terms)), np.empty(count)
+    peak = log_lkj_peak(lkj, terms)
     for m in range(count):
-        values[m] = read_scales(points[m], rows, lkj, sds[m], roots[m])
+        values[m] = _read_unnormalised(points[m], rows, lkj, sds[m], roots[m]) + peak
     return sds, roots, values
 
 
@@ -124,7 +136,7 @@ class Scales:
     def size(self) -> int:
         return scale_count.py_func(len(self.rows), self.lkj)
 
-    @property
+    @cached_property
     def transforms(self) -> list[Interval]:
         """One for each free standard deviation."""
         return [Interval(row[LOWER], row[UPPER]) for row in self.rows[: self.size]]

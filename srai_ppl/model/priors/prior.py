@@ -130,11 +130,11 @@ class Prior:
         """The distribution is that of the variable to this power."""
         return POWERS[self.on]
 
-    @property
+    @cached_property
     def support(self) -> tuple[float, float]:
         """Bounds of the variable itself, under a native prior."""
         lower, upper = DISTRIBUTIONS[self.name].support(**self.parameters)
-        lower, upper = float(np.min(lower)), float(np.max(upper))
+        lower, upper = float(np.asarray(lower).min()), float(np.asarray(upper).max())
         if self.power == 1 or lower < 0:
             return lower, upper
         ends = [
