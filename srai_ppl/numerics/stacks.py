@@ -24,14 +24,15 @@ def inverse_cholesky(matrices: np.ndarray, ridge: float = 0) -> np.ndarray:
 
 
 @compiled
-def cholesky_in_place(matrices: np.ndarray) -> None:
+def cholesky_in_place(matrices: np.ndarray) -> np.ndarray:
     """Overwrite the lower triangle of each matrix on the last two axes, a column at a time.
 
+    Returns the log determinant of each factor without its last row and column.
     Four rows go together, so that no sum waits for another. Past the end, the last row repeats.
     """
-    last = matrices.shape[1] - 1
+    last, log_determinants = matrices.shape[1] - 1, np.zeros(len(matrices))
     for m in range(len(matrices)):
-        L = matrices[m]
+        L, product = matrices[m], 1.0
         for j in range(last + 1):
             for first in range(j, last + 1, 4):
                 a, b = np.uint64(first), np.uint64(min(first + 1, last))
@@ -44,7 +45,11 @@ def cholesky_in_place(matrices: np.ndarray) -> None:
                     pivot = math.sqrt(A)
                     share = 1 / pivot
                 L[a, j], L[b, j], L[c, j], L[d, j] = A * share, B * share, C * share, D * share
-            L[j, j] = pivot
+            if j == last or not 1e-100 < product < 1e100:
+                log_determinants[m] += math.log(product)
+                product = 1.0
+            L[j, j], product = pivot, product * pivot
+    return log_determinants
 
 
 @compiled

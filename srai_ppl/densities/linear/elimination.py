@@ -18,6 +18,7 @@ from srai_ppl.densities.linear.level_inverses import level_halves, level_inverse
 from srai_ppl.model.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 
 CACHE_CELLS = 100_000
@@ -47,16 +48,13 @@ def _cross_by_level(first: Block, second: Block, weights: np.ndarray) -> np.ndar
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _draw_levels(
-    rng: np.random.Generator, roots: np.ndarray, classes: np.ndarray, scores: np.ndarray,
-    noise: float, out: np.ndarray,
-) -> None:  # fmt: skip
+    roots: np.ndarray, classes: np.ndarray, scores: np.ndarray, z: np.ndarray, out: np.ndarray
+) -> None:
     """Each level's effects, F (F' score + z), where F F' is their covariance given the rest."""
     count, terms, levels = scores.shape
-    inner = np.empty(levels)
     for m in range(count):
         for b in range(terms):
-            for j in range(levels):
-                inner[j] = noise * rng.standard_normal()
+            inner = z[m, b]
             for a in range(terms):
                 root, score = roots[a, b, m], scores[m, a]
                 for j in range(levels):
@@ -169,6 +167,10 @@ class Elimination:
                 self.others[index] = start + np.arange(levels * terms).reshape(levels, terms)
                 start += levels * terms
         self.cost = elimination_cost(factors, self.width, len(self.counts))
+        self.is_tabulated = self.level_roots.size * self.size**2 <= MOST_TABLE_CELLS
+        # S is a weighted sum of these.
+        parts = [self._by_class()] if self.is_tabulated else []
+        self.table = np.vstack([*parts, self.within.ravel(), self.prior.ravel()])
 
     def _reduce(self, largest: Block, rest: list[Block], weights: np.ndarray) -> None:
         """Split the cross-products into parts between and within the largest factor's levels."""
@@ -201,12 +203,13 @@ class Elimination:
         sparse = self.between.reshape(-1, self.size)[:, : -len(dense)]
         self.within[: -len(dense), : -len(dense)] -= sparse.T @ sparse
 
-        self.table = None
-        if len(first) * (terms * self.size) ** 2 <= MOST_TABLE_CELLS:
-            flat = np.ascontiguousarray(self.between.reshape(levels, -1).T)
-            outer = _cross((self.classes, flat, len(first)), (nowhere, flat, 1), np.ones(levels))
-            outer = outer.reshape(len(first), terms, self.size, terms, self.size)
-            self.table = outer.transpose(1, 3, 0, 2, 4).reshape(-1, self.size**2)
+    def _by_class(self) -> np.ndarray:
+        """The cross-products between levels, with a row for each pair of terms and each class."""
+        (levels, terms), classes = self.largest_shape, len(self.counts)
+        flat, nowhere = self.between.reshape(levels, -1).T.copy(), np.zeros(levels, np.int64)
+        outer = _cross((self.classes, flat, classes), (nowhere, flat, 1), np.ones(levels))
+        outer = outer.reshape(classes, terms, self.size, terms, self.size)
+        return outer.transpose(1, 3, 0, 2, 4).reshape(-1, self.size**2)
 
     def batches(self, count: int, cells: int, least: int = 1) -> Iterator[slice]:
         """Of points, so that arrays of `cells` for each stay in the processor's cache."""
@@ -227,20 +230,19 @@ class Elimination:
 
     def _factorise(
         self, sigma: np.ndarray, roots: list[np.ndarray], halves: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The Cholesky factor of S, and the log marginal."""
-        log_determinant = np.log(np.einsum("aamc->amc", halves)).sum(axis=0) @ self.counts
-        kept = level_inverses(halves)
-        if self.table is not None:
-            by_point = kept.transpose(2, 0, 1, 3).reshape(len(sigma), -1)
-            matrix = (by_point @ self.table).reshape(-1, self.size, self.size)
-        else:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The Cholesky factor of S, the log marginal, and the log root of S's determinant."""
+        log_determinant = np.log(np.einsum("aamc->amc", halves).prod(axis=0)) @ self.counts
+        kept, count = level_inverses(halves), len(sigma)
+        shares = np.ones((count, len(self.table)))
+        if self.is_tabulated:
+            shares[:, :-2] = kept.transpose(2, 0, 1, 3).reshape(count, -1)
+        shares[:, :-1] *= (1 / sigma**2)[:, None]
+        matrix = (shares @ self.table).reshape(count, self.size, self.size)
+        if not self.is_tabulated:
             flat = self.between.reshape(-1, self.size)
-            by_level = kept.transpose(2, 3, 0, 1)[:, self.classes]
-            matrix = np.stack([flat.T @ (g @ self.between).reshape(flat.shape) for g in by_level])
-        matrix += self.within
-        matrix *= (1 / sigma**2)[:, None, None]
-        matrix += self.prior
+            for m, by_level in enumerate(kept.transpose(2, 3, 0, 1)[:, self.classes]):
+                matrix[m] += flat.T @ (by_level @ self.between).reshape(flat.shape) / sigma[m] ** 2
         for index, places in self.others.items():
             if self.shares_sd[index]:
                 sd, diagonal = roots[index][:, 0, 0], np.einsum("mii->mi", matrix)
@@ -252,10 +254,9 @@ class Elimination:
             precision = np.einsum("dam,dbm->mab", half, half)
             matrix[:, places[:, :, None], places[:, None, :]] += precision[:, None]
             log_determinant += len(places) * np.log(np.einsum("aam->am", half)).sum(axis=0)
-        cholesky_in_place(matrix)
-        pivots = np.einsum("mii->im", matrix)
-        log_marginal = log_determinant - np.log(pivots[:-1]).sum(axis=0) - pivots[-1] ** 2 / 2
-        return matrix, log_marginal + self.width * LOG_2PI / 2
+        log_root = cholesky_in_place(matrix)
+        log_marginal = log_determinant - log_root - matrix[:, -1, -1] ** 2 / 2
+        return matrix, log_marginal + self.width * LOG_2PI / 2, log_root
 
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
@@ -279,26 +280,27 @@ class Elimination:
         dense, largest = np.empty((count, self.size - 1)), np.zeros((count, levels, terms))
         for part in self.batches(count, levels * terms):
             some = [root[part] for root in roots]
-            z = noise * rng.standard_normal(dense[part].shape)
+            z = noise * standard_normals(rng, dense[part].shape)
             if shifts is not None:
                 z[:, z.shape[1] - self.width :] += shifts[part]
             dense[part], _, scores, halves, log_marginal = self.conditional(sigma[part], some, z)
             if marginals is not None:
                 marginals[part] = log_marginal
             spreads = np.einsum("mad,bdmc->abmc", self.largest_root(some), halves, order="C")
-            _draw_levels(rng, spreads, self.classes, scores, float(noise), largest[part])
+            z = standard_normals(rng, scores.shape) if noise else np.zeros(scores.shape)
+            _draw_levels(spreads, self.classes, scores, z, largest[part])
         return self.split(dense, largest)
 
     def conditional(self, sigma: np.ndarray, roots: list[np.ndarray], z: np.ndarray) -> Conditional:
         """At z standard deviations from the mean of c and the other factors' effects."""
         halves = self._halves(sigma, roots, transposed=False)
-        factor, log_marginal = self._factorise(sigma, roots, halves)
+        factor, log_marginal, log_root = self._factorise(sigma, roots, halves)
         dense = back_substitute(factor, factor[:, -1, :-1] + z)
         residual = np.column_stack([-dense, np.ones(len(factor))])
         scores = (residual / sigma[:, None] ** 2) @ self.scores
         return Conditional(
             dense,
-            -np.log(np.einsum("mii->im", factor)[:-1]).sum(axis=0),
+            -log_root,
             scores.reshape(len(z), self.largest_shape[1], -1),
             halves if len(halves) == 1 else self._halves(sigma, roots, transposed=True),
             log_marginal,

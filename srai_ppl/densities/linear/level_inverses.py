@@ -1,7 +1,7 @@
 """Inverses of I + AA' and I + A'A, where A = RL for each class of levels and each point.
 
 R'R is a class's Z'Z, and LL' a point's covariance over σ². Results are shaped (terms, terms,
-points, classes). With few terms NumPy is as quick as compiled loops, and spares their compilation.
+points, classes). With one term NumPy is as quick as compiled loops, and spares their compilation.
 """
 
 import math
@@ -9,40 +9,33 @@ import math
 import numpy as np
 
 from srai_ppl.numerics.jit import compiled
-from srai_ppl.numerics.stacks import inverse_cholesky
-
-FEWEST_COMPILED = 3  # terms
 
 
 def level_halves(R: np.ndarray, L: np.ndarray, transposed: bool = False) -> np.ndarray:
     """H, lower triangular, for which H'H inverts I + AA', or I + A'A if `transposed`."""
-    if L.shape[1] >= FEWEST_COMPILED:
-        by_class = np.ascontiguousarray(R.transpose(1, 2, 0))
-        return _halves(by_class, np.ascontiguousarray(L), transposed).transpose(1, 2, 0, 3)
     if L.shape[1] == 1:
         return 1 / np.sqrt(1 + np.outer(L**2, R**2))[None, None]
-    A = np.ascontiguousarray(L.transpose(2, 0, 1)) @ R.transpose(1, 2, 0)[:, None].copy()
-    A = A.swapaxes(0, 1) if transposed else A
-    return inverse_cholesky(np.einsum("admc,bdmc->abmc", A, A, order="C"), ridge=1)
+    by_class = np.ascontiguousarray(R.transpose(1, 2, 0))
+    return _halves(by_class, np.ascontiguousarray(L), transposed).transpose(1, 2, 0, 3)
 
 
 def level_inverses(H: np.ndarray) -> np.ndarray:
     """H'H."""
-    if len(H) >= FEWEST_COMPILED:
-        return _squared(H.transpose(2, 0, 1, 3)).transpose(1, 2, 0, 3)
-    return np.einsum("damc,dbmc->abmc", H, H)
+    return H**2 if len(H) == 1 else _squared(H.transpose(2, 0, 1, 3)).transpose(1, 2, 0, 3)
 
 
 @compiled
 def _halves(R: np.ndarray, L: np.ndarray, transposed: bool) -> np.ndarray:
     terms, _, classes = R.shape
     out = np.zeros((len(L), terms, terms, classes))
+    A, root = np.empty(R.shape), np.empty(R.shape)
     for m in range(len(L)):
-        A, root = np.zeros(R.shape), np.zeros(R.shape)
         H = out[m]
         for a in range(terms):
             for d in range(terms):
                 row, column = (d, a) if transposed else (a, d)
+                for c in range(classes):
+                    A[row, column, c] = root[row, column, c] = 0.0
                 for b in range(terms):
                     multiple = L[m, b, d]
                     for c in range(classes if multiple != 0 else 0):
