@@ -56,11 +56,11 @@ def _draw_levels(
         for b in range(terms):
             inner = z[m, b]
             for a in range(terms):
-                root, score = roots[a, b, m], scores[m, a]
+                root, score = roots[m, b, a], scores[m, a]
                 for j in range(levels):
                     inner[j] += root[np.uint64(classes[j])] * score[j]
             for a in range(terms):
-                root, effect = roots[a, b, m], out[m, :, a]
+                root, effect = roots[m, b, a], out[m, :, a]
                 for j in range(levels):
                     effect[j] += root[np.uint64(classes[j])] * inner[j]
 
@@ -209,7 +209,10 @@ class Elimination:
         flat, nowhere = self.between.reshape(levels, -1).T.copy(), np.zeros(levels, np.int64)
         outer = _cross((self.classes, flat, classes), (nowhere, flat, 1), np.ones(levels))
         outer = outer.reshape(classes, terms, self.size, terms, self.size)
-        return outer.transpose(1, 3, 0, 2, 4).reshape(-1, self.size**2)
+        outer, (a, b) = outer.transpose(1, 3, 0, 2, 4), np.tri(terms).nonzero()
+        pairs = outer[a, b]
+        pairs[a > b] += outer[b, a][a > b]
+        return pairs.reshape(-1, self.size**2)
 
     def batches(self, count: int, cells: int, least: int = 1) -> Iterator[slice]:
         """Of points, so that arrays of `cells` for each stay in the processor's cache."""
@@ -233,16 +236,15 @@ class Elimination:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The Cholesky factor of S, the log marginal, and the log root of S's determinant."""
         log_determinant = np.log(np.einsum("aamc->amc", halves).prod(axis=0)) @ self.counts
-        kept, count = level_inverses(halves), len(sigma)
-        shares = np.ones((count, len(self.table)))
+        shares, per_variance = np.empty((len(sigma), len(self.table))), 1 / sigma**2
+        shares[:, -2], shares[:, -1] = per_variance, 1
         if self.is_tabulated:
-            shares[:, :-2] = kept.transpose(2, 0, 1, 3).reshape(count, -1)
-        shares[:, :-1] *= (1 / sigma**2)[:, None]
-        matrix = (shares @ self.table).reshape(count, self.size, self.size)
+            np.multiply(level_inverses(halves), per_variance[:, None], out=shares[:, :-2])
+        matrix = (shares @ self.table).reshape(-1, self.size, self.size)
         if not self.is_tabulated:
-            flat = self.between.reshape(-1, self.size)
-            for m, by_level in enumerate(kept.transpose(2, 3, 0, 1)[:, self.classes]):
-                matrix[m] += flat.T @ (by_level @ self.between).reshape(flat.shape) / sigma[m] ** 2
+            for m, by_class in enumerate(halves.transpose(2, 3, 0, 1)):
+                whitened = (by_class[self.classes] @ self.between).reshape(-1, self.size)
+                matrix[m] += whitened.T @ whitened * per_variance[m]
         for index, places in self.others.items():
             if self.shares_sd[index]:
                 sd, diagonal = roots[index][:, 0, 0], np.einsum("mii->mi", matrix)
@@ -286,7 +288,7 @@ class Elimination:
             dense[part], _, scores, halves, log_marginal = self.conditional(sigma[part], some, z)
             if marginals is not None:
                 marginals[part] = log_marginal
-            spreads = np.einsum("mad,bdmc->abmc", self.largest_root(some), halves, order="C")
+            spreads = self.largest_root(some)[:, None] @ halves.transpose(2, 0, 1, 3)
             z = standard_normals(rng, scores.shape) if noise else np.zeros(scores.shape)
             _draw_levels(spreads, self.classes, scores, z, largest[part])
         return self.split(dense, largest)

@@ -1,6 +1,6 @@
 """Inverses of I + AA' and I + A'A, where A = RL for each class of levels and each point.
 
-R'R is a class's Z'Z, and LL' a point's covariance over σ². Results are shaped (terms, terms,
+R'R is a class's Z'Z, and LL' a point's covariance over σ². H is shaped (terms, terms,
 points, classes). With one term NumPy is as quick as compiled loops, and spares their compilation.
 """
 
@@ -20,8 +20,8 @@ def level_halves(R: np.ndarray, L: np.ndarray, transposed: bool = False) -> np.n
 
 
 def level_inverses(H: np.ndarray) -> np.ndarray:
-    """H'H."""
-    return H**2 if len(H) == 1 else _squared(H.transpose(2, 0, 1, 3)).transpose(1, 2, 0, 3)
+    """The lower triangle of H'H, shaped (points, pairs of terms × classes)."""
+    return H[0, 0] ** 2 if len(H) == 1 else _squared(H.transpose(2, 0, 1, 3))
 
 
 @compiled
@@ -62,11 +62,12 @@ def _halves(R: np.ndarray, L: np.ndarray, transposed: bool) -> np.ndarray:
 @compiled
 def _squared(H: np.ndarray) -> np.ndarray:
     count, terms, _, classes = H.shape
-    out = np.zeros(H.shape)
+    out = np.zeros((count, terms * (terms + 1) // 2 * classes))
     for m in range(count):
         for a in range(terms):
-            for b in range(terms):
-                for d in range(max(a, b), terms):
+            for b in range(a + 1):
+                pair = out[m, (a * (a + 1) // 2 + b) * classes :]
+                for d in range(a, terms):
                     for c in range(classes):
-                        out[m, a, b, c] += H[m, d, a, c] * H[m, d, b, c]
+                        pair[c] += H[m, d, a, c] * H[m, d, b, c]
     return out
