@@ -7,15 +7,17 @@ import numpy as np
 
 from srai_ppl.numerics.elementary import log1p
 from srai_ppl.numerics.jit import as_plain_floats, compiled
+from srai_ppl.numerics.normals import standard_normals
 from srai_ppl.numerics.scratch import SCRATCH_COLUMNS, scratch
 
-NORMAL, CANDIDATE, HAZARD = range(3)
+CANDIDATE, HAZARD = range(2)
 
 
 @compiled
 def _fill(rng: np.random.Generator, shapes: np.ndarray, out: np.ndarray) -> None:
     """One round of Marsaglia and Tsang's method, which vectorises. The few it misses go singly.
 
+    `out` comes with normal draws.
     d (1 + w)³ is kept with probability e^(−hazard). An exponential has no memory, so one serves
     for all the tests until the hazards have used it up.
     """
@@ -23,10 +25,8 @@ def _fill(rng: np.random.Generator, shapes: np.ndarray, out: np.ndarray) -> None
     for start in range(0, len(out), SCRATCH_COLUMNS):
         some, drawn = shapes[start : start + SCRATCH_COLUMNS], out[start : start + SCRATCH_COLUMNS]
         for i in range(len(some)):
-            block[NORMAL, i] = rng.standard_normal()
-        for i in range(len(some)):
             d = some[i] - 1 / 3
-            w = block[NORMAL, i] / np.sqrt(9 * d)
+            w = drawn[i] / np.sqrt(9 * d)
             hazard = 3 * d * (w - w * w / 2 + w**3 / 3 - log1p(w))
             block[CANDIDATE, i], block[HAZARD, i] = d * (1 + w) ** 3, hazard
         for i in range(len(some)):
@@ -37,7 +37,7 @@ def _fill(rng: np.random.Generator, shapes: np.ndarray, out: np.ndarray) -> None
 
 
 def standard_gammas(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
-    out = np.empty(shapes.shape)
+    out = standard_normals(rng, shapes.shape)
     _fill(rng, as_plain_floats(shapes).reshape(-1), out.reshape(-1))
     return out
 

@@ -19,6 +19,7 @@ from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.priors.tails import as_normal
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.jit import njit
+from srai_ppl.numerics.normals import standard_normals
 
 NOISE, COUNT, MEAN, SQUARES = range(4)  # a cell's 1/w, its units, and their means' mean and spread
 
@@ -177,7 +178,7 @@ class NormalMarginal(Marginal):
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         first = rng.standard_normal(len(points) * self.integrates_mu)
-        z = rng.standard_normal((len(points), self.units.count))
+        z = standard_normals(rng, (len(points), self.units.count))
         return self._place(points, first, z), np.zeros(len(points))
 
     def expand(self, points: np.ndarray, z: np.ndarray) -> Values:

@@ -12,6 +12,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.model.priors.conjugacy import precision_update
 from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.normals import standard_normals
 
 
 def conjugate_posterior(
@@ -73,36 +74,41 @@ class ResidualMarginal(Collapsed):
         self.is_exact = self.stand_in.is_exact
         self.cost = 3e-8 + coordinates.width * (1e-8 if self.is_exact else 3e-8)
         # Rotated coefficient k has the data's `observed ≈ gain δ ± σ`, and a Normal prior.
-        left, self.gain, self.rotation = np.linalg.svd(coordinates.likelihood.columns.T)
+        left, gain, self.rotation = np.linalg.svd(coordinates.likelihood.columns.T)
         rotated = coordinates.likelihood.rows.y @ left
-        self.observed, self.squares = rotated[:-1], rotated[-1] ** 2
+        observed, self.squares = rotated[:-1], rotated[-1] ** 2
         prior, target = self.stand_in.matrix @ self.rotation.T, self.stand_in.target
-        self.prior_precision, self.prior_score = (prior**2).sum(axis=0), target @ prior
+        prior_precision, prior_score = (prior**2).sum(axis=0), target @ prior
+        # Each is a weighted sum of the data's part and the prior's.
+        self.precisions = np.column_stack([gain**2, prior_precision])
+        self.scores = np.column_stack([gain * observed, prior_score])
+        # (gain × mean − observed) × precision, in a form that doesn't cancel when σ is tiny.
+        self.misses = (gain * prior_score - observed * prior_precision)[:, None]
+        self.constant = coordinates.cells.constant + self.stand_in.constant
+        self.constant += (coordinates.width * LOG_2PI - target @ target) / 2
 
     def _conditional(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and precision of the rotated coefficients given σ."""
-        weight = np.exp(-2 * points)
-        precision = weight * self.gain**2 + self.prior_precision
-        return (weight * (self.gain * self.observed) + self.prior_score) / precision, precision
+        """The rotated coefficients' means and precisions given σ, with a column for each point."""
+        weights = np.ones((2, len(points)))
+        weights[0] = np.exp(-2 * points[:, 0])
+        precision = self.precisions @ weights
+        return self.scores @ weights / precision, precision
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        mean, precision = self._conditional(points)
-        # gain × mean − observed, in a form that doesn't cancel when σ is tiny.
-        misses = (self.gain * self.prior_score - self.observed * self.prior_precision) / precision
-        squares = self.squares + np.einsum("mk,mk->m", misses, misses)
-        rest = mean * (mean * self.prior_precision - 2 * self.prior_score)
-        rest += np.log(precision / (2 * np.pi)) + self.stand_in.target**2
-        cells, log_sigma = self.coordinates.cells, points[:, 0]
+        (mean, precision), log_sigma = self._conditional(points), points[:, 0]
+        squares = self.squares + ((self.misses / precision) ** 2).sum(axis=0)
+        rest = self.precisions[:, 1] @ mean**2 - 2 * self.scores[:, 1] @ mean
+        rest += np.log(precision).sum(axis=0)
         return (
-            cells.constant + self.stand_in.constant + self.stand_in.log_extras_prior(points)
-            - cells.count * log_sigma
-            - (squares * np.exp(-2 * log_sigma) + rest @ np.ones(self.coordinates.width)) / 2
+            self.constant + self.stand_in.log_extras_prior(points)
+            - self.coordinates.cells.count * log_sigma
+            - (squares * np.exp(-2 * log_sigma) + rest) / 2
         )  # fmt: skip
 
     def complete(self, rng: np.random.Generator, points: np.ndarray) -> tuple[Values, np.ndarray]:
         mean, precision = self._conditional(points)
-        rotated = mean + rng.standard_normal(mean.shape) / np.sqrt(precision)
-        fixed = np.hstack([rotated @ self.rotation, points])
+        rotated = mean + standard_normals(rng, mean.shape) / np.sqrt(precision)
+        fixed = np.hstack([rotated.T @ self.rotation, points])
         return self.coordinates.fixed_values(fixed), self.stand_in.correction(fixed)
 
     def starts(self) -> np.ndarray:

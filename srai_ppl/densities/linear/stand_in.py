@@ -32,8 +32,8 @@ class StandIn:
         self.constant = prior.constant - self.log_widths.sum()
 
     def log_density(self, gammas: np.ndarray) -> np.ndarray:
-        misses = gammas @ self.matrix.T - self.target
-        return self.constant - np.einsum("mk,mk->m", misses, misses) / 2
+        misses = self.matrix @ gammas.T - self.target[:, None]
+        return self.constant - np.einsum("km,km->m", misses, misses) / 2
 
     def log_extras_prior(self, free: np.ndarray) -> np.ndarray:
         """The true prior of log σ, or of any other extras but cutpoints on their links' scales."""
