@@ -45,8 +45,7 @@ from srai_ppl.samplers.straightened import Straightened
 
 MOST_PROPOSALS = 12  # for each that passes the rejection step
 LONG_PILOT = 20_000
-# Seconds a point. Below these, more proposals or plain scores are the cheaper.
-WORTH_STRAIGHTENING, WORTH_A_POLYNOMIAL = 1e-6, 7e-7
+WORTH_A_POLYNOMIAL = 7e-7  # seconds a point, below which plain scores are the cheaper
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
 
 
@@ -193,13 +192,13 @@ class IndependenceSampler(Kernel):
 def _quicker_form(
     density: Density, target: Target, mode: Mode, rng: np.random.Generator
 ) -> tuple[Target, list[Mode]]:
-    """A dear target, scored mostly by a polynomial or with its skewed axes made normal."""
+    """The target scored mostly by a polynomial, or a marginal with its skewed axes made normal."""
     # A user's own graph may have an edge that no pilot would meet.
     is_smooth = target.is_exact and not target.bounds() and density.geometry().has_known_structure
     if target.cost >= WORTH_A_POLYNOMIAL and is_smooth:
         with suppress(NotApplicable):
             return Audited(target, mode, rng), [mode]
-    if isinstance(target, Collapsed) and (target.cost > WORTH_STRAIGHTENING or not target.is_exact):
+    if isinstance(target, Collapsed):
         straightened = Straightened(target, mode)
         if len(straightened.skewed):
             return straightened, [straightened.mode]

@@ -10,11 +10,13 @@ import numpy as np
 from srai_ppl.densities.base import Target, finite_or_impossible
 from srai_ppl.numerics.constants import LOG_ROOT_2PI
 from srai_ppl.numerics.newton import Maximum
+from srai_ppl.numerics.normals import standard_normals
 
 HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
 ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
 TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
+TAIL_SPACINGS = np.gradient(TAIL_DISTANCES)
 LONG_TAIL, MOST_TAIL_CENTRES = 0.012, 8  # a normal's mass at those distances is 0.005
 MOST_BENT_SIZE, MOST_ADDED, MOST_WEIGHT = 6, 12, 5.0  # for more centres along a curved ridge
 CONE_DISTANCE, LEAST_FALL = 4.0, 5.0  # there a normal's log density has fallen by 8
@@ -52,7 +54,7 @@ class Mixture:
         with np.errstate(all="ignore"):
             relative = target.log_density(np.vstack([centre, *points]))
             relative = np.exp(np.minimum(relative[1:] - relative[0], 0)).reshape(len(axes), -1)
-        masses = np.nan_to_num(relative) * np.gradient(TAIL_DISTANCES) / math.sqrt(2 * math.pi)
+        masses = np.fmax(relative, 0) * TAIL_SPACINGS / math.sqrt(2 * math.pi)
         long = [
             k
             for k in np.argsort(-masses.sum(axis=1))[:MOST_TAIL_CENTRES]
@@ -99,7 +101,7 @@ class Mixture:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         components = self.shares.cumsum()[:-1].searchsorted(rng.random(count))
-        noise, (heavy,) = rng.standard_normal((self.size, count)), (components & 1).nonzero()
+        noise, (heavy,) = standard_normals(rng, (self.size, count)), (components & 1).nonzero()
         radii = np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, len(heavy)))
         noise[:, heavy] *= HEAVY_STRETCH * radii
         points = self.roots[0] @ noise + self.centres[0, :, None]
@@ -167,10 +169,16 @@ class Pilot:
         weights = np.exp(self.log_weights - max(self.log_weights.max(), -1e300)) + 1e-300
         return weights / weights.mean()
 
-    @property
+    @cached_property
     def efficiency(self) -> float:
         """The weights' effective size, as a share of their number."""
         return float(1 / np.mean(self.weights**2)) if np.isfinite(self.log_weights).any() else 0.0
+
+    def efficiency_of(self, other: Mixture) -> float:
+        """That which another proposal would have, as far as these points tell."""
+        with np.errstate(all="ignore"):
+            ratios = np.exp(self.mixture.log_density(self.points) - other.log_density(self.points))
+            return float(1 / np.mean(self.weights**2 * ratios))
 
 
 def fit_proposal(
@@ -194,8 +202,10 @@ def fit_proposal(
             break
         weights = np.minimum(latest.weights, math.sqrt(len(latest.weights)))
         latest = Pilot.run(latest.mixture.refitted(latest.points, weights), score, rng, larger)
-        # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
-        best = latest if latest.efficiency > 0.85 * best.efficiency else best
+        # A later pilot has seen more of the tails, so it wins unless it is clearly worse. A tail
+        # that only it has met counts against the earlier proposal too.
+        rival = min(best.efficiency, latest.efficiency_of(best.mixture))
+        best = latest if latest.efficiency > 0.85 * rival else best
     is_good = best.efficiency > 0.6 and best.weights.max() < 3 * MOST_WEIGHT
     if is_good or not can_follow_bends(target):
         return best
