@@ -62,6 +62,7 @@ class Inputs:
 
     @cached_property
     def comparison(self):
+        """That of the job before, if it ran."""
         return compare(self)
 
     @cached_property
@@ -93,7 +94,8 @@ def random_walk(rng, draws, target):
 
 
 def compare(i):
-    return sp.compare(i.mixed, ["gibbs", "metropolis", "laplace", "vi"], seed=1)
+    i.comparison = sp.compare(i.mixed, ["gibbs", "metropolis", "laplace", "vi"], seed=1)
+    return i.comparison
 
 
 def decide(i):
