@@ -5,8 +5,10 @@ import weakref
 
 import numba
 import numpy as np
+import pytest
 
 from srai_ppl.numerics.jit import inner
+from srai_ppl.numerics.on_demand import _FUNCTIONS, on_demand
 
 
 @inner
@@ -43,3 +45,19 @@ def test_a_callee_is_compiled_once_for_all_constants_and_gets_no_machine_code():
     assert sum(e.is_start and e.data["dispatcher"] is double for _, e in recorder.buffer) == 1
     assert not double.signatures
     assert double(4) == 8
+
+
+@on_demand
+def _rare(values: np.ndarray, k: int) -> tuple[float, float]:
+    if k >= len(values):
+        raise IndexError("too far")
+    return values[k], 2 * values[k]
+
+
+def test_a_branch_is_compiled_when_it_is_first_taken():
+    kernel, values = inner(lambda x, k: _rare(x, k)[1] if k else 0.0, nogil=True), np.arange(3.0)
+    rare = _FUNCTIONS[f"{__name__}._rare"]
+    assert (kernel(values, 0), len(rare.signatures)) == (0, 0)
+    assert (kernel(values, 2), len(rare.signatures)) == (4, 1)
+    with pytest.raises(IndexError, match="too far"):
+        kernel(values, 3)

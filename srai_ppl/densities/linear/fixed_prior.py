@@ -10,6 +10,7 @@ from srai_ppl.model.glm import Likelihood
 from srai_ppl.model.priors.log_priors import SCALE, log_prior
 from srai_ppl.model.specification import Priors
 from srai_ppl.numerics.jit import compiled, njit
+from srai_ppl.numerics.on_demand import on_demand
 
 STEP = 1e-5  # for differences of the gradient; the coordinates have about unit scale
 
@@ -85,7 +86,7 @@ def add_fixed_prior(prior: FixedPrior, point: np.ndarray, gradient: np.ndarray) 
     return total
 
 
-@njit(cache=True, nogil=True)
+@on_demand
 def block_squares(prior: FixedPrior, first: int, point: np.ndarray) -> float:
     """Σ (vₖ / (scale σ))² over the coefficients that share a scale with the first."""
     width, total = len(prior.centre), 0.0
@@ -97,7 +98,7 @@ def block_squares(prior: FixedPrior, first: int, point: np.ndarray) -> float:
     return total / (prior.rows[first, SCALE] * math.exp(point[width])) ** 2
 
 
-@njit(cache=True, nogil=True)
+@on_demand
 def _cutpoint_prior(
     rows: np.ndarray, intercept: float, log_gaps: np.ndarray, gradient: np.ndarray
 ) -> tuple[float, float]:

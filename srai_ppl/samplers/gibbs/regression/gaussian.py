@@ -7,6 +7,7 @@ import numpy as np
 
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.densities.linear.elimination import Elimination
+from srai_ppl.densities.linear.fixed_prior import FixedPrior
 from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.model.priors.conjugacy import precision_update
 from srai_ppl.model.priors.log_priors import log_prior
@@ -14,6 +15,7 @@ from srai_ppl.model.priors.tails import precision_gamma
 from srai_ppl.model.rows import Rows
 from srai_ppl.numerics.algebra import assign
 from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.samplers.gibbs.regression.block import draw_block, products
 from srai_ppl.samplers.gibbs.regression.mixtures import draw_prior
 from srai_ppl.samplers.gibbs.regression.nesting import Nests, trade_nested
@@ -71,6 +73,12 @@ def _sigma_conditional(log_sigma: float, arguments: Any) -> float:
     return log_prior(row, sigma)[0] + (1 - count) * log_sigma - squares / (2 * sigma * sigma)
 
 
+@on_demand
+def _relative_squares(rng: np.random.Generator, prior: FixedPrior, point: np.ndarray) -> float:
+    """What the priors that are stated in units of σ add to the sum of squares."""
+    return draw_prior(rng, prior, point)[2]
+
+
 @inner
 def draw_sigma(
     rng: np.random.Generator, fixed: Fixed, weights: np.ndarray, noise: np.ndarray, chain: Chain,
@@ -81,7 +89,7 @@ def draw_sigma(
     for i in range(len(y)):
         squares += weights[i] * (y[i] - eta[i]) ** 2
     if axis and fixed.prior.relative[-1]:
-        squares += draw_prior(rng, fixed.prior, chain.point)[2]
+        squares += _relative_squares(rng, fixed.prior, chain.point)
     if math.isnan(noise[1]):
         old, arguments = chain.point[axis], (fixed.prior.extra_rows[0], noise[0], squares)
         chain.point[axis] = slice_step(_sigma_conditional, arguments, old, chain.widths[axis], rng)

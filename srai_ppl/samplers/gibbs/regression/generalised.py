@@ -235,7 +235,7 @@ def _sweeps(
                 )
         for f in range(len(groups.table) if assisted or latents == NO_LATENTS else 0):
             _true_moves(rng, fixed, guide, assisted, chain, group_at(groups, chain, f), tuning)
-        group = group_at(groups, chain, np.int64(0))  # any will do, since no effect moves
+        group = group_at(groups, chain, 0)  # any will do, since no effect moves
         if assisted:
             moves.stretch(rng, fixed, chain, group, guide.origin)
         for k in range(len(guide.steps)):

@@ -22,6 +22,7 @@ from srai_ppl.model.priors.horseshoe import GLOBAL, LOCAL, SLAB, Horseshoe
 from srai_ppl.model.priors.log_priors import LOCATION
 from srai_ppl.numerics.algebra import assign, zeros
 from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.samplers.gibbs.regression.block import draw_block, products
 from srai_ppl.samplers.gibbs.regression.gaussian import GaussianSweep, draw_sigma
 from srai_ppl.samplers.gibbs.regression.latents import (
@@ -175,6 +176,16 @@ def _extra_conditional(value: float, arguments: Any) -> float:
     return total + log_likelihood(truth.likelihood, eta[:count], truth.free)
 
 
+@on_demand
+def _move_extra(
+    rng: np.random.Generator, prior: FixedPrior, truth: Truth, eta: np.ndarray, k: int,
+    widths: np.ndarray, tuning: bool,
+) -> None:  # fmt: skip
+    old = truth.free[k]
+    new = slice_step(_extra_conditional, (prior, truth, eta, k), old, widths[k], rng)
+    widths[k] = adapted_width(widths[k], new - old, tuning)
+
+
 @inner
 def _draw_rows(
     rng: np.random.Generator, fixed: Fixed, design: Design, truth: Truth, quadratics: Quadratics,
@@ -197,9 +208,7 @@ def _draw_rows(
         draw_latents(rng, design.latents, rows, eta[:0], eta, Working(weights, weighted_z))
     else:
         for k in range(len(truth.free)):
-            old, arguments = truth.free[k], (design.extras_prior, truth, chain.eta, k)
-            new = slice_step(_extra_conditional, arguments, old, chain.widths[width + k], rng)
-            chain.widths[width + k] = adapted_width(chain.widths[width + k], new - old, tuning)
+            _move_extra(rng, design.extras_prior, truth, chain.eta, k, chain.widths[width:], tuning)
         set_stand_ins(rng, truth, quadratics, chain.eta, out, tuning)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from srai_ppl.model.families.base import Family
 from srai_ppl.model.rows import Rows
-from srai_ppl.numerics.jit import compiled
+from srai_ppl.numerics.jit import inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.numerics.polya_gamma import polya_gamma
 from srai_ppl.numerics.truncated_normal import truncated_normal
 from srai_ppl.samplers.gibbs.regression.state import Working
@@ -25,22 +26,36 @@ def latents_for(family: Family) -> int:
     return kinds.get(family.latents.get(family.link, ""), NO_LATENTS)
 
 
-@compiled
+@inner
 def draw_latents(
     rng: np.random.Generator, kind: int, rows: Rows, cutpoints: np.ndarray, eta: np.ndarray,
     out: Working,
 ) -> None:  # fmt: skip
     """One latent variable for every trial, summed within each row."""
-    y, trials, offset, repeats = rows.y, rows.trials, rows.offset, rows.weights
     if kind == POLYA_GAMMA:
-        counts, tilts = out  # until the results overwrite them
-        for i in range(len(eta)):
-            counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
-        drawn = polya_gamma(rng, counts, tilts)
-        for i in range(len(eta)):
-            out.weighted_z[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
-            out.weights[i] = drawn[i]
-        return
+        _draw_polya_gamma(rng, rows, eta, out)
+    else:
+        _draw_truncated(rng, kind, rows, cutpoints, eta, out)
+
+
+@on_demand
+def _draw_polya_gamma(rng: np.random.Generator, rows: Rows, eta: np.ndarray, out: Working) -> None:
+    y, trials, offset, repeats = rows.y, rows.trials, rows.offset, rows.weights
+    counts, tilts = out  # until the results overwrite them
+    for i in range(len(eta)):
+        counts[i], tilts[i] = repeats[i] * trials[i], eta[i] + offset[i]
+    drawn = polya_gamma(rng, counts, tilts)
+    for i in range(len(eta)):
+        out.weighted_z[i] = repeats[i] * y[i] - counts[i] / 2 - drawn[i] * offset[i]
+        out.weights[i] = drawn[i]
+
+
+@on_demand
+def _draw_truncated(
+    rng: np.random.Generator, kind: int, rows: Rows, cutpoints: np.ndarray, eta: np.ndarray,
+    out: Working,
+) -> None:  # fmt: skip
+    y, trials, offset, repeats = rows.y, rows.trials, rows.offset, rows.weights
     for i in range(len(eta)):
         count, successes = round(repeats[i] * trials[i]), round(repeats[i] * y[i])
         centre, total = eta[i] + offset[i], count * eta[i]

@@ -20,7 +20,8 @@ from srai_ppl.model.priors.log_priors import (
     STUDENT,
 )
 from srai_ppl.numerics.algebra import add, dot, zeros
-from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.jit import inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.numerics.polya_gamma import polya_gamma
 
 
@@ -34,18 +35,29 @@ def draw_precision(rng: np.random.Generator, row: np.ndarray, x: float) -> float
         weight = 1.0
     elif kind == STUDENT:
         weight = 2 * rng.standard_gamma((row[SHAPE] + 1) / 2) / (row[SHAPE] + z * z)
-    elif kind == LAPLACE:  # inverse Gaussian with mean 1/|z|, in a form that holds at z = 0
-        half = rng.standard_normal() ** 2 / 2
-        root = abs(z) + half + math.sqrt(half * (half + 2 * abs(z)))
-        weight = root / (z * z) if rng.random() * (root + abs(z)) < abs(z) else 1 / root
+    elif kind == LAPLACE:
+        weight = _laplace_weight(rng, z)
     else:
-        count, tilt = zeros(1), zeros(1)
-        count[0], tilt[0] = 2, z
-        weight = polya_gamma(rng, count, tilt)[0]
+        weight = _logistic_weight(rng, z)
     return weight / row[SCALE] ** 2
 
 
-@compiled
+@on_demand
+def _laplace_weight(rng: np.random.Generator, z: float) -> float:
+    """Inverse Gaussian with mean 1/|z|, in a form that holds at z = 0."""
+    half = rng.standard_normal() ** 2 / 2
+    root = abs(z) + half + math.sqrt(half * (half + 2 * abs(z)))
+    return root / (z * z) if rng.random() * (root + abs(z)) < abs(z) else 1 / root
+
+
+@on_demand
+def _logistic_weight(rng: np.random.Generator, z: float) -> float:
+    count, tilt = zeros(1), zeros(1)
+    count[0], tilt[0] = 2, z
+    return polya_gamma(rng, count, tilt)[0]
+
+
+@inner
 def draw_prior(
     rng: np.random.Generator, prior: FixedPrior, point: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:

@@ -15,7 +15,8 @@ from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.joint import Groups
 from srai_ppl.model.priors.log_priors import bounded
 from srai_ppl.numerics.algebra import dot, zeros
-from srai_ppl.numerics.jit import compiled, inner
+from srai_ppl.numerics.jit import inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.samplers.gibbs.regression.levels import covariance_root, precision_times
 from srai_ppl.samplers.gibbs.regression.state import Chain, Group, group_at
 from srai_ppl.samplers.slice import slice_step
@@ -61,33 +62,40 @@ def _rescaled(value: float, arguments: Any) -> float:
     return log_prior + growth * (slope - curvature * growth / 2)
 
 
-@compiled
+@inner
 def trade_nested(rng: np.random.Generator, groups: Groups, nests: Nests, chain: Chain) -> None:
-    """Draw a shift for each outer level; then rescale the outer effects along with their sd."""
-    for row in nests.table:
-        outer, nested = group_at(groups, chain, row[0]), group_at(groups, chain, row[2])
-        term, parents = row[1], nests.parents[row[4] : row[4] + nested.levels]
-        own = outer.effects[term * outer.levels : (term + 1) * outer.levels]
-        precision, gradient = _term_prior(outer, term)
-        nested_precision, nested_gradient = _term_prior(nested, row[3])
-        slopes, curvatures, shifts = zeros(len(own)), zeros(len(own)), zeros(len(own))
-        for j in range(len(parents)):
-            slopes[parents[j]] += nested_gradient[j]
-            curvatures[parents[j]] += nested_precision
-        curvature = 0.0
-        for k in range(len(own)):
-            total = precision + curvatures[k]
-            shifts[k] = (slopes[k] - gradient[k] + math.sqrt(total) * rng.standard_normal()) / total
-            own[k] += shifts[k]
-            slopes[k] -= curvatures[k] * shifts[k]
-            curvature += curvatures[k] * own[k] ** 2
+    for k in range(len(nests.table)):
+        _trade(rng, groups, nests.table[k], nests.parents, chain)
 
-        prior, old = outer.sd_rows[term], outer.scales[term]
-        sd = bounded(prior, old)[0]
-        new = slice_step(_rescaled, (prior, sd, dot(slopes, own), curvature), old, 1.0, rng)
-        outer.scales[term], growth = new, bounded(prior, new)[0] / sd - 1
-        for k in range(len(own)):
-            shifts[k] += growth * own[k]
-            own[k] += growth * own[k]
-        for j in range(len(parents)):
-            nested.effects[row[3] * nested.levels + j] -= shifts[parents[j]]
+
+@on_demand
+def _trade(
+    rng: np.random.Generator, groups: Groups, row: np.ndarray, all_parents: np.ndarray, chain: Chain
+) -> None:
+    """Draw a shift for each outer level; then rescale the outer effects along with their sd."""
+    outer, nested = group_at(groups, chain, row[0]), group_at(groups, chain, row[2])
+    term, parents = row[1], all_parents[row[4] : row[4] + nested.levels]
+    own = outer.effects[term * outer.levels : (term + 1) * outer.levels]
+    precision, gradient = _term_prior(outer, term)
+    nested_precision, nested_gradient = _term_prior(nested, row[3])
+    slopes, curvatures, shifts = zeros(len(own)), zeros(len(own)), zeros(len(own))
+    for j in range(len(parents)):
+        slopes[parents[j]] += nested_gradient[j]
+        curvatures[parents[j]] += nested_precision
+    curvature = 0.0
+    for k in range(len(own)):
+        total = precision + curvatures[k]
+        shifts[k] = (slopes[k] - gradient[k] + math.sqrt(total) * rng.standard_normal()) / total
+        own[k] += shifts[k]
+        slopes[k] -= curvatures[k] * shifts[k]
+        curvature += curvatures[k] * own[k] ** 2
+
+    prior, old = outer.sd_rows[term], outer.scales[term]
+    sd = bounded(prior, old)[0]
+    new = slice_step(_rescaled, (prior, sd, dot(slopes, own), curvature), old, 1.0, rng)
+    outer.scales[term], growth = new, bounded(prior, new)[0] / sd - 1
+    for k in range(len(own)):
+        shifts[k] += growth * own[k]
+        own[k] += growth * own[k]
+    for j in range(len(parents)):
+        nested.effects[row[3] * nested.levels + j] -= shifts[parents[j]]

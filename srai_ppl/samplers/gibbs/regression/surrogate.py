@@ -11,6 +11,7 @@ import numpy as np
 
 from srai_ppl.model.compiled_likelihood import CompiledLikelihood, log_likelihood, row_derivatives
 from srai_ppl.numerics.jit import inner
+from srai_ppl.numerics.on_demand import on_demand
 from srai_ppl.samplers.gibbs.regression.state import Working
 
 LEARNING_RATE = 0.03
@@ -53,7 +54,7 @@ def keeps(rng: np.random.Generator, truth: Truth, rows: Working, eta: np.ndarray
     return is_kept
 
 
-@inner
+@on_demand
 def set_stand_ins(
     rng: np.random.Generator, truth: Truth, quadratics: Quadratics, eta: np.ndarray, out: Working,
     tuning: bool,
