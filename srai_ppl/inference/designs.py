@@ -18,7 +18,7 @@ from srai_ppl.samplers.by_row import RowSweep, has_free_rows
 from srai_ppl.samplers.driver import sample
 from srai_ppl.samplers.hamiltonian import HamiltonianSampler
 from srai_ppl.samplers.independence import IndependenceSampler
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.own import EachVariable, Metropolis
 from srai_ppl.samplers.proposal import can_follow_bends
 
@@ -201,10 +201,10 @@ class Chains:
 
         return Design("a random walk", prepare)
 
-    def _attempt(self, kernel: Kernel, retry: Design | None = None) -> Attempt:
+    def _attempt(self, kernel: MarkovKernel, retry: Design | None = None) -> Attempt:
         return Attempt(lambda: kernel.plan, partial(self._sample, kernel), retry)
 
-    def _sample(self, kernel: Kernel) -> Draws:
+    def _sample(self, kernel: MarkovKernel) -> Draws:
         if self.auxiliaries is None:
             return sample(kernel, self.settings)
         init = tuple(map(self.auxiliaries.extend, self.settings.init))

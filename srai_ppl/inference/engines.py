@@ -21,7 +21,7 @@ from srai_ppl.frontends.base import Template
 from srai_ppl.inference.designs import Attempt, Chains, Design
 from srai_ppl.inference.recognition import without_bambi
 from srai_ppl.samplers.driver import sample
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class MakesKernel(Protocol):
     """A method such as `Gibbs`, whose chains the driver runs."""
 
-    def bind(self, density: Density) -> Kernel: ...
+    def bind(self, density: Density) -> MarkovKernel: ...
 
 
 @runtime_checkable

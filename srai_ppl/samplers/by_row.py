@@ -30,7 +30,7 @@ from srai_ppl.numerics.algebra import add, assign, zeros
 from srai_ppl.numerics.diagnostics import effective_size
 from srai_ppl.numerics.elementary import log
 from srai_ppl.numerics.jit import compiled, inner
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.slice import adapted_width, slice_step
 from srai_ppl.samplers.starts import start_point
 
@@ -65,7 +65,7 @@ def has_free_rows(density: Density) -> TypeGuard[LinearDensity]:
     )
 
 
-class RowSweep(Kernel):
+class RowSweep(MarkovKernel):
     """Raises `NotApplicable` if the prior ties the rows too closely for single steps."""
 
     tune = 200

@@ -13,7 +13,7 @@ from srai_ppl.execution.chunks import in_chunks
 from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.diagnostics import effective_size
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 
 SLICE_SECONDS = 0.1  # between looks at Ctrl-C
 THREADS_FROM_SECONDS = 0.02  # shorter jobs finish before threads pay
@@ -24,7 +24,7 @@ PILOT_DRAWS, SUSPECTS = 200, 3
 type Run = tuple[np.ndarray, Stats]  # some rows of a chain, and their statistics
 
 
-def sample(kernel: Kernel, settings: Settings) -> Draws:
+def sample(kernel: MarkovKernel, settings: Settings) -> Draws:
     """Run the chains. Each has its own stream, so no result depends on the number of threads."""
     steps = settings.chains * settings.draws * (settings.thin or kernel.thin or 2)
     chains = run_tasks(
@@ -59,7 +59,7 @@ class _Result:
 
 @dataclass
 class _Chain:
-    kernel: Kernel
+    kernel: MarkovKernel
     rng: np.random.Generator
     state: Any
     progress: Progress
@@ -132,7 +132,7 @@ def warm_up_windows(steps: int) -> list[int]:
 
 
 def _run_chain(
-    shared: tuple[Kernel, Settings],
+    shared: tuple[MarkovKernel, Settings],
     task: tuple[int, np.random.SeedSequence],
     progress: Progress,
 ) -> _Result:
@@ -159,7 +159,7 @@ def _run_chain(
     )
 
 
-def _finished(kernel: Kernel, chains: list[np.ndarray], settings: Settings) -> Values:
+def _finished(kernel: MarkovKernel, chains: list[np.ndarray], settings: Settings) -> Values:
     """The variables of the chains' rows. Each chunk has a stream of its own, as a chain does."""
     draws, width = chains[0].shape
     if not draws:

@@ -23,7 +23,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.numerics.algebra import add, assign, dot
 from srai_ppl.numerics.jit import compiled, inner, merged
 from srai_ppl.numerics.newton import Maximum
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.metric import Metric, force, learn_metric, velocity
 from srai_ppl.samplers.starts import start_point
 
@@ -134,7 +134,7 @@ class _State:
     tuning: np.ndarray
 
 
-class HamiltonianSampler(Kernel):
+class HamiltonianSampler(MarkovKernel):
     """`mode`, if known, gives the first metric and the region to start in."""
 
     target: Density

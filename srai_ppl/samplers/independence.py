@@ -32,7 +32,7 @@ from srai_ppl.execution.progress import Progress
 from srai_ppl.execution.tasks import run_tasks
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.audited import Audited
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.proposal import (
     Pilot,
     can_follow_bends,
@@ -67,7 +67,7 @@ class _State:
     log_weight: float
 
 
-class IndependenceSampler(Kernel):
+class IndependenceSampler(MarkovKernel):
     """Samples `target`: the density itself, or the marginal that `density.collapsed()` gives."""
 
     tune, adapts = 20, False

@@ -8,7 +8,7 @@ import numpy as np
 from srai_ppl.densities.base import Stats, Target, Values
 
 
-class Kernel:
+class MarkovKernel:
     """A Markov transition. The driver owns chains, seeds, warm-up, thinning and progress.
 
     A kernel is shared between threads and never changes: all that varies lives in its state.

@@ -15,10 +15,10 @@ from numba.extending import is_jitted
 
 from srai_ppl.densities.base import Density, Stats, Values, listed
 from srai_ppl.errors import ModelError
-from srai_ppl.samplers import kernel as driven
 from srai_ppl.samplers.compiled_steps import RETURN_RULE, Loop, compiled_loop
 from srai_ppl.samplers.dispersal import chain_number
 from srai_ppl.samplers.functions import copied, name_of, require_function
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.target import Target
 
 type Step[State] = Callable[[np.random.Generator, State, Target], tuple[State, Any]]
@@ -92,7 +92,7 @@ class Chain:
     names: tuple[str, ...] | None = None  # of the statistics
 
 
-class BoundKernel(driven.Kernel):
+class BoundKernel(MarkovKernel):
     """A user's kernel on one model. Its rows are the vectors x of `seen`, which the user sees."""
 
     tune = 1000

@@ -33,7 +33,7 @@ from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.algebra import assign
 from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.samplers.hamiltonian import adapt_path, hamiltonian_step, jittered_path
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.metric import Metric
 from srai_ppl.samplers.metropolis import accepts
 from srai_ppl.samplers.proposal import MOST_BENT_SIZE, Pilot, fit_proposal, follow_bends
@@ -108,7 +108,7 @@ class _State:
     tuning: np.ndarray
 
 
-class SeriesSampler(Kernel):
+class SeriesSampler(MarkovKernel):
     tune, wanted_time, block = 150, 4.0, 50
 
     def __init__(

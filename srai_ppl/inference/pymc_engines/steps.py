@@ -19,7 +19,7 @@ from srai_ppl.errors import ModelError
 from srai_ppl.inference.pymc_engines.nuts import STATS
 from srai_ppl.inference.pymc_engines.preparation import Preparation, starting_points
 from srai_ppl.samplers.driver import sample
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 
 
 def pymc(density: Density, settings: Settings) -> Draws:
@@ -46,7 +46,7 @@ class _Chain:
     energies: deque[float] = field(default_factory=deque)
 
 
-class PyMCSteps(Kernel):
+class PyMCSteps(MarkovKernel):
     """PyMC's steps hold their own state, so one chain must end before the next begins."""
 
     tune = 1000

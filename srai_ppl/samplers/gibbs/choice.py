@@ -17,10 +17,10 @@ from srai_ppl.samplers.gibbs.regression.generalised import GeneralisedSweep
 from srai_ppl.samplers.gibbs.regression.horseshoe import HorseshoeSweep
 from srai_ppl.samplers.gibbs.units import OneBlock, UnitByUnit
 from srai_ppl.samplers.jumps import frames_of
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 
 
-def own_sweep(density: Density) -> Kernel:
+def own_sweep(density: Density) -> MarkovKernel:
     """Raises `NotApplicable` for a model whose conditionals must be read from its PyMC graph."""
     match density:
         case LinearDensity():

@@ -14,7 +14,7 @@ from srai_ppl.densities.compiled import vector_at
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.jumps import carry, frames_of
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.metropolis import accepts
 from srai_ppl.samplers.slice import slice_step
 from srai_ppl.samplers.starts import start_point
@@ -22,7 +22,7 @@ from srai_ppl.samplers.starts import start_point
 WIDTH = 3.0  # of a slice's first interval, in standard deviations at the mode
 
 
-class SliceSweep(Kernel):
+class SliceSweep(MarkovKernel):
     """Slice steps along uncorrelated directions, and a Metropolis jump between any modes.
 
     `target` is the collapsed form of `density`; `rest` describes what `target.complete` draws.

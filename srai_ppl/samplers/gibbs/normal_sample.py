@@ -16,7 +16,7 @@ from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.conjugate.unpooled import UnpooledDensity
 from srai_ppl.model.priors.tails import as_normal, precision_gamma
 from srai_ppl.numerics.jit import inlined, njit
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.starts import start_point
 
 
@@ -51,7 +51,7 @@ def _sweeps(
     return rows
 
 
-class MeanAndVariance(Kernel):
+class MeanAndVariance(MarkovKernel):
     """That sweep, for each of some independent samples."""
 
     target: UnpooledDensity

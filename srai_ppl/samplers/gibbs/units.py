@@ -7,11 +7,11 @@ import numpy as np
 from srai_ppl.densities.base import Density, Exact, Stats, Values
 from srai_ppl.numerics.jit import njit
 from srai_ppl.samplers.gibbs.collapsed import slice_sweep
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.starts import start_point
 
 
-class OneBlock(Kernel):
+class OneBlock(MarkovKernel):
     """All the variables as one block, whose full conditional is the posterior itself."""
 
     tune, thin, cost = 0, 1, 1e-7
@@ -31,7 +31,7 @@ class OneBlock(Kernel):
         return self.exact.draw(rng, len(rows))
 
 
-class UnitByUnit(Kernel):
+class UnitByUnit(MarkovKernel):
     """A slice sampler for each unit, which also jumps between that unit's own modes."""
 
     target: Density

@@ -19,7 +19,7 @@ from srai_ppl.samplers.functions import copied
 from srai_ppl.samplers.gibbs.blocks.calls import run_sweeps
 from srai_ppl.samplers.gibbs.blocks.state import StateLayout
 from srai_ppl.samplers.gibbs.blocks.steps import Chain, Jump, Step
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 
 ROWS_INSPECTED = 8  # of each chain, for values that the model rules out
 JUMPING_SECONDS = 1e-3  # for each kept draw of a sweep that jumps between modes
@@ -38,7 +38,7 @@ class Block:
         return ", ".join(self.variables)
 
 
-class Sweep(Kernel):
+class Sweep(MarkovKernel):
     """`method` is what was bound, from which another process can bind it again."""
 
     translated = False  # whether `density` was made for this kernel, from a template's
@@ -60,7 +60,7 @@ class Sweep(Kernel):
             for b, k in zip(blocks, repeats, strict=True)
         ]
         self.plan = [f"{block.name}: {block.description}" for block in blocks]
-        self.tune = max(Kernel.tune, *(step.tune for step in self.steps))
+        self.tune = max(MarkovKernel.tune, *(step.tune for step in self.steps))
         self.cost = sum(step.cost for step in self.steps)
         if any(isinstance(step, Jump) for step in self.steps):  # too rare for a pilot run to time
             self.thin = int(np.clip(JUMPING_SECONDS / self.cost, 10, 100))
@@ -174,5 +174,5 @@ class Sweep(Kernel):
             )
 
 
-def _rebind(method: bytes, density: PyMCDensity) -> Kernel:
+def _rebind(method: bytes, density: PyMCDensity) -> MarkovKernel:
     return cloudpickle.loads(method).bind(density)

@@ -43,7 +43,7 @@ from srai_ppl.samplers.gibbs.regression.shrinkage import (
 from srai_ppl.samplers.gibbs.regression.state import Chain, Working, group_at
 from srai_ppl.samplers.gibbs.regression.surrogate import Quadratics, Truth, keeps, set_stand_ins
 from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.slice import adapted_width, slice_step
 
 MOST_RIVALS = 16
@@ -62,7 +62,7 @@ class Design(NamedTuple):
     extras_prior: FixedPrior  # of the extras, after an ordinal model's intercept
 
 
-class HorseshoeSweep(Kernel):
+class HorseshoeSweep(MarkovKernel):
     """A chain's point is that of the `plain` sweep under the stand-in, with u in place of γ."""
 
     tune = 400

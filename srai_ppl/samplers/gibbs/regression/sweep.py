@@ -18,13 +18,13 @@ from srai_ppl.model.priors.log_priors import FLAT, KIND, NORMAL
 from srai_ppl.samplers.gibbs.regression.nesting import find_nests
 from srai_ppl.samplers.gibbs.regression.state import Chain
 from srai_ppl.samplers.jumps import carry, frames_of
-from srai_ppl.samplers.kernel import Kernel
+from srai_ppl.samplers.kernel import MarkovKernel
 from srai_ppl.samplers.metropolis import accepts
 
 MOST_RATIO = 1e14  # of a factor's variance to a level's error variance
 
 
-class RegressionSweep(Kernel):
+class RegressionSweep(MarkovKernel):
     """A family adds `advance`, which fills `out` with the point after every `thin` sweeps."""
 
     tune = 300
