@@ -24,7 +24,7 @@ FITTING_COST = 1e-13  # of a fit, for each cubed term, in seconds for each propo
 FIRST_LOOK, LEAST_PILOT = 24, 200  # points
 PILOT_SPREAD = 1.2  # in the posterior's standard deviations
 MOST_LAPLACE_ERROR, MOST_UNCORRECTED = 1.2, 0.05  # at the first look, to be worth a pilot
-SAFETY, LEAST_SHARE, MOST_SHARE = 4.0, 0.01, 0.5  # q over the error; and limits to q in the bulk
+SAFETY, LEAST_SHARE, MOST_SHARE = 4.0, 0.01, 0.8  # q over the error; and limits to q in the bulk
 
 
 class Audited(Target):

@@ -43,7 +43,8 @@ from srai_ppl.samplers.proposal import (
 from srai_ppl.samplers.starts import start_point
 from srai_ppl.samplers.straightened import Straightened
 
-MOST_PROPOSALS = 12  # for each that passes the rejection step
+# Proposals for each that passes. An exact marginal is worth more, since gradients can't use it.
+MOST_PROPOSALS, MOST_FOR_A_MARGINAL = 12, 30
 LONG_PILOT = 20_000
 WORTH_A_POLYNOMIAL = 7e-7  # seconds a point, below which plain scores are the cheaper
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
@@ -79,6 +80,11 @@ class IndependenceSampler(MarkovKernel):
     ) -> None:  # fmt: skip
         """The more rough seconds were `spent` on finding the modes, the more proposals repay."""
         moved, rng = "all parameters" if target is density else "the scales", settings.rng()
+        most = (
+            MOST_FOR_A_MARGINAL
+            if target.is_exact and target.size < density.size
+            else MOST_PROPOSALS
+        )
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
         # Gradients do better than noisy corrections, but they can't cross between modes.
@@ -108,7 +114,7 @@ class IndependenceSampler(MarkovKernel):
         pilot = fit_proposal(target, modes, score, rng)
         draw_cost = DRAW_COST + spent / (settings.chains * settings.draws)
         self.proposal = pilot.mixture
-        self.log_envelope, self.passing = _envelope(pilot, self.cost, draw_cost, least)
+        self.log_envelope, self.passing = _envelope(pilot, self.cost, draw_cost, least, most)
         self.cost, self.block = self.cost / self.passing, math.ceil(block * self.passing)
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
@@ -213,24 +219,29 @@ def _score_part(
 
 
 def _envelope(
-    pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float
+    pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float, most_proposals: int
 ) -> tuple[float, float]:
     """log c, and the share of proposals that pass under it.
 
-    Each of the pilot's weights is tried for c. Of those that give enough effective draws, the one
-    that gives them soonest is taken.
+    Of the values of c that give enough effective draws, it takes the one that gives them soonest.
     """
     weights = np.sort(pilot.weights)
-    count = len(weights)
-    passing = (np.cumsum(weights) / weights + np.arange(count - 1, -1, -1)) / count
+    count, totals = len(weights), np.append(0, np.cumsum(weights))
+
+    def passing_under(heights: np.ndarray, below: np.ndarray) -> np.ndarray:
+        return (totals[below] / heights + count - below) / count
+
+    heights = most_proposals ** np.linspace(0, 1, 60)
+    below = weights.searchsorted(heights)
+    passing, at_weights = passing_under(heights, below), passing_under(weights, np.arange(count))
     # A point of weight w above c is held for passing(c)/passing(w) steps, on average.
-    mass, held = np.cumsum([weights[::-1], (weights / passing)[::-1]], axis=1)[:, ::-1] / count
-    # Autocorrelation times of the slowest variable, which is the one that follows the weights.
-    times = 1 + 3 * (passing * held - mass)
-    enough = (times < 2.2) & (passing < 5 * passing[-1]) & (passing > 1 / MOST_PROPOSALS)
+    held = np.append(0, np.cumsum(weights / at_weights))
+    repeats = (passing * (held[-1] - held[below]) - (totals[-1] - totals[below])) / count
+    times = 1 + 3 * repeats  # of the slowest variable, which is the one that follows the weights
+    enough = (times < 2.2) & (passing < 5 * at_weights[-1])
     if pilot.efficiency < least_efficiency or not enough.any():
         raise NotApplicable(
             f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
         )
     best = np.where(enough, times * (draw_cost + cost / passing), np.inf).argmin()
-    return pilot.log_weights.max() + math.log(weights[best] / weights[-1]), float(passing[best])
+    return pilot.log_weights.max() + math.log(heights[best] / weights[-1]), float(passing[best])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from srai_ppl.numerics.normals import standard_normals
 HEAVY_DEGREES, HEAVY_STRETCH = 3.0, 1.5
 LEAST_HEAVY_SHARE = 0.04
 ENOUGH_EFFICIENCY = (0.8, 0.6, 0.5, 0.4)  # to stop at, before each refit
+WIDENING = 0.35  # for each unit of misfit along an axis
 TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from the mode
 TAIL_SPACINGS = np.gradient(TAIL_DISTANCES)
 LONG_TAIL, MOST_TAIL_CENTRES = 0.012, 8  # a normal's mass at those distances is 0.005
@@ -82,6 +83,12 @@ class Mixture:
             np.insert(self.roots, place, self.roots[nearest], axis=0),
             self.tail_centres,
         )
+
+    def widened(self, factor: float) -> "Mixture":
+        """All but the centres that guard a tail."""
+        roots = self.roots.copy()
+        roots[: len(roots) - self.tail_centres] *= factor
+        return replace(self, roots=roots)
 
     @property
     def size(self) -> int:
@@ -201,7 +208,11 @@ def fit_proposal(
         if latest.efficiency * len(latest.weights) < size / 5:  # too few to learn a shape from
             break
         weights = np.minimum(latest.weights, math.sqrt(len(latest.weights)))
-        latest = Pilot.run(latest.mixture.refitted(latest.points, weights), score, rng, larger)
+        mixture = latest.mixture.refitted(latest.points, weights)
+        if attempt:  # what a refit has left is a shape that no normal has, whose tails need room
+            misfit = math.sqrt(-math.log(max(best.efficiency, 0.1)) / size)
+            mixture = mixture.widened(1 + WIDENING * misfit)
+        latest = Pilot.run(mixture, score, rng, larger)
         # A later pilot has seen more of the tails, so it wins unless it is clearly worse. A tail
         # that only it has met counts against the earlier proposal too.
         rival = min(best.efficiency, latest.efficiency_of(best.mixture))

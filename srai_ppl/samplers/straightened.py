@@ -35,25 +35,25 @@ class Straightened(Target):
         self.description = inner.description
         self.centre, self.sds = mode.point, np.sqrt(mode.covariance.diagonal())
         self.correlation = mode.covariance / np.outer(self.sds, self.sds)
-        roots = self._signed_roots(np.arange(self.size), np.inf)
+        roots = self._signed_roots(np.arange(self.size), np.full(self.size, np.inf))
         misses = np.abs(roots - MEASURED)[:, np.abs(MEASURED) < 4]
         self.skewed = np.flatnonzero(misses.max(axis=1) > LEAST_SKEW)
         roots = roots[self.skewed]
-        for reach in FOLLOWED if len(self.skewed) else ():
-            bent = self._signed_roots(self.skewed, reach)
-            roots = np.where(np.abs(bent) < np.abs(roots), bent, roots)
+        if len(self.skewed) and self.size > 1:
+            axes, reaches = np.tile(self.skewed, len(FOLLOWED)), np.repeat(FOLLOWED, len(roots))
+            for bent in self._signed_roots(axes, reaches).reshape(-1, *roots.shape):
+                roots = np.where(np.abs(bent) < np.abs(roots), bent, roots)
         self.quantiles = np.array([_quantiles(each) for each in roots])
         root = mode.root / self.sds[:, None]
-        self.mode = Mode(
-            np.zeros(self.size), self.log_density(np.zeros((1, self.size)))[0], root, True
-        )
+        self.mode = Mode(np.zeros(self.size), mode.value + np.log(self.sds).sum(), root, True)
 
-    def _signed_roots(self, axes: np.ndarray, reach: float) -> np.ndarray:
+    def _signed_roots(self, axes: np.ndarray, reaches: np.ndarray) -> np.ndarray:
         """±√(2 × the fall in log density) along each axis, which for a normal is the distance.
 
-        The other axes follow as their correlations say, but only for `reach` standard deviations.
+        The other axes follow as their correlations say, but only as far as each one's reach.
         """
-        lines = self.correlation[axes, None] * MEASURED.clip(-reach, reach)[:, None]
+        followed = MEASURED.clip(-reaches[:, None], reaches[:, None])
+        lines = self.correlation[axes, None] * followed[:, :, None]
         lines[np.arange(len(axes)), :, axes] = MEASURED
         points = (self.centre + self.sds * lines).reshape(-1, self.size)
         profiles = self.inner.safe_log_density(points).reshape(len(axes), -1)

@@ -40,7 +40,9 @@ class Effects(NamedTuple):
     def named(self, name: str) -> Values:
         values = {f"{name}_sd": self.sds, f"{name}_effect": self.effects}
         if self.sds.shape[1] > 1:
-            values[f"{name}_corr"] = (self.roots @ self.roots.mT).clip(-1, 1)
+            roots = np.ascontiguousarray(self.roots.transpose(1, 2, 0))  # the long axis inmost
+            products = np.einsum("adm,bdm->abm", roots, roots).clip(-1, 1)
+            values[f"{name}_corr"] = np.ascontiguousarray(products.transpose(2, 0, 1))
             np.einsum("mii->mi", values[f"{name}_corr"])[:] = 1
         return values
 
@@ -58,10 +60,10 @@ class Effects(NamedTuple):
 
     def mixed(self, matrix: np.ndarray) -> "Effects":
         """Those of matrix @ effect, whose roots need not be triangular."""
-        roots = np.tensordot(matrix, self.covariance_roots, (1, 1)).swapaxes(0, 1)
-        sds = np.hypot.reduce(roots, axis=2)
+        roots = np.tensordot(matrix, self.covariance_roots.transpose(1, 2, 0), 1)
+        sds = np.hypot.reduce(roots, axis=1)
         effects = (self.effects.reshape(-1, len(matrix)) @ matrix.T).reshape(self.effects.shape)
-        return Effects(sds, roots / sds[:, :, None], effects)
+        return Effects(sds.T.copy(), (roots / sds[:, None]).transpose(2, 0, 1), effects)
 
 
 def centred_name(name: str, centring: np.ndarray) -> str:
