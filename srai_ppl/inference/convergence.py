@@ -73,7 +73,7 @@ def _watched(
             slowest.append((sizes[worst], name, flat[:, :, worst]))
     for _, name, column in sorted(slowest, key=lambda item: item[0])[:CLOSELY_WATCHED]:
         names, columns = [*names, name], [*columns, column]
-    return names, np.moveaxis(columns, 0, -1) if columns else np.zeros(0)
+    return names, np.moveaxis(np.array(columns), 0, -1) if columns else np.zeros(0)
 
 
 def _effective_sizes(flat: np.ndarray, threads: int | None) -> np.ndarray:

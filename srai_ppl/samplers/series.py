@@ -96,7 +96,7 @@ def _wide_proposal(marginal: SeriesMarginal, rng: np.random.Generator) -> Pilot:
     mode = replace(marginal.mode, root=marginal.mode.root / math.sqrt(power))
     pilot = fit_proposal(marginal, [mode], flattened, rng)
     if marginal.size <= MOST_BENT_SIZE:
-        pilot = follow_bends(pilot, flattened, rng, len(pilot.points))
+        pilot = follow_bends(pilot, marginal, flattened, rng, len(pilot.points))
     log_q = pilot.mixture.log_density(pilot.points)
     return replace(pilot, log_weights=(pilot.log_weights + log_q) / power - log_q)
 
