@@ -44,7 +44,9 @@ def screen(draws: np.ndarray, share: float = 0.05) -> tuple[np.ndarray, np.ndarr
         scores, folded = np.empty((2, *values.shape))
         table = _score_table(values.shape[1])
         _fill_scores(values, order, table, scores)
-        _fill_scores(*_fold(values, order), table, folded)
+        distance, merged = np.empty_like(values), np.empty_like(order)
+        _fold(values, order, distance, merged)
+        _fill_scores(distance, merged, table, folded)
         scores, folded = scores.reshape(halves.shape), folded.reshape(halves.shape)
         usable = np.isfinite(values).all(axis=1) & (np.ptp(scores, axis=(1, 2)) > 0)
         r_hat[batch] = np.where(usable, np.fmax(_r_hats(scores), _r_hats(folded)), np.inf)
@@ -137,10 +139,9 @@ def _fill_scores(
 
 
 @njit(cache=True, nogil=True)
-def _fold(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Distances from the median and their order, by merging inwards instead of sorting again."""
+def _fold(values: np.ndarray, order: np.ndarray, distance: np.ndarray, merged: np.ndarray) -> None:
+    """Fill in the distances from the median, and their order by merging inwards, not sorting."""
     count, size = values.shape
-    distance, merged = np.empty_like(values), np.empty_like(order)
     for k in range(count):
         median = (values[k, order[k, size // 2 - 1]] + values[k, order[k, size // 2]]) / 2
         for i in range(size):
@@ -148,11 +149,10 @@ def _fold(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
         low, high = 0, size - 1
         for place in range(size - 1, -1, -1):
             left, right = order[k, low], order[k, high]
-            take_left = int(distance[k, left] > distance[k, right])
+            take_left = np.int64(distance[k, left] > distance[k, right])
             merged[k, place] = right + take_left * (left - right)
             low += take_left
             high -= 1 - take_left
-    return distance, merged
 
 
 @compiled

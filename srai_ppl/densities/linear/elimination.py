@@ -31,19 +31,19 @@ def _cross(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
     """A'WB for two blocks, shaped (levels, terms, levels, terms), with no indicator matrix."""
     if first[2] == second[2] == 1:
         return ((first[1] * weights) @ second[1].T)[None, :, None]
-    return _cross_by_level(first, second, weights)
+    out = np.zeros((first[2], len(first[1]), second[2], len(second[1])))
+    _add_cross(first, second, weights, out)
+    return out
 
 
 @njit(cache=True, nogil=True)
-def _cross_by_level(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
-    (codes, columns, levels), (other_codes, other_columns, other_levels) = first, second
-    out = np.zeros((levels, len(columns), other_levels, len(other_columns)))
+def _add_cross(first: Block, second: Block, weights: np.ndarray, out: np.ndarray) -> None:
+    (codes, columns, _), (other_codes, other_columns, _) = first, second
     for i in range(len(weights)):
         for a in range(len(columns)):
             scaled, cell = weights[i] * columns[a, i], out[codes[i], a, other_codes[i]]
             for b in range(len(other_columns)):
                 cell[b] += scaled * other_columns[b, i]
-    return out
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

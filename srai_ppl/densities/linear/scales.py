@@ -103,14 +103,12 @@ def scale_gradient(
 
 @njit(cache=True, nogil=True)
 def _read_many(
-    points: np.ndarray, rows: np.ndarray, lkj: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count, terms = len(points), len(rows)
-    sds, roots, values = np.empty((count, terms)), np.zeros((count, terms, terms)), np.empty(count)
-    peak = log_lkj_peak(lkj, terms)
-    for m in range(count):
+    points: np.ndarray, rows: np.ndarray, lkj: float, sds: np.ndarray, roots: np.ndarray
+) -> np.ndarray:
+    values, peak = np.empty(len(points)), log_lkj_peak(lkj, len(rows))
+    for m in range(len(points)):
         values[m] = _read_unnormalised(points[m], rows, lkj, sds[m], roots[m]) + peak
-    return sds, roots, values
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +167,9 @@ class Scales:
 
     def read(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Standard deviations, roots of the correlations, and the log prior of the points."""
-        return _read_many(as_plain_floats(points), self.rows, self.lkj)
+        count, terms = len(points), len(self.rows)
+        sds, roots = np.empty((count, terms)), np.zeros((count, terms, terms))
+        return sds, roots, _read_many(as_plain_floats(points), self.rows, self.lkj, sds, roots)
 
     def values(self, sds: np.ndarray, roots: np.ndarray, effects: np.ndarray) -> Values:
         """The factor's posterior variables, which describe the formula's own columns."""

@@ -15,7 +15,7 @@ import numpy as np
 from srai_ppl.densities.base import Stats, Values
 from srai_ppl.densities.linear.density import LinearDensity
 from srai_ppl.numerics.algebra import add, add_noise, assign, dot, solve_lower, zeros
-from srai_ppl.numerics.jit import compiled, inner, merged
+from srai_ppl.numerics.jit import compiled, inner
 from srai_ppl.samplers.gibbs.regression.state import Chain
 from srai_ppl.samplers.gibbs.regression.sweep import RegressionSweep
 from srai_ppl.samplers.hamiltonian import (
@@ -92,7 +92,7 @@ def slice_scales(
     return transport, here
 
 
-@merged
+@inner
 def _newton_step(model: Structure, transport: Transport, here: Position) -> Position:
     """Towards the guide's mean, where z is 0, as far as the density rises."""
     for halving in range(HALVINGS):

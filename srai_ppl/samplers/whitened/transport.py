@@ -21,7 +21,7 @@ from srai_ppl.model.compiled_likelihood import value_and_slopes
 from srai_ppl.numerics import arrow_cholesky as arrow
 from srai_ppl.numerics.algebra import add, add_rows, copy, dot, solve_lower, zeros
 from srai_ppl.numerics.arrow_cholesky import Arrow, Pattern
-from srai_ppl.numerics.jit import inner, merged
+from srai_ppl.numerics.jit import inner
 
 
 class Structure(NamedTuple):
@@ -105,7 +105,7 @@ def whitened(model: Structure, transport: Transport, u: np.ndarray) -> np.ndarra
     return z
 
 
-@merged
+@inner
 def _guided_part(model: Structure, u: np.ndarray, gradient: np.ndarray) -> float:
     """The log of what the guide stands in for. Adds its gradient in u to `gradient`."""
     gamma, dense = len(u) - model.fixed.size, len(model.pattern.starts) - 1
