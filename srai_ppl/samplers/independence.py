@@ -45,6 +45,7 @@ from srai_ppl.samplers.straightened import Straightened
 
 # Proposals for each that passes. An exact marginal is worth more, since gradients can't use it.
 MOST_PROPOSALS, MOST_FOR_A_MARGINAL = 12, 30
+HEIGHT_STEPS = np.linspace(0, 1, 60)
 LONG_PILOT = 20_000
 WORTH_A_POLYNOMIAL = 7e-7  # seconds a point, below which plain scores are the cheaper
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
@@ -80,11 +81,6 @@ class IndependenceSampler(MarkovKernel):
     ) -> None:  # fmt: skip
         """The more rough seconds were `spent` on finding the modes, the more proposals repay."""
         moved, rng = "all parameters" if target is density else "the scales", settings.rng()
-        most = (
-            MOST_FOR_A_MARGINAL
-            if target.is_exact and target.size < density.size
-            else MOST_PROPOSALS
-        )
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
         # Gradients do better than noisy corrections, but they can't cross between modes.
@@ -113,8 +109,10 @@ class IndependenceSampler(MarkovKernel):
 
         pilot = fit_proposal(target, modes, score, rng)
         draw_cost = DRAW_COST + spent / (settings.chains * settings.draws)
-        self.proposal = pilot.mixture
-        self.log_envelope, self.passing = _envelope(pilot, self.cost, draw_cost, least, most)
+        if pilot.efficiency < least:
+            raise _poor_fit(pilot)
+        self.proposal, heights = pilot.mixture, _heights(density, target, pilot.efficiency)
+        self.log_envelope, self.passing = _envelope(pilot, heights, self.cost, draw_cost)
         self.cost, self.block = self.cost / self.passing, math.ceil(block * self.passing)
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
@@ -218,12 +216,22 @@ def _score_part(
     return kernel._score(*task)[0]
 
 
+def _heights(density: Density, target: Target, efficiency: float) -> np.ndarray:
+    """Values to try for c over the mean weight, which is about the proposals for each step."""
+    if not target.is_exact:
+        return MOST_PROPOSALS**HEIGHT_STEPS
+    most = MOST_FOR_A_MARGINAL if target.size < density.size else MOST_PROPOSALS
+    # The poorer an exact target's fit, the more weight lies where no pilot went.
+    fewest = min(max(0.8 / efficiency**2, 1), most / 2)
+    return fewest * (most / fewest) ** HEIGHT_STEPS
+
+
 def _envelope(
-    pilot: Pilot, cost: float, draw_cost: float, least_efficiency: float, most_proposals: int
+    pilot: Pilot, heights: np.ndarray, cost: float, draw_cost: float
 ) -> tuple[float, float]:
     """log c, and the share of proposals that pass under it.
 
-    Of the values of c that give enough effective draws, it takes the one that gives them soonest.
+    Of the heights that give enough effective draws, it takes the one that gives them soonest.
     """
     weights = np.sort(pilot.weights)
     count, totals = len(weights), np.append(0, np.cumsum(weights))
@@ -231,7 +239,6 @@ def _envelope(
     def passing_under(heights: np.ndarray, below: np.ndarray) -> np.ndarray:
         return (totals[below] / heights + count - below) / count
 
-    heights = most_proposals ** np.linspace(0, 1, 60)
     below = weights.searchsorted(heights)
     passing, at_weights = passing_under(heights, below), passing_under(weights, np.arange(count))
     # A point of weight w above c is held for passing(c)/passing(w) steps, on average.
@@ -239,9 +246,13 @@ def _envelope(
     repeats = (passing * (held[-1] - held[below]) - (totals[-1] - totals[below])) / count
     times = 1 + 3 * repeats  # of the slowest variable, which is the one that follows the weights
     enough = (times < 2.2) & (passing < 5 * at_weights[-1])
-    if pilot.efficiency < least_efficiency or not enough.any():
-        raise NotApplicable(
-            f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
-        )
+    if not enough.any():
+        raise _poor_fit(pilot)
     best = np.where(enough, times * (draw_cost + cost / passing), np.inf).argmin()
     return pilot.log_weights.max() + math.log(heights[best] / weights[-1]), float(passing[best])
+
+
+def _poor_fit(pilot: Pilot) -> NotApplicable:
+    return NotApplicable(
+        f"independent proposals fit it poorly (they are {pilot.efficiency:.0%} efficient)"
+    )

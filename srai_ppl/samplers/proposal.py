@@ -213,9 +213,10 @@ def fit_proposal(
             misfit = math.sqrt(-math.log(max(best.efficiency, 0.1)) / size)
             mixture = mixture.widened(1 + WIDENING * misfit)
         latest = Pilot.run(mixture, score, rng, larger)
-        # A later pilot has seen more of the tails, so it wins unless it is clearly worse. A tail
-        # that only it has met counts against the earlier proposal too.
-        rival = min(best.efficiency, latest.efficiency_of(best.mixture))
+        rival = best.efficiency
+        if can_follow_bends(target):  # so that a lucky pilot can't hide a tail that needs a centre
+            rival = min(rival, latest.efficiency_of(best.mixture))
+        # A later pilot has seen more of the tails, so it wins unless it is clearly worse.
         best = latest if latest.efficiency > 0.85 * rival else best
     is_good = best.efficiency > 0.6 and best.weights.max() < 3 * MOST_WEIGHT
     if is_good or not can_follow_bends(target):
