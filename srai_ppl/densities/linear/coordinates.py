@@ -12,6 +12,7 @@ from scipy.linalg import solve_triangular
 from srai_ppl.densities.base import Values
 from srai_ppl.densities.linear.fixed_prior import FixedPrior
 from srai_ppl.densities.linear.information import discount_outliers
+from srai_ppl.densities.linear.ordering import Ordering
 from srai_ppl.densities.linear.scales import Scales
 from srai_ppl.densities.linear.stand_in import StandIn
 from srai_ppl.model.cells import Cells
@@ -70,6 +71,10 @@ class Coordinates:
             self.prior, self.locations, self.widths, self.prior_z_scores,
             is_normal=self.is_normal, is_flat=self.is_flat,
         )  # fmt: skip
+
+    @cached_property
+    def ordering(self) -> Ordering:
+        return Ordering.of(self.cells.factors)
 
     @cached_property
     def information(self) -> list[np.ndarray]:

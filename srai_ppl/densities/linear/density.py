@@ -20,12 +20,12 @@ from srai_ppl.densities.base import (
 from srai_ppl.densities.compiled import Compiled
 from srai_ppl.densities.linear import natural
 from srai_ppl.densities.linear.coordinates import Coordinates
-from srai_ppl.densities.linear.elimination import crossed_size, dense_size, elimination_cost
 from srai_ppl.densities.linear.fixed_prior import fixed_priors
 from srai_ppl.densities.linear.gaussian import ResidualMarginal, conjugate_posterior
 from srai_ppl.densities.linear.heavy_tails import ScaleMixture
 from srai_ppl.densities.linear.joint import Fixed, Groups, joint_density
 from srai_ppl.densities.linear.mixed import ScaleMarginal
+from srai_ppl.densities.linear.ordering import crossed_size
 from srai_ppl.densities.linear.propriety import (
     cautions,
     improper_labels,
@@ -50,7 +50,7 @@ from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
 MOST_SMOOTHS, PILOT_DRAWS = 16, 24
-MOST_DENSE_GAUSSIAN, MOST_CROSSED = 80, 200  # effects outside the largest factor
+MOST_FILL, MOST_CROSSED = 80**3 / 6, 200  # as for 80 crossed effects; and their number
 
 
 class LinearDensity(Density):
@@ -71,7 +71,7 @@ class LinearDensity(Density):
         self.cost = 1e-9 * (count * (row + 0.04 * width + 1.5 * terms) + 10 * self.size)
         if model.factors:
             self.shared_axes = self.coordinates.effect_axes[0].start
-            eliminating = elimination_cost(model.factors, width)
+            eliminating = self.coordinates.ordering.cost(width)
             self.collapses_cheaply = eliminating < 30 * self.cost + 2e-4
             require_representable(self.coordinates, self.collapsed)
 
@@ -100,8 +100,10 @@ class LinearDensity(Density):
         factors, coordinates = self.model.factors, self.coordinates
         is_gaussian = self.model.family.is_linear_gaussian
         groups = [factor for factor in factors if not factor.shares_sd]
+        if len(groups) > 1 and is_gaussian and not coordinates.ordering.fits_in_memory(0):
+            return "its factors have too many levels to integrate out"
         if len(groups) > 1 and (
-            dense_size(groups, 0) > MOST_DENSE_GAUSSIAN
+            coordinates.ordering.fill > MOST_FILL
             if is_gaussian
             else crossed_size(factors) > MOST_CROSSED
         ):

@@ -1,27 +1,28 @@
 """Integrate every coefficient and effect out of a Gaussian model, and draw them back.
 
 The model is response = columns' c + Σ Z effect[group] + σ noise/√weights. The largest factor is
-block diagonal and goes a level at a time, together with any others that group the rows alike, as
-those of `(x || g)` do. What remains (other factors, c, and the response as a last column) is one
-small dense matrix S, whose Cholesky factor holds the marginal likelihood.
-A smooth has one level, and so no blocks to exploit: it is always part of S.
+block diagonal and goes a level at a time. What remains (other factors, c, and the response as a
+last column) is one small matrix S, whose Cholesky factor holds the marginal likelihood.
+`ordering` says where each effect goes.
 """
 
-import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from srai_ppl.data.factors import Factor
-from srai_ppl.densities.linear.level_inverses import level_halves, level_inverses
+from srai_ppl.densities.linear.level_inverses import inverse_cholesky, level_halves, level_inverses
+from srai_ppl.densities.linear.ordering import Ordering
 from srai_ppl.model.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
+from srai_ppl.numerics.envelope import Envelope, back_substitute, factorise
 from srai_ppl.numerics.jit import njit
 from srai_ppl.numerics.normals import standard_normals
-from srai_ppl.numerics.stacks import back_substitute, cholesky_in_place, inverse_cholesky
 
 CACHE_CELLS = 100_000
+FEWEST_MATRICES = 32  # factorised at once, which fills the vector registers
 MOST_TABLE_CELLS = 4_000_000
 
 type Block = tuple[np.ndarray, np.ndarray, int]  # codes, columns (terms, rows), levels
@@ -65,56 +66,24 @@ def _draw_levels(
                     effect[j] += root[np.uint64(classes[j])] * inner[j]
 
 
-def _largest(factors: Sequence[Factor]) -> tuple[list[int], tuple[int, int]]:
-    """Which factors go a level at a time, with their levels and terms. Failing any, a blank one."""
-    groupings: list[list[int]] = []
-    for index, factor in enumerate(factors):
-        alike = [own for own in groupings if _group_alike(factors[own[0]], factor)]
-        if alike:
-            alike[0].append(index)
-        elif not factor.shares_sd:
-            groupings.append([index])
-    shapes = [
-        (len(factors[own[0]].levels), sum(len(factors[k].terms) for k in own)) for own in groupings
-    ]
-    pairs = zip(groupings, shapes, strict=True)
-    return max(pairs, key=lambda pair: math.prod(pair[1]), default=([], (1, 1)))
-
-
-def _group_alike(first: Factor, second: Factor) -> bool:
-    return (
-        not second.shares_sd
-        and len(first.levels) == len(second.levels)
-        and np.array_equal(first.codes, second.codes)
-    )
-
-
-def dense_size(factors: Sequence[Factor], width: int) -> int:
-    largest, _ = _largest(factors)
-    sizes = [len(f.levels) * len(f.terms) for k, f in enumerate(factors) if k not in largest]
-    return sum(sizes) + width + 1
-
-
-def crossed_size(factors: Sequence[Factor]) -> int:
-    """The effects of the factors that the largest is not nested in, which fill a sparse S in."""
-    # A factor with a level for each row nests in all the others, crossed or not.
-    factors, size = [factor for factor in factors if len(factor.levels) < len(factor.codes)], 0
-    for factor in factors:
-        largest = max(factors, key=lambda factor: len(factor.levels))
-        parent = np.zeros(len(largest.levels), np.int64)
-        parent[largest.codes] = factor.codes
-        if (parent[largest.codes] != factor.codes).any():
-            size += len(factor.levels) * len(factor.terms)
-    return size
-
-
-def elimination_cost(factors: Sequence[Factor], width: int, classes: int | None = None) -> float:
-    """Rough seconds a point. At worst, each level of the largest factor is a class of its own."""
-    (levels, terms), size = _largest(factors)[1], dense_size(factors, width)
-    cells = (classes or levels) * terms**2
-    by_level = 200 + 4 * cells * min(terms, 2)  # more terms are compiled
-    roots = sum(len(factor.terms) ** 2 for factor in factors if factor.shares_sd)
-    return 1e-9 * (by_level + 8 * roots + size**2 * (3 + cells / 20 + size / 30))
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _add_levels(
+    offsets: np.ndarray, between: np.ndarray, classes: np.ndarray, starts: np.ndarray,
+    columns: np.ndarray, shares: np.ndarray, S: np.ndarray,
+) -> None:  # fmt: skip
+    """S += Σ B' shares B over the levels, where a level's B is zero outside its own `columns`."""
+    terms = between.shape[1]
+    for level in range(len(between)):
+        B, own = between[level], columns[starts[level] : starts[level + 1]]
+        for a in range(terms):
+            for b in range(a + 1):
+                share = shares[a * (a + 1) // 2 + b, classes[level]]
+                for count, i in enumerate(own):
+                    for j in own[: count + 1]:
+                        product = B[a, i] * B[b, j] + (B[b, i] * B[a, j] if b < a else 0.0)
+                        entry = np.uint64(offsets[i] + j)
+                        for m in range(len(share)):
+                            S[entry, m] += product * share[m]
 
 
 class Conditional(NamedTuple):
@@ -138,52 +107,56 @@ class Elimination:
 
     def __init__(
         self, columns: np.ndarray, response: np.ndarray, weights: np.ndarray,
-        factors: Sequence[Factor], prior_rows: np.ndarray,
+        factors: Sequence[Factor], ordering: Ordering, prior_rows: np.ndarray,
     ) -> None:  # fmt: skip
-        self.shapes = [(len(factor.levels), len(factor.terms)) for factor in factors]
+        self.terms, self.others = ordering.terms, ordering.others
         self.shares_sd = [factor.shares_sd for factor in factors]
-        self.largest, self.largest_shape = _largest(factors)
-        self.width, self.size = len(columns), dense_size(factors, len(columns))
+        self.largest_shape, self.width = ordering.largest_shape, len(columns)
+        self.size = ordering.size(self.width)
+        self.envelope = Envelope.of(np.pad(ordering.first, (0, self.size - len(ordering.first))))
         blocks: list[Block] = [
             (factor.codes, np.ascontiguousarray(factor.Z.T), len(factor.levels))
             for factor in factors
         ]
         dense = (np.zeros(len(response), np.int64), np.vstack([columns, response]), 1)
         largest = (dense[0], np.zeros((1, len(response))), 1)
-        if self.largest:
-            codes, _, levels = blocks[self.largest[0]]
-            largest = (codes, np.vstack([blocks[k][1] for k in self.largest]), levels)
-        rest = [block for k, block in enumerate(blocks) if k not in self.largest]
-        self._reduce(largest, [*rest, dense], weights)
-        self.prior = np.zeros((self.size, self.size))
-        self.prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
-        self.terms, first_term = {}, 0  # each factor's own, among those that go a level at a time
-        self.others, start = {}, 0  # where each level of the other factors sits in S
-        for index, (levels, terms) in enumerate(self.shapes):
-            if index in self.largest:
-                self.terms[index] = slice(first_term, first_term + terms)
-                first_term += terms
-            else:
-                self.others[index] = start + np.arange(levels * terms).reshape(levels, terms)
-                start += levels * terms
-        self.cost = elimination_cost(factors, self.width, len(self.counts))
-        self.is_tabulated = self.level_roots.size * self.size**2 <= MOST_TABLE_CELLS
-        # S is a weighted sum of these.
-        parts = [self._by_class()] if self.is_tabulated else []
-        self.table = np.vstack([*parts, self.within.ravel(), self.prior.ravel()])
+        if self.terms:
+            codes, _, levels = blocks[min(self.terms)]
+            largest = (codes, np.vstack([blocks[k][1] for k in self.terms]), levels)
+        places = [*map(np.ravel, self.others.values()), np.arange(self.size)[-len(dense[1]) :]]
+        rest = [*(blocks[k] for k in self.others), dense]
+        self._reduce(largest, rest, np.concatenate(places).argsort(), weights)
+        if ordering.first.any():
+            from scipy.sparse import csc_array
 
-    def _reduce(self, largest: Block, rest: list[Block], weights: np.ndarray) -> None:
-        """Split the cross-products into parts between and within the largest factor's levels."""
+            self.scores = csc_array(self.scores)
+        self.cost = ordering.cost(self.width, len(self.counts))
+        by_class, by_level = ordering.forming_costs(self.width, len(self.counts))
+        fits_in_memory = self.level_roots.size * self.size**2 <= MOST_TABLE_CELLS
+        self.is_tabulated = fits_in_memory and by_class < by_level
+        prior = np.zeros((self.size, self.size))
+        prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
+        # S is a weighted sum of these.
+        parts = [*([self._by_class()] if self.is_tabulated else []), self.within[None], prior[None]]
+        rows, columns = self.envelope.entries()
+        self.table = np.vstack([part[:, rows, columns] for part in parts])
+
+    def _reduce(
+        self, largest: Block, rest: list[Block], order: np.ndarray, weights: np.ndarray
+    ) -> None:
+        """Split the cross-products into parts between and within the largest factor's levels.
+
+        `order` takes the columns of the `rest` to their places in S.
+        """
         codes, columns, levels = largest
         terms, (nowhere, dense, _) = len(columns), rest[-1]
         own = _cross(largest, (nowhere, columns, 1), weights)[:, :, 0]
         parts = [_cross(largest, block, weights).reshape(levels, terms, -1) for block in rest]
-        cross = np.concatenate(parts, axis=2)
+        cross = np.concatenate(parts, axis=2).take(order, axis=2)
         self.scores = cross.transpose(2, 1, 0).reshape(self.size, -1)
 
         # Levels with the same Z'Z = R'R share all their algebra.
-        self.classes = distinct_rows(list(own.reshape(levels, -1).T))
-        assert self.classes is not None
+        self.classes = np.asarray(distinct_rows(list(own.reshape(levels, -1).T)))
         _, first, self.counts = np.unique(self.classes, return_index=True, return_counts=True)
         units = np.sqrt(np.einsum("jaa->a", own))
         units[units == 0] = 1
@@ -199,12 +172,12 @@ class Elimination:
             dense -= column * fits[:, term].T.take(codes, axis=1)
         self.within = np.block(
             [[_cross(a, b, weights).reshape(a[2] * len(a[1]), -1) for b in rest] for a in rest]
-        )
+        )[order[:, None], order]
         sparse = self.between.reshape(-1, self.size)[:, : -len(dense)]
         self.within[: -len(dense), : -len(dense)] -= sparse.T @ sparse
 
     def _by_class(self) -> np.ndarray:
-        """The cross-products between levels, with a row for each pair of terms and each class."""
+        """The cross-products between levels, for each pair of terms and each class."""
         (levels, terms), classes = self.largest_shape, len(self.counts)
         flat, nowhere = self.between.reshape(levels, -1).T.copy(), np.zeros(levels, np.int64)
         outer = _cross((self.classes, flat, classes), (nowhere, flat, 1), np.ones(levels))
@@ -212,11 +185,12 @@ class Elimination:
         outer, (a, b) = outer.transpose(1, 3, 0, 2, 4), np.tri(terms).nonzero()
         pairs = outer[a, b]
         pairs[a > b] += outer[b, a][a > b]
-        return pairs.reshape(-1, self.size**2)
+        return pairs.reshape(-1, self.size, self.size)
 
     def batches(self, count: int, cells: int, least: int = 1) -> Iterator[slice]:
         """Of points, so that arrays of `cells` for each stay in the processor's cache."""
-        step = max(least, CACHE_CELLS // max(cells, self.size**2))
+        matrices = max(FEWEST_MATRICES, CACHE_CELLS // self.table.shape[1])
+        step = max(least, min(CACHE_CELLS // cells, matrices))
         return (slice(start, start + step) for start in range(0, count, step))
 
     def largest_root(self, roots: list[np.ndarray]) -> np.ndarray:
@@ -231,34 +205,48 @@ class Elimination:
         root = self.largest_root(roots) / sigma[:, None, None]
         return level_halves(self.level_roots, root, transposed)
 
+    @cached_property
+    def _columns_by_level(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each level starts in a list of the columns of S that they meet, and that list."""
+        levels, columns = self.between.any(axis=1).nonzero()
+        return levels.searchsorted(np.arange(len(self.between) + 1)), columns.copy()
+
+    def _formed(self, sigma: np.ndarray, halves: np.ndarray) -> np.ndarray:
+        """S without the other factors' priors, shaped (entries, points)."""
+        per_variance = 1 / sigma[:, None] ** 2
+        by_class, shares = level_inverses(halves), np.ones((len(sigma), len(self.table)))
+        shares[:, -2:-1] = per_variance
+        if self.is_tabulated:
+            np.multiply(by_class, per_variance, out=shares[:, :-2])
+            return self.table.T @ shares.T
+        S, by_class = self.table.T @ shares.T, np.ascontiguousarray((by_class * per_variance).T)
+        _add_levels(
+            self.envelope.offsets, self.between, self.classes, *self._columns_by_level,
+            by_class.reshape(-1, len(self.counts), len(sigma)), S,
+        )  # fmt: skip
+        return S
+
     def _factorise(
         self, sigma: np.ndarray, roots: list[np.ndarray], halves: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The Cholesky factor of S, the log marginal, and the log root of S's determinant."""
         log_determinant = np.log(np.einsum("aamc->amc", halves).prod(axis=0)) @ self.counts
-        shares, per_variance = np.empty((len(sigma), len(self.table))), 1 / sigma**2
-        shares[:, -2], shares[:, -1] = per_variance, 1
-        if self.is_tabulated:
-            np.multiply(level_inverses(halves), per_variance[:, None], out=shares[:, :-2])
-        matrix = (shares @ self.table).reshape(-1, self.size, self.size)
-        if not self.is_tabulated:
-            for m, by_class in enumerate(halves.transpose(2, 3, 0, 1)):
-                whitened = (by_class[self.classes] @ self.between).reshape(-1, self.size)
-                matrix[m] += whitened.T @ whitened * per_variance[m]
+        S, offsets = self._formed(sigma, halves), self.envelope.offsets
         for index, places in self.others.items():
             if self.shares_sd[index]:
-                sd, diagonal = roots[index][:, 0, 0], np.einsum("mii->mi", matrix)
-                diagonal[:, places[0, 0] : places[0, -1] + 1] += 1 / sd[:, None] ** 2
+                sd = roots[index][:, 0, 0]
+                S[offsets[places] + places] += 1 / sd**2
                 log_determinant -= places.size * np.log(sd)
                 continue
             root = roots[index].transpose(1, 2, 0)
             half = inverse_cholesky(np.einsum("adm,bdm->abm", root, root))
-            precision = np.einsum("dam,dbm->mab", half, half)
-            matrix[:, places[:, :, None], places[:, None, :]] += precision[:, None]
+            precision, (a, b) = np.einsum("dam,dbm->abm", half, half), np.tri(len(half)).nonzero()
+            S[offsets[places[:, a]] + places[:, b]] += precision[a, b]
             log_determinant += len(places) * np.log(np.einsum("aam->am", half)).sum(axis=0)
-        log_root = cholesky_in_place(matrix)
-        log_marginal = log_determinant - log_root - matrix[:, -1, -1] ** 2 / 2
-        return matrix, log_marginal + self.width * LOG_2PI / 2, log_root
+        factorise(self.envelope, S)
+        log_root = np.log(S[self.envelope.diagonal[:-1]]).sum(axis=0)
+        log_marginal = log_determinant - log_root - S[-1] ** 2 / 2
+        return S, log_marginal + self.width * LOG_2PI / 2, log_root
 
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
@@ -297,11 +285,12 @@ class Elimination:
         """At z standard deviations from the mean of c and the other factors' effects."""
         halves = self._halves(sigma, roots, transposed=False)
         factor, log_marginal, log_root = self._factorise(sigma, roots, halves)
-        dense = back_substitute(factor, factor[:, -1, :-1] + z)
-        residual = np.column_stack([-dense, np.ones(len(factor))])
-        scores = (residual / sigma[:, None] ** 2) @ self.scores
+        dense = np.add(factor[-self.size : -1], z.T, order="C")  # from its last row
+        back_substitute(self.envelope, factor, dense)
+        residual = np.vstack([-dense, np.ones(len(z))]) / sigma**2
+        scores = np.ascontiguousarray(residual.T @ self.scores)
         return Conditional(
-            dense,
+            dense.T,
             -log_root,
             scores.reshape(len(z), self.largest_shape[1], -1),
             halves if len(halves) == 1 else self._halves(sigma, roots, transposed=True),
@@ -314,6 +303,6 @@ class Elimination:
             dense[:, self.others[index]]
             if index in self.others
             else largest[..., self.terms[index]]
-            for index in range(len(self.shapes))
+            for index in range(len(self.shares_sd))
         ]
         return dense[:, dense.shape[1] - self.width :], effects

@@ -51,7 +51,11 @@ class KnownSigmaMarginal(GroupMarginal):
         likelihood = coordinates.likelihood
         prior_rows = np.column_stack([self.stand_in.matrix, self.stand_in.target])
         self.elimination = Elimination(
-            likelihood.columns, *likelihood.working_data(), coordinates.cells.factors, prior_rows
+            likelihood.columns,
+            *likelihood.working_data(),
+            coordinates.cells.factors,
+            coordinates.ordering,
+            prior_rows,
         )
         self.is_exact, self.cost = self.stand_in.is_exact, self.elimination.cost
 

@@ -24,6 +24,21 @@ def level_inverses(H: np.ndarray) -> np.ndarray:
     return H[0, 0] ** 2 if len(H) == 1 else _squared(H.transpose(2, 0, 1, 3))
 
 
+def inverse_cholesky(matrices: np.ndarray, ridge: float = 0) -> np.ndarray:
+    """H = chol(M + ridge I)⁻¹, so that H'H inverts it. For tiny M, on the first two axes."""
+    size = len(matrices)
+    lower, inverse = np.empty_like(matrices), np.zeros_like(matrices)
+    for i in range(size):
+        for j in range(i):
+            rest = matrices[i, j] - sum(lower[i, k] * lower[j, k] for k in range(j))
+            lower[i, j] = rest * inverse[j, j]
+        rest = matrices[i, i] + (ridge - sum(lower[i, k] ** 2 for k in range(i)))
+        inverse[i, i] = 1 / np.sqrt(rest)
+        for j in range(i):
+            inverse[i, j] = -inverse[i, i] * sum(lower[i, k] * inverse[k, j] for k in range(j, i))
+    return inverse
+
+
 @compiled
 def _halves(R: np.ndarray, L: np.ndarray, transposed: bool) -> np.ndarray:
     terms, _, classes = R.shape

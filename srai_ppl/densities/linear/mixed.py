@@ -13,12 +13,10 @@ from srai_ppl.densities.linear.correlation_axes import (
     reordered_points,
     with_order,
 )
-from srai_ppl.densities.linear.elimination import Elimination, dense_size
+from srai_ppl.densities.linear.elimination import Elimination
 from srai_ppl.densities.modes import TOLERANCE, climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.differences import DROP, finite_derivatives
-
-MOST_DENSE_SIZE = 1200
 
 
 class GroupMarginal(Collapsed):
@@ -27,8 +25,8 @@ class GroupMarginal(Collapsed):
     elimination: Elimination
 
     def __init__(self, coordinates: Coordinates, first_axis: int) -> None:
-        if dense_size(coordinates.cells.factors, coordinates.width) > MOST_DENSE_SIZE:
-            raise NotApplicable("its crossed factors have too many levels to integrate out")
+        if not coordinates.ordering.fits_in_memory(coordinates.width):
+            raise NotApplicable("its other factors have too many levels to integrate out")
         self.coordinates, self.stand_in = coordinates, coordinates.stand_in
         self.axes = slice(first_axis, coordinates.scale_axes[-1].stop)
         self.size = self.axes.stop - first_axis
@@ -71,7 +69,7 @@ class ScaleMarginal(GroupMarginal):
         rows, columns = coordinates.likelihood.rows, coordinates.likelihood.columns
         prior_rows = np.column_stack([self.stand_in.matrix, self.stand_in.target])
         self.elimination = Elimination(
-            columns, rows.y, rows.sizes, coordinates.cells.factors, prior_rows
+            columns, rows.y, rows.sizes, coordinates.cells.factors, coordinates.ordering, prior_rows
         )
         self.is_exact = self.stand_in.is_exact
         # Only the largest factor is taken out of the response before its squares cancel.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from srai_ppl.densities.base import Mode, Target
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.elimination import dense_size
 from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.modes import find_modes
 from srai_ppl.errors import NotApplicable
@@ -29,7 +28,7 @@ def top_modes(density: LinearDensity) -> Peaks | None:
     coordinates = density.coordinates
     is_large = (
         bool(coordinates.scales)
-        and dense_size(coordinates.cells.factors, coordinates.width) > MOST_ROUTINE_SIZE
+        and coordinates.ordering.size(coordinates.width) > MOST_ROUTINE_SIZE
     )
     if is_large and not coordinates.in_conflict:
         return None

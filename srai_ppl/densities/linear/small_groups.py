@@ -11,7 +11,7 @@ from copy import copy
 import numpy as np
 
 from srai_ppl.densities.base import Collapsed, Mode, Values
-from srai_ppl.densities.linear.elimination import Conditional, dense_size
+from srai_ppl.densities.linear.elimination import Conditional
 from srai_ppl.densities.linear.fixed_prior import fixed_priors
 from srai_ppl.densities.linear.level_draws import Levels, integrate_levels, lattice_rule
 from srai_ppl.densities.linear.working import ApproximateMarginal
@@ -42,13 +42,13 @@ class SmallGroupMarginal(Collapsed):
         factors, likelihood = self.coordinates.cells.factors, self.coordinates.likelihood
         if self.coordinates.model.predictors:
             raise NotApplicable("it has several linear predictors")
-        if not guide.elimination.largest:
+        if not guide.elimination.terms:
             raise NotApplicable("it has no groups")
-        largest = [factors[index] for index in guide.elimination.largest]
+        largest = [factors[index] for index in guide.elimination.terms]
         codes, (levels, terms) = largest[0].codes, guide.elimination.largest_shape
         if terms > MOST_TERMS:
             raise NotApplicable(f"each level has more than {MOST_TERMS} effects")
-        if dense_size(factors, self.coordinates.fixed_size) > MOST_DENSE:
+        if guide.elimination.size > MOST_DENSE:
             raise NotApplicable("too many unknowns lie outside its largest factor")
         self.size = guide.size + guide.elimination.size - 1
         order = np.argsort(codes, kind="stable")

@@ -140,7 +140,12 @@ class ApproximateMarginal(GroupMarginal):
             raise NotApplicable("its Gaussian approximation does not settle")
         columns = np.vstack([coordinates.likelihood.columns, self.extra_columns])
         self.elimination = Elimination(
-            columns, self.response, self.weights, coordinates.cells.factors, prior_rows
+            columns,
+            self.response,
+            self.weights,
+            coordinates.cells.factors,
+            coordinates.ordering,
+            prior_rows,
         )
 
     def draw_at_best(

@@ -6,7 +6,7 @@ import numpy as np
 
 from srai_ppl.data.factors import Factor
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.elimination import crossed_size
+from srai_ppl.densities.linear.ordering import crossed_size
 from srai_ppl.errors import NotApplicable
 from srai_ppl.numerics.arrow_cholesky import Arrow, Pattern, sparse_order
 from srai_ppl.samplers.whitened.transport import Guide, Structure

@@ -43,7 +43,8 @@ class GaussianSweep(RegressionSweep):
         """Stand-in rows with the same cross-products: one for each effect, and a few more."""
         fixed, (factor,) = self.fixed, self.coordinates.cells.factors
         rows, size = fixed.likelihood.rows, self.coordinates.width + 1
-        sums = Elimination(fixed.columns, rows.y, rows.sizes, [factor], np.zeros((0, size)))
+        ordering, no_prior = self.coordinates.ordering, np.zeros((0, size))
+        sums = Elimination(fixed.columns, rows.y, rows.sizes, [factor], ordering, no_prior)
         units = np.sqrt(sums.within.diagonal()) + 1e-150
         values, axes = np.linalg.eigh(sums.within / units / units[:, None])
         within = (axes * np.sqrt(np.maximum(values, 0))).T * units
