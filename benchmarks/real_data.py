@@ -8,10 +8,6 @@ import pandas as pd
 FOLDER = runpy.run_path(str(Path(__file__).parents[1] / "tests/reference.py"))["FOLDER"]
 
 
-def real_path(name):
-    return FOLDER / name / "data.csv"
-
-
 def real_table(name):
     """Raises FileNotFoundError without the reference cases; their workloads are then left out."""
-    return pd.read_csv(real_path(name))
+    return pd.read_csv(FOLDER / name / "data.csv")
