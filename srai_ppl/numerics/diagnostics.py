@@ -149,7 +149,7 @@ def _fold(values: np.ndarray, order: np.ndarray, distance: np.ndarray, merged: n
         low, high = 0, size - 1
         for place in range(size - 1, -1, -1):
             left, right = order[k, low], order[k, high]
-            take_left = np.int64(distance[k, left] > distance[k, right])
+            take_left = int(distance[k, left] > distance[k, right])
             merged[k, place] = right + take_left * (left - right)
             low += take_left
             high -= 1 - take_left
