@@ -44,10 +44,11 @@ def test_far_points_are_scored_exactly_and_a_skewed_density_is_refused():
         audited(1)
 
 
-def test_a_large_regression_keeps_its_exact_posterior():
+@pytest.mark.parametrize("rows", [800, 8000])
+def test_a_regression_keeps_its_exact_posterior(rows):
     """Under a flat prior, each arm's rate is Gamma(its count, its exposure)."""
     rng = np.random.default_rng(0)
-    arm, time = np.arange(8000) % 2, rng.uniform(0.1, 0.5, 8000)
+    arm, time = np.arange(rows) % 2, rng.uniform(0.1, 0.5, rows)
     data = {"y": rng.poisson(time), "arm": arm, "time": time}
     model = sp.Regression("y ~ 0 + C(arm)", data, "poisson", prior="flat", exposure="time")
     fit = sp.fit(model, draws=5000, seed=1)
