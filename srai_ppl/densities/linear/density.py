@@ -25,6 +25,7 @@ from srai_ppl.densities.linear.gaussian import ResidualMarginal, conjugate_poste
 from srai_ppl.densities.linear.heavy_tails import ScaleMixture
 from srai_ppl.densities.linear.joint import Fixed, Groups, joint_density
 from srai_ppl.densities.linear.mixed import ScaleMarginal
+from srai_ppl.densities.linear.nested_groups import NestedGroupMarginal
 from srai_ppl.densities.linear.ordering import crossed_size
 from srai_ppl.densities.linear.propriety import (
     cautions,
@@ -49,6 +50,7 @@ from srai_ppl.model.specification import Specification
 from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
+MOST_IN_A_CLUSTER = 2  # effects of an outer group, for a lattice to cover them
 MOST_SMOOTHS, PILOT_DRAWS = 16, 24
 MOST_FILL, MOST_CROSSED = 80**3 / 6, 200  # as for 80 crossed effects; and their number
 
@@ -309,6 +311,8 @@ class LinearDensity(Density):
         guide = self.collapsed()
         if not isinstance(guide, ApproximateMarginal) or len(modes) != 1:
             raise NotApplicable("its Gaussian approximation has no single mode to start from")
+        if 0 < self.coordinates.ordering.cluster_size <= MOST_IN_A_CLUSTER:
+            return NestedGroupMarginal(guide, modes[0].point)
         return SmallGroupMarginal(guide, modes[0].point)
 
     def to_pymc(self) -> Any:

@@ -86,17 +86,13 @@ def _add_levels(
                             S[entry, m] += product * share[m]
 
 
-class Conditional(NamedTuple):
-    """Values of all that S holds, and the Gaussian of the largest factor's effects given them.
+class Factorised(NamedTuple):
+    """For a batch of points."""
 
-    Its mean is F F' score and its covariance F F', where F = L H' and L L' is their prior's.
-    """
-
-    dense: np.ndarray  # (points, the other factors' effects and then c)
-    log_jacobian: np.ndarray  # of `dense` in the whitened values that gave it
-    scores: np.ndarray  # (points, terms, levels)
-    halves: np.ndarray  # H, shaped (terms, terms, points, classes)
-    log_marginal: np.ndarray
+    L: np.ndarray  # the Cholesky factor of S, shaped (entries, points)
+    log_root: np.ndarray  # log det L, without the response's row
+    log_prior_root: np.ndarray  # the same for the other factors' prior precision
+    halves: np.ndarray  # of `level_halves`
 
 
 class Elimination:
@@ -226,11 +222,8 @@ class Elimination:
         )  # fmt: skip
         return S
 
-    def _factorise(
-        self, sigma: np.ndarray, roots: list[np.ndarray], halves: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The Cholesky factor of S, the log marginal, and the log root of S's determinant."""
-        log_determinant = np.log(np.einsum("aamc->amc", halves).prod(axis=0)) @ self.counts
+    def _factorise(self, sigma: np.ndarray, roots: list[np.ndarray]) -> Factorised:
+        halves, log_determinant = self._halves(sigma, roots, transposed=False), np.zeros(len(sigma))
         S, offsets = self._formed(sigma, halves), self.envelope.offsets
         for index, places in self.others.items():
             if self.shares_sd[index]:
@@ -245,16 +238,18 @@ class Elimination:
             log_determinant += len(places) * np.log(np.einsum("aam->am", half)).sum(axis=0)
         factorise(self.envelope, S)
         log_root = np.log(S[self.envelope.diagonal[:-1]]).sum(axis=0)
-        log_marginal = log_determinant - log_root - S[-1] ** 2 / 2
-        return S, log_marginal + self.width * LOG_2PI / 2, log_root
+        return Factorised(S, log_root, log_determinant, halves)
+
+    def _log_marginal(self, found: Factorised) -> np.ndarray:
+        by_level = np.log(np.einsum("aamc->amc", found.halves).prod(axis=0)) @ self.counts
+        log_determinant = by_level + found.log_prior_root - found.log_root
+        return log_determinant - found.L[-1] ** 2 / 2 + self.width * LOG_2PI / 2
 
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
         out = np.empty(len(sigma))
         for part in self.batches(len(sigma), 2 * self.level_roots[:, 0].size):
-            some = [root[part] for root in roots]
-            halves = self._halves(sigma[part], some, transposed=False)
-            out[part] = self._factorise(sigma[part], some, halves)[1]
+            out[part] = self._log_marginal(self._factorise(sigma[part], [r[part] for r in roots]))
         return out
 
     def draw(
@@ -273,29 +268,35 @@ class Elimination:
             z = noise * standard_normals(rng, dense[part].shape)
             if shifts is not None:
                 z[:, z.shape[1] - self.width :] += shifts[part]
-            dense[part], _, scores, halves, log_marginal = self.conditional(sigma[part], some, z)
+            found = self._factorise(sigma[part], some)
+            dense[part] = self._solved(found.L, z)
             if marginals is not None:
-                marginals[part] = log_marginal
+                marginals[part] = self._log_marginal(found)
+            residual = np.column_stack([-dense[part], np.ones(len(z))]) / sigma[part, None] ** 2
+            scores = np.ascontiguousarray(residual @ self.scores).reshape(len(z), terms, levels)
+            halves = (
+                found.halves if terms == 1 else self._halves(sigma[part], some, transposed=True)
+            )
             spreads = self.largest_root(some)[:, None] @ halves.transpose(2, 0, 1, 3)
             z = standard_normals(rng, scores.shape) if noise else np.zeros(scores.shape)
             _draw_levels(spreads, self.classes, scores, z, largest[part])
         return self.split(dense, largest)
 
-    def conditional(self, sigma: np.ndarray, roots: list[np.ndarray], z: np.ndarray) -> Conditional:
-        """At z standard deviations from the mean of c and the other factors' effects."""
-        halves = self._halves(sigma, roots, transposed=False)
-        factor, log_marginal, log_root = self._factorise(sigma, roots, halves)
-        dense = np.add(factor[-self.size : -1], z.T, order="C")  # from its last row
-        back_substitute(self.envelope, factor, dense)
-        residual = np.vstack([-dense, np.ones(len(z))]) / sigma**2
-        scores = np.ascontiguousarray(residual.T @ self.scores)
-        return Conditional(
-            dense.T,
-            -log_root,
-            scores.reshape(len(z), self.largest_shape[1], -1),
-            halves if len(halves) == 1 else self._halves(sigma, roots, transposed=True),
-            log_marginal,
-        )
+    def unwhitened(self, roots: list[np.ndarray], z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The other factors' effects and c at z standard deviations from their mean, for σ = 1.
+
+        Each point may have several rows of z, one after another. Also returns the log Jacobian.
+        """
+        found = self._factorise(np.ones(len(roots[0])), roots)
+        copies = len(z) // len(roots[0])
+        return self._solved(
+            found.L.repeat(copies, 1) if copies > 1 else found.L, z
+        ), -found.log_root
+
+    def _solved(self, L: np.ndarray, z: np.ndarray) -> np.ndarray:
+        dense = np.add(L[-self.size : -1], z.T, order="C")  # its last row holds the whitened mean
+        back_substitute(self.envelope, L, dense)
+        return dense.T
 
     def split(self, dense: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """c, and each factor's effects."""

@@ -35,6 +35,16 @@ class Rule(NamedTuple):
     tail: float
 
 
+@compiled
+def to_quantiles(rule: Rule, v: np.ndarray, inverse_q: np.ndarray) -> None:
+    """Overwrite v with x(v), and fill in dx/dv, which is 1/q(x). One loop would not vectorise."""
+    for m in range(len(v)):
+        inverse_q[m] = 1 / math.sqrt(v[m] * (1 - v[m]) + 1e-30)
+    for m in range(len(v)):
+        v[m] = (2 * v[m] - 1) * (rule.slope + rule.tail * inverse_q[m])
+        inverse_q[m] = 2 * rule.slope + rule.tail / 2 * inverse_q[m] ** 3
+
+
 @cache
 def lattice_rule(nodes: int, terms: int) -> Rule:
     """Of Korobov's lattices, with g = (1, a, a², …), the one whose nodes lie farthest apart."""
@@ -57,57 +67,105 @@ class Levels(NamedTuple):
     rows: Rows
     Z: np.ndarray
     starts: np.ndarray  # each level's first row, and then the number of rows
+    R: np.ndarray  # for each level, a root of the precision that its rows give its effects
+    clusters: np.ndarray  # for each level, which total it adds to
 
 
 @inner
-def _add_products(out: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+def _add_products(out: np.ndarray, times: float, first: np.ndarray, second: np.ndarray) -> None:
     for m in range(len(out)):
-        out[m] += first[m] * second[m]
+        out[m] += times * first[m] * second[m]
+
+
+@inner
+def _approximate(
+    R: np.ndarray,
+    L: np.ndarray,
+    score: np.ndarray,
+    A: np.ndarray,
+    C: np.ndarray,
+    centre: np.ndarray,
+) -> None:
+    """With A = RL, fill in C, where CC' = I + A'A, and centre = C⁻¹ L' score.
+
+    C's diagonal holds its reciprocals.
+    """
+    terms, count = centre.shape
+    for a in range(terms):
+        for d in range(terms):
+            for m in range(count):
+                A[d, a, m] = R[d, a] * L[a, a, m]
+            for b in range(a + 1, terms):
+                for m in range(count):
+                    A[d, a, m] += R[d, b] * L[b, a, m]
+        for b in range(a + 1):
+            for m in range(count):
+                C[a, b, m] = 1.0 if b == a else 0.0
+            for d in range(terms):
+                _add_products(C[a, b], 1.0, A[d, a], A[d, b])
+            for d in range(b):
+                _add_products(C[a, b], -1.0, C[a, d], C[b, d])
+            for m in range(count if b < a else 0):
+                C[a, b, m] *= C[b, b, m]
+        for m in range(count):
+            C[a, a, m] = 1 / math.sqrt(C[a, a, m])
+        for m in range(count):
+            centre[a, m] = L[a, a, m] * score[a, m]
+        for b in range(a + 1, terms):
+            _add_products(centre[a], 1.0, L[b, a], score[b])
+        for b in range(a):
+            _add_products(centre[a], -1.0, C[a, b], centre[b])
+        for m in range(count):
+            centre[a, m] *= C[a, a, m]
 
 
 @compiled
 def integrate_levels(
-    levels: Levels, rule: Rule, etas: np.ndarray, extras: np.ndarray, L: np.ndarray, H: np.ndarray,
-    scores: np.ndarray, uniforms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """Σ log(each level's estimate), and the chosen effects. The last axis of each array is points.
+    levels: Levels, rule: Rule, etas: np.ndarray, extras: np.ndarray, L: np.ndarray,
+    scores: np.ndarray, uniforms: np.ndarray, totals: np.ndarray, chosen: np.ndarray,
+) -> None:  # fmt: skip
+    """Add the log of each level's estimate to `totals`, and put the effects it keeps in `chosen`.
 
     The effects are u = L t with t standard normal a priori. A level's Gaussian approximation is
-    t = H'(H L' score + x) with x standard normal, and q gives x heavy tails instead.
+    t = C'⁻¹(centre + x) with x standard normal, and q gives x heavy tails instead.
     `etas` leave this factor out. A level's `uniforms` are its shifts, and one to choose a node.
+    The points are on the last axis of every array but `chosen`.
     """
-    (K, terms), count = rule.lattice.shape, etas.shape[1]
-    total, chosen = np.zeros(count), np.empty((len(H), terms, count))
-    most_rows = max([levels.starts[j + 1] - levels.starts[j] for j in range(len(H))])
+    (K, terms), count, most_rows = rule.lattice.shape, etas.shape[1], 0
+    for j in range(len(levels.R)):
+        most_rows = max(most_rows, levels.starts[j + 1] - levels.starts[j])
     eta, u = np.empty((most_rows, count)), np.empty((K, terms, count))
-    centre, x, t = np.empty((terms, count)), np.empty((terms, count)), np.empty((terms, count))
+    A, C = np.empty((terms, terms, count)), np.empty((terms, terms, count))
+    centre, t = np.empty((terms, count)), np.empty((terms, count))
     log_p, inverse_q = np.empty((K, count)), np.empty((K, count))
-    top, running = np.empty(count), np.empty(count)
-    for j in range(len(H)):
+    top, running, slopes = np.empty(count), np.empty(count), np.empty(count)
+    for j in range(len(levels.R)):
         first, size = levels.starts[j], levels.starts[j + 1] - levels.starts[j]
-        t[:], centre[:], u[:], log_p[:], inverse_q[:], top[:] = 0, 0, 0, 0, 1, -np.inf
-        for a in range(terms):
-            for b in range(a, terms):
-                _add_products(t[a], L[b, a], scores[j, b])
-            for b in range(a + 1):
-                _add_products(centre[a], H[j, a, b], t[b])
+        _approximate(levels.R[j], L, scores[j], A, C, centre)
+        for m in range(count):
+            top[m], running[m] = -np.inf, 0.0
 
         for k in range(K):
-            t[:] = 0
+            for m in range(count):
+                log_p[k, m], inverse_q[k, m] = 0.0, 1.0
+            for a in range(terms - 1, -1, -1):
+                own, node = t[a], rule.lattice[k, a]
+                for m in range(count):
+                    v = uniforms[j, a, m] + node
+                    own[m] = v - 1 if v >= 1 else v
+                to_quantiles(rule, own, slopes)
+                for b in range(a + 1, terms):
+                    _add_products(own, -1.0, C[b, a], t[b])
+                for m in range(count):
+                    own[m] = (centre[a, m] + own[m]) * C[a, a, m]
+                for m in range(count):
+                    inverse_q[k, m] *= slopes[m] * C[a, a, m]
+                _add_products(log_p[k], -0.5, own, own)
             for a in range(terms):
                 for m in range(count):
-                    v = uniforms[j, a, m] + rule.lattice[k, a]
-                    v = v - 1 if v >= 1 else v
-                    stretch = 1 / math.sqrt(v * (1 - v) + 1e-30)
-                    x[a, m] = centre[a, m] + (2 * v - 1) * (rule.slope + rule.tail * stretch)
-                    inverse_q[k, m] *= (2 * rule.slope + rule.tail / 2 * stretch**3) * H[j, a, a, m]
-                for b in range(a + 1):
-                    _add_products(t[b], H[j, a, b], x[a])
-            for a in range(terms):
-                for b in range(a + 1):
-                    _add_products(u[k, a], L[a, b], t[b])
-                for m in range(count):
-                    log_p[k, m] -= t[a, m] ** 2 / 2
+                    u[k, a, m] = L[a, a, m] * t[a, m]
+                for b in range(a):
+                    _add_products(u[k, a], 1.0, L[a, b], t[b])
             for i in range(size):
                 for a in range(terms):
                     z, before = levels.Z[first + i, a], eta[i] if a else etas[first + i]
@@ -119,17 +177,17 @@ def integrate_levels(
                 log_p[k, m] = log_p[k, m] if log_p[k, m] > -np.inf else -np.inf
                 top[m] = log_p[k, m] if log_p[k, m] > top[m] else top[m]
 
-        running[:] = 0
         for k in range(K):  # log_p becomes the running sum of the weights before node k
             for m in range(count):
                 weight = exp(log_p[k, m] - top[m]) * inverse_q[k, m]
                 log_p[k, m], running[m] = running[m], running[m] + weight
+        total = totals[levels.clusters[j]]
         for m in range(count):
             total[m] += top[m] + log(running[m] / K) - terms * LOG_ROOT_2PI
             running[m] *= uniforms[j, terms, m]
-        for k in range(K):
-            for a in range(terms):
+        for a in range(terms):
+            for k in range(1, K):
                 for m in range(count):
-                    is_reached = (k == 0) | (log_p[k, m] <= running[m])
-                    chosen[j, a, m] = u[k, a, m] if is_reached else chosen[j, a, m]
-    return total, chosen
+                    u[0, a, m] = u[k, a, m] if log_p[k, m] <= running[m] else u[0, a, m]
+            for m in range(count):
+                chosen[m, j, a] = u[0, a, m]

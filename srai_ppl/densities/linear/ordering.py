@@ -61,6 +61,13 @@ class Ordering:
         levels, terms = self.largest_shape
         return self.size(width) <= MOST_SIZE and levels * terms * len(self.first) <= MOST_CROSSINGS
 
+    @property
+    def cluster_size(self) -> int:
+        """How many effects each block has, if the groups' part of S is of like blocks. Else 0."""
+        size = int(np.count_nonzero(self.first == 0))
+        blocks = np.arange(len(self.first)) // max(size, 1) * size
+        return size if size < len(self.first) and np.array_equal(self.first, blocks) else 0
+
     def _lengths(self) -> np.ndarray:
         return np.arange(1, len(self.first) + 1) - self.first
 
