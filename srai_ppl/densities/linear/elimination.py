@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from srai_ppl.data.factors import Factor
+from srai_ppl.densities.linear.cross_products import CrossProducts
 from srai_ppl.densities.linear.level_inverses import inverse_cholesky, level_halves, level_inverses
 from srai_ppl.densities.linear.ordering import Ordering
-from srai_ppl.model.cells import distinct_rows
 from srai_ppl.numerics.constants import LOG_2PI
 from srai_ppl.numerics.envelope import Envelope, back_substitute, factorise
 from srai_ppl.numerics.jit import njit
@@ -24,27 +24,6 @@ from srai_ppl.numerics.normals import standard_normals
 CACHE_CELLS = 100_000
 FEWEST_MATRICES = 32  # factorised at once, which fills the vector registers
 MOST_TABLE_CELLS = 4_000_000
-
-type Block = tuple[np.ndarray, np.ndarray, int]  # codes, columns (terms, rows), levels
-
-
-def _cross(first: Block, second: Block, weights: np.ndarray) -> np.ndarray:
-    """A'WB for two blocks, shaped (levels, terms, levels, terms), with no indicator matrix."""
-    if first[2] == second[2] == 1:
-        return ((first[1] * weights) @ second[1].T)[None, :, None]
-    out = np.zeros((first[2], len(first[1]), second[2], len(second[1])))
-    _add_cross(first, second, weights, out)
-    return out
-
-
-@njit(cache=True, nogil=True)
-def _add_cross(first: Block, second: Block, weights: np.ndarray, out: np.ndarray) -> None:
-    (codes, columns, _), (other_codes, other_columns, _) = first, second
-    for i in range(len(weights)):
-        for a in range(len(columns)):
-            scaled, cell = weights[i] * columns[a, i], out[codes[i], a, other_codes[i]]
-            for b in range(len(other_columns)):
-                cell[b] += scaled * other_columns[b, i]
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -110,78 +89,23 @@ class Elimination:
         self.largest_shape, self.width = ordering.largest_shape, len(columns)
         self.size = ordering.size(self.width)
         self.envelope = Envelope.of(np.pad(ordering.first, (0, self.size - len(ordering.first))))
-        blocks: list[Block] = [
-            (factor.codes, np.ascontiguousarray(factor.Z.T), len(factor.levels))
-            for factor in factors
-        ]
-        dense = (np.zeros(len(response), np.int64), np.vstack([columns, response]), 1)
-        largest = (dense[0], np.zeros((1, len(response))), 1)
-        if self.terms:
-            codes, _, levels = blocks[min(self.terms)]
-            largest = (codes, np.vstack([blocks[k][1] for k in self.terms]), levels)
-        places = [*map(np.ravel, self.others.values()), np.arange(self.size)[-len(dense[1]) :]]
-        rest = [*(blocks[k] for k in self.others), dense]
-        self._reduce(largest, rest, np.concatenate(places).argsort(), weights)
+        self.sums = sums = CrossProducts(columns, response, weights, factors, ordering)
+        # Takes a residual's multiples of S's columns to each level's Z'W residual.
+        self.scores = sums.cross.transpose(2, 1, 0).reshape(self.size, -1)
         if ordering.first.any():
             from scipy.sparse import csc_array
 
             self.scores = csc_array(self.scores)
-        self.cost = ordering.cost(self.width, len(self.counts))
-        by_class, by_level = ordering.forming_costs(self.width, len(self.counts))
-        fits_in_memory = self.level_roots.size * self.size**2 <= MOST_TABLE_CELLS
+        self.cost = ordering.cost(self.width, len(sums.counts))
+        by_class, by_level = ordering.forming_costs(self.width, len(sums.counts))
+        fits_in_memory = sums.roots.size * self.size**2 <= MOST_TABLE_CELLS
         self.is_tabulated = fits_in_memory and by_class < by_level
         prior = np.zeros((self.size, self.size))
         prior[-self.width - 1 :, -self.width - 1 :] = prior_rows.T @ prior_rows
         # S is a weighted sum of these.
-        parts = [*([self._by_class()] if self.is_tabulated else []), self.within[None], prior[None]]
+        parts = [*([sums.by_class()] if self.is_tabulated else []), sums.within[None], prior[None]]
         rows, columns = self.envelope.entries()
         self.table = np.vstack([part[:, rows, columns] for part in parts])
-
-    def _reduce(
-        self, largest: Block, rest: list[Block], order: np.ndarray, weights: np.ndarray
-    ) -> None:
-        """Split the cross-products into parts between and within the largest factor's levels.
-
-        `order` takes the columns of the `rest` to their places in S.
-        """
-        codes, columns, levels = largest
-        terms, (nowhere, dense, _) = len(columns), rest[-1]
-        own = _cross(largest, (nowhere, columns, 1), weights)[:, :, 0]
-        parts = [_cross(largest, block, weights).reshape(levels, terms, -1) for block in rest]
-        cross = np.concatenate(parts, axis=2).take(order, axis=2)
-        self.scores = cross.transpose(2, 1, 0).reshape(self.size, -1)
-
-        # Levels with the same Z'Z = R'R share all their algebra.
-        self.classes = np.asarray(distinct_rows(list(own.reshape(levels, -1).T)))
-        _, first, self.counts = np.unique(self.classes, return_index=True, return_counts=True)
-        units = np.sqrt(np.einsum("jaa->a", own))
-        units[units == 0] = 1
-        values, axes = np.linalg.eigh(own[first] / units / units[:, None])
-        lengths = np.sqrt(np.where(values > 1e-13 * values[:, -1:], values, 0))[:, :, None]
-        self.level_roots = lengths * axes.mT * units
-        inverses = (axes.mT / units / np.where(lengths > 0, lengths, np.inf))[self.classes]
-        self.between = inverses @ cross
-
-        # Taking each level's fit out of the dense columns first keeps their digits.
-        fits = inverses.mT @ self.between[:, :, -len(dense) :]
-        for term, column in enumerate(columns):
-            dense -= column * fits[:, term].T.take(codes, axis=1)
-        self.within = np.block(
-            [[_cross(a, b, weights).reshape(a[2] * len(a[1]), -1) for b in rest] for a in rest]
-        )[order[:, None], order]
-        sparse = self.between.reshape(-1, self.size)[:, : -len(dense)]
-        self.within[: -len(dense), : -len(dense)] -= sparse.T @ sparse
-
-    def _by_class(self) -> np.ndarray:
-        """The cross-products between levels, for each pair of terms and each class."""
-        (levels, terms), classes = self.largest_shape, len(self.counts)
-        flat, nowhere = self.between.reshape(levels, -1).T.copy(), np.zeros(levels, np.int64)
-        outer = _cross((self.classes, flat, classes), (nowhere, flat, 1), np.ones(levels))
-        outer = outer.reshape(classes, terms, self.size, terms, self.size)
-        outer, (a, b) = outer.transpose(1, 3, 0, 2, 4), np.tri(terms).nonzero()
-        pairs = outer[a, b]
-        pairs[a > b] += outer[b, a][a > b]
-        return pairs.reshape(-1, self.size, self.size)
 
     def batches(self, count: int, cells: int, least: int = 1) -> Iterator[slice]:
         """Of points, so that arrays of `cells` for each stay in the processor's cache."""
@@ -199,13 +123,13 @@ class Elimination:
 
     def _halves(self, sigma: np.ndarray, roots: list[np.ndarray], transposed: bool) -> np.ndarray:
         root = self.largest_root(roots) / sigma[:, None, None]
-        return level_halves(self.level_roots, root, transposed)
+        return level_halves(self.sums.roots, root, transposed)
 
     @cached_property
     def _columns_by_level(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each level starts in a list of the columns of S that they meet, and that list."""
-        levels, columns = self.between.any(axis=1).nonzero()
-        return levels.searchsorted(np.arange(len(self.between) + 1)), columns.copy()
+        levels, columns = self.sums.between.any(axis=1).nonzero()
+        return levels.searchsorted(np.arange(len(self.sums.between) + 1)), columns.copy()
 
     def _formed(self, sigma: np.ndarray, halves: np.ndarray) -> np.ndarray:
         """S without the other factors' priors, shaped (entries, points)."""
@@ -217,8 +141,8 @@ class Elimination:
             return self.table.T @ shares.T
         S, by_class = self.table.T @ shares.T, np.ascontiguousarray((by_class * per_variance).T)
         _add_levels(
-            self.envelope.offsets, self.between, self.classes, *self._columns_by_level,
-            by_class.reshape(-1, len(self.counts), len(sigma)), S,
+            self.envelope.offsets, self.sums.between, self.sums.classes, *self._columns_by_level,
+            by_class.reshape(-1, len(self.sums.counts), len(sigma)), S,
         )  # fmt: skip
         return S
 
@@ -241,14 +165,14 @@ class Elimination:
         return Factorised(S, log_root, log_determinant, halves)
 
     def _log_marginal(self, found: Factorised) -> np.ndarray:
-        by_level = np.log(np.einsum("aamc->amc", found.halves).prod(axis=0)) @ self.counts
+        by_level = np.log(np.einsum("aamc->amc", found.halves).prod(axis=0)) @ self.sums.counts
         log_determinant = by_level + found.log_prior_root - found.log_root
         return log_determinant - found.L[-1] ** 2 / 2 + self.width * LOG_2PI / 2
 
     def log_marginal(self, sigma: np.ndarray, roots: list[np.ndarray]) -> np.ndarray:
         """log ∫ exp(−‖weighted residuals‖²/2σ² − ‖Pc − t‖²/2) p(effects) dc d(effects)."""
         out = np.empty(len(sigma))
-        for part in self.batches(len(sigma), 2 * self.level_roots[:, 0].size):
+        for part in self.batches(len(sigma), 2 * self.sums.roots[:, 0].size):
             out[part] = self._log_marginal(self._factorise(sigma[part], [r[part] for r in roots]))
         return out
 
@@ -279,7 +203,7 @@ class Elimination:
             )
             spreads = self.largest_root(some)[:, None] @ halves.transpose(2, 0, 1, 3)
             z = standard_normals(rng, scores.shape) if noise else np.zeros(scores.shape)
-            _draw_levels(spreads, self.classes, scores, z, largest[part])
+            _draw_levels(spreads, self.sums.classes, scores, z, largest[part])
         return self.split(dense, largest)
 
     def unwhitened(self, roots: list[np.ndarray], z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

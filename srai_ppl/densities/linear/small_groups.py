@@ -206,7 +206,7 @@ class SmallGroupMarginal(Collapsed):
         likelihood, elimination = self.likelihood, self.guide.elimination
         levels = Levels(
             likelihood.loops.across_points_address, likelihood.rows, self.Z, self.starts_of_levels,
-            elimination.level_roots[elimination.classes], self.clusters,
+            elimination.sums.roots[elimination.sums.classes], self.clusters,
         )  # fmt: skip
         root, totals = elimination.largest_root(roots), []
         step = int(np.clip(BATCH_CELLS // len(self.order), LEAST_BATCH, MOST_BATCH)) // 8 * 8

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from srai_ppl.densities.linear.cross_products import CrossProducts
 from srai_ppl.densities.linear.density import LinearDensity
-from srai_ppl.densities.linear.elimination import Elimination
 from srai_ppl.densities.linear.fixed_prior import FixedPrior
 from srai_ppl.densities.linear.joint import Fixed, Groups
 from srai_ppl.model.priors.conjugacy import precision_update
@@ -43,16 +43,13 @@ class GaussianSweep(RegressionSweep):
         """Stand-in rows with the same cross-products: one for each effect, and a few more."""
         fixed, (factor,) = self.fixed, self.coordinates.cells.factors
         rows, size = fixed.likelihood.rows, self.coordinates.width + 1
-        ordering, no_prior = self.coordinates.ordering, np.zeros((0, size))
-        sums = Elimination(fixed.columns, rows.y, rows.sizes, [factor], ordering, no_prior)
+        sums = CrossProducts(fixed.columns, rows.y, rows.sizes, [factor], self.coordinates.ordering)
         units = np.sqrt(sums.within.diagonal()) + 1e-150
         values, axes = np.linalg.eigh(sums.within / units / units[:, None])
         within = (axes * np.sqrt(np.maximum(values, 0))).T * units
         dense = np.vstack([sums.between.reshape(-1, size), within]).T.copy()
         terms = len(factor.terms)
-        own = np.vstack(
-            [sums.level_roots[sums.classes].reshape(-1, terms), np.zeros((size, terms))]
-        )
+        own = np.vstack([sums.roots[sums.classes].reshape(-1, terms), np.zeros((size, terms))])
         codes = np.append(np.arange(len(factor.levels)).repeat(terms), np.zeros(size))
         likelihood = fixed.likelihood._replace(rows=Rows.of(dense[-1]))
         self.fixed = fixed._replace(likelihood=likelihood, columns=dense[:-1])
