@@ -20,6 +20,7 @@ TAIL_DISTANCES = np.array([3.0, 4, 5, 6, 8, 10])  # in standard deviations from 
 TAIL_SPACINGS = np.gradient(TAIL_DISTANCES)
 LONG_TAIL, MOST_TAIL_CENTRES = 0.012, 8  # a normal's mass at those distances is 0.005
 MOST_BENT_SIZE, MOST_ADDED, MOST_WEIGHT = 6, 12, 5.0  # for more centres along a curved ridge
+MOST_AT_ONCE = 4  # centres added after one pilot
 CONE_DISTANCE, LEAST_FALL = 4.0, 5.0  # there a normal's log density has fallen by 8
 SAME_DIRECTION = 0.9  # a cosine
 
@@ -245,12 +246,26 @@ def follow_bends(
     """Add centres where the proposal is thinnest, so that it covers a curved ridge."""
     # The noise of a correction alone can treble the largest of so many weights.
     most_weight = MOST_WEIGHT * (1 if target.is_exact else 3)
-    for _ in range(MOST_ADDED):
-        if pilot.weights.max() < most_weight or not pilot.efficiency:
+    most_centres = len(pilot.mixture.centres) + MOST_ADDED
+    while pilot.weights.max() >= most_weight and pilot.efficiency:
+        if not (room := min(most_centres - len(pilot.mixture.centres), MOST_AT_ONCE)):
             break
-        mixture = pilot.mixture.with_centre(pilot.points[pilot.weights.argmax()])
+        mixture = _with_centres_at_heaviest(pilot, most_weight, room)
         weights = np.minimum(pilot.weights, math.sqrt(len(pilot.weights)))
         for _ in range(3):
             mixture = mixture.refitted(pilot.points, weights)
         pilot = Pilot.run(mixture, score, rng, count)
     return pilot
+
+
+def _with_centres_at_heaviest(pilot: Pilot, most_weight: float, count: int) -> Mixture:
+    """Up to `count` more centres, each at the point that those before it leave heaviest."""
+    mixture, is_heavy = pilot.mixture, pilot.weights >= most_weight
+    points, log_weights = pilot.points[is_heavy], np.log(pilot.weights[is_heavy])
+    log_p = log_weights + mixture.log_density(points)
+    for _ in range(count):
+        mixture = mixture.with_centre(points[log_weights.argmax()])
+        log_weights = log_p - mixture.log_density(points)
+        if log_weights.max() < math.log(most_weight):
+            break
+    return mixture
