@@ -10,6 +10,7 @@ from srai_ppl.model.blocks import Blocks
 from srai_ppl.model.cells import Cells
 from srai_ppl.model.extras import expand, extra_gradient
 from srai_ppl.model.families.stacked import Stacked
+from srai_ppl.model.row_loops import RowLoops
 from srai_ppl.model.rows import Rows
 from srai_ppl.model.starts import positive_start, weighted_fits
 from srai_ppl.numerics.jit import as_plain_floats
@@ -31,8 +32,7 @@ class Likelihood:
     """
 
     def __init__(self, cells: Cells, prior_rows: np.ndarray | None = None) -> None:
-        self.cells, self.family = cells, cells.family
-        self.loops, self.links = cells.family.loops, cells.family.link_codes
+        self.cells, self.family, self.links = cells, cells.family, cells.family.link_codes
         self.width = width = cells.X.shape[1]
         triangle = cells.triangle / cells.unit
         if prior_rows is not None and len(prior_rows):
@@ -58,6 +58,11 @@ class Likelihood:
             span = self.blocks.spans[0] if self.blocks else np.eye(width)  # of the first predictor
             columns = span.T @ self.columns[:, :first]
             self.start[:width] = span @ positive_start(columns, fitted[:first], typical)
+
+    @property
+    def loops(self) -> RowLoops:
+        """Never kept here: they hold addresses, which a copy must not take to another process."""
+        return self.family.loops
 
     @cached_property
     def other_starts(self) -> np.ndarray:

@@ -47,8 +47,16 @@ def test_a_dask_cluster_gives_the_serial_result(client, job):
 
 
 def test_a_process_pool_gives_the_serial_result():
+    """Quadrature calls the family's loop by an address, which each process must find anew."""
+    rng, pair = np.random.default_rng(0), np.arange(120) // 2
+    data = {"y": rng.logistic(size=120) < rng.normal(0, 2, 60)[pair], "pair": pair}
+    pairs = sp.Regression("y ~ (1 | pair)", data, "bernoulli")
+    serial = sp.fit(pairs, seed=1)
+    assert "nodes for each level" in serial.attrs["plan"]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         xr.testing.assert_equal(JOBS["fit"](), JOBS["fit"](executor=pool))
+        pooled = sp.fit(pairs, seed=1, executor=pool)
+    xr.testing.assert_equal(serial["posterior"].to_dataset(), pooled["posterior"].to_dataset())
 
 
 def test_a_worker_that_dies_midway_changes_nothing(client, tmp_path):
