@@ -65,7 +65,7 @@ class Ordering:
     def cluster_size(self) -> int:
         """How many effects each block has, if the groups' part of S is of like blocks. Else 0."""
         size = int(np.count_nonzero(self.first == 0))
-        blocks = np.arange(len(self.first)) // max(size, 1) * size
+        blocks = np.arange(0, len(self.first), max(size, 1)).repeat(size)
         return size if size < len(self.first) and np.array_equal(self.first, blocks) else 0
 
     def _lengths(self) -> np.ndarray:

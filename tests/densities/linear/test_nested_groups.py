@@ -43,6 +43,16 @@ def test_the_scales_and_both_kinds_of_effect_are_exact():
         assert_moments(values.values[..., 0], mean=mean, sd=np.sqrt(square - mean**2))
 
 
+@pytest.mark.parametrize(("alone", "size"), [(0, 2), (1, 0), (2, 0)])
+def test_only_blocks_that_are_all_alike_are_clusters(alone, size):
+    """Each pupil has a pair of teachers, but for the first few, who have one."""
+    pupil = np.arange(240) // 2
+    teacher = 2 * (pupil // 6) + np.arange(240) % 2 * (pupil // 6 >= alone)
+    data = {"y": pupil % 4, "pupil": pupil, "teacher": teacher}
+    model = sp.Regression("y ~ (1 | teacher) + (1 | pupil)", data, "poisson")
+    assert model.density.coordinates.ordering.cluster_size == size
+
+
 @pytest.mark.slow
 def test_schools_with_slopes_agree_with_gibbs():
     rng, rows = np.random.default_rng(0), 540
