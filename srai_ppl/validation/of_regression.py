@@ -67,18 +67,23 @@ class RegressionScorer(Scorer):
         return *self.rows.at(self.family, values, rows), self.family.stacked_extras(values)
 
     def left_out(self, folds: Folds) -> Scores:
-        new = np.unique(np.concatenate([[], *(own.folds for own in self._own(folds).values())]))
-        in_known_groups = super().left_out(folds)
-        if not len(new):
-            return in_known_groups
-        in_new_groups = self._in_new_groups(folds.take(new))
+        """Folds go together if they lose levels of the same factors: each factor adds an axis."""
+        kinds = np.zeros(len(folds), int)
+        for bit, own in enumerate(self._own(folds).values()):
+            kinds[own.folds] |= 1 << bit
+        parts = []
+        for kind in np.unique(kinds):
+            chosen = np.flatnonzero(kinds == kind)
+            scorer = self._in_new_groups if kind else super().left_out
+            parts.append((chosen, scorer(folds.take(chosen))))
 
-        def mixed(values: Values) -> np.ndarray:
-            found = in_known_groups(values)
-            found[:, new.astype(int)] = in_new_groups(values)
+        def scores(values: Values) -> np.ndarray:
+            found = np.empty((len(next(iter(values.values()))), len(folds)))
+            for chosen, part in parts:
+                found[:, chosen] = part(values)
             return found
 
-        return in_new_groups if len(new) == len(folds) else mixed
+        return parts[0][1] if len(parts) == 1 else scores
 
     def width(self, folds: Folds) -> int:
         own = self._own(folds)
