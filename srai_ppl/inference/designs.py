@@ -97,7 +97,9 @@ class Chains:
         if not geometry.has_known_structure and density.differentiable and is_plain:
             return self._for_a_large_graph(geometry)
         has_quadrature = geometry.suits_quadrature and not self.settings.init
-        designs = [Design("independent proposals", partial(self._independent, has_quadrature))]
+        # Quadrature makes independent proposals too, so that name would not tell the two apart.
+        name = "Gaussian proposals of the effects" if has_quadrature else "independent proposals"
+        designs = [Design(name, partial(self._independent, has_quadrature))]
         if has_quadrature:
             designs.append(Design("quadrature over each group", self._by_quadrature))
         if isinstance(density, LinearDensity) and density.is_generalised_mixed:
