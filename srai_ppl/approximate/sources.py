@@ -107,6 +107,26 @@ class Automatic(Source):
         return self.target.complete(rng, rows["points"])[0] if self.is_exact else rows
 
 
+class OverSmallGroups(Source):
+    """For groups whose effects are far from Gaussian, which quadrature then integrates out."""
+
+    def __init__(self, density: Density, rng: np.random.Generator) -> None:
+        geometry = density.geometry()
+        if geometry.hard_to_approximate or not geometry.suits_quadrature:
+            raise NotApplicable("it has no groups that suit quadrature")
+        modes = find_modes(density.collapsed(), thorough=True)
+        self.target = target = density.collapsed_by_quadrature(modes)
+        self.cost, self.width, self.description = target.cost, density.size, target.description
+        pilot = fit_proposal(target, target.known_modes(), target.safe_log_density, rng)
+        self.mixture = pilot.mixture
+
+    def propose(self, rng: np.random.Generator, count: int) -> Weighted:
+        points = self.mixture.draw(rng, count)
+        with np.errstate(all="ignore"):
+            values, log_p = self.target.estimate(rng, points)
+        return Weighted(finite_or_impossible(log_p - self.mixture.log_density(points)), values)
+
+
 def weighted_target(whole: Target) -> Target:
     """What the automatic proposal covers. For a hierarchy, an approximate marginal will do."""
     whole.require_continuous()

@@ -13,7 +13,7 @@ from srai_ppl.approximate.bridge import bridge, could_be_drawn_from
 from srai_ppl.approximate.laplace import laplace_mode, laplace_target
 from srai_ppl.approximate.lattice import integrate
 from srai_ppl.approximate.quadrature import grid_problems, integrands, is_quick
-from srai_ppl.approximate.sources import Automatic, FromPrior, Source, source_of
+from srai_ppl.approximate.sources import Automatic, FromPrior, OverSmallGroups, Source, source_of
 from srai_ppl.approximate.weights import Weighted
 from srai_ppl.densities.base import Density, Target
 from srai_ppl.densities.general import general_density
@@ -84,10 +84,15 @@ def by_prior(target: Target, effort: Effort) -> Evidence:
 
 
 def by_importance(target: Target, effort: Effort) -> Evidence:
-    if effort.proposal is None:
-        return _mean_weight(Automatic(target, effort.rng), effort, "importance")
-    source = source_of(_whole(target), effort.proposal, effort.rng)
-    return _mean_weight(source, effort, "importance")
+    if effort.proposal is not None:
+        source = source_of(_whole(target), effort.proposal, effort.rng)
+        return _mean_weight(source, effort, "importance")
+    found = _mean_weight(Automatic(target, effort.rng), effort, "importance")
+    if found.se > GOOD_ENOUGH_SE:
+        with suppress(NotApplicable):
+            closer = _mean_weight(OverSmallGroups(_whole(target), effort.rng), effort, "importance")
+            return min(found, closer, key=lambda result: result.se)
+    return found
 
 
 def affordable_draws(source: Source, effort: Effort) -> tuple[int, int]:

@@ -127,6 +127,28 @@ def test_integrating_group_effects_out_agrees_with_bridging_over_them(family):
     assert abs(first.log_value - second.log_value) < 4 * math.hypot(first.se, second.se) < 0.1
 
 
+@pytest.mark.slow
+def test_many_small_groups_agree_with_a_grid():
+    """No Gaussian fits the effects of 300 pairs of binary rows."""
+    rng, g = np.random.default_rng(0), np.arange(600) // 2
+    y = rng.logistic(size=600) < rng.normal(0, 2.5, 300)[g]
+    prior = {"beta": STANDARD, "g_sd": sp.Prior("HalfNormal", sigma=2)}
+    model = sp.Regression("y ~ 1 + (1 | g)", {"y": y, "g": g}, "bernoulli", prior=prior)
+
+    step, z = 0.05, np.linspace(-8, 8, 161)
+    beta, sd = np.meshgrid(np.arange(-2, 2, step), np.arange(step / 2, 7, step))
+    p = stats.logistic.cdf(beta[..., None] + sd[..., None] * z)
+    log_joint = stats.norm.logpdf(beta) + stats.halfnorm.logpdf(sd, scale=2)
+    for ones, pairs in enumerate(np.bincount(y.reshape(-1, 2).sum(axis=1))):
+        by_effect = p**ones * (1 - p) ** (2 - ones) * stats.norm.pdf(z)
+        log_joint += pairs * np.log(np.trapezoid(by_effect, z))
+    expected = np.logaddexp.reduce(log_joint, axis=None) + 2 * math.log(step)
+
+    found = sp.evidence(model, seed=1)
+    assert found.se < 0.01
+    assert found.log_value == pytest.approx(expected, abs=4 * found.se)
+
+
 def test_models_without_an_evidence_are_refused():
     with pytest.raises(sp.ModelError, match="mu is improper"):
         sp.evidence(CONFLICT.with_prior("flat"))
