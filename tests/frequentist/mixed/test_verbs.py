@@ -91,6 +91,13 @@ def test_a_shape_without_bound_is_stated():
     assert "so this is the poisson fit" in str(limit)
 
 
+def test_the_notes_count_a_grouping_once_and_call_no_exact_integral_approximate():
+    table = schools(0.4, 0.4).assign(y=lambda table: np.exp(table["y"]))
+    printed = str(sp.estimate(model_of("y ~ x + (x || g)", table, "lognormal")))
+    assert "Levels: 12 of g." in printed
+    assert "Laplace" not in printed
+
+
 def test_likelihood_ratios_take_the_right_fits_and_laws():
     table = schools(0.4, 0.4)
     formulas = ["x + (x | g)", "x + (x || g)", "x + (1 | g)", "1 + (1 | g)", "x"]

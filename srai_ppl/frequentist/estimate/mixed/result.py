@@ -249,13 +249,16 @@ class MixedEstimate(GeneralisedEstimate):
         return f"{method}, {family.name} with the {family.link} link: {formula}"
 
     def _notes(self) -> list[str]:
-        factors = [factor for factor in self.solution.problem.factors if not factor.shares_sd]
-        groups = ", ".join(f"{len(f.levels):,} of {f.name}" for f in factors)
+        groupings: dict[bytes, str] = {}  # by codes, since `(x || g)` has two factors of one
+        for f in (factor for factor in self.solution.problem.factors if not factor.shares_sd):
+            groupings.setdefault(f.codes.tobytes(), f"{len(f.levels):,} of {f.name}")
+        groups = ", ".join(groupings.values())
+        is_transformed_normal = self.model.family.gaussian_response(self.model.rows) is not None
         likelihood = "restricted log-likelihood" if self.reml else "log-likelihood"
         summary = f"{likelihood} {format_number(self.solution.log_likelihood)}"
         if self.nodes > 1:
             summary += f" (adaptive quadrature with {self.nodes} nodes)"
-        elif not self.solution.marginal.is_normal:
+        elif not (self.solution.marginal.is_normal or is_transformed_normal):
             summary += " (Laplace's approximation)"
         return [
             f"{self._rows_note()} Levels: {groups}." if groups else self._rows_note(),
