@@ -72,6 +72,9 @@ class NormalSample:
         q(σ) ∝ p(σ) σ⁻ⁿ exp(−(S + n (m − ȳ)² + n v) / 2σ²).
 
     `scale_factor` normalises q(σ), and gives its τ and its share of the ELBO.
+
+    The conjugate prior μ ~ Normal(μ₀, σ²/τ₀) is the *scaled* case. There τ₀ τ takes the place of τ₀
+    in q(μ), and the prior counts as one more value in q(σ).
     """
 
     plan: Sequence[str] = (
