@@ -33,6 +33,9 @@ def observe(name, eta, y, trials, link="logit", **extra):
         z = alpha * (np.log(y) - eta)
         return pm.Potential("y", len(y) * pm.math.log(alpha) + (z - pm.math.exp(z)).sum())
     success = {"p": pm.math.invprobit(eta)} if link == "probit" else {"logit_p": eta}
+    if link == "probit in logs":  # slower, but it doesn't round to 0 or 1 under separation
+        normal = pm.Normal.dist()
+        success = {"logit_p": pm.logcdf(normal, eta) - pm.logcdf(normal, -eta)}
     ordered = pm.OrderedProbit if link == "probit" else pm.OrderedLogistic
     laws = {
         "gaussian": partial(pm.Normal, mu=eta, **extra),
@@ -94,7 +97,7 @@ def regression(template, centred_effects):
     return model
 
 
-def with_default_priors(template, centred_effects):
+def with_default_priors(template, centred_effects, link):
     """A default prior is independent on orthogonal columns, so this is Stan's QR form."""
     model, design = template.specification, template.design
     priors, family, own = model.priors, model.family, slice(int(model.has_cutpoints), None)
@@ -129,7 +132,7 @@ def with_default_priors(template, centred_effects):
                 for name, prior in zip(family.parameter_names, priors.extras, strict=True)
             }
         y, trials = model.rows.y.astype(family.dtype), model.rows.trials.astype(int)
-        observe(family.name, eta, y, trials, family.link, **extras)
+        observe(family.name, eta, y, trials, link, **extras)
     return pymc_model
 
 

@@ -1,9 +1,9 @@
-"""Default fits of real regressions that a rule chose, beside nutpie and lme4.
+"""Default fits of real regressions that a rule chose, beside nutpie, lme4 and our named engines.
 
-    python benchmarks/real_models.py DRAW [NAME ...] [--peers FILE] [--only-peers] [--named]
+    python benchmarks/real_models.py DRAW [TABLE ...] [--peers FILE] [--only-peers]
 
 The models are the first 40 of a draw of the sweep. The peers' runs are slow, so they are kept in
-the file and not made again. `--named` also times `gibbs` and `metropolis`, beside `auto`.
+the file and not made again.
 """
 
 import argparse
@@ -19,12 +19,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from real_runs import Run, median_run
+from scipy.stats import gmean
 from sweep_cases import cases
 
 import srai_ppl as sp
 from srai_ppl.execution.tasks import single_threaded_blas
+from srai_ppl.execution.timing import compilation_timer
 
 MODELS = 40
+DRAWS = (2, 3)
+MOST_R_HAT = 1.02  # of a peer whose answer can judge ours
 NAMED = ("gibbs", "metropolis")
 
 
@@ -57,12 +61,28 @@ def templates(draw):
             print(case.name, "is refused:", refusal, file=sys.stderr)
 
 
-def ours(template, method, seed):
+def ours(template, method, seed, draws=1000):
+    """A fit that has not converged gets an infinite R-hat."""
     began = time.process_time()
-    fit = sp.fit(template(), method, seed=seed, threads=1, progress=False)
+    fit = sp.fit(template(), method, draws, seed=seed, threads=1, progress=False)
     run = Run.of(dict(fit["posterior"].data_vars), time.process_time() - began)
     run.r_hat = run.r_hat if fit.attrs["converged"] else np.inf
     return run
+
+
+def timed(template, method):
+    """The run of median speed. One that had to compile is made again."""
+
+    def once(seed):
+        with compilation_timer() as compiling:
+            found = ours(template, method, seed)
+        return ours(template, method, seed) if compiling() else found
+
+    try:
+        sp.fit(template(), method, draws=10, chains=1, seed=0, progress=False)  # loads its code
+    except sp.ModelError:  # the method doesn't apply
+        return Run(0.0, np.inf, {})
+    return median_run(once)
 
 
 def peers(template):
@@ -74,23 +94,11 @@ def peers(template):
     return {"label": label, "run": asdict(run), "lme4": lme4_seconds(model)}
 
 
-def quickest_named(template):
-    """The seconds of the named engine that is quickest to a converged fit."""
-    times = []
-    for method in NAMED:
-        try:
-            sp.fit(template(), method, draws=10, chains=1, seed=0, progress=False)  # to compile
-        except sp.ModelError:
-            continue
-        run = median_run(partial(ours, template, method))
-        times += [run.seconds] if np.isfinite(run.r_hat) else []
-    return min(times, default=np.nan)
-
-
-def race(name, template, peer, named):
-    model = template().specification
-    ours(template, "auto", seed=0)  # which compiles
-    us, them = median_run(partial(ours, template, "auto")), Run(**peer["run"])
+def race(name, template, peer):
+    """`Gap` is to the peer's answer, or to a long `gibbs` run where the peer has not converged."""
+    model, them = template().specification, Run(**peer["run"])
+    us, *named = (timed(template, method) for method in ("auto", *NAMED))
+    is_judge = them.r_hat < MOST_R_HAT and them.moments
     return {
         "Table": name,
         "Family": model.family.name,
@@ -98,45 +106,69 @@ def race(name, template, peer, named):
         "Groups": " ".join(f"{len(f.levels)}×{len(f.terms)}" for f in model.factors),
         "Ratio": us.speed / them.speed,
         "Seconds": us.seconds,
-        "ESS": us.speed * us.seconds,
         "Converged": bool(np.isfinite(us.r_hat)),
         "Peer": peer["label"],
-        "Peer's R-hat": them.r_hat,
-        "Diverging": them.diverging,
-        "Gap": us.disagreement(them),
+        "Peer converged": bool(is_judge),
+        "Gap": us.disagreement(them if is_judge else ours(template, "gibbs", 0, draws=4000)),
         "Over lme4": us.seconds / (peer["lme4"] or np.nan),
-        "Over named": us.seconds / quickest_named(template) if named else np.nan,
+        "Over named": us.seconds
+        / min(r.seconds if np.isfinite(r.r_hat) else np.inf for r in named),
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("draw", type=int)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--peers", type=Path)
-    parser.add_argument("--only-peers", action="store_true")
-    parser.add_argument("--named", action="store_true")
-    given, rows = parser.parse_args(), []
-    kept = json.loads(given.peers.read_text()) if given.peers and given.peers.exists() else {}
-    for name, template in islice(templates(given.draw), MODELS):
-        if given.names and name not in given.names:
-            continue
-        if name not in kept:
-            kept[name] = peers(template)
-            if given.peers:
-                given.peers.write_text(json.dumps(kept))
-        if not given.only_peers:
-            rows.append(race(name, template, kept[name], given.named))
-        print(name, "is done", file=sys.stderr, flush=True)
-    if rows:
-        table = pd.DataFrame(rows)
-        print(table.to_string(index=False, float_format="{:.3g}".format))
-        ratios = table[["Ratio", "Over lme4", "Over named"]]
-        summary = {"geometric mean": np.exp(np.log(ratios).mean())}
-        print(pd.DataFrame(summary | {"least": ratios.min(), "most": ratios.max()}).round(2))
+def races(draw, names=(), file=None, only_peers=False):
+    kept, rows = json.loads(file.read_text()) if file and file.exists() else {}, []
+    with single_threaded_blas(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, template in islice(templates(draw), MODELS):
+            if names and name not in names:
+                continue
+            if name not in kept:
+                kept[name] = peers(template)
+            if file:
+                file.write_text(json.dumps(kept))
+            if not only_peers:
+                rows.append(race(name, template, kept[name]))
+            print(name, "is done", file=sys.stderr, flush=True)
+    return pd.DataFrame(rows)
+
+
+def summary(draw, table):
+    """A row for all the models, and one for each kind."""
+    has_groups, rows = table["Groups"] != "", []
+    for kind, some in [
+        ("all", table),
+        ("no groups", table[~has_groups]),
+        ("groups", table[has_groups]),
+    ]:
+        ratios, over_lme4 = some["Ratio"], some["Over lme4"].dropna()
+        rows.append(
+            {
+                "Models": f"draw {draw}, {kind} ({len(some)})",
+                "Ratio": gmean(ratios),
+                "Median": ratios.median(),
+                "Least": ratios.min(),
+                "Under 8": (ratios < 8).sum(),
+                "Ours, median seconds": some["Seconds"].median(),
+            }
+        )
+        if kind == "groups":
+            rows[-1] |= {"Over lme4": gmean(over_lme4), "Most over lme4": over_lme4.max()}
+    return rows
+
+
+def run():
+    return [row for draw in DRAWS for row in summary(draw, races(draw))]
 
 
 if __name__ == "__main__":
-    with single_threaded_blas(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("draw", type=int)
+    parser.add_argument("tables", nargs="*")
+    parser.add_argument("--peers", type=Path)
+    parser.add_argument("--only-peers", action="store_true")
+    given = parser.parse_args()
+    found = races(given.draw, given.tables, given.peers, given.only_peers)
+    if len(found):
+        for shown in (found, pd.DataFrame(summary(given.draw, found))):
+            print(shown.to_string(index=False, float_format="{:.3g}".format))

@@ -15,6 +15,7 @@ from real_runs import Run, median_run
 
 LONGEST_CHAIN = 12.0  # seconds, after which a chain is given up
 CLOSE = 2.0  # a form within this factor of the best, on one chain, is also run in full
+MOST_DIVERGING = 0.1
 LME4_CALLS = {
     "gaussian": "lmer(y ~ {}, table)",
     "lognormal": "lmer(log(y) ~ {}, table)",
@@ -43,13 +44,22 @@ def _sample(compiled, names, adaptation, chains, limit, seed):
 
 
 def best_nutpie(template, names):
-    """The best of both metrics and both centrings, with its label. One chain of each is the heat.
+    """With its label. Where the plain probit makes it diverge, it gets a careful one."""
+    family = template.family
+    label, run = _best_form(template, names, family.link)
+    if family.link == "probit" and not family.has_cutpoints and run.diverging > MOST_DIVERGING:
+        return _best_form(template, names, "probit in logs")
+    return label, run
+
+
+def _best_form(template, names, link):
+    """The best of both metrics and both centrings. One chain of each is the heat.
 
     Where no chain finishes, the peer is credited with an effective draw for each of its draws.
     """
     heats, forms = {}, {"non-centred": False, "centred": True}
     for form in forms if template.design.factors else [""]:
-        compiled = nutpie.compile_pymc_model(with_default_priors(template, forms.get(form)))
+        compiled = nutpie.compile_pymc_model(with_default_priors(template, forms.get(form), link))
         for metric, adaptation in [("diagonal", "diag"), ("low-rank", "low_rank")]:
             sample = partial(_sample, compiled, names, adaptation)
             best = max((run.speed for run, _ in heats.values()), default=1e-9)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 SECTIONS = [
+    "real_models",
     "samplers",
     "families",
     "smooths",
