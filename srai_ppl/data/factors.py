@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,16 @@ from srai_ppl.data.formula import Formula, GroupTerms, Term
 from srai_ppl.data.limits import check_limit
 from srai_ppl.data.matrix import design_matrix
 from srai_ppl.data.smooths import Smooth
+from srai_ppl.data.syntax import names_in
 from srai_ppl.data.values import Label
 from srai_ppl.errors import DataError, ModelError
+
+
+class Source(NamedTuple):
+    """Where a column comes from, which its label can't tell: a level's name may hold anything."""
+
+    term: Term
+    variables: frozenset[str]  # the columns of the data that the term reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +42,7 @@ class Factor:
     terms: list[str]
     Z: np.ndarray
     shares_sd: bool = False
+    sources: tuple[Source, ...] = ()  # of each column, for effects from a formula
 
     @classmethod
     def penalised(cls, name: str, Z: np.ndarray) -> "Factor":
@@ -97,7 +107,12 @@ def _group_effects(groups: list[GroupTerms], evaluator: Evaluator) -> dict[str, 
     varying: set[tuple[frozenset[str], str]] = set()
     for number, (group, grouping) in enumerate(zip(groups, groupings, strict=True)):
         labels = _groups(group.grouping, grouping, evaluator)
-        matrix, terms, _ = design_matrix(group.terms, evaluator, scope=f"{number} | ")
+        matrix, terms, coded = design_matrix(group.terms, evaluator, scope=f"{number} | ")
+        sources = tuple(
+            Source(term, frozenset(name for node in term for name in names_in(node)))
+            for term, own in zip(group.terms, coded, strict=True)
+            for _ in own.columns
+        )
         by = frozenset(map(label_of, group.grouping))
         twice = [term for term in terms if (by, term) in varying]
         if twice and evaluator.training:
@@ -109,9 +124,11 @@ def _group_effects(groups: list[GroupTerms], evaluator: Evaluator) -> dict[str, 
         width = 1 if group.independent else len(terms)
         for start in range(0, len(terms), width):
             name = _free_name(grouping, factors, groupings)
-            block = np.ascontiguousarray(matrix[:, start : start + width])
-            shown = terms[start : start + width]
-            factors[name] = Factor(name, labels.codes, labels.levels, shown, block)
+            part = slice(start, start + width)
+            block = np.ascontiguousarray(matrix[:, part])
+            factors[name] = Factor(
+                name, labels.codes, labels.levels, terms[part], block, sources=sources[part]
+            )
     return factors
 
 

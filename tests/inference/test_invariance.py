@@ -213,3 +213,16 @@ def test_every_storage_type_gives_the_same_numbers(family):
     expected = every_answer(family, pd.DataFrame)
     for name, store in STORES.items():
         assert every_answer(family, store) == pytest.approx(expected, rel=1e-9), name
+
+
+@pytest.mark.parametrize("levels", [["a]", "b [m]", "c"], ["x", "[z]", "a:b"]])
+def test_no_name_changes_the_default_prior_of_varying_slopes(levels):
+    def priors(data, slope):
+        model = sp.Regression(f"y ~ 1 + (x + {slope} + arm | site)", data).specification
+        return [prior["sigma"] for prior in model.priors.sds[0]], np.abs(model.priors.centrings[0])
+
+    data = study("gaussian").data
+    renamed = data.assign(arm=pd.Categorical(data["arm"]).rename_categories(levels))
+    found = priors(renamed.rename(columns={"z": "x rate"}), "`x rate`")
+    for ours, expected in zip(found, priors(data, "z"), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-10)

@@ -1,7 +1,5 @@
 """Centre a factor's columns, so that its default priors don't depend on origins or coding."""
 
-import re
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -36,7 +34,7 @@ def rotation_of(factor: Factor, shares: np.ndarray, response: np.ndarray) -> np.
     orthogonal, equally long, and chosen by the data: the principal axes of the response among them.
     A has determinant ±1.
     """
-    terms, rotation = np.array(_without_levels(factor)), np.eye(len(factor.terms))
+    terms, rotation = _term_numbers(factor), np.eye(len(factor.terms))
     for term in set(terms) - {terms[0]}:  # a first term with levels has a column for each of them
         own = np.flatnonzero(terms == term)
         triangle = triangular_factor([factor.Z[:, own]], shares)
@@ -48,15 +46,15 @@ def rotation_of(factor: Factor, shares: np.ndarray, response: np.ndarray) -> np.
     return rotation
 
 
-def _without_levels(factor: Factor) -> list[str]:
-    return [re.sub(r"\[.*?\]", "", label) for label in factor.terms]
+def _term_numbers(factor: Factor) -> np.ndarray:
+    """The same number for the columns of one term."""
+    return np.array([factor.sources.index(source) for source in factor.sources])
 
 
 def _lower_terms(factor: Factor) -> np.ndarray:
     """[j, i]: whether column i is of an earlier term, in no variable that column j lacks."""
-    terms = _without_levels(factor)
-    variables = [set(re.findall(r"\b[^\W\d]\w*\b(?!\()", term)) for term in terms]
-    is_first = np.array(terms) == terms[0]
+    terms, variables = _term_numbers(factor), [source.variables for source in factor.sources]
+    is_first = terms == terms[0]
     # The intercept is lower than any term, and so are indicators that add up to it.
     is_constant = is_first & (factor.Z[:, is_first].sum(axis=1) == 1).all()
     within = np.array([[other <= own for other in variables] for own in variables])

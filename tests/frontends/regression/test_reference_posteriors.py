@@ -15,9 +15,9 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize("name", REGRESSION_CASES)
 def test_defaults_reach_the_published_posterior(name, method):
     case, model = build(name)
-    fit = sp.fit(model, method, seed=1)
+    fit = sp.fit(model, method, draws=2000, seed=1)
     assert fit.attrs["method"] in ("exact", "metropolis")
-    assert_matches_reference(case, by_reference_name(name, fit))
+    assert_matches_reference(case, by_reference_name(name, fit), least_ess=2000)
 
 
 def test_a_missing_jacobian_would_be_caught(monkeypatch):

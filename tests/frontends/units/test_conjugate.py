@@ -164,7 +164,7 @@ def test_quadrature_catches_a_jump_without_its_jacobian(monkeypatch):
     sweep = slice_sweep.slice_sweep.py_func
     monkeypatch.setattr(slice_sweep, "slice_step", slice_sweep.slice_step.py_func)
     monkeypatch.setattr(slice_sweep, "_along", slice_sweep._along.py_func)
-    rows = sweep(compiled.function.py_func, compiled.data, rng, np.zeros(1), *frames, 2000, 1)
+    rows = sweep(compiled.address, compiled.data, rng, np.zeros(1), *frames, 2000, 1)
     with pytest.raises(AssertionError):
         assert_moments(rows.reshape(4, -1), mean=model.sensitivity([model.prior])["mean"].item())
 
