@@ -19,7 +19,7 @@ def test_explain_says_why_an_engine_ranks_first():
     model = sp.Regression("y ~ (1 | a) + (1 | b)", {"y": rng.normal(size=2000), "a": a, "b": b})
     text = sp.explain(model)
     assert text.startswith("auto chooses gibbs")
-    assert "gibbs ranks first, because integrating out its crossed factors" in text
+    assert "gibbs ranks first, because its factors have too many crossed levels" in text
 
 
 def test_a_new_engine_says_why_it_passes_a_model_by(monkeypatch):

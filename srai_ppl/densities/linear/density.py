@@ -51,6 +51,7 @@ from srai_ppl.numerics.jit import as_plain_floats
 
 MOST_MIXED = 8  # priors' scales, beyond which no mixture of proposals covers their modes
 MOST_IN_A_CLUSTER = 2  # effects of an outer group, for a lattice to cover them
+WEAK_INFORMATION = 30.0  # the precision that a level's rows give its η
 MOST_SMOOTHS, PILOT_DRAWS = 16, 24
 MOST_FILL, MOST_CROSSED = 80**3 / 6, 200  # as for 80 crossed effects; and their number
 
@@ -102,14 +103,8 @@ class LinearDensity(Density):
         factors, coordinates = self.model.factors, self.coordinates
         is_gaussian = self.model.family.is_linear_gaussian
         groups = [factor for factor in factors if not factor.shares_sd]
-        if len(groups) > 1 and is_gaussian and not coordinates.ordering.fits_in_memory(0):
-            return "its factors have too many levels to integrate out"
-        if len(groups) > 1 and (
-            coordinates.ordering.fill > MOST_FILL
-            if is_gaussian
-            else crossed_size(factors) > MOST_CROSSED
-        ):
-            return "integrating out its crossed factors costs the cube of their levels"
+        if len(groups) > 1 and self._is_too_crossed:
+            return "its factors have too many crossed levels to integrate out together"
         if is_gaussian and len(factors) - len(groups) > MOST_SMOOTHS:
             return "integrating out its many smooths costs the cube of their number"
         if not is_gaussian and factors and self.bounds():
@@ -125,6 +120,20 @@ class LinearDensity(Density):
         if self._has_split_levels:
             return "the rows of some levels disagree, which gives each of those several modes"
         return ""
+
+    @property
+    def _is_too_crossed(self) -> bool:
+        """Whether sweeps, which take one factor at a time, beat every proposal."""
+        coordinates, ordering = self.coordinates, self.coordinates.ordering
+        if self.model.family.is_linear_gaussian:
+            return ordering.fill > MOST_FILL or not ordering.fits_in_memory(coordinates.width)
+        if crossed_size(self.model.factors) <= MOST_CROSSED:
+            return False
+        # Intercepts that the data say little of are nearly independent, which suits gradients.
+        are_weak = all(
+            len(own) == 1 and np.median(own) < WEAK_INFORMATION for own in coordinates.information
+        )
+        return coordinates.in_conflict or bool(self.levels) or not are_weak
 
     @cached_property
     def levels(self) -> list[Levels]:
