@@ -22,7 +22,15 @@ def regression(name, link, effects, y):
         raise sp.DataError("a level is absent, which would change the number of cutpoints")
     prior = stated_priors(family) | ({"g_sd": HALF_NORMAL} if effects else {})
     prior |= {"g_corr": Prior("LKJCorr", eta=2)} if "x" in effects else {}
-    return sp.Regression(f"y ~ x{effects}", TABLE.assign(y=y), name, link, prior, **roles(family))
+    data = TABLE.assign(y=y)
+    try:
+        model = sp.Regression(f"y ~ x{effects}", data, name, link, prior, **roles(family))
+        assert model.density
+    except sp.ModelError as refusal:
+        if "winds round" not in str(refusal):
+            raise
+        raise sp.DataError("these directions are refused, which the data alone decide") from None
+    return model
 
 
 def _regression_case(name, link, effects):

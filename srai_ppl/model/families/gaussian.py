@@ -78,7 +78,8 @@ class Gaussian(Family):
         if self.link == "identity":
             return rows.y - rows.offset, rows.weights * rows.precision
         size = self._size(rows)
-        mean = np.maximum(rows.y, max(-rows.y.min(), size / 1000))  # a negative y shows the noise
+        # A negative y shows the noise. A floor that is smooth leaves the rows' order and spread.
+        mean = rows.y / 2 + np.hypot(rows.y / 2, max(-rows.y.min(), size / 1000))
         return np.log(mean) - rows.offset, rows.weights * rows.precision * (mean / size) ** 2
 
     def unit(self, residual_sd: float) -> float:

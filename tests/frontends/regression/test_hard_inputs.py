@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from posteriors import assert_converged, assert_same_posterior
+from posteriors import assert_converged, assert_moments, assert_same_posterior
 from regression_tables import regression_table
+from scipy.special import softmax
 
 import srai_ppl as sp
 
@@ -56,3 +57,21 @@ def test_auto_agrees_with_a_long_nuts_run(name):
     model = HARD[name]()
     nuts = sp.fit(model, "nuts", draws=5000, target_accept=0.9, seed=2)
     assert_same_posterior(sp.fit(model, seed=1), nuts, z=5)
+
+
+@pytest.mark.parametrize("groups", ["", " + (1 | g)"])
+def test_a_log_link_copes_with_noise_that_reaches_farther_below_zero_than_above(groups):
+    y = np.random.default_rng(0).normal(0.5, 2, 40)
+    y[0] = -y.max() - 1
+    prior = {"beta": sp.Prior("Normal"), "sigma": sp.Prior("HalfNormal", sigma=3)}
+    prior |= {"g_sd": sp.Prior("HalfNormal", sigma=0.01)} if groups else {}
+    model = sp.Regression(
+        f"y ~ 1{groups}", {"y": y, "g": np.arange(40) % 5}, link="log", prior=prior
+    )
+    beta, sigma = np.linspace(-6, 3, 300)[:, None], np.linspace(1, 5, 300)
+    squares = ((y - np.exp(beta)) ** 2).sum(axis=1, keepdims=True)
+    log_p = -40 * np.log(sigma) - squares / (2 * sigma**2) - beta**2 / 2 - sigma**2 / 18
+    masses = softmax(log_p)
+    draws = sp.fit(model, seed=1)["posterior"]
+    assert_moments(draws["sigma"].values, mean=(masses * sigma).sum())
+    assert_moments(draws["beta"].values[..., 0], mean=(masses * beta).sum())
