@@ -31,6 +31,12 @@ REAL = {
         "total.fruits ~ nutrient + amd + (1 | popu) + (1 | gen)",
         "negative_binomial",
     ),
+    "mlmRev/Chem97": ("score ~ gcsecnt + (1 | school) + (1 | lea)", "gaussian"),
+    "mlmRev/egsingle": ("math ~ year + (year | childid) + (year | schoolid)", "gaussian"),
+    "mlmRev/guImmun": (
+        "immun ~ kid2p + mom25p + C(ord) + ethn + momEd + rural + (1 | comm) + (1 | mom)",
+        "bernoulli",
+    ),
 }
 
 

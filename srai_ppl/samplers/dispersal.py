@@ -69,15 +69,26 @@ class Dispersal:
 
         The modes are taken in `turn`, or else at random.
         """
-        density = self.density
+        found = None
         if self.modes:
             turn = int(rng.integers(len(self.modes))) if turn is None else turn
             mode, target = self.modes[turn % len(self.modes)], self._searched
-            centre, offset = mode.point, mode.root @ rng.uniform(-REACH, REACH, target.size)
-        else:
-            target, centre, offset = density, self._centre, rng.uniform(-1, 1, density.size)
+            offset = mode.root @ rng.uniform(-REACH, REACH, target.size)
+            found = self._near(rng, target, mode.point, spread * offset)
+        if found is None:  # a Gaussian's draws can all be impossible, as where η must be positive
+            offset = rng.uniform(-1, 1, self.density.size)
+            found = self._near(rng, self.density, self._centre, spread * offset)
+        if found is None:
+            raise ModelError("The log density is not finite near the starting point. Give an init.")
+        return found
+
+    def _near(
+        self, rng: np.random.Generator, target: Target, centre: np.ndarray, offset: np.ndarray
+    ) -> np.ndarray | None:
+        """A possible point of the density, for as much of the offset as the target allows."""
+        density = self.density
         lowest = target.safe_log_density(centre[None])[0] - DEEPEST_FALL * target.size
-        for shrink in 0.5 ** np.arange(60) if spread else [0]:
+        for shrink in 0.5 ** np.arange(60):
             points = (centre + shrink * offset)[None]
             if target.safe_log_density(points)[0] <= lowest:
                 continue
@@ -86,7 +97,7 @@ class Dispersal:
                     points = density.unconstrain(target.complete(rng, points)[0])
             if np.isfinite(points.sum() + density.safe_log_density(points)[0]):
                 return points[0]
-        raise ModelError("The log density is not finite near the starting point. Give an init.")
+        return None
 
 
 def chain_number(rng: np.random.Generator) -> int:
