@@ -13,6 +13,7 @@ from srai_ppl.model.predictors import Predictor, all_coefficients, named_coeffic
 from srai_ppl.model.priors.horseshoe import Horseshoe
 from srai_ppl.model.priors.prior import Prior
 from srai_ppl.model.rows import Rows
+from srai_ppl.numerics.group_effects import add_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,6 @@ def linear_predictor(
     for factor in factors:
         if factor.shares_sd:
             eta += values[f"{factor.name}_effect"][:, 0] @ factor.Z.T
-            continue
-        for term, column in enumerate(factor.Z.T):
-            eta += values[f"{factor.name}_effect"][:, :, term].take(factor.codes, axis=1) * column
+        else:
+            add_effects(eta, values[f"{factor.name}_effect"], factor.codes, factor.Z)
     return eta

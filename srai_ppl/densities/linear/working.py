@@ -17,7 +17,8 @@ from srai_ppl.densities.linear.mixed import GroupMarginal
 from srai_ppl.densities.modes import climb
 from srai_ppl.errors import NotApplicable
 from srai_ppl.model.starts import Start
-from srai_ppl.numerics.jit import compiled, njit
+from srai_ppl.numerics.group_effects import add_effects
+from srai_ppl.numerics.jit import compiled
 from srai_ppl.numerics.newton import Maximum
 
 MOST_NEWTON_STEPS = 16
@@ -28,15 +29,6 @@ FEWEST_AT_ONCE = 8  # draws for each pass over the columns
 MOST_NOISE = 0.8  # of a log correction, measured above its median
 # The Gaussian's log density falls by 8 at this distance, and the true one must fall by over 5.
 TAIL_DISTANCE, MOST_TAIL_EXCESS = 4.0, 3.0
-
-
-@njit(cache=True, nogil=True)
-def _add_effects(etas: np.ndarray, effects: np.ndarray, codes: np.ndarray, Z: np.ndarray) -> None:
-    for m in range(len(etas)):
-        for term in range(Z.shape[1]):
-            eta, effect = etas[m], effects[m, :, term]
-            for i in range(len(eta)):
-                eta[i] += Z[i, term] * effect[np.uint64(codes[i])]
 
 
 @compiled
@@ -223,7 +215,7 @@ class ApproximateMarginal(GroupMarginal):
             if factor.shares_sd:
                 etas += effect[part, 0] @ factor.Z.T
             else:
-                _add_effects(etas, np.ascontiguousarray(effect[part]), factor.codes, factor.Z)
+                add_effects(etas, effect[part], factor.codes, factor.Z)
         return etas
 
     def _batches(self, draws: int) -> Iterator[slice]:
