@@ -72,13 +72,15 @@ class Chains:
             return []
 
     @property
+    def _weighty_modes(self) -> list[Mode]:
+        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - SLIGHT_LOG_MASS]
+
+    @property
     def _has_rival_modes(self) -> bool:
         """Whether a regression needs jumps between modes, as its sweeps make."""
         if not isinstance(self.density, LinearDensity):
             return False
-        masses = [mode.log_mass for mode in self.modes]
-        is_close = len(masses) > 1 and masses[1] > masses[0] - SLIGHT_LOG_MASS
-        return is_close or isinstance(self.target, SeveralPeaks)
+        return len(self._weighty_modes) > 1 or isinstance(self.target, SeveralPeaks)
 
     @property
     def _whole_mode(self) -> Mode | None:
@@ -149,7 +151,7 @@ class Chains:
             raise NotApplicable("it has too many parameters to approximate at a mode")
         if not modes:
             raise NotApplicable(NO_MODE)
-        may_retry = self.settings.thin is None and not (has_quadrature and len(modes) == 1)
+        may_retry = self.settings.thin is None and (not has_quadrature or self._has_rival_modes)
         is_graph = not density.geometry().has_known_structure
         spent = general_density(density).landscape.spent if is_graph else 0.0
         kernel = IndependenceSampler(density, target, modes, self.settings, spent)
@@ -159,7 +161,7 @@ class Chains:
         """Not tried twice: where its weights are uneven, the next design is the safer."""
         if self.target is self.density:
             raise NotApplicable("its other factors are too dear to integrate out")
-        target = self.density.collapsed_by_quadrature(self.modes)
+        target = self.density.collapsed_by_quadrature(self._weighty_modes)
         kernel = IndependenceSampler(self.density, target, target.known_modes(), self.settings)
         return self._attempt(kernel)
 

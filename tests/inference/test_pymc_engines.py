@@ -183,7 +183,8 @@ def test_arviz_checks_and_compares_predictions():
 @pytest.mark.slow
 def test_nuts_reaches_the_published_posterior(name):
     case, model = build(name)
-    assert_matches_reference(case, by_reference_name(name, sp.fit(model, "nuts", seed=1)))
+    fit = sp.fit(model, "nuts", draws=2000, seed=1)  # 1,000 give radon's intercept about 1,100
+    assert_matches_reference(case, by_reference_name(name, fit))
 
 
 @pytest.mark.slow
