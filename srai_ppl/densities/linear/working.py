@@ -29,6 +29,7 @@ FEWEST_AT_ONCE = 8  # draws for each pass over the columns
 MOST_NOISE = 0.8  # of a log correction, measured above its median
 # The Gaussian's log density falls by 8 at this distance, and the true one must fall by over 5.
 TAIL_DISTANCE, MOST_TAIL_EXCESS = 4.0, 3.0
+EXTRA_DRAWS = 15  # made at that distance along each extra
 
 
 @compiled
@@ -266,21 +267,28 @@ class ApproximateMarginal(GroupMarginal):
         flatter on one side than any quadratic, and proposals would never go there.
         """
 
-        def means(shifts: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        def draws(shifts: np.ndarray, noise: float) -> tuple[np.ndarray, list[np.ndarray]]:
             roots, _ = self.covariances(np.tile(scales, (len(shifts), 1)))
-            fixed, effects = self.elimination.draw(rng, np.ones(len(shifts)), roots, 0, shifts)
+            fixed, effects = self.elimination.draw(rng, np.ones(len(shifts)), roots, noise, shifts)
             return np.ascontiguousarray(fixed), effects
 
+        def excess(axes: np.ndarray, noise: float, count: int) -> float:
+            if not len(axes):
+                return 0.0
+            shifts = TAIL_DISTANCE * np.vstack([0 * axes[0], axes, -axes]).repeat(count, axis=0)
+            with np.errstate(all="ignore"):
+                found = np.median(self.correction(*draws(shifts, noise)).reshape(-1, count), axis=1)
+            return float(np.nanmax(found) - found[0])
+
         size, width = self.coordinates.fixed_size, self.coordinates.width
-        found = means(np.eye(size + 1, size, -1))[0]
-        root = (found[1:] - found[0]).T
+        means = draws(np.eye(size + 1, size, -1), noise=0)[0]
+        root = (means[1:] - means[0]).T
         by_extra = root[width:] / np.linalg.norm(root[width:], axis=1, keepdims=True)
-        axes = np.vstack([self.coordinates.likelihood.uncertain_rows(root[:width]), by_extra])
-        if not len(axes):
-            return 0.0
-        with np.errstate(all="ignore"):
-            found = self.correction(*means(TAIL_DISTANCE * np.vstack([0 * axes[0], axes, -axes])))
-        return float(np.nanmax(found) - found[0])
+        # At their means the effects fit too closely, which would make any small σ look likely.
+        return max(
+            excess(self.coordinates.likelihood.uncertain_rows(root[:width]), noise=0, count=1),
+            excess(by_extra, noise=1, count=EXTRA_DRAWS),
+        )
 
     def correction(self, fixed: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
         """The log of the true joint density over its Gaussian approximation."""
