@@ -45,7 +45,9 @@ from srai_ppl.samplers.straightened import Straightened
 
 # Proposals for each that passes. An exact marginal is worth more, since gradients can't use it.
 MOST_PROPOSALS, MOST_FOR_A_MARGINAL = 12, 30
-HEIGHT_STEPS = np.linspace(0, 1, 60)
+# Of a pilot; and of one whose weights hold corrections, with little noise and with much.
+LEAST_EFFICIENCY, LEAST_IF_QUIET, LEAST_IF_NOISY = 0.1, 0.35, 0.3
+BOUND_STEPS = np.linspace(0, 1, 60)
 LONG_PILOT = 20_000
 WORTH_A_POLYNOMIAL = 7e-7  # seconds a point, below which plain scores are the cheaper
 DRAW_COST = 3.5e-6  # what a kept draw costs beyond its proposals
@@ -84,11 +86,12 @@ class IndependenceSampler(MarkovKernel):
         if not settings.init:  # a user's start is found by the density's own axes
             target, modes = target.on_easier_axes(modes)
         # Gradients do better than noisy corrections, but they can't cross between modes.
-        least = 0.35 if target.is_steady and not target.is_exact else 0.1
+        is_quiet = target.is_steady and not target.is_exact
+        least = LEAST_IF_QUIET if is_quiet else LEAST_EFFICIENCY
         if len(modes) == 1:
             if isinstance(target, Collapsed) and not target.is_steady:
                 target.require_steady(rng, modes[0])
-                least = 0.3
+                least = LEAST_IF_NOISY
             if not can_follow_bends(target) and has_cone_of_tails(target, modes[0]):
                 raise NotApplicable("a few rows leave long tails in several directions")
             if not settings.init:
@@ -111,8 +114,8 @@ class IndependenceSampler(MarkovKernel):
         draw_cost = DRAW_COST + spent / (settings.chains * settings.draws)
         if pilot.efficiency < least:
             raise _poor_fit(pilot)
-        self.proposal, heights = pilot.mixture, _heights(density, target, pilot.efficiency)
-        self.log_envelope, self.passing = _envelope(pilot, heights, self.cost, draw_cost)
+        self.proposal, bounds = pilot.mixture, _bounds_to_try(density, target, pilot.efficiency)
+        self.log_envelope, self.passing = _envelope(pilot, bounds, self.cost, draw_cost)
         self.cost, self.block = self.cost / self.passing, math.ceil(block * self.passing)
         where = "1 mode" if len(modes) == 1 else f"{len(modes)} modes"
         self.plan = [
@@ -216,31 +219,31 @@ def _score_part(
     return kernel._score(*task)[0]
 
 
-def _heights(density: Density, target: Target, efficiency: float) -> np.ndarray:
-    """Values to try for c over the mean weight, which is about the proposals for each step."""
+def _bounds_to_try(density: Density, target: Target, efficiency: float) -> np.ndarray:
+    """Values for the bound c over the mean weight, which is about the proposals for each step."""
     if not target.is_exact:
-        return MOST_PROPOSALS**HEIGHT_STEPS
+        return MOST_PROPOSALS**BOUND_STEPS
     most = MOST_FOR_A_MARGINAL if target.size < density.size else MOST_PROPOSALS
     # The poorer an exact target's fit, the more weight lies where no pilot went.
     fewest = min(max(0.8 / efficiency**2, 1), most / 2)
-    return fewest * (most / fewest) ** HEIGHT_STEPS
+    return fewest * (most / fewest) ** BOUND_STEPS
 
 
 def _envelope(
-    pilot: Pilot, heights: np.ndarray, cost: float, draw_cost: float
+    pilot: Pilot, bounds: np.ndarray, cost: float, draw_cost: float
 ) -> tuple[float, float]:
     """log c, and the share of proposals that pass under it.
 
-    Of the heights that give enough effective draws, it takes the one that gives them soonest.
+    Of the bounds that give enough effective draws, it takes the one that gives them soonest.
     """
     weights = np.sort(pilot.weights)
     count, totals = len(weights), np.append(0, np.cumsum(weights))
 
-    def passing_under(heights: np.ndarray, below: np.ndarray) -> np.ndarray:
-        return (totals[below] / heights + count - below) / count
+    def passing_under(bounds: np.ndarray, below: np.ndarray) -> np.ndarray:
+        return (totals[below] / bounds + count - below) / count
 
-    below = weights.searchsorted(heights)
-    passing, at_weights = passing_under(heights, below), passing_under(weights, np.arange(count))
+    below = weights.searchsorted(bounds)
+    passing, at_weights = passing_under(bounds, below), passing_under(weights, np.arange(count))
     # A point of weight w above c is held for passing(c)/passing(w) steps, on average.
     held = np.append(0, np.cumsum(weights / at_weights))
     repeats = (passing * (held[-1] - held[below]) - (totals[-1] - totals[below])) / count
@@ -249,7 +252,7 @@ def _envelope(
     if not enough.any():
         raise _poor_fit(pilot)
     best = np.where(enough, times * (draw_cost + cost / passing), np.inf).argmin()
-    return pilot.log_weights.max() + math.log(heights[best] / weights[-1]), float(passing[best])
+    return pilot.log_weights.max() + math.log(bounds[best] / weights[-1]), float(passing[best])
 
 
 def _poor_fit(pilot: Pilot) -> NotApplicable:

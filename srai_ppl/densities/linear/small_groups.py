@@ -87,14 +87,10 @@ class SmallGroupMarginal(Collapsed):
     def _design(self) -> Any:
         """The matrix that takes the other factors' effects, γ and the extras to η."""
         elimination, factors = self.guide.elimination, self.coordinates.cells.factors
-        gamma = (
-            elimination.size - 1 - self.coordinates.fixed_size + np.arange(self.coordinates.width)
-        )
-        values = [
-            self.likelihood.columns.T,
-            *(factors[k].Z[self.order] for k in elimination.others),
-        ]
-        columns = [np.tile(gamma, (len(self.order), 1))]
+        first = elimination.size - 1 - self.coordinates.fixed_size  # γ's place
+        values = [self.likelihood.columns.T]
+        values += [factors[k].Z[self.order] for k in elimination.others]
+        columns = [np.tile(first + np.arange(self.coordinates.width), (len(self.order), 1))]
         columns += [own[factors[k].codes[self.order]] for k, own in elimination.others.items()]
         return self._matrix(np.hstack(values), np.hstack(columns))
 
